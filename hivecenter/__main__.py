@@ -1,0 +1,3 @@
+from hivecenter.cli import main
+
+main()

@@ -1,0 +1,34 @@
+import os
+from typing import Any
+
+from asgiref.wsgi import WsgiToAsgi
+from channels.routing import ProtocolTypeRouter
+from django.conf import settings
+from django.contrib.staticfiles.finders import get_finders
+from django.core.asgi import get_asgi_application
+from whitenoise import WhiteNoise
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hivecenter.settings")
+_django = get_asgi_application()
+
+from apps.panel.live.sockets import sockets  # noqa: E402  (needs the apps loaded)
+
+
+def _no_such_file(environ: Any, start_response: Any) -> list[bytes]:
+    start_response("404 Not Found", [("Content-Type", "text/plain")])
+    return [b"No such file."]
+
+
+# WhiteNoise's middleware is synchronous and would put every long-poll on a blocked thread, so it stands beside Django.
+_files = WhiteNoise(_no_such_file, max_age=0)
+for _finder in get_finders():
+    for _storage in getattr(_finder, "storages", {}).values():
+        _files.add_files(_storage.location, prefix=settings.STATIC_URL)
+_static = WsgiToAsgi(_files)
+
+
+async def _http(scope: Any, receive: Any, send: Any) -> None:
+    await (_static if scope["path"].startswith(settings.STATIC_URL) else _django)(scope, receive, send)
+
+
+application = ProtocolTypeRouter({"http": _http, "websocket": sockets})

@@ -1,0 +1,23 @@
+import os
+
+from celery import Celery
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hivecenter.settings")
+os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
+
+# Seconds between rounds. A round that waited much longer is dropped, because the next one does the same work.
+ROUNDS = {
+    "apps.decisions.tasks.close_due": 2,
+    "apps.memory.tasks.expire_due": 3,
+    "apps.memory.tasks.embed_new": 3,
+    "apps.memory.tasks.start_consolidations": 5,
+    "apps.memory.tasks.purge": 600,
+    "apps.hives.tasks.forget_old_secrets": 600,
+}
+
+app = Celery("hivecenter")
+app.config_from_object("django.conf:settings", namespace="CELERY")
+app.autodiscover_tasks()
+app.conf.beat_schedule = {
+    task: {"task": task, "schedule": seconds, "options": {"expires": 10 * seconds}} for task, seconds in ROUNDS.items()
+}

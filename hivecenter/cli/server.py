@@ -1,0 +1,65 @@
+"""Commands for the machine that runs the server."""
+
+import subprocess
+from typing import Annotated
+
+import typer
+
+from hivecenter.cli.output import say, show
+from hivecenter.errors import CommandFailed
+from hivecenter.home import Home
+
+app = typer.Typer()
+
+
+@app.command()
+def up(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+    demo: Annotated[bool, typer.Option("--demo", help="Also play the scripted demo.")] = False,
+) -> None:
+    """Start everything and print a sign-in link. Ctrl-C stops it."""
+    from hivecenter.cli.client import Client
+    from hivecenter.cli.demo import play
+    from hivecenter.local.server import serve
+
+    home = Home.locate()
+
+    def ready(url: str, link: str) -> None:
+        show(f"\nHivecenter is ready at {url}\nSign in (the link works once): {link}\n")
+        if demo:
+            try:
+                play(Client(url, home.token_file.read_text()))
+            except CommandFailed as error:
+                say(f"The demo stopped: {error}")
+
+    serve(home, host, port, say, ready)
+
+
+@app.command()
+def token() -> None:
+    """Print a new personal token of the owner."""
+    show(_manage("owner_token"))
+
+
+@app.command()
+def login_link() -> None:
+    """Print a one-time sign-in link for the owner."""
+    show(Home.locate().url() + _manage("login_path"))
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False)
+def manage(context: typer.Context) -> None:
+    """Run any manage.py command against the server's database."""
+    from hivecenter.local.stack import PYTHON, reach_services
+
+    with reach_services(Home.locate(), say) as env:
+        status = subprocess.run([*PYTHON, "django", *context.args], env=env, check=False).returncode
+    raise typer.Exit(status)
+
+
+def _manage(command: str) -> str:
+    from hivecenter.local.stack import django, reach_services
+
+    with reach_services(Home.locate(), say) as env:
+        return django(env, command)

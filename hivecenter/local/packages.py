@@ -1,0 +1,52 @@
+"""Fetch PostgreSQL, pgvector and Redis from conda-forge, once."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+
+from hivecenter.errors import CommandFailed
+from hivecenter.home import cache_folder
+
+# A data folder opens only with the major version that made it.
+POSTGRES_MAJOR = 18
+SPECS = [f"postgresql {POSTGRES_MAJOR}.*", "pgvector >=0.8", "redis-server >=7"]
+
+
+def programs(say: Callable[[str], None]) -> Path:
+    """The folder that holds `postgres`, `initdb` and `redis-server`."""
+    cache = cache_folder()
+    prefix = cache / f"services-pg{POSTGRES_MAJOR}"
+    complete = prefix / ".complete"
+    if complete.exists():
+        return prefix / "bin"
+    umask = os.umask(0o022)  # Under root, another user runs these files.
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        with FileLock(cache / "install.lock"):
+            if not complete.exists():
+                say(f"Downloading PostgreSQL, pgvector and Redis into {cache} (200 MB, once)")
+                asyncio.run(_install(prefix, cache / "packages"))
+                complete.touch()
+    except Exception as error:
+        raise CommandFailed(
+            f"Could not install PostgreSQL and Redis from conda-forge: {error}\n"
+            "Check the network and try again, or set DATABASE_URL and REDIS_URL to use servers of your own."
+        ) from error
+    finally:
+        os.umask(umask)
+    return prefix / "bin"
+
+
+async def _install(prefix: Path, downloads: Path) -> None:
+    import rattler
+
+    records = await rattler.solve(
+        ["conda-forge"],
+        SPECS,
+        gateway=rattler.Gateway(cache_dir=downloads),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, cache_dir=downloads, show_progress=os.isatty(2))

@@ -1,0 +1,111 @@
+"""Private PostgreSQL and Redis servers on Unix sockets."""
+
+import os
+import pwd
+import shutil
+import signal
+import socket
+import stat
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import psycopg
+
+from hivecenter.errors import CommandFailed
+from hivecenter.home import Home, is_root
+from hivecenter.local.packages import programs
+from hivecenter.local.supervisor import Program, Supervisor
+
+
+def start_postgres(supervisor: Supervisor) -> str:
+    home = supervisor.home
+    folder = _prepare(supervisor)
+    if not home.postgres.exists():
+        supervisor.say(f"Creating the database in {home.postgres}")
+        _create_cluster(home, folder)
+    # The launcher holds the home's lock and has ended its earlier children, so a lock file is stale unless its
+    # server is still there. PostgreSQL alone would mistake an unreaped or reused process id for that server.
+    if not _listening(home.sockets / ".s.PGSQL.5432"):
+        (home.postgres / "postmaster.pid").unlink(missing_ok=True)
+        (home.sockets / ".s.PGSQL.5432.lock").unlink(missing_ok=True)
+    settings = ["listen_addresses=", f"unix_socket_directories={home.sockets}", "max_connections=200", "jit=off"]
+    command = [str(folder / "postgres"), "-D", str(home.postgres), *(f"--{setting}" for setting in settings)]
+    supervisor.start(Program("postgres", command, _as_service_user(), signal.SIGINT, service=True))
+    supervisor.wait_until("postgres", lambda: _ensure_database(home))
+    return home.database_url
+
+
+def start_redis(supervisor: Supervisor) -> str:
+    home = supervisor.home
+    folder = _prepare(supervisor)
+    address = home.sockets / "redis.sock"
+    # Redis holds only hints, so it saves nothing.
+    command = [str(folder / "redis-server"), "--port", "0", "--unixsocket", str(address), "--save", ""]
+    supervisor.start(Program("redis", [*command, "--dir", str(home.sockets)], _as_service_user(), service=True))
+    supervisor.wait_until("redis", lambda: _listening(address))
+    return home.redis_url
+
+
+def _as_service_user() -> dict[str, Any]:
+    """Options for a subprocess. PostgreSQL refuses to run as root, and neither server needs the user's API keys."""
+    options: dict[str, Any] = {"cwd": "/", "env": {"PATH": os.defpath, "LC_ALL": "C"}}
+    if is_root():
+        nobody = pwd.getpwnam("nobody")
+        options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+    return options
+
+
+def _prepare(supervisor: Supervisor) -> Path:
+    home = supervisor.home
+    folder = programs(supervisor.say)
+    if is_root():
+        home.path.chmod(home.path.stat().st_mode | stat.S_IXOTH)
+        for path, variable in ((home.path, "HIVECENTER_HOME"), (folder, "HIVECENTER_CACHE")):
+            if subprocess.run(["test", "-x", path], check=False, **_as_service_user()).returncode:
+                raise CommandFailed(
+                    f"Under root, PostgreSQL runs as the user 'nobody', who cannot reach {path}. "
+                    f"Set {variable} to a folder whose parents everyone may enter, such as one under /var/lib."
+                )
+    _private_folder(home.sockets)
+    return folder
+
+
+def _private_folder(path: Path) -> None:
+    """Whoever can enter the sockets' folder can use the database, so it must be ours alone."""
+    options = _as_service_user()
+    user = options.get("user", os.geteuid())
+    path.mkdir(mode=0o700, exist_ok=True)
+    found = path.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid not in (user, os.geteuid()):
+        raise CommandFailed(f"{path} belongs to someone else. Remove it, or set HIVECENTER_HOME to another folder.")
+    path.chmod(0o700)
+    os.chown(path, user, options.get("group", -1))
+
+
+def _create_cluster(home: Home, folder: Path) -> None:
+    """Build it aside and rename it, so that an interrupted first start leaves no half-made database."""
+    draft = home.path / "postgres.new"
+    shutil.rmtree(draft, ignore_errors=True)
+    _private_folder(draft)
+    flags = ["--username=hivecenter", "--auth=trust", "--encoding=UTF8", "--locale-provider=builtin", "--locale=C"]
+    command = [str(folder / "initdb"), *flags, "--builtin-locale=C.UTF-8", str(draft)]
+    result = subprocess.run(command, capture_output=True, text=True, check=False, **_as_service_user())
+    if result.returncode:
+        raise CommandFailed(f"Could not create the database:\n{result.stderr}")
+    draft.rename(home.postgres)
+
+
+def _ensure_database(home: Home) -> bool:
+    try:
+        with psycopg.connect(home.database_url, dbname="postgres", autocommit=True) as connection:
+            if not connection.execute("SELECT 1 FROM pg_database WHERE datname = 'hivecenter'").fetchone():
+                connection.execute("CREATE DATABASE hivecenter")
+    except psycopg.OperationalError:
+        return False
+    return True
+
+
+def _listening(address: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(str(address)) == 0

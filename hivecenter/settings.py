@@ -1,0 +1,93 @@
+import os
+from pathlib import Path
+
+import dj_database_url
+
+from hivecenter.home import Home, cache_folder
+
+_home = Home.locate()
+_package = Path(__file__).parent
+# A wheel carries templates/ and static/ inside the package; a checkout has them beside it.
+_assets = _package if (_package / "templates").is_dir() else _package.parent
+
+DEBUG = False
+SECRET_KEY = os.environ.get("HIVECENTER_SECRET_KEY") or _home.secret_key()
+ALLOWED_HOSTS = [
+    "localhost",
+    "127.0.0.1",
+    "[::1]",
+    *os.environ.get("HIVECENTER_ALLOWED_HOSTS", "").replace(",", " ").split(),
+]
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.postgres",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_htmx",
+    "ninja",
+    "apps.llm",
+    "apps.hives",
+    "apps.memory",
+    "apps.decisions",
+    "apps.api",
+    "apps.panel",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "apps.api.problems.WrongMethod",
+]
+ROOT_URLCONF = "hivecenter.urls"
+TEMPLATES = [
+    {"BACKEND": "django.template.backends.django.DjangoTemplates", "DIRS": [_assets / "templates"], "APP_DIRS": True}
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_assets / "static"]
+USE_I18N = False
+TIME_ZONE = "UTC"
+
+AUTH_USER_MODEL = "hives.Person"
+SESSION_COOKIE_NAME = "hivecenter_session"
+DATA_UPLOAD_MAX_MEMORY_SIZE = 8 * 2**20
+
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+_database = dj_database_url.parse(os.environ.get("DATABASE_URL") or _home.database_url, conn_health_checks=True)
+_database["OPTIONS"] = {
+    "connect_timeout": 5,
+    **(_database.get("OPTIONS") or {}),
+    "pool": {"min_size": 1, "max_size": 20, "timeout": 10, "reconnect_timeout": 3},
+}
+DATABASES = {"default": _database}
+
+REDIS_URL = os.environ.get("REDIS_URL") or _home.redis_url
+# The list-based layer drops idle sockets and fails past 100 connections; the pub/sub layer does neither.
+CHANNEL_LAYERS = {
+    "default": {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", "CONFIG": {"hosts": [REDIS_URL]}}
+}
+
+CELERY_BROKER_URL = REDIS_URL.replace("unix://", "redis+socket://", 1)
+CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_timeout": 5, "socket_connect_timeout": 2}
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_TASK_PUBLISH_RETRY = False
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_TASK_DEFAULT_QUEUE = "upkeep"
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+
+EMBEDDING_MODEL = os.environ.get("HIVECENTER_EMBEDDING_MODEL", "Xenova/all-MiniLM-L6-v2").strip()
+EMBEDDING_CACHE = cache_folder() / "models"
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "{asctime} {levelname} {name} {message}", "style": "{"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    # A refusal is the caller's news, and the path of a sign-in link is a secret.
+    "loggers": {"django.request": {"level": "ERROR"}},
+}
