@@ -1,0 +1,101 @@
+"""Tokens and sign-in links, and the agent that a caller acts as."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+
+from django.contrib.auth.hashers import make_password
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from apps.hives.errors import Forbidden, NotFound, Unauthenticated
+from apps.hives.models import Agent, Hive, LoginLink, Person, Token
+from apps.hives.vocabulary import OWNER
+
+LINK_LIFETIME = timedelta(hours=24)
+SEEN_RESOLUTION = timedelta(seconds=2)
+
+Caller = Agent | Person
+
+
+def _digest(secret: str) -> str:
+    # The secrets are 256 random bits, so a fast hash is enough.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def owner() -> Person:
+    defaults = {"is_superuser": True, "password": make_password(None)}
+    return Person.objects.get_or_create(username=OWNER, defaults=defaults)[0]
+
+
+def issue_token(holder: Caller, label: str = "") -> str:
+    secret = f"hc_{secrets.token_urlsafe(32)}"
+    holder.tokens.create(digest=_digest(secret), label=label)
+    return secret
+
+
+def authenticate(secret: str) -> Caller:
+    token = Token.objects.select_related("agent__hive", "person").filter(digest=_digest(secret)).first()
+    holder = (token.agent or token.person) if token else None
+    if holder is None or (isinstance(holder, Person) and not holder.is_active):
+        raise Unauthenticated(
+            "invalid_token", "This token is unknown or was revoked. Ask an admin of the hive for a new one."
+        )
+    return holder
+
+
+def login_path(person: Person) -> str:
+    secret = secrets.token_urlsafe(32)
+    LoginLink.objects.create(digest=_digest(secret), person=person, expires_at=timezone.now() + LINK_LIFETIME)
+    return f"/login/{secret}/"
+
+
+def redeem_link(secret: str) -> Person | None:
+    links = LoginLink.objects.filter(digest=_digest(secret), expires_at__gt=timezone.now(), person__is_active=True)
+    link = links.select_related("person").first()
+    # Of two simultaneous visits, only one deletes the row.
+    return link.person if link and links.delete()[0] else None
+
+
+def require_owner(caller: Caller, action: str) -> Person:
+    if isinstance(caller, Person) and caller.is_owner:
+        return caller
+    raise Forbidden("owner_only", f"Only the server's owner may {action}. Use the token from `hivecenter token`.")
+
+
+def hives_of(caller: Caller) -> QuerySet[Hive]:
+    if isinstance(caller, Agent):
+        return Hive.objects.filter(id=caller.hive_id)
+    return Hive.objects.filter(agents__person=caller, agents__removed_at=None).order_by("slug")
+
+
+def acting_in(caller: Caller, slug: str) -> Agent:
+    """The caller as a member of that hive. Being here counts as being heard from."""
+    slug = slug.lower()
+    if isinstance(caller, Agent):
+        if caller.hive.slug != slug:
+            raise NotFound(
+                "hive_not_found", f"This token works only in the hive {caller.hive.slug!r}, not in {slug!r}."
+            )
+        agent = caller
+    elif found := caller.agents.present().select_related("hive").filter(hive__slug=slug).first():
+        agent = found
+    else:
+        raise NotFound("hive_not_found", f"You are in no hive called {slug!r}. GET /api/v1/hives lists yours.")
+    _heard_from(agent)
+    return agent
+
+
+def confirm_membership(agent: Agent) -> None:
+    """For calls that last: a removed agent hears nothing more, and a waiting one is not lost."""
+    if not Agent.objects.present().filter(id=agent.id).exists():
+        raise Unauthenticated("invalid_token", f"{agent.name} was removed from the hive.")
+    _heard_from(agent)
+
+
+def _heard_from(agent: Agent) -> None:
+    now = timezone.now()
+    resolution = min(SEEN_RESOLUTION, timedelta(seconds=agent.hive.policy.lease_seconds / 4))
+    if agent.last_seen_at is None or now - agent.last_seen_at > resolution:
+        agent.last_seen_at = now
+        agent.save(update_fields=["last_seen_at"])

@@ -1,0 +1,124 @@
+"""Field types that every input schema is built from, with the limits that they enforce."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Sized
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic_core import PydanticCustomError
+
+MAX_CONTENT = 16_000
+MAX_JSON_BYTES = 2**20
+MAX_JSON_DEPTH = 64
+TEN_YEARS = 3653 * 86_400
+UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+Item = TypeVar("Item")
+
+
+class Input(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Output(BaseModel):
+    model_config = ConfigDict(from_attributes=True, json_schema_serialization_defaults_required=True)
+
+
+def storable(text: Any) -> Any:
+    if isinstance(text, str) and (found := UNSTORABLE.search(text)):
+        what = "a NUL character" if found[0] == "\x00" else "a lone surrogate"
+        raise ValueError(f"contains {what} (U+{ord(found[0]):04X}) at position {found.start()}; remove it")
+    return text
+
+
+def at_most(limit: int, unit: str) -> Callable[[Any], Any]:
+    def check(value: Any) -> Any:
+        if isinstance(value, Sized) and len(value) > limit:
+            raise PydanticCustomError("too_large", f"has {len(value):,} {unit}, and the limit is {limit:,}")
+        return value
+
+    return check
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text
+
+
+def _one_line(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("must be one line, without control characters")
+    return text
+
+
+def _json(value: Any) -> Any:
+    level = [value]
+    for _ in range(MAX_JSON_DEPTH + 1):
+        deeper: list[Any] = []
+        nested = False
+        for item in level:
+            if isinstance(item, dict | list):
+                nested = True
+                deeper += [*item, *item.values()] if isinstance(item, dict) else item
+            elif isinstance(item, float) and not math.isfinite(item):
+                raise ValueError("contains a number that is not finite")
+            else:
+                storable(item)
+        if not nested:
+            return value
+        level = deeper
+    raise ValueError(f"is nested more than {MAX_JSON_DEPTH} deep")
+
+
+def _json_size(value: Any) -> Any:
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    at_most(MAX_JSON_BYTES, "bytes of JSON")(text.encode(errors="replace"))
+    return value
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _distinct(items: list[Any]) -> list[Any]:
+    return list(dict.fromkeys(items))
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.@-]*", text):
+        raise ValueError("may hold only letters, digits, '_', '-', '.' and '@', and must start with a letter or digit")
+    return text
+
+
+Prose = Annotated[str, BeforeValidator(storable), BeforeValidator(at_most(MAX_CONTENT, "characters"))]
+Content = Annotated[Prose, AfterValidator(_not_blank)]
+Line = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=200),
+    BeforeValidator(storable),
+    AfterValidator(_one_line),
+]
+Label = Annotated[Line, AfterValidator(str.lower)]
+Name = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=64),
+    BeforeValidator(storable),
+    AfterValidator(_name),
+]
+Json = Annotated[Any, AfterValidator(_json_size), AfterValidator(_json)]
+Count = Annotated[int, Field(ge=0, le=10**12), BeforeValidator(_not_boolean)]
+Positive = Annotated[int, Field(ge=1, le=10**12), BeforeValidator(_not_boolean)]
+Amount = Annotated[float, Field(ge=0, le=10**9), BeforeValidator(_not_boolean)]
+Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_boolean)]
+Seconds = Annotated[float, Field(gt=0, le=TEN_YEARS), BeforeValidator(_not_boolean)]
+# A list without repeats. A lone string stands for a list of one.
+Several = Annotated[list[Item], Field(max_length=500), BeforeValidator(_listed), AfterValidator(_distinct)]

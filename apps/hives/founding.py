@@ -1,0 +1,49 @@
+"""Create a hive, and change its settings."""
+
+from django.db import IntegrityError, transaction
+
+from apps.hives import access, endpoints
+from apps.hives.changes import changing
+from apps.hives.errors import BadInput, Conflict
+from apps.hives.models import Agent, Hive
+from apps.hives.schemas import HiveChanges, HiveIn
+from apps.hives.vocabulary import Rank
+
+
+@transaction.atomic
+def create_hive(caller: access.Caller, spec: HiveIn) -> Agent:
+    """Returns the owner as the new hive's first agent."""
+    owner = access.require_owner(caller, "create a hive")
+    hive = Hive(slug=spec.slug, name=spec.slug)
+    _apply(hive, spec)
+    try:
+        hive.save()
+    except IntegrityError:
+        raise Conflict("slug_taken", f"A hive called {spec.slug!r} exists already. Choose another slug.") from None
+    founder = hive.agents.create(name=owner.username, rank=Rank.ADMIN, person=owner, last_seen_at=hive.created_at)
+    with changing(founder) as change:
+        change.emit("hive.created", hive.slug)
+    founder.hive = change.hive
+    return founder
+
+
+def update_hive(actor: Agent, changes: HiveChanges) -> Hive:
+    actor.require(Rank.ADMIN, "change the hive")
+    if changes.slug not in (None, actor.hive.slug):
+        raise BadInput("slug_is_fixed", "slug: cannot change, because agents and links use it. Change `name` instead.")
+    with changing(actor) as change:
+        _apply(change.hive, changes)
+        change.hive.save()
+        change.emit("hive.updated", change.hive.slug, changes=changes.model_dump(mode="json", exclude_unset=True))
+    actor.hive = change.hive
+    return change.hive
+
+
+def _apply(hive: Hive, changes: HiveChanges) -> None:
+    for name, value in changes.model_dump(mode="json", exclude_none=True, exclude={"slug", "policy"}).items():
+        setattr(hive, name, value)
+    if changes.policy:
+        if changes.policy.model:
+            endpoints.named(changes.policy.model)
+        hive.policy = hive.policy.merged(changes.policy)
+        hive.policy_departures = hive.policy.departures()

@@ -1,0 +1,212 @@
+import uuid
+from functools import cached_property
+
+from django.contrib.auth.models import AbstractUser
+from django.contrib.postgres.fields import ArrayField
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Upper
+from django.utils import timezone
+
+from apps.hives.audience import Member
+from apps.hives.errors import Forbidden
+from apps.hives.policy import Policy, WritePolicy
+from apps.hives.vocabulary import Kind, QueenType, Rank, Strategy, Topology
+
+
+class Person(AbstractUser):
+    """Someone who signs in. In each of their hives they act as an `Agent`."""
+
+    @property
+    def is_owner(self) -> bool:
+        return self.is_superuser
+
+
+class Hive(models.Model):
+    slug = models.TextField(unique=True)
+    name = models.TextField()
+    topology = models.TextField(default=Topology.MESH.value)
+    strategy = models.TextField(default=Strategy.WEIGHTED.value)
+    queen_type = models.TextField(default=QueenType.STRATEGIC.value)
+    max_agents = models.BigIntegerField(default=100)
+    policy_departures = models.JSONField(default=dict)
+    # The last number handed out to events, entries and so on. It changes only under this row's lock.
+    counters = models.JSONField(default=dict)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    @cached_property
+    def policy(self) -> Policy:
+        return Policy.model_validate(self.policy_departures)
+
+    @property
+    def topology_in_force(self) -> Topology:
+        return Topology.HIERARCHICAL_MESH if self.topology == Topology.ADAPTIVE else Topology(self.topology)
+
+    @property
+    def last_seq(self) -> int:
+        return self.counters.get("event", 0)
+
+
+class AgentQuerySet(models.QuerySet["Agent"]):
+    def present(self) -> "AgentQuerySet":
+        return self.filter(removed_at=None).order_by("id")
+
+    def workers(self) -> "AgentQuerySet":
+        return self.present().filter(rank=Rank.WORKER)
+
+
+class Agent(models.Model):
+    hive = models.ForeignKey(Hive, models.CASCADE, related_name="agents")
+    name = models.TextField()
+    rank = models.TextField(default=Rank.WORKER.value)
+    role = models.TextField(null=True)
+    group = models.TextField(null=True)
+    persona = models.TextField(null=True)
+    endpoint = models.ForeignKey("llm.Endpoint", models.PROTECT, null=True, related_name="agents")
+    person = models.ForeignKey(Person, models.PROTECT, null=True, related_name="agents")
+    write_policy_given = models.JSONField(default=dict)
+    joined_at = models.DateTimeField(default=timezone.now)
+    last_seen_at = models.DateTimeField(null=True)
+    removed_at = models.DateTimeField(null=True)
+
+    objects = AgentQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint("hive", Upper("name"), condition=Q(removed_at=None), name="one_agent_per_name"),
+            models.UniqueConstraint("hive", "person", condition=Q(removed_at=None), name="one_agent_per_person"),
+        ]
+
+    @property
+    def human(self) -> bool:
+        return self.person_id is not None
+
+    @property
+    def is_queen(self) -> bool:
+        return self.has(Rank.QUEEN)
+
+    @property
+    def member(self) -> Member:
+        return Member(self.id, self.group, self.is_queen, self.human)
+
+    @property
+    def write_policy(self) -> WritePolicy:
+        defaults = {"kinds": list(Kind)} if self.is_queen else {}
+        return WritePolicy.model_validate(defaults | self.write_policy_given)
+
+    @property
+    def visible(self) -> Q:
+        """The one filter for whatever has an `audience` column: this hive's rows that this agent may see."""
+        member = self.member
+        return Q(hive_id=self.hive_id) & (Q() if member.sees_all else Q(audience__overlap=sorted(member.scopes)))
+
+    def has(self, rank: Rank) -> bool:
+        return Rank(self.rank).covers(rank)
+
+    def require(self, rank: Rank, action: str, *, human: bool = False) -> None:
+        if human and not self.human:
+            raise Forbidden(
+                "humans_only", f"Only a human may {action}, and {self.name} is an agent. Use a personal token."
+            )
+        if not self.has(rank):
+            raise Forbidden(
+                "rank_too_low", f"It takes the rank {rank} to {action}, and {self.name} has the rank {self.rank}."
+            )
+
+
+class Token(models.Model):
+    """An agent's token or a person's. Only its hash is kept."""
+
+    digest = models.TextField(unique=True)
+    agent = models.ForeignKey(Agent, models.CASCADE, null=True, related_name="tokens")
+    person = models.ForeignKey(Person, models.CASCADE, null=True, related_name="tokens")
+    label = models.TextField(default="")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=Q(agent=None) ^ Q(person=None), name="token_has_one_holder")]
+
+
+class LoginLink(models.Model):
+    digest = models.TextField(unique=True)
+    person = models.ForeignKey(Person, models.CASCADE)
+    expires_at = models.DateTimeField()
+
+
+class Event(models.Model):
+    pk = models.CompositePrimaryKey("hive", "seq")
+    hive = models.ForeignKey(Hive, models.CASCADE, related_name="events", db_index=False)
+    seq = models.BigIntegerField()
+    type = models.TextField()
+    at = models.DateTimeField()
+    actor = models.TextField()
+    subject = models.TextField()
+    data = models.JSONField(encoder=DjangoJSONEncoder)
+    audience = ArrayField(models.TextField())
+
+    class Meta:
+        indexes = [models.Index(fields=["subject"])]
+
+
+class Receipt(models.Model):
+    """The first reply to a request with an Idempotency-Key."""
+
+    caller = models.TextField()
+    key = models.TextField()
+    request_digest = models.TextField()
+    status = models.SmallIntegerField(null=True)
+    body = models.TextField(null=True)
+    created_at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("caller", "key", name="one_receipt_per_key")]
+
+
+class Spending(models.Model):
+    """What a hive's model calls used on one day (UTC)."""
+
+    hive = models.ForeignKey(Hive, models.CASCADE, db_index=False)
+    day = models.DateField()
+    calls = models.BigIntegerField(default=0)
+    tokens = models.BigIntegerField(default=0)
+    priced_usd = models.DecimalField(max_digits=20, decimal_places=8, default=0)
+    unpriced_calls = models.BigIntegerField(default=0)
+    # Why the latest call failed; null once one succeeds.
+    failure = models.TextField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("hive", "day", name="one_ledger_row_per_day")]
+
+    @property
+    def cost_usd(self) -> float | None:
+        return None if self.unpriced_calls else float(self.priced_usd)
+
+
+class Numbered(models.Model):
+    """Something in a hive with an opaque id for programs and a short label, such as M-231, for people."""
+
+    PREFIX: str
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    hive = models.ForeignKey(Hive, models.CASCADE, related_name="+", db_index=False)
+    number = models.BigIntegerField()
+
+    class Meta:
+        abstract = True
+        constraints = [models.UniqueConstraint("hive", "number", name="%(class)s_number")]
+
+    @property
+    def label(self) -> str:
+        return f"{self.PREFIX}-{self.number}"
+
+    @classmethod
+    def called(cls, reference: str | uuid.UUID) -> Q:
+        """Matches by id or by label, and matches nothing if the reference is neither."""
+        prefix, _, number = str(reference).strip().upper().partition("-")
+        if prefix == cls.PREFIX and number.isdecimal() and len(number) < 18:
+            return Q(number=int(number))
+        try:
+            return Q(id=uuid.UUID(str(reference).strip()))
+        except ValueError:
+            return Q(id__in=[])

@@ -1,0 +1,48 @@
+"""What each agent is doing now."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from apps.hives.models import Agent, Hive
+from apps.hives.schemas import AgentOut
+from apps.hives.vocabulary import State
+
+
+@dataclass(frozen=True)
+class Activity:
+    state: State
+    note: str
+
+
+ActivitySource = Callable[[Hive], Mapping[int, Activity]]
+_sources: list[ActivitySource] = []
+
+
+def register(source: ActivitySource) -> None:
+    """A higher app says what agents are busy with, by agent id. Later sources win."""
+    _sources.append(source)
+
+
+def describe(hive: Hive, agents: Iterable[Agent]) -> list[AgentOut]:
+    activities = {agent_id: activity for source in _sources for agent_id, activity in source(hive).items()}
+    silent_since = timezone.now() - timedelta(seconds=2 * hive.policy.lease_seconds)
+    described = []
+    for agent in agents:
+        out = AgentOut.model_validate(agent)
+        activity = activities.get(agent.id)
+        out.model = agent.endpoint.name if agent.endpoint else None
+        out.state = _state(agent, activity, silent_since)
+        out.busy_with = activity.note if activity else None
+        described.append(out)
+    return described
+
+
+def _state(agent: Agent, activity: Activity | None, silent_since: datetime) -> State:
+    if agent.removed_at:
+        return State.REMOVED
+    if not agent.human and not agent.endpoint_id and (agent.last_seen_at or agent.joined_at) < silent_since:
+        return State.LOST
+    return activity.state if activity else State.IDLE

@@ -1,0 +1,97 @@
+"""Add, change and remove a hive's agents."""
+
+from collections.abc import Sequence
+
+from apps.hives import access, endpoints
+from apps.hives.changes import Change, changing
+from apps.hives.errors import BadInput, Conflict, Forbidden, NotFound
+from apps.hives.models import Agent
+from apps.hives.schemas import AgentChanges, AgentIn
+from apps.hives.vocabulary import RESERVED_NAMES, Kind, Rank
+
+
+def add(actor: Agent, spec: AgentIn) -> tuple[Agent, str]:
+    """Returns the agent and its token, which cannot be read again."""
+    actor.require(Rank.ADMIN, "add an agent")
+    with changing(actor) as change:
+        if spec.name.lower() in RESERVED_NAMES or change.hive.agents.present().filter(name__iexact=spec.name).exists():
+            raise Conflict("name_taken", f"The name {spec.name!r} is taken or reserved. Choose another.")
+        agent = Agent(hive=change.hive, name=spec.name, joined_at=change.now)
+        _apply(change, agent, spec)
+        change.emit("agent.joined", agent.name, rank=agent.rank, role=agent.role, group=agent.group)
+        return agent, access.issue_token(agent)
+
+
+def update(actor: Agent, name: str, changes: AgentChanges) -> Agent:
+    actor.require(Rank.ADMIN, "change an agent")
+    with changing(actor) as change:
+        agent = _managed(actor, name)
+        _apply(change, agent, changes)
+        change.emit("agent.updated", agent.name, fields=sorted(changes.model_fields_set))
+    return agent
+
+
+def rotate_token(actor: Agent, name: str) -> tuple[Agent, str]:
+    actor.require(Rank.ADMIN, "replace a token")
+    with changing(actor) as change:
+        agent = named(actor, name)
+        if agent.human:
+            raise Conflict("not_an_agent", f"{agent.name} is a human, who uses a personal token.")
+        agent.tokens.all().delete()
+        change.emit("agent.token_replaced", agent.name)
+        return agent, access.issue_token(agent)
+
+
+def remove(actor: Agent, name: str) -> Agent:
+    """Its token dies at once; what it wrote and how it voted stay."""
+    actor.require(Rank.ADMIN, "remove an agent")
+    with changing(actor) as change:
+        agent = _managed(actor, name)
+        agent.removed_at = change.now
+        agent.save(update_fields=["removed_at"])
+        agent.tokens.all().delete()
+        change.emit("agent.removed", agent.name)
+    return agent
+
+
+def named(reader: Agent, name: str) -> Agent:
+    if agent := reader.hive.agents.present().filter(name__iexact=name).first():
+        return agent
+    raise NotFound("agent_not_found", f"The hive has no agent called {name!r}. GET agents lists them.")
+
+
+def all_named(members: Sequence[Agent], names: Sequence[str], field: str) -> list[Agent]:
+    """The members with these names, in any letter case, for a field of a request."""
+    by_name = {agent.name.casefold(): agent for agent in members}
+    if unknown := [name for name in names if name.casefold() not in by_name]:
+        raise BadInput(
+            "unknown_agent", f"{field}: the hive has no agent called {', '.join(unknown)}. GET agents lists them."
+        )
+    return list(dict.fromkeys(by_name[name.casefold()] for name in names))
+
+
+def _managed(actor: Agent, name: str) -> Agent:
+    agent = named(actor, name)
+    if agent.person and agent.person.is_owner:
+        raise Forbidden("owner_is_fixed", "The owner is an admin of every hive, and cannot be changed or removed.")
+    return agent
+
+
+def _apply(change: Change, agent: Agent, changes: AgentChanges) -> None:
+    given = changes.model_fields_set
+    agent.rank = changes.rank or agent.rank
+    for name in given & {"role", "group", "persona"}:
+        setattr(agent, name, getattr(changes, name))
+    if "model" in given:
+        agent.endpoint = endpoints.named(changes.model) if changes.model else None
+    if changes.write_policy:
+        agent.write_policy_given |= changes.write_policy.model_dump(mode="json", exclude_unset=True)
+    if Kind.SYSTEM in agent.write_policy.kinds and not agent.is_queen:
+        raise BadInput("invalid_input", "write_policy.kinds: only queens write `system`. Remove it, or raise the rank.")
+    workers = change.hive.agents.workers().filter(person=None)
+    joins_workers = agent.rank == Rank.WORKER and not agent.human and not workers.filter(id=agent.id).exists()
+    if joins_workers and workers.count() >= change.hive.max_agents:
+        raise Conflict(
+            "hive_full", f"The hive has its {change.hive.max_agents} workers. Remove one, or raise max_agents."
+        )
+    agent.save()

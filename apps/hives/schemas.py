@@ -1,0 +1,144 @@
+import re
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, HttpUrl, TypeAdapter, field_validator
+
+from apps.hives.fields import Count, Input, Label, Line, Name, Output, Prose
+from apps.hives.policy import Policy, WritePolicy
+from apps.hives.roles import role_named
+from apps.hives.vocabulary import OutputMode, Provider, QueenType, Rank, State, Strategy, Topology
+
+RoleName = Annotated[Line, AfterValidator(role_named)]
+ModelName = Annotated[Name, AfterValidator(str.lower)]
+
+
+def _slug(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", text):
+        raise ValueError("must be 1 to 64 letters, digits, '-' or '_', and start with a letter or digit")
+    return text
+
+
+Slug = Annotated[Label, AfterValidator(_slug)]
+
+
+class HiveChanges(Input):
+    slug: Slug | None = None
+    name: Line | None = None
+    topology: Topology | None = None
+    strategy: Strategy | None = None
+    queen_type: QueenType | None = None
+    max_agents: Count | None = None
+    policy: Policy | None = None
+
+
+class HiveIn(HiveChanges):
+    slug: Slug
+
+
+class SpendingOut(Output):
+    calls: int
+    tokens: int
+    cost_usd: float | None = Field(description="Null when a call's price is unknown.")
+    failure: str | None = Field(description="Why the latest call failed, if it did.")
+
+
+class HiveOut(Output):
+    slug: str
+    name: str
+    topology: Topology
+    topology_in_force: Topology
+    strategy: Strategy
+    queen_type: QueenType
+    max_agents: int
+    policy: Policy
+    last_seq: int
+    created_at: datetime
+
+
+class AgentChanges(Input):
+    rank: Rank | None = None
+    role: RoleName | None = None
+    group: Label | None = None
+    persona: Prose | None = None
+    model: Label | None = None
+    write_policy: WritePolicy | None = None
+
+
+class AgentIn(AgentChanges):
+    name: Name
+
+
+class AgentOut(Output):
+    name: str
+    rank: Rank
+    role: str | None
+    group: str | None
+    persona: str | None
+    model: str | None = None
+    human: bool
+    state: State = State.IDLE
+    busy_with: str | None = None
+    write_policy: WritePolicy
+    joined_at: datetime
+    last_seen_at: datetime | None
+
+
+class AgentWithToken(AgentOut):
+    token: str | None = Field(description="Shown this once. Null in a replay under an Idempotency-Key.")
+
+
+class EventOut(Output):
+    seq: int
+    type: str
+    at: datetime
+    actor: str
+    subject: str
+    data: dict[str, Any]
+
+
+class Feed(Output):
+    items: list[EventOut]
+    cursor: str = Field(description="Pass it as `after` to get what follows.")
+
+
+class EndpointIn(Input):
+    name: ModelName
+    provider: Provider
+    model: Line
+    base_url: Line | None = None
+    key_env: Line | None = Field(None, description="The name of the server's environment variable that holds the key.")
+    output: OutputMode | None = Field(None, description="`native` by default for `openai`, otherwise `tool`.")
+    timeout_seconds: float = Field(60, gt=0, le=600)
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_address(cls, address: str | None) -> str | None:
+        if address is None:
+            return None
+        url = TypeAdapter(HttpUrl).validate_python(address)
+        if url.username or url.password or url.query:
+            raise ValueError(
+                "must hold no password or query; put the key in an environment variable and name it in key_env"
+            )
+        return str(url).rstrip("/")
+
+    @field_validator("key_env")
+    @classmethod
+    def _variable_name(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+            raise ValueError(
+                "must be the upper-case name of an environment variable, such as OPENAI_API_KEY, not the key"
+            )
+        return name
+
+
+class EndpointOut(Output):
+    name: str
+    provider: Provider
+    model: str
+    base_url: str | None
+    key_env: str | None
+    key_missing: bool
+    output: OutputMode
+    timeout_seconds: float

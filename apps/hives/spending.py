@@ -1,0 +1,59 @@
+"""Model calls made for a hive: within its daily budget, and on its ledger."""
+
+from typing import Any
+
+from django.db.models import F
+from django.utils import timezone
+
+from apps.hives import endpoints
+from apps.hives.changes import upkeep
+from apps.hives.models import Hive, Spending
+from apps.hives.waiting import release_connection
+from apps.llm import calls
+from apps.llm.calls import ModelFailed, Output, Usage
+
+
+def today(hive: Hive) -> Spending:
+    day = timezone.now().date()
+    return Spending.objects.filter(hive=hive, day=day).first() or Spending(hive=hive, day=day)
+
+
+def exhausted(hive: Hive) -> str | None:
+    """Which of today's caps has been reached, if any."""
+    spent, policy = today(hive), hive.policy
+    if spent.tokens >= policy.daily_tokens:
+        return f"The hive has used today's {policy.daily_tokens:,} tokens. Raise policy.daily_tokens to go on."
+    if spent.priced_usd and spent.priced_usd >= policy.daily_usd:
+        return f"The hive has spent today's {policy.daily_usd:g} USD. Raise policy.daily_usd to go on."
+    return None
+
+
+def call_model(
+    hive: Hive, model: str, output_type: type[Output], instructions: str, prompt: str, context: Any = None
+) -> Output:
+    endpoint = endpoints.named(model)
+    try:
+        if reason := exhausted(hive):
+            raise ModelFailed(reason, Usage())
+        release_connection()
+        reply = calls.call(endpoint, output_type, instructions, prompt, context=context)
+    except ModelFailed as failure:
+        _record(hive, model, failure.usage, str(failure))
+        raise
+    _record(hive, model, reply.usage, None)
+    return reply.output
+
+
+def _record(hive: Hive, model: str, usage: Usage, failure: str | None) -> None:
+    with upkeep(hive.id) as change:
+        row, _ = Spending.objects.get_or_create(hive=hive, day=change.now.date())
+        if failure and failure != row.failure:
+            # A provider's error may quote the prompt, so only those who see everything get it.
+            change.emit("model.failed", model, audience=[], cause=failure)
+        Spending.objects.filter(id=row.id).update(
+            calls=F("calls") + usage.calls,
+            tokens=F("tokens") + usage.tokens,
+            priced_usd=F("priced_usd") + (usage.cost_usd or 0),
+            unpriced_calls=F("unpriced_calls") + (usage.calls if usage.cost_usd is None else 0),
+            failure=failure,
+        )
