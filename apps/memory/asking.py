@@ -1,0 +1,101 @@
+"""Answer a question from memory, with citations, or say that memory does not know."""
+
+import json
+from collections.abc import Sequence
+from typing import Literal, Self
+
+from django.db.models import Q
+from django.template.loader import render_to_string
+from pydantic import BaseModel, Field, ValidationInfo, model_validator
+
+from apps.hives import spending
+from apps.hives.fields import Prose
+from apps.hives.models import Agent
+from apps.hives.vocabulary import Kind, Rank
+from apps.llm.calls import ModelFailed
+from apps.memory import recall, telling
+from apps.memory.layout import clip
+from apps.memory.models import Entry, Status
+from apps.memory.schemas import Reply
+
+EVIDENCE = 10
+DO_NOT_KNOW = "I don't know: nothing that you can see in this hive's memory answers that."
+# Without a model, an entry is the answer if it has this share of the question's words, or is this close in meaning.
+ENOUGH_COVERAGE, ENOUGH_SIMILARITY = 0.45, 0.65
+
+
+class Answered(BaseModel):
+    """An answer that rests on the given entries alone."""
+
+    answer: Prose
+    citations: list[str] = Field(
+        description="Labels of the entries used, such as M-12. Empty if they do not answer it."
+    )
+
+    @model_validator(mode="after")
+    def _cites_what_it_was_given(self, info: ValidationInfo) -> Self:
+        if invented := [label for label in self.citations if label not in (info.context or ())]:
+            raise ValueError(f"{clip(', '.join(invented), 80)} is not among the labels of the entries given")
+        if self.citations and not self.answer.strip():
+            raise ValueError("the answer is empty")
+        return self
+
+
+def ask(actor: Agent, question: str) -> Reply:
+    found = recall.search(actor, question, EVIDENCE, within=~Q(kind=Kind.QUESTION))
+    notice = found.notice
+    # An observer only reads, and so spends nothing.
+    if (model := actor.hive.policy.model) and found.entries and actor.has(Rank.WORKER):
+        evidence = {entry.label: entry for entry in telling.tell(actor, found.entries, "ask")}
+        prompt = (
+            f"Question: {json.dumps(question, ensure_ascii=False)}\n\nEntries:\n{as_quoted(list(evidence.values()))}"
+        )
+        try:
+            output = spending.call_model(
+                actor.hive, model, Answered, render_to_string("prompts/ask.txt"), prompt, evidence
+            )
+        except ModelFailed as failure:
+            cause = str(failure) if actor.member.sees_all else f"Model {model} failed."
+            notice = f"{cause} This answer is quoted from memory instead."
+        else:
+            return _reply(
+                output.answer, [evidence[label] for label in dict.fromkeys(output.citations)], "model", notice
+            )
+    answering = [
+        entry
+        for entry in found.entries
+        if (rank := found.ranks[entry.id]).coverage >= ENOUGH_COVERAGE or (rank.similarity or 0) >= ENOUGH_SIMILARITY
+    ]
+    best = telling.tell(actor, answering[:1], "ask")
+    return _reply(best[0].content if best else "", best, "extractive", notice)
+
+
+def as_quoted(entries: Sequence[Entry], width: int = 2000) -> str:
+    """Entries for a prompt: one JSON object a line, so that no entry's text can pose as an instruction or an entry."""
+    return "\n".join(
+        json.dumps(
+            {
+                "label": entry.label,
+                "kind": entry.kind,
+                "author": entry.author_name,
+                "observed": f"{entry.observed_at:%Y-%m-%d %H:%M}",
+                **({"key": entry.key} if entry.key else {}),
+                **({"disputed": True} if entry.status == Status.DISPUTED else {}),
+                "text": clip(entry.content, width),
+            },
+            ensure_ascii=False,
+        )
+        for entry in entries
+    )
+
+
+def _reply(answer: str, cited: Sequence[Entry], method: Literal["model", "extractive"], notice: str | None) -> Reply:
+    """An answer that cites nothing is not passed on."""
+    doubts = "".join(f" ({entry.label} is {entry.status}.)" for entry in cited if entry.status != Status.ACTIVE)
+    return Reply(
+        answer=answer + doubts if cited else DO_NOT_KNOW,
+        known=bool(cited),
+        citations=[entry.id for entry in cited],
+        method=method,
+        notice=notice,
+    )

@@ -1,0 +1,75 @@
+"""Group stale entries, and summarise a group without a model by quoting it."""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from more_itertools import constrained_batches
+
+from apps.memory.layout import clip
+
+MAX_SENTENCES = 2
+# One summary stands for at most so many entries, and so many characters of them.
+MAX_SOURCES, MAX_GROUP_CHARS = 200, 60_000
+SOURCE_CHARS = 2000
+
+LASTING = re.compile(
+    r"\b(decid\w+|decision|agreed|chose\w*|approved|rejected|must|never|always|fixed|resolved|merged|shipped|deployed|"
+    r"finished|completed?|done|passe[sd]|failed|caused?|because|depends?|blocked|needs?|requires?|waits? for)\b",
+    re.IGNORECASE,
+)
+PASSING = re.compile(
+    r"\b(start(ing|ed)|working on|in progress|still|looking|trying|about to|halfway)\b|\d ?%", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Stale:
+    id: Hashable
+    audience: tuple[str, ...]
+    topic: str
+    size: int
+
+
+def groups(entries: Iterable[Stale]) -> Iterator[Sequence[Stale]]:
+    """`entries` come sorted by audience and topic. Topics of a single entry share a group within their audience."""
+    for _, same_audience in groupby(entries, lambda entry: entry.audience):
+        singles: list[Stale] = []
+        for _, same_topic in groupby(same_audience, lambda entry: entry.topic):
+            for index, group in enumerate(_batches(same_topic)):
+                if index == 0 and len(group) == 1:
+                    singles += group
+                else:
+                    yield group
+            if len(singles) >= MAX_SOURCES:
+                yield from _batches(singles)
+                singles = []
+        yield from _batches(singles)
+
+
+def _batches(entries: Iterable[Stale]) -> Iterator[tuple[Stale, ...]]:
+    return constrained_batches(
+        entries, MAX_GROUP_CHARS, MAX_SOURCES, get_len=lambda entry: min(entry.size, SOURCE_CHARS)
+    )
+
+
+def sentences(text: str) -> list[str]:
+    parts = re.split(r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)\s+|\n+", text.strip())
+    return [part.strip() for part in parts if part.strip()]
+
+
+def digest(texts: Sequence[str]) -> str:
+    """The two sentences most worth keeping, of texts that come oldest first."""
+    latest: dict[str, tuple[int, str]] = {}
+    for position, sentence in enumerate(sentence for text in texts for sentence in sentences(text[:SOURCE_CHARS])):
+        # Sentences that differ only in a number are one report, updated.
+        latest[re.sub(r"[\d\W]+", " ", sentence.casefold()).strip()] = (position, sentence)
+    by_worth = sorted(latest.values(), key=lambda found: (_worth(found[1]), found[0]), reverse=True)
+    chosen = [found for found in by_worth[:MAX_SENTENCES] if _worth(found[1]) >= 0] or by_worth[:1]
+    quoted = " ".join(clip(sentence, 280).rstrip(".!?") + "." for _, sentence in sorted(chosen))
+    return f"Extractive digest of {len(texts)} {'entry' if len(texts) == 1 else 'entries'}: {quoted}"
+
+
+def _worth(sentence: str) -> int:
+    return min(2, len(LASTING.findall(sentence))) - 2 * bool(PASSING.search(sentence))

@@ -1,0 +1,289 @@
+import uuid
+
+import django.contrib.postgres.fields
+import django.contrib.postgres.indexes
+import django.contrib.postgres.search
+import django.db.models.deletion
+import pgvector.django.halfvec
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("hives", "0001_initial"),
+    ]
+
+    operations = [
+        pgvector.django.VectorExtension(),
+        migrations.CreateModel(
+            name="Entry",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("number", models.BigIntegerField()),
+                ("kind", models.TextField()),
+                ("key", models.TextField(null=True)),
+                ("content", models.TextField()),
+                ("data", models.JSONField(null=True)),
+                (
+                    "tags",
+                    django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), default=list, size=None),
+                ),
+                ("thread", models.TextField(null=True)),
+                ("confidence", models.FloatField(default=1)),
+                (
+                    "cites",
+                    django.contrib.postgres.fields.ArrayField(base_field=models.UUIDField(), default=list, size=None),
+                ),
+                ("author_name", models.TextField()),
+                ("author_human", models.BooleanField(default=False)),
+                ("session", models.TextField(default="")),
+                ("ordinal", models.BigIntegerField(default=0)),
+                (
+                    "to",
+                    django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), default=list, size=None),
+                ),
+                ("audience", django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), size=None)),
+                ("federated", models.BooleanField(default=False)),
+                ("status", models.TextField(default="active")),
+                ("trusted", models.BooleanField(default=True)),
+                ("ratified", models.BooleanField(default=False)),
+                ("objector", models.TextField(null=True)),
+                ("objection", models.TextField(null=True)),
+                (
+                    "confirmed_by",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.BigIntegerField(), default=list, size=None
+                    ),
+                ),
+                (
+                    "cited_by",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.BigIntegerField(), default=list, size=None
+                    ),
+                ),
+                ("superseded_by", models.UUIDField(null=True)),
+                ("answered_by", models.UUIDField(null=True)),
+                ("observed_at", models.DateTimeField()),
+                ("created_at", models.DateTimeField()),
+                ("renewed_at", models.DateTimeField()),
+                ("ttl_seconds", models.FloatField(null=True)),
+                ("expires_at", models.DateTimeField(null=True)),
+                ("kept", models.BooleanField(default=False)),
+                ("pin", models.TextField(null=True)),
+                ("pinned_by", models.TextField(null=True)),
+                ("pinned_at", models.DateTimeField(null=True)),
+                ("summarisable", models.BooleanField(default=False)),
+                ("consolidated_into", models.UUIDField(null=True)),
+                (
+                    "sources",
+                    django.contrib.postgres.fields.ArrayField(base_field=models.UUIDField(), default=list, size=None),
+                ),
+                ("fingerprint", models.UUIDField()),
+                ("claim", models.UUIDField()),
+                (
+                    "author",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="hives.agent",
+                    ),
+                ),
+                (
+                    "hive",
+                    models.ForeignKey(
+                        db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="hives.hive"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Telling",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("via", models.TextField()),
+                ("at", models.DateTimeField()),
+                (
+                    "agent",
+                    models.ForeignKey(
+                        db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="hives.agent"
+                    ),
+                ),
+                (
+                    "entry",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="tellings",
+                        to="memory.entry",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Consolidation",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("number", models.BigIntegerField()),
+                ("status", models.TextField(default="queued")),
+                ("trigger", models.TextField()),
+                ("requested_by", models.TextField()),
+                ("dry_run", models.BooleanField(default=False)),
+                ("model", models.TextField(null=True)),
+                (
+                    "summaries",
+                    django.contrib.postgres.fields.ArrayField(base_field=models.UUIDField(), default=list, size=None),
+                ),
+                ("preview", models.JSONField(default=list)),
+                ("detail", models.TextField(null=True)),
+                ("attempt", models.IntegerField(default=0)),
+                ("lease_until", models.DateTimeField(null=True)),
+                ("created_at", models.DateTimeField()),
+                ("finished_at", models.DateTimeField(null=True)),
+                (
+                    "hive",
+                    models.ForeignKey(
+                        db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="hives.hive"
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        models.F("hive"),
+                        condition=models.Q(("status__in", ["queued", "running"])),
+                        name="consolidation_unfinished",
+                    )
+                ],
+                "constraints": [
+                    models.UniqueConstraint(models.F("hive"), models.F("number"), name="consolidation_number")
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="SearchRow",
+            fields=[
+                (
+                    "entry",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="search",
+                        serialize=False,
+                        to="memory.entry",
+                    ),
+                ),
+                ("words", django.contrib.postgres.search.SearchVectorField()),
+                ("vector", pgvector.django.halfvec.HalfVectorField(null=True)),
+                ("embedded_with", models.TextField(default="")),
+            ],
+            options={
+                "indexes": [
+                    django.contrib.postgres.indexes.GinIndex(fields=["words"], name="memory_sear_words_200c09_gin"),
+                    models.Index(fields=["embedded_with"], name="memory_sear_embedde_449d86_idx"),
+                ],
+            },
+        ),
+        migrations.AddIndex(
+            model_name="entry",
+            index=models.Index(models.F("hive"), models.F("kind"), models.F("number"), name="entry_by_kind"),
+        ),
+        migrations.AddIndex(
+            model_name="entry",
+            index=models.Index(models.F("fingerprint"), name="entry_by_fingerprint"),
+        ),
+        migrations.AddIndex(
+            model_name="entry",
+            index=models.Index(models.F("author"), models.F("session"), models.F("ordinal"), name="entry_by_author"),
+        ),
+        migrations.AddIndex(
+            model_name="entry",
+            index=models.Index(
+                models.F("hive"),
+                models.F("key"),
+                models.F("status"),
+                condition=models.Q(("key__isnull", False)),
+                name="entry_by_key",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="entry",
+            index=models.Index(
+                models.F("hive"),
+                models.F("thread"),
+                models.F("number"),
+                condition=models.Q(("thread__isnull", False)),
+                name="entry_by_thread",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="entry",
+            index=models.Index(models.F("claim"), condition=models.Q(("status", "retracted")), name="entry_retracted"),
+        ),
+        migrations.AddIndex(
+            model_name="entry",
+            index=models.Index(
+                models.F("hive"),
+                models.F("status"),
+                models.F("number"),
+                condition=models.Q(("status", "active"), _negated=True),
+                name="entry_by_status",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="entry",
+            index=models.Index(
+                models.F("hive"), models.F("pinned_at"), condition=models.Q(("pin__isnull", False)), name="entry_pinned"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="entry",
+            index=models.Index(
+                models.F("expires_at"),
+                condition=models.Q(
+                    ("expires_at__isnull", False), ("status__in", ["active", "unconfirmed", "disputed"])
+                ),
+                name="entry_decaying",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="entry",
+            index=models.Index(
+                models.F("hive"),
+                models.F("renewed_at"),
+                condition=models.Q(("pin", None), ("status__in", ["active", "expired"]), ("summarisable", True)),
+                name="entry_may_go_stale",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="entry",
+            constraint=models.UniqueConstraint(models.F("hive"), models.F("number"), name="entry_number"),
+        ),
+        migrations.AddConstraint(
+            model_name="entry",
+            constraint=models.UniqueConstraint(
+                models.F("hive"),
+                models.F("key"),
+                models.F("audience"),
+                condition=models.Q(
+                    ("key__isnull", False),
+                    ("status__in", ["active", "disputed", "expired", "consolidated"]),
+                    ("trusted", True),
+                ),
+                name="one_entry_per_key",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="entry",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("pin", None), ("expires_at", None), _connector="OR"), name="pins_never_decay"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="telling",
+            constraint=models.UniqueConstraint(models.F("entry"), models.F("agent"), name="one_telling_per_agent"),
+        ),
+    ]

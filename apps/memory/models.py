@@ -1,0 +1,218 @@
+from datetime import datetime, timedelta
+
+from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
+from django.contrib.postgres.search import SearchVectorField
+from django.db import models
+from django.db.models import Q
+from pgvector.django import HalfVectorField
+
+from apps.hives.models import Agent, Numbered
+from apps.hives.vocabulary import HUMANS, Kind, Word
+from apps.memory.layout import clip
+
+
+class Status(Word):
+    ACTIVE = "active"
+    UNCONFIRMED = "unconfirmed"
+    DISPUTED = "disputed"
+    SUPERSEDED = "superseded"
+    EXPIRED = "expired"
+    CONSOLIDATED = "consolidated"
+    RETRACTED = "retracted"
+
+
+class Pin(Word):
+    AUTOMATIC = "automatic"
+    AGENT = "agent"
+    HUMAN = "human"
+
+
+LIVE = ["active", "unconfirmed", "disputed"]
+# A lapsed entry keeps its key until a later write takes it, so that an older observation cannot slip in behind it.
+HOLDS_KEY = ["active", "disputed", "expired", "consolidated"]
+MAY_GO_STALE = Q(summarisable=True, pin=None, status__in=["active", "expired"])
+
+
+class Entry(Numbered):
+    PREFIX = "M"
+
+    kind = models.TextField()
+    key = models.TextField(null=True)
+    content = models.TextField()
+    data = models.JSONField(null=True)
+    tags = ArrayField(models.TextField(), default=list)
+    thread = models.TextField(null=True)
+    confidence = models.FloatField(default=1)
+    cites = ArrayField(models.UUIDField(), default=list)
+
+    # Null for what the server writes.
+    author = models.ForeignKey(Agent, models.CASCADE, null=True, related_name="+", db_index=False)
+    author_name = models.TextField()
+    author_human = models.BooleanField(default=False)
+    session = models.TextField(default="")
+    # Its place among its author's entries of that session, which makes a quota two index look-ups.
+    ordinal = models.BigIntegerField(default=0)
+
+    to = ArrayField(models.TextField(), default=list)
+    audience = ArrayField(models.TextField())
+    # Other groups may find it with a federated recall.
+    federated = models.BooleanField(default=False)
+
+    status = models.TextField(default=Status.ACTIVE.value)
+    # False while it waits for confirmations, even if it is disputed meanwhile.
+    trusted = models.BooleanField(default=True)
+    ratified = models.BooleanField(default=False)
+    # Who disputed or retracted it, and why.
+    objector = models.TextField(null=True)
+    objection = models.TextField(null=True)
+    confirmed_by = ArrayField(models.BigIntegerField(), default=list)
+    cited_by = ArrayField(models.BigIntegerField(), default=list)
+    superseded_by = models.UUIDField(null=True)
+    answered_by = models.UUIDField(null=True)
+
+    observed_at = models.DateTimeField()
+    created_at = models.DateTimeField()
+    renewed_at = models.DateTimeField()
+    ttl_seconds = models.FloatField(null=True)
+    expires_at = models.DateTimeField(null=True)
+    # A decision cites it, so it is never purged.
+    kept = models.BooleanField(default=False)
+
+    pin = models.TextField(null=True)
+    pinned_by = models.TextField(null=True)
+    pinned_at = models.DateTimeField(null=True)
+
+    summarisable = models.BooleanField(default=False)
+    consolidated_into = models.UUIDField(null=True)
+    sources = ArrayField(models.UUIDField(), default=list)
+
+    # Hashes of what makes a write a repeat, and of what makes it the same claim as a retracted one.
+    fingerprint = models.UUIDField()
+    claim = models.UUIDField()
+
+    class Meta:
+        constraints = [
+            *Numbered.Meta.constraints,
+            models.UniqueConstraint(
+                "hive",
+                "key",
+                "audience",
+                condition=Q(key__isnull=False, trusted=True, status__in=HOLDS_KEY),
+                name="one_entry_per_key",
+            ),
+            models.CheckConstraint(condition=Q(pin=None) | Q(expires_at=None), name="pins_never_decay"),
+        ]
+        indexes = [
+            models.Index("hive", "kind", "number", name="entry_by_kind"),
+            models.Index("fingerprint", name="entry_by_fingerprint"),
+            models.Index("author", "session", "ordinal", name="entry_by_author"),
+            models.Index("hive", "key", "status", condition=Q(key__isnull=False), name="entry_by_key"),
+            models.Index("hive", "thread", "number", condition=Q(thread__isnull=False), name="entry_by_thread"),
+            models.Index("claim", condition=Q(status="retracted"), name="entry_retracted"),
+            models.Index("hive", "status", "number", condition=~Q(status="active"), name="entry_by_status"),
+            models.Index("hive", "pinned_at", condition=Q(pin__isnull=False), name="entry_pinned"),
+            models.Index("expires_at", condition=Q(expires_at__isnull=False, status__in=LIVE), name="entry_decaying"),
+            models.Index("hive", "renewed_at", condition=MAY_GO_STALE, name="entry_may_go_stale"),
+        ]
+
+    @property
+    def pinned(self) -> bool:
+        return self.pin is not None
+
+    @property
+    def protected(self) -> bool:
+        """Only a queen may supersede or retract it."""
+        return self.ratified or self.pin == Pin.HUMAN
+
+    @property
+    def asks_humans(self) -> bool:
+        return self.kind == Kind.QUESTION and HUMANS in self.to
+
+    @property
+    def excerpt(self) -> str:
+        return clip(self.content, 200)
+
+    def status_at(self, now: datetime) -> Status:
+        """An entry is expired from the moment its time is up, whether or not beat has marked it."""
+        lapsed = self.status in LIVE and self.expires_at is not None and self.expires_at <= now
+        return Status.EXPIRED if lapsed else Status(self.status)
+
+    def is_live(self, now: datetime) -> bool:
+        return self.status_at(now) in LIVE
+
+    def restart_clock(self, now: datetime) -> None:
+        self.renewed_at = now
+        self.expires_at = None if self.pinned or self.ttl_seconds is None else now + timedelta(seconds=self.ttl_seconds)
+
+    def unpin(self, now: datetime) -> None:
+        if self.pinned:
+            self.pin = self.pinned_by = self.pinned_at = None
+            self.restart_clock(now)
+
+    def save_if_stored(self) -> None:
+        """The new entries of a batch are inserted together at its end."""
+        if not self._state.adding:
+            self.save()
+
+
+class SearchRow(models.Model):
+    """What recall searches. Derived from the entry: the words with the write, the vector in the background."""
+
+    entry = models.OneToOneField(Entry, models.CASCADE, primary_key=True, related_name="search")
+    words = SearchVectorField()
+    vector = HalfVectorField(null=True)
+    embedded_with = models.TextField(default="")
+
+    class Meta:
+        indexes = [GinIndex(fields=["words"]), models.Index(fields=["embedded_with"])]
+
+
+class Telling(models.Model):
+    """An agent was told an entry."""
+
+    entry = models.ForeignKey(Entry, models.CASCADE, related_name="tellings", db_index=False)
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+", db_index=False)
+    via = models.TextField()
+    at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint("entry", "agent", name="one_telling_per_agent")]
+
+
+class Progress(Word):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    UNDONE = "undone"
+
+
+UNFINISHED = ["queued", "running"]
+
+
+class Consolidation(Numbered):
+    PREFIX = "S"
+
+    status = models.TextField(default=Progress.QUEUED.value)
+    trigger = models.TextField()
+    requested_by = models.TextField()
+    dry_run = models.BooleanField(default=False)
+    model = models.TextField(null=True)
+    summaries = ArrayField(models.UUIDField(), default=list)
+    # What a dry run would write: content, tags, sources and audience of each summary.
+    preview = models.JSONField(default=list)
+    detail = models.TextField(null=True)
+    # The fencing token: a worker whose lease lapsed finds it raised, and stops.
+    attempt = models.IntegerField(default=0)
+    lease_until = models.DateTimeField(null=True)
+    created_at = models.DateTimeField()
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = Numbered.Meta.constraints
+        indexes = [models.Index("hive", condition=Q(status__in=UNFINISHED), name="consolidation_unfinished")]
+
+    @property
+    def method(self) -> str:
+        return "model" if self.model else "extractive"

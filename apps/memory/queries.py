@@ -1,0 +1,95 @@
+"""Ways of reading entries. Each starts from `visible`, and so from the one audience filter."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from apps.hives.errors import BadInput, Conflict, NotFound
+from apps.hives.models import Agent, Hive
+from apps.hives.vocabulary import HUMANS, Kind
+from apps.memory.models import LIVE, MAY_GO_STALE, Entry, Status
+from apps.memory.schemas import EntryQuery
+
+
+def visible(reader: Agent) -> QuerySet[Entry]:
+    return Entry.objects.filter(reader.visible)
+
+
+def unexpired(now: datetime) -> Q:
+    return Q(status__in=LIVE) & (Q(expires_at=None) | Q(expires_at__gt=now))
+
+
+def overdue(now: datetime) -> Q:
+    """Expired, and not yet marked so."""
+    return Q(status__in=LIVE, expires_at__lte=now)
+
+
+def live(reader: Agent, *, federated: bool = False) -> QuerySet[Entry]:
+    """What the reader may rely on now. Another's unconfirmed fact is not part of it."""
+    within_reach = reader.visible | Q(hive_id=reader.hive_id, federated=True) if federated else reader.visible
+    return Entry.objects.filter(within_reach, unexpired(timezone.now()), Q(trusted=True) | Q(author=reader))
+
+
+def stale(hive: Hive, now: datetime) -> QuerySet[Entry]:
+    aged = now - timedelta(seconds=hive.policy.stale_after_seconds)
+    return Entry.objects.filter(MAY_GO_STALE, Q(expires_at__lte=now) | Q(renewed_at__lte=aged), hive=hive)
+
+
+def open_questions(hive: Hive) -> QuerySet[Entry]:
+    asked = Entry.objects.filter(unexpired(timezone.now()), hive=hive, kind=Kind.QUESTION, to__contains=[HUMANS])
+    return asked.filter(answered_by=None).order_by("number")
+
+
+def matching(reader: Agent, query: EntryQuery) -> QuerySet[Entry]:
+    now = timezone.now()
+    if query.status is None:
+        entries = live(reader)
+    elif query.status == "all":
+        entries = visible(reader)
+    elif query.status == Status.EXPIRED:
+        entries = visible(reader).filter(Q(status=Status.EXPIRED) | overdue(now))
+    else:
+        entries = visible(reader).filter(status=query.status).exclude(overdue(now))
+    return entries.filter(filters(query))
+
+
+def filters(query: EntryQuery) -> Q:
+    """Everything that the query asks for except a status."""
+    wanted = {
+        "kind": query.kind,
+        "key": query.key,
+        "thread": query.thread,
+        "author_name__iexact": query.author,
+        "tags__contains": query.tag and [query.tag],
+        "to__contains": query.to and [query.to.lower()],
+        "pin__isnull": None if query.pinned is None else not query.pinned,
+    }
+    return Q(**{name: value for name, value in wanted.items() if value is not None})
+
+
+def find(reader: Agent, reference: str | UUID) -> Entry:
+    if entry := visible(reader).filter(Entry.called(reference)).first():
+        return entry
+    raise NotFound(
+        "entry_not_found", f"There is no entry {str(reference)[:60]!r} that {reader.name} can see in this hive."
+    )
+
+
+def find_live(reader: Agent, reference: str | UUID, now: datetime, action: str) -> Entry:
+    entry = find(reader, reference)
+    if not entry.is_live(now):
+        raise Conflict(
+            "entry_not_live", f"{entry.label} is {entry.status_at(now)}, and only a live entry can be {action}."
+        )
+    return entry
+
+
+def cited(reader: Agent, references: Sequence[str]) -> list[UUID]:
+    """The ids of the entries that a request cites, by id or by label."""
+    try:
+        return list(dict.fromkeys(find(reader, reference).id for reference in references))
+    except NotFound as error:
+        raise BadInput("unknown_citation", f"cites: {error.detail}") from None

@@ -1,0 +1,106 @@
+"""Retract, correct and restore entries, and tell those who were told."""
+
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from apps.hives.changes import Change, changing
+from apps.hives.errors import Conflict
+from apps.hives.models import Agent
+from apps.hives.vocabulary import Kind, Rank
+from apps.memory import keys, queries, storing, summaries, telling, trust
+from apps.memory.drafting import draft, signed
+from apps.memory.events import announce
+from apps.memory.models import Entry, Status
+
+
+def retract(actor: Agent, reference: str | UUID, reason: str | None = None) -> Entry:
+    actor.require(Rank.WORKER, "retract an entry")
+    with changing(actor) as change:
+        entry = queries.find(actor, reference)
+        if entry.author_id != actor.id or entry.protected:
+            actor.require(Rank.QUEEN, "retract another's entry, or one that a human pinned")
+        if entry.status != Status.RETRACTED:
+            retract_within(change, entry, reason)
+    return entry
+
+
+def retract_within(change: Change, entry: Entry, reason: str | None) -> None:
+    built_on = (
+        list(Entry.objects.filter(id=entry.consolidated_into).exclude(status=Status.RETRACTED))
+        if entry.consolidated_into
+        else []
+    )
+    told = telling.close([entry, *built_on])
+    for summary in built_on:
+        summaries.withdraw(change, summary, f"Its source {entry.label} was retracted.", summarise_again=True)
+    summaries.release_sources(change, entry, summarise_again=False)
+    entry.unpin(change.now)
+    entry.status, entry.consolidated_into = Status.RETRACTED, None
+    entry.objector, entry.objection = change.actor_name, reason
+    entry.save()
+    _questions_answered_by(entry).update(answered_by=None)
+    announce(change, "retracted", entry, reason=reason)
+    because = f" Reason: {reason}" if reason else ""
+    telling.signal(
+        change,
+        told,
+        entry,
+        f"{change.actor_name} retracted {entry.label}. Do not rely on it: “{entry.excerpt}”{because}",
+    )
+
+
+def correct(actor: Agent, reference: str | UUID, content: str) -> Entry:
+    """Replace an entry's text for the same audience. History keeps both."""
+    actor.require(Rank.QUEEN, "correct an entry")
+    with changing(actor) as change:
+        old = queries.find_live(actor, reference, change.now, "corrected")
+        if old.content.split() == content.split():
+            raise Conflict(
+                "nothing_changed", f"That is what {old.label} says already. Change the text, or keep the entry."
+            )
+        told = telling.close([old])
+        inherited = ("key", "tags", "thread", "cites", "to", "audience", "federated", "ttl_seconds", "summarisable")
+        fields = {name: getattr(old, name) for name in inherited} | {"data": old.data if old.author_id else None}
+        new = draft(change, Kind(old.kind), content, **signed(actor), **fields)
+        losers = keys.Holders(change, [old.key]).contest(new, as_queen=True)
+        storing.enter(change, new)
+        for loser in [old, *(loser for loser in losers if loser != old)]:
+            keys.supersede(change, loser, new, as_queen=True)
+        storing.store([new])
+        _questions_answered_by(old).update(answered_by=new.id)
+        telling.signal(
+            change, told, new, f"{actor.name} corrected {old.label}. It now reads, as {new.label}: “{new.excerpt}”"
+        )
+    return new
+
+
+def restore(actor: Agent, reference: str | UUID, reason: str | None = None) -> Entry:
+    """Bring back a retracted, expired or consolidated entry with a fresh clock, or keep a disputed one."""
+    actor.require(Rank.QUEEN, "restore an entry")
+    with changing(actor) as change:
+        entry = queries.find(actor, reference)
+        status = entry.status_at(change.now)
+        if status == Status.DISPUTED:
+            actor.require(Rank.QUEEN, "settle a dispute", human=True)
+            trust.keep(change, entry, reason)
+        elif status in (Status.SUPERSEDED, Status.UNCONFIRMED):
+            remedy = "Write it again" if status == Status.SUPERSEDED else "Confirm it"
+            raise Conflict(
+                "not_restorable", f"{entry.label} is {status}, which restoring cannot change. {remedy} instead."
+            )
+        elif entry.sources and status == Status.RETRACTED:
+            raise Conflict(
+                "not_restorable",
+                f"{entry.label} is a summary whose sources went back into memory. Write it as a fact instead.",
+            )
+        elif status != Status.ACTIVE:
+            entry.summarisable &= status != Status.CONSOLIDATED
+            entry.restart_clock(change.now)
+            keys.Holders(change, [entry.key]).admit(entry, as_queen=True)
+            announce(change, "restored", entry, reason=reason, status=entry.status)
+    return entry
+
+
+def _questions_answered_by(answer: Entry) -> QuerySet[Entry]:
+    return Entry.objects.filter(id__in=answer.cites, answered_by=answer.id)

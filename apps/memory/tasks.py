@@ -1,0 +1,31 @@
+from celery import shared_task
+
+from apps.hives.models import Hive
+from apps.hives.rounds import for_each
+from apps.memory import consolidation, consolidator, decay, indexing
+
+
+@shared_task
+def expire_due() -> None:
+    for_each(decay.hives_due(), decay.expire)
+
+
+@shared_task
+def purge() -> None:
+    for_each(Hive.objects.all(), decay.purge)
+
+
+@shared_task
+def start_consolidations() -> None:
+    consolidation.dispatch_waiting()
+    for_each(consolidation.hives_to_check(), consolidation.start_if_due)
+
+
+@shared_task(queue="models")
+def consolidate(run_id: str) -> None:
+    consolidator.consolidate(run_id)
+
+
+@shared_task(queue="models")
+def embed_new() -> None:
+    indexing.embed_new()

@@ -1,0 +1,136 @@
+"""Write entries: one, or a batch that succeeds or fails as a whole."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import Q
+
+from apps.hives import audience
+from apps.hives.changes import Change, changing
+from apps.hives.errors import Refusal
+from apps.hives.models import Agent
+from apps.hives.vocabulary import Kind, Rank
+from apps.memory import citations, keys, pins, presenting, queries, quota, storing, trust
+from apps.memory.drafting import Drafter
+from apps.memory.events import announce
+from apps.memory.models import Entry, Status
+from apps.memory.schemas import EntryIn, EntryOut
+
+
+@dataclass
+class Written:
+    entry: Entry
+    new: bool
+    warnings: list[str]
+
+
+def write(actor: Agent, spec: EntryIn) -> Written:
+    return write_batch(actor, [spec])[0]
+
+
+def write_batch(actor: Agent, specs: Sequence[EntryIn]) -> list[Written]:
+    actor.require(Rank.WORKER, "write memory")
+    with changing(actor) as change:
+        return write_within(change, actor, specs)
+
+
+def write_within(change: Change, actor: Agent, specs: Sequence[EntryIn]) -> list[Written]:
+    drafter = Drafter(change, actor)
+    results = []
+    for index, spec in enumerate(specs):
+        warnings: list[str] = []
+        try:
+            results.append(Written(drafter.draft(spec, warnings), True, warnings))
+        except Refusal as refusal:
+            raise refusal.at(f"entries.{index}") if len(specs) > 1 else refusal from None
+    drafts = [result.entry for result in results]
+    batch = Batch(change, actor, drafts)
+    for result in results:
+        batch.place(result)
+    new = [result.entry for result in results if result.new]
+    quota.charge(actor, new, change.now)
+    storing.store(new)
+    for result in results:
+        if result.new and (warning := pins.pin_if_earned(change, result.entry)):
+            result.warnings.append(warning)
+    for result, drafted in zip(results, drafts, strict=True):
+        if drafted.cites and result.entry.is_live(change.now):
+            citations.note(change, actor, drafted.cites, by_decision=drafted.kind == Kind.DECISION, citing=result.entry)
+    return results
+
+
+def present(reader: Agent, results: Sequence[Written]) -> list[EntryOut]:
+    shown = presenting.entries(reader, [result.entry for result in results])
+    for out, result in zip(shown, results, strict=True):
+        out.warnings = result.warnings
+    return shown
+
+
+class Batch:
+    """Decides, in order, whether each draft is new or a repeat, and who holds its key. It reads the database twice."""
+
+    def __init__(self, change: Change, writer: Agent, drafts: Sequence[Entry]) -> None:
+        self.change = change
+        self.writer = writer
+        self.as_queen = writer.is_queen
+        self.holders = keys.Holders(change, (draft.key for draft in drafts))
+        self.twins: dict[UUID, list[Entry]] = defaultdict(list)
+        self.retracted: dict[UUID, list[Entry]] = defaultdict(list)
+        backdated = {draft.observed_at for draft in drafts if draft.key and draft.observed_at < change.now}
+        standing = queries.unexpired(change.now) | Q(status=Status.SUPERSEDED, observed_at__in=backdated)
+        same = Q(standing, fingerprint__in={draft.fingerprint for draft in drafts})
+        refuted = Q(status=Status.RETRACTED, claim__in={draft.claim for draft in drafts})
+        for entry in queries.visible(writer).filter(same | refuted):
+            if entry.status == Status.RETRACTED:
+                self.retracted[entry.claim].append(entry)
+            else:
+                self.twins[entry.fingerprint].append(self.holders.share(entry))
+
+    def place(self, result: Written) -> None:
+        draft = result.entry
+        if twin := next((twin for twin in self.twins[draft.fingerprint] if self._repeats(draft, twin)), None):
+            result.entry, result.new = twin, False
+            if twin.is_live(self.change.now):
+                self._renew(twin, draft)
+        elif refuted := next(
+            (old for old in self.retracted[draft.claim] if None in (old.key, draft.key) or old.key == draft.key), None
+        ):
+            result.entry, result.new = refuted, False
+            result.warnings.append(
+                f"{refuted.objector} retracted this as {refuted.label}. It stays retracted until a queen restores it."
+            )
+        else:
+            self._enter(draft)
+            if draft.status == Status.SUPERSEDED:
+                result.warnings.append(
+                    f"A later observation holds the key {draft.key!r}, so this went straight into its history."
+                )
+
+    def _repeats(self, draft: Entry, twin: Entry) -> bool:
+        """A write that would reach someone whom its twin does not is no repeat: they would never get it."""
+        standing = twin.status != Status.SUPERSEDED or (twin.observed_at == draft.observed_at < self.change.now)
+        answered = twin.answered_by is not None or (twin.asks_humans and twin.author_id != draft.author_id)
+        return standing and not answered and twin.to == draft.to and audience.covers(twin.audience, draft.audience)
+
+    def _renew(self, twin: Entry, draft: Entry) -> None:
+        twin.observed_at = max(twin.observed_at, draft.observed_at)
+        # A repeat never shortens a life.
+        if twin.expires_at and (draft.expires_at is None or draft.expires_at > twin.expires_at):
+            twin.ttl_seconds = draft.ttl_seconds
+            twin.summarisable &= draft.summarisable
+            twin.restart_clock(self.change.now)
+            announce(self.change, "renewed", twin, expires_at=twin.expires_at)
+        if twin.author_id != self.writer.id:
+            trust.add_confirmation(self.change, self.writer, twin, self.holders)
+        twin.save_if_stored()
+
+    def _enter(self, draft: Entry) -> None:
+        if not self.as_queen:
+            self.holders.refuse_if_protected(draft)
+        losers = self.holders.contest(draft, as_queen=self.as_queen) if draft.trusted else []
+        storing.enter(self.change, draft)
+        for loser in losers:
+            keys.supersede(self.change, loser, draft, as_queen=self.as_queen)
+        self.twins[draft.fingerprint].append(draft)
