@@ -1,0 +1,16 @@
+from django.apps import AppConfig
+
+
+class DecisionsConfig(AppConfig):
+    name = "apps.decisions"
+
+    def ready(self) -> None:
+        from apps.decisions import evidence, reading
+        from apps.hives import changes, presence
+        from apps.memory import briefing
+
+        changes.subscribe("entry.retracted", evidence.flag_citers)
+        changes.subscribe("entry.withdrawn", evidence.flag_citers)
+        changes.subscribe("proposal.closed", evidence.settle_dispute)
+        briefing.register(reading.open_ballots)
+        presence.register(reading.proposers_waiting)

@@ -1,0 +1,139 @@
+"""Every way in which a proposal ends. All run under the hive's lock, so it ends once."""
+
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from apps.decisions import queries, recording
+from apps.decisions.models import PENDING, Proposal
+from apps.decisions.sitting import Sitting
+from apps.decisions.tally import Outcome, Status
+from apps.hives.changes import Change, changing, upkeep
+from apps.hives.errors import Conflict
+from apps.hives.models import Agent
+from apps.hives.vocabulary import SERVER, Rank
+
+PROGRESS = ("round", "round_ends_at", "changed_at", "due_at")
+
+
+def announce(change: Change, what: str, proposal: Proposal, *, by: str | None = None, **data: Any) -> None:
+    change.emit(f"proposal.{what}", proposal.id, by=by, label=proposal.label, question=proposal.excerpt, **data)
+
+
+def due() -> QuerySet[Proposal]:
+    return Proposal.objects.filter(due_at__lte=timezone.now())
+
+
+def close_due(hive_id: int) -> None:
+    """Beat calls this, and so does every read: a deadline holds with or without beat."""
+    if due().filter(hive_id=hive_id).exists():
+        with upkeep(hive_id) as change:
+            catch_up_all(change)
+
+
+def catch_up_all(change: Change) -> None:
+    for proposal in Proposal.objects.filter(hive=change.hive, due_at__lte=change.now).order_by("due_at"):
+        caught_up(change, proposal)
+
+
+def caught_up(change: Change, proposal: Proposal) -> Sitting:
+    """The proposal as the clock has left it."""
+    sitting = Sitting.of(proposal)
+    if proposal.due_at and proposal.due_at <= change.now:
+        for ended in sitting.poll.advance(change.now):
+            shown = {} if proposal.sealed else {"tally": ended.tally}
+            announce(change, "round", proposal, by=SERVER, round=ended.number, **shown)
+        save(change, sitting)
+    return sitting
+
+
+def save(change: Change, sitting: Sitting) -> None:
+    """Store an open proposal's poll, and close the proposal if the poll has an outcome."""
+    proposal, poll = sitting.proposal, sitting.poll
+    for name in PROGRESS:
+        setattr(proposal, name, getattr(poll, name))
+    if poll.outcome is None:
+        if proposal.rule.has_queen and len(poll.ballots) == proposal.workers:
+            _note_if_only_queen_is_left(change, sitting)
+        proposal.save(update_fields=[*PROGRESS, "awaits_queen"])
+        return
+    proposal.winner, proposal.exhausted = poll.outcome.winner, poll.outcome.exhausted
+    if proposal.winner and proposal.sign_off:
+        proposal.status = Status.AWAITING_SIGN_OFF
+        proposal.save()
+        announce(change, "awaiting_sign_off", proposal, by=SERVER, winner=proposal.winner, tally=poll.tally)
+    else:
+        _close(change, sitting, poll.outcome.status)
+
+
+def _note_if_only_queen_is_left(change: Change, sitting: Sitting) -> None:
+    queen = next(seat for seat in sitting.seats if seat.queen)
+    by_agent = queen.agent_id is not None and change.hive.agents.filter(id=queen.agent_id, person=None).exists()
+    if queen.id not in sitting.poll.ballots and not by_agent:
+        sitting.proposal.awaits_queen = True
+        announce(change, "awaiting_queen", sitting.proposal, by=SERVER)
+
+
+def ratify(actor: Agent, reference: str | UUID, reason: str | None = None) -> Sitting:
+    actor.require(Rank.QUEEN, "sign off a decision", human=True)
+    return _end(actor, reference, Status.DECIDED, reason, [Status.AWAITING_SIGN_OFF])
+
+
+def veto(actor: Agent, reference: str | UUID, reason: str | None = None) -> Sitting:
+    actor.require(Rank.QUEEN, "veto a proposal", human=True)
+    return _end(actor, reference, Status.VETOED, reason, PENDING)
+
+
+def cancel(actor: Agent, reference: str | UUID, reason: str | None = None) -> Sitting:
+    """Once the vote is in and waits for sign-off, cancelling it would be a veto, which is for humans."""
+    actor.require(Rank.WORKER, "cancel a proposal")
+    if queries.find(actor, reference).proposer_id != actor.id:
+        actor.require(Rank.QUEEN, "cancel another's proposal")
+    return _end(
+        actor, reference, Status.CANCELLED, reason, PENDING if actor.human and actor.is_queen else [Status.OPEN]
+    )
+
+
+def _end(actor: Agent, reference: str | UUID, status: Status, reason: str | None, allowed: list[str]) -> Sitting:
+    with changing(actor) as change:
+        sitting = caught_up(change, queries.find(actor, reference))
+        proposal = sitting.proposal
+        if (proposal.status, proposal.closed_by) == (status, actor.name):
+            return sitting
+        if proposal.status not in allowed:
+            raise Conflict(
+                "wrong_status",
+                f"{proposal.label} is {proposal.status}, and this needs it to be {' or '.join(allowed)}.",
+            )
+        proposal.closed_by, proposal.reason = actor.name, reason
+        if status != Status.DECIDED:
+            proposal.winner = None
+        sitting.poll.outcome = Outcome(status, proposal.winner)
+        _close(change, sitting, status)
+    return sitting
+
+
+def _close(change: Change, sitting: Sitting, status: Status) -> None:
+    proposal = sitting.proposal
+    proposal.status, proposal.closed_at, proposal.due_at = status, change.now, None
+    proposal.ratified = status == Status.DECIDED and (proposal.advisory_reason is None or proposal.sign_off)
+    superseded = recording.record(change, sitting) if status == Status.DECIDED else []
+    proposal.save()
+    announce(
+        change,
+        "closed",
+        proposal,
+        by=proposal.closed_by or SERVER,
+        status=status,
+        winner=proposal.winner,
+        tally=sitting.poll.tally,
+        absent=sitting.absent,
+        headline=sitting.headline,
+        ratified=proposal.ratified,
+        exhausted=proposal.exhausted,
+        reason=proposal.reason,
+    )
+    for old, new in superseded:
+        announce(change, "superseded", old, by=SERVER, successor=new.label)

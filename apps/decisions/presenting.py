@@ -1,0 +1,124 @@
+"""Proposals as a given reader may see them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+from django.utils import timezone
+
+from apps.decisions import tally, wording
+from apps.decisions.models import Standing
+from apps.decisions.schemas import ApproverSet, Choice, ProposalOut, Register, Replica
+from apps.decisions.sitting import Sitting, VoteRow
+from apps.decisions.tally import ABSTAIN, APPROVE, Status
+from apps.hives.models import Agent
+from apps.hives.vocabulary import Rank, Strategy
+from apps.memory.models import Entry
+from apps.memory.models import Status as EntryStatus
+
+COPIED = (
+    *("id", "label", "question", "value", "type", "options", "strategy", "preset", "term", "sealed", "sign_off"),
+    *("advisory_reason", "status", "needs_human", "winner", "exhausted", "ratified", "closed_by", "reason"),
+    *("created_at", "deadline", "closed_at"),
+)
+
+
+def proposal(reader: Agent, sitting: Sitting) -> ProposalOut:
+    return proposals(reader, [sitting])[0]
+
+
+def proposals(reader: Agent, sittings: Sequence[Sitting]) -> list[ProposalOut]:
+    ids = {link for sitting in sittings for link in sitting.proposal.cites}
+    cited = Entry.objects.only("status", "audience").in_bulk(ids) if ids else {}
+    return [_present(reader, sitting, cited) for sitting in sittings]
+
+
+def _present(reader: Agent, sitting: Sitting, cited: dict[UUID, Entry]) -> ProposalOut:
+    row, poll = sitting.proposal, sitting.poll
+    secret = row.sealed and row.status == Status.OPEN and not reader.human
+    cites = [link for link in row.cites if link in cited and reader.member.sees(cited[link].audience)]
+    retracted = [
+        link
+        for link in row.cites
+        if link in cited and cited[link].status == EntryStatus.RETRACTED and link != row.settles_id
+    ]
+    return ProposalOut.model_validate(
+        {name: getattr(row, name) for name in COPIED}
+        | {
+            "proposer": row.proposer_name,
+            "rule": wording.rule(poll.rule),
+            "required": poll.rule.required,
+            "total_weight": poll.rule.total_weight,
+            "advisory": row.advisory_reason is not None,
+            "headline": sitting.headline,
+            "tally": {} if secret else poll.tally,
+            "absent": sitting.absent,
+            "seats": _seats(reader, sitting, secret),
+            "my_choices": [] if secret else _choices(reader, sitting),
+            "round": row.round if row.strategy == Strategy.GOSSIP else None,
+            "crdt": _replica(sitting) if row.strategy == Strategy.CRDT and not secret else None,
+            "cites": cites,
+            "retracted_cites": [link for link in retracted if link in cites],
+            "flagged": bool(retracted),
+            "entry": row.entry_id,
+            "supersedes": row.supersedes_id,
+            "superseded_by": row.superseded_by_id,
+        }
+    )
+
+
+def _seats(reader: Agent, sitting: Sitting, secret: bool) -> list[dict[str, Any]]:
+    uncounted: dict[int, list[VoteRow]] = defaultdict(list)
+    for vote in sitting.uncounted:
+        uncounted[vote.seat_id].append(vote)
+    seats = []
+    for seat in sitting.seats:
+        others = uncounted.get(seat.id, [])
+        counted = sitting.poll.ballots.get(seat.id)
+        late = others[0] if others and not counted and others[0].standing == Standing.LATE else None
+        hidden = secret and seat.agent_id != reader.id
+        shown = None if hidden else counted or late
+        seats.append(
+            {
+                "agent": seat.name,
+                "weight": seat.weight,
+                "queen": seat.queen,
+                "voted": bool(counted or others),
+                "choice": shown and shown.choice,
+                "rationale": shown and shown.rationale,
+                "version": shown and shown.version,
+                "late": late is not None,
+                "equivocating": seat.id in sitting.poll.barred,
+                "uncounted": [] if hidden or late else others,
+            }
+        )
+    return seats
+
+
+def _choices(reader: Agent, sitting: Sitting) -> list[Choice]:
+    seat = sitting.seat_of(reader)
+    if seat is None or not sitting.may_vote(seat) or not reader.has(Rank.WORKER):
+        return []
+    choices = []
+    for choice in (*sitting.proposal.options, ABSTAIN):
+        after = sitting.poll.supposing(seat.id, choice, timezone.now())
+        status, winner = (after.outcome.status, after.outcome.winner) if after.outcome else (Status.OPEN, None)
+        if winner and sitting.proposal.sign_off:
+            status = Status.AWAITING_SIGN_OFF
+        choices.append(Choice(choice=choice, status=status, winner=winner, effect=wording.effect(after, choice)))
+    return choices
+
+
+def _replica(sitting: Sitting) -> Replica:
+    """Three views of the seats' highest ballots. Being functions of that state, they converge as it does."""
+    poll = sitting.poll
+    ballots = {seat.name: poll.ballots[seat.id] for seat in sitting.seats if seat.name and seat.id in poll.ballots}
+    seen = {name: ballot.version or 0 for name, ballot in ballots.items()}
+    adds = {name: seen[name] for name, ballot in ballots.items() if ballot.choice == APPROVE}
+    leading = tally.by_plurality(poll.rule, poll.tally, len(ballots)).winner
+    return Replica(
+        votes=dict.fromkeys(ballots, 1),
+        approvers=ApproverSet(members=list(adds), adds=adds, seen=seen),
+        verdict=Register(value=leading, version=sum(seen.values())),
+    )

@@ -1,0 +1,90 @@
+"""What a decision leaves in memory: its entry, and the end of those that it replaces."""
+
+from django.db.models import Q
+
+from apps.decisions import wording
+from apps.decisions.models import Proposal
+from apps.decisions.sitting import Sitting
+from apps.decisions.tally import ABSTAIN, REJECT, Status
+from apps.hives.audience import PUBLIC
+from apps.hives.changes import Change
+from apps.hives.vocabulary import SERVER, Kind
+from apps.memory import keys, storing
+from apps.memory.drafting import draft
+from apps.memory.models import Entry
+
+
+def record(change: Change, sitting: Sitting) -> list[tuple[Proposal, Proposal]]:
+    """Returns each proposal that is now superseded, with its successor."""
+    proposal = sitting.proposal
+    proposal.entry = storing.add(change, _entry(change, sitting))
+    pairs = [(old, new) for old, new in _successions(proposal) if _may_replace(new, old)]
+    for old, new in pairs:
+        old.superseded_by = new
+        old.save(update_fields=["superseded_by"])
+        if old.entry and new.entry and old.entry.is_live(change.now):
+            with change.acting_as(SERVER):
+                keys.supersede(change, old.entry, new.entry, as_queen=new.ratified)
+            new.entry.save()
+    return pairs
+
+
+def _entry(change: Change, sitting: Sitting) -> Entry:
+    proposal, poll = sitting.proposal, sitting.poll
+    dissent = [
+        {"agent": seat.name, "choice": ballot.choice, "rationale": ballot.rationale}
+        for seat in sitting.seats
+        if (ballot := poll.ballots.get(seat.id)) and ballot.choice not in (proposal.winner, ABSTAIN)
+    ]
+    standing = "" if proposal.ratified else "Advisory, not ratified. "
+    paragraphs = [
+        f"{standing}{wording.result(poll.rule, proposal.winner or '')}: {proposal.question}",
+        f"{proposal.label}, {wording.rule(poll.rule)}. {sitting.headline}.",
+        *([f"Signed off by {proposal.closed_by}. {proposal.reason or ''}".strip()] if proposal.closed_by else []),
+        *(
+            f"Dissent from {voice['agent']} ({voice['choice']}): {voice['rationale'] or 'No reason given.'}"
+            for voice in dissent
+        ),
+    ]
+    return draft(
+        change,
+        Kind.DECISION,
+        "\n\n".join(paragraphs),
+        author_name=SERVER,
+        audience=[PUBLIC],
+        ratified=proposal.ratified,
+        ttl_seconds=None,
+        tags=[proposal.type] if proposal.type else [],
+        cites=proposal.cites,
+        data={
+            "proposal": str(proposal.id),
+            "winner": proposal.winner,
+            "value": proposal.value,
+            "tally": poll.tally,
+            "advisory": not proposal.ratified,
+            "dissent": dissent,
+            "absent": sitting.absent,
+        },
+    )
+
+
+def _successions(proposal: Proposal) -> list[tuple[Proposal, Proposal]]:
+    """The one that it names and, under raft, the decisions of its type in term order, whichever closed first."""
+    related = Q(id=proposal.supersedes_id)
+    if proposal.term is not None and proposal.type:
+        related |= Q(type=proposal.type, term__isnull=False, status=Status.DECIDED)
+    pairs: list[tuple[Proposal, Proposal]] = []
+    later = []
+    for other in Proposal.objects.filter(related, hive_id=proposal.hive_id, superseded_by=None).order_by("number"):
+        if other.number < proposal.number:
+            pairs.append((other, proposal))
+        elif _may_replace(other, proposal):
+            later.append((proposal, other))
+    return pairs + later[-1:]
+
+
+def _may_replace(new: Proposal, old: Proposal) -> bool:
+    """Advice never displaces a ratified decision, and a rejected alternative leaves the old one standing."""
+    rejected = new.rule.yes_or_no and new.winner == REJECT
+    same_matter = (new.question.casefold().split(), new.value) == (old.question.casefold().split(), old.value)
+    return (new.ratified or not old.ratified) and (same_matter or not rejected or old.status != Status.DECIDED)

@@ -1,0 +1,106 @@
+"""Cast a ballot. The voter is the caller, and nothing in the request can change that."""
+
+from uuid import UUID
+
+from apps.decisions import closing, queries
+from apps.decisions.models import Seat, Standing, Vote
+from apps.decisions.opening import only_under
+from apps.decisions.poll import Ballot, Effect
+from apps.decisions.schemas import BallotIn
+from apps.decisions.sitting import SeatRow, Sitting, VoteRow
+from apps.decisions.tally import ABSTAIN, Status
+from apps.hives.changes import Change, changing
+from apps.hives.errors import BadInput, Conflict, Forbidden
+from apps.hives.models import Agent
+from apps.hives.vocabulary import Rank, Strategy, fold
+
+
+def vote(actor: Agent, reference: str | UUID, spec: BallotIn) -> Sitting:
+    actor.require(Rank.WORKER, "vote")
+    with changing(actor) as change:
+        sitting = closing.caught_up(change, queries.find(actor, reference))
+        only_under(Strategy.CRDT, sitting.proposal.strategy, version=spec.version)
+        seat = _take_seat(sitting, actor)
+        ballot = Ballot(_option(sitting, spec.choice), spec.rationale, spec.version)
+        effect = sitting.poll.cast(seat.id, ballot, change.now)
+        if effect == Effect.COUNTED:
+            _record(change, sitting, seat, sitting.poll.ballots[seat.id], Standing.COUNTED)
+        elif effect == Effect.LATE:
+            _record_late(change, sitting, seat, ballot)
+        elif effect == Effect.EQUIVOCATION:
+            _void(change, sitting, seat, ballot)
+        elif effect == Effect.CONFLICT:
+            raise _already_voted(sitting, sitting.poll.ballots[seat.id].choice)
+        if effect in (Effect.COUNTED, Effect.EQUIVOCATION):
+            closing.save(change, sitting)
+    # Raised after the commit: the bar must stand although the ballot is refused.
+    if effect in (Effect.EQUIVOCATION, Effect.BARRED):
+        raise Conflict(
+            "equivocation",
+            f"{actor.name} cast two different ballots in {sitting.proposal.label}. Under byzantine none of them "
+            "counts, and the seat is barred.",
+        )
+    return sitting
+
+
+def _take_seat(sitting: Sitting, actor: Agent) -> SeatRow:
+    seat = sitting.seat_of(actor)
+    if seat is None:
+        queen = next((seat for seat in sitting.seats if seat.queen), None)
+        why = "Its seats were fixed when it opened."
+        if queen and actor.is_queen:
+            why = (
+                f"The queen's seat is {queen.name}'s."
+                if queen.name
+                else "The queen's seat is for a human, unless the proposal names an agent as `queen`."
+            )
+        raise Forbidden("no_seat", f"{actor.name} has no seat in {sitting.proposal.label}. {why}")
+    if seat.agent_id is None:
+        Seat.objects.filter(id=seat.id).update(agent=actor, name=actor.name)
+        sitting.seats[sitting.seats.index(seat)] = seat = seat._replace(agent_id=actor.id, name=actor.name)
+    return seat
+
+
+def _option(sitting: Sitting, choice: str) -> str:
+    choices = {fold(option): option for option in (*sitting.proposal.options, ABSTAIN)}
+    if fold(choice) not in choices:
+        raise BadInput(
+            "unknown_option", f"choice: {choice!r} is not an option. Choose one of: {', '.join(choices.values())}."
+        )
+    return choices[fold(choice)]
+
+
+def _record(change: Change, sitting: Sitting, seat: SeatRow, ballot: Ballot, standing: Standing) -> None:
+    proposal = sitting.proposal
+    row = VoteRow(seat.id, ballot.choice, ballot.rationale, ballot.version, standing)
+    if proposal.rule.by_plurality:
+        Vote.objects.filter(seat_id=seat.id, standing=standing).delete()
+    Vote.objects.create(proposal=proposal, at=change.now, **row._asdict())
+    if standing != Standing.COUNTED:
+        sitting.uncounted.append(row)
+    secret = proposal.sealed and proposal.status == Status.OPEN
+    how = {} if secret else {"choice": ballot.choice, "rationale": ballot.rationale}
+    what = "equivocated" if standing == Standing.VOID else "voted"
+    closing.announce(change, what, proposal, weight=seat.weight, late=standing == Standing.LATE, **how)
+
+
+def _record_late(change: Change, sitting: Sitting, seat: SeatRow, ballot: Ballot) -> None:
+    earlier = next((vote for vote in sitting.uncounted if vote.seat_id == seat.id), None)
+    if earlier is None:
+        _record(change, sitting, seat, ballot, Standing.LATE)
+    elif earlier.choice != ballot.choice:
+        if not sitting.poll.rule.by_plurality:
+            raise _already_voted(sitting, earlier.choice)
+        sitting.uncounted.remove(earlier)
+        _record(change, sitting, seat, ballot, Standing.LATE)
+
+
+def _void(change: Change, sitting: Sitting, seat: SeatRow, ballot: Ballot) -> None:
+    Vote.objects.filter(seat_id=seat.id).update(standing=Standing.VOID)
+    _record(change, sitting, seat, ballot, Standing.VOID)
+
+
+def _already_voted(sitting: Sitting, choice: str) -> Conflict:
+    return Conflict(
+        "already_voted", f"This seat voted {choice} in {sitting.proposal.label}, and a ballot cannot be changed."
+    )
