@@ -1,0 +1,58 @@
+"""The REST API, put together, with its OpenAPI description."""
+
+from typing import Any
+
+from ninja import NinjaAPI
+from ninja.errors import HttpError, ValidationError
+from ninja.operation import Operation
+
+from apps.api import problems
+from apps.api.auth import bearer
+from apps.api.codec import JsonParser, JsonRenderer
+from apps.api.idempotency import idempotent
+from apps.api.routes import entries, hives, knowledge, proposals, server
+
+SLUG = {"in": "path", "name": "slug", "required": True, "schema": {"type": "string"}}
+IDEMPOTENCY_KEY = {
+    "in": "header",
+    "name": "Idempotency-Key",
+    "required": False,
+    "schema": {"type": "string", "maxLength": 255},
+}
+PROBLEM = {
+    "description": "A refusal",
+    "content": {problems.CONTENT_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
+}
+
+
+class Api(NinjaAPI):
+    def get_openapi_operation_id(self, operation: Operation) -> str:
+        return operation.view_func.__name__
+
+    def get_openapi_schema(self, *args: Any, **kwargs: Any) -> Any:
+        """Adds what no single view declares: the hive, the idempotency header and the errors."""
+        schema = super().get_openapi_schema(*args, **kwargs)
+        schema["components"]["schemas"]["Problem"] = problems.Problem.model_json_schema()
+        for route, methods in schema["paths"].items():
+            for method, operation in methods.items():
+                operation["parameters"] = (
+                    [SLUG] * ("{slug}" in route) + operation["parameters"] + [IDEMPOTENCY_KEY] * (method == "post")
+                )
+                operation["responses"] |= {"4XX": PROBLEM, "503": PROBLEM}
+        return schema
+
+
+api = Api(
+    title="Hivecenter",
+    version="1",
+    description="Shared memory and votes for teams of agents. Wherever an id goes, a label such as M-12 works too.",
+    auth=bearer,
+    parser=JsonParser(),
+    renderer=JsonRenderer(),
+)
+api.add_decorator(idempotent, mode="view")
+for _error in (Exception, HttpError, ValidationError):
+    api.add_exception_handler(_error, problems.handle)  # type: ignore[arg-type]
+api.add_router("", server.router)
+for _routes in (hives, entries, knowledge, proposals):
+    api.add_router("/hives/{slug:slug}", _routes.router)

@@ -1,0 +1,79 @@
+"""Write, read and act on entries."""
+
+from collections.abc import Callable
+
+from ninja import Query, Router, Status
+
+from apps.api.auth import AgentRequest
+from apps.api.parameters import NO_REASON, Waiting
+from apps.hives import waiting
+from apps.hives.models import Agent
+from apps.hives.paging import Page
+from apps.memory import pins, presenting, questions, reading, retraction, trust, writing
+from apps.memory.models import Entry
+from apps.memory.schemas import BatchIn, Entries, EntryIn, EntryOut, EntryQuery, History, Reason, Wording
+
+router = Router(tags=["Memory"])
+
+
+@router.post("/entries", response={201: EntryOut, 200: EntryOut})
+def write_entry(request: AgentRequest, body: EntryIn) -> Status[EntryOut]:
+    """Answers 200 for a repeat."""
+    written = writing.write(request.auth, body)
+    return Status(201 if written.new else 200, writing.present(request.auth, [written])[0])
+
+
+@router.post("/entries/batch", response={201: Entries, 200: Entries})
+def write_batch(request: AgentRequest, body: BatchIn) -> Status[Entries]:
+    """All or nothing. Answers 200 if every entry was a repeat."""
+    written = writing.write_batch(request.auth, body.entries)
+    return Status(
+        201 if any(each.new for each in written) else 200, Entries(items=writing.present(request.auth, written))
+    )
+
+
+@router.get("/entries", response=Page[EntryOut])
+def list_entries(request: AgentRequest, query: Query[EntryQuery]) -> Page[EntryOut]:
+    """Newest first. Live entries, unless `status` asks for others."""
+    return reading.listing(request.auth, query)
+
+
+@router.get("/entries/{entry_id}", response=EntryOut)
+async def get_entry(request: AgentRequest, entry_id: str, query: Query[Waiting]) -> EntryOut:
+    """For a question, `wait` lasts until it is answered or no longer live."""
+    return await waiting.until(
+        request.auth, query.wait, lambda: reading.get(request.auth, entry_id), questions.is_settled
+    )
+
+
+@router.get("/entries/{entry_id}/history", response=History)
+def get_history(request: AgentRequest, entry_id: str) -> History:
+    return reading.history(request.auth, entry_id)
+
+
+@router.post("/entries/{entry_id}/answer", response={201: EntryOut})
+def answer_question(request: AgentRequest, entry_id: str, body: Wording) -> EntryOut:
+    return presenting.entry(request.auth, questions.answer(request.auth, entry_id, body.content))
+
+
+@router.post("/entries/{entry_id}/correct", response={201: EntryOut})
+def correct_entry(request: AgentRequest, entry_id: str, body: Wording) -> EntryOut:
+    return presenting.entry(request.auth, retraction.correct(request.auth, entry_id, body.content))
+
+
+def _route(service: Callable[[Agent, str, str | None], Entry]) -> None:
+    name = service.__name__
+
+    @router.post(
+        f"/entries/{{entry_id}}/{name}",
+        response=EntryOut,
+        operation_id=f"{name}_entry",
+        summary=f"{name.title()} Entry",
+        description=service.__doc__,
+    )
+    def act(request: AgentRequest, entry_id: str, body: Reason = NO_REASON) -> EntryOut:
+        return presenting.entry(request.auth, service(request.auth, entry_id, body.reason))
+
+
+for _service in (pins.pin, pins.unpin, trust.confirm, trust.dispute, retraction.retract, retraction.restore):
+    _route(_service)

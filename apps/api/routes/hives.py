@@ -1,0 +1,85 @@
+"""A hive, its agents and its events."""
+
+from ninja import Query, Router
+from pydantic import Field
+
+from apps.api.auth import AgentRequest
+from apps.api.parameters import Waiting
+from apps.hives import feed, founding, paging, presence, roster, waiting
+from apps.hives.fields import Line, Prose
+from apps.hives.models import Agent
+from apps.hives.paging import Page, PageQuery
+from apps.hives.schemas import AgentChanges, AgentIn, AgentOut, AgentWithToken, Feed, HiveChanges
+from apps.memory import reading, spec
+from apps.memory.schemas import HiveDetail, Spec
+
+router = Router(tags=["Hives"])
+
+
+class FeedQuery(Waiting):
+    after: Prose | None = Field(None, description="A cursor, or an event's seq. Without it, from the start.")
+    limit: int = Field(50, ge=1, le=500)
+
+
+@router.get("", response=HiveDetail)
+def get_hive(request: AgentRequest) -> HiveDetail:
+    return reading.hive_detail(request.auth)
+
+
+@router.patch("", response=HiveDetail)
+def update_hive(request: AgentRequest, body: HiveChanges) -> HiveDetail:
+    founding.update_hive(request.auth, body)
+    return reading.hive_detail(request.auth)
+
+
+@router.get("/spec", response=Spec)
+def get_spec(request: AgentRequest) -> Spec:
+    return spec.describe(request.auth)
+
+
+@router.get("/events", response=Feed)
+async def read_events(request: AgentRequest, query: Query[FeedQuery]) -> Feed:
+    reader = request.auth
+    return await waiting.until(
+        reader, query.wait, lambda: feed.read(reader, query.after, query.limit), lambda page: bool(page.items)
+    )
+
+
+@router.post("/agents", response={201: AgentWithToken})
+def add_agent(request: AgentRequest, body: AgentIn) -> AgentWithToken:
+    return _with_token(*roster.add(request.auth, body))
+
+
+@router.get("/agents", response=Page[AgentOut])
+def list_agents(request: AgentRequest, query: Query[PageQuery]) -> Page[AgentOut]:
+    hive = request.auth.hive
+    agents, cursor = paging.cut(hive.agents.present().select_related("endpoint"), query, "id")
+    return Page[AgentOut](items=presence.describe(hive, agents), next=cursor)
+
+
+@router.get("/agents/{name}", response=AgentOut)
+def get_agent(request: AgentRequest, name: Line) -> AgentOut:
+    return _described(roster.named(request.auth, name))
+
+
+@router.patch("/agents/{name}", response=AgentOut)
+def update_agent(request: AgentRequest, name: Line, body: AgentChanges) -> AgentOut:
+    return _described(roster.update(request.auth, name, body))
+
+
+@router.delete("/agents/{name}", response=AgentOut)
+def remove_agent(request: AgentRequest, name: Line) -> AgentOut:
+    return _described(roster.remove(request.auth, name))
+
+
+@router.post("/agents/{name}/token", response=AgentWithToken)
+def replace_token(request: AgentRequest, name: Line) -> AgentWithToken:
+    return _with_token(*roster.rotate_token(request.auth, name))
+
+
+def _described(agent: Agent) -> AgentOut:
+    return presence.describe(agent.hive, [agent])[0]
+
+
+def _with_token(agent: Agent, token: str) -> AgentWithToken:
+    return AgentWithToken(**dict(_described(agent)), token=token)

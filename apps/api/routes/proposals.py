@@ -1,0 +1,65 @@
+"""Proposals and ballots."""
+
+from ninja import Query, Router
+from pydantic import Field
+
+from apps.api.auth import AgentRequest
+from apps.api.parameters import NO_REASON, Waiting
+from apps.decisions import closing, evidence, opening, presenting, reading, voting
+from apps.decisions.schemas import BallotIn, Framing, ProposalIn, ProposalOut, ProposalQuery, Threshold
+from apps.decisions.sitting import Sitting
+from apps.hives.paging import Page
+from apps.memory.schemas import Reason
+
+router = Router(tags=["Decisions"])
+AS_USUAL = Framing()
+
+
+class ProposalWait(Waiting):
+    until_closed: bool = Field(False, description="Go on waiting while it needs a human.")
+
+
+@router.post("/proposals", response={201: ProposalOut})
+def open_proposal(request: AgentRequest, body: ProposalIn) -> ProposalOut:
+    return presenting.proposal(request.auth, Sitting.of(opening.propose(request.auth, body)))
+
+
+@router.get("/proposals", response=Page[ProposalOut])
+def list_proposals(request: AgentRequest, query: Query[ProposalQuery]) -> Page[ProposalOut]:
+    return reading.listing(request.auth, query)
+
+
+@router.post("/proposals/threshold", response=Threshold)
+def preview_threshold(request: AgentRequest, body: Framing = AS_USUAL) -> Threshold:
+    """What a proposal would need. Opens nothing."""
+    return opening.threshold(request.auth, body)
+
+
+@router.get("/proposals/{proposal_id}", response=ProposalOut)
+async def get_proposal(request: AgentRequest, proposal_id: str, query: Query[ProposalWait]) -> ProposalOut:
+    return await reading.wait_for(request.auth, proposal_id, query.wait, until_closed=query.until_closed)
+
+
+@router.post("/proposals/{proposal_id}/votes", response=ProposalOut)
+def vote(request: AgentRequest, proposal_id: str, body: BallotIn) -> ProposalOut:
+    return presenting.proposal(request.auth, voting.vote(request.auth, proposal_id, body))
+
+
+@router.post("/proposals/{proposal_id}/ratify", response=ProposalOut)
+def ratify(request: AgentRequest, proposal_id: str, body: Reason = NO_REASON) -> ProposalOut:
+    return presenting.proposal(request.auth, closing.ratify(request.auth, proposal_id, body.reason))
+
+
+@router.post("/proposals/{proposal_id}/veto", response=ProposalOut)
+def veto(request: AgentRequest, proposal_id: str, body: Reason = NO_REASON) -> ProposalOut:
+    return presenting.proposal(request.auth, closing.veto(request.auth, proposal_id, body.reason))
+
+
+@router.post("/proposals/{proposal_id}/cancel", response=ProposalOut)
+def cancel(request: AgentRequest, proposal_id: str, body: Reason = NO_REASON) -> ProposalOut:
+    return presenting.proposal(request.auth, closing.cancel(request.auth, proposal_id, body.reason))
+
+
+@router.post("/entries/{entry_id}/vote", response={201: ProposalOut})
+def put_dispute_to_vote(request: AgentRequest, entry_id: str) -> ProposalOut:
+    return presenting.proposal(request.auth, Sitting.of(evidence.put_to_vote(request.auth, entry_id)))

@@ -1,0 +1,41 @@
+"""Routes outside any one hive."""
+
+from ninja import Query, Router
+
+from apps.api.auth import CallerRequest
+from apps.hives import access, endpoints, founding, paging
+from apps.hives.fields import Line
+from apps.hives.paging import Page, PageQuery
+from apps.hives.schemas import EndpointIn, EndpointOut, HiveIn, HiveOut
+from apps.llm.models import Endpoint
+from apps.memory import reading
+from apps.memory.schemas import HiveDetail
+
+router = Router()
+
+
+@router.post("/hives", response={201: HiveDetail}, tags=["Hives"])
+def create_hive(request: CallerRequest, body: HiveIn) -> HiveDetail:
+    return reading.hive_detail(founding.create_hive(request.auth, body))
+
+
+@router.get("/hives", response=Page[HiveOut], tags=["Hives"])
+def list_hives(request: CallerRequest, query: Query[PageQuery]) -> dict[str, object]:
+    hives, cursor = paging.cut(access.hives_of(request.auth), query, "id")
+    return {"items": hives, "next": cursor}
+
+
+@router.post("/models", response={201: EndpointOut}, tags=["Models"])
+def add_model(request: CallerRequest, body: EndpointIn) -> Endpoint:
+    return endpoints.add(request.auth, body)
+
+
+@router.get("/models", response=Page[EndpointOut], tags=["Models"])
+def list_models(request: CallerRequest, query: Query[PageQuery]) -> dict[str, object]:
+    models, cursor = paging.cut(endpoints.listing(request.auth), query, "id")
+    return {"items": models, "next": cursor}
+
+
+@router.delete("/models/{name}", response=EndpointOut, tags=["Models"])
+def remove_model(request: CallerRequest, name: Line) -> Endpoint:
+    return endpoints.remove(request.auth, name)

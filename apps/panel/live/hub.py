@@ -1,0 +1,129 @@
+"""Keeps the open pages of one hive current: each region is rendered once for all who watch it."""
+
+import asyncio
+import contextvars
+import logging
+import time
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass, field
+
+from django.contrib.sessions.models import Session
+from django.utils import timezone
+from pydantic import ValidationError
+
+from apps.decisions import closing
+from apps.hives import waiting
+from apps.hives.errors import Refusal
+from apps.hives.models import Agent, Event, Hive
+from apps.panel.regions import Page, Parameters, Region
+
+logger = logging.getLogger(__name__)
+
+# Some things change with no event, such as "last seen", so everything is rendered again this often.
+REFRESH_SECONDS = 5
+# A page that hears nothing for a few of these says so and reconnects.
+HEARTBEAT = "<!-- live -->"
+COALESCE_SECONDS = 0.05
+
+
+@dataclass(eq=False)
+class Watcher:
+    agent_id: int
+    session_key: str
+    page: Page
+    parameters: Parameters
+    send: Callable[[str], Awaitable[None]]
+    dismiss: Callable[[], Awaitable[None]]
+    # What each region of its page shows now. Empty on connect, so it gets all of them afresh.
+    shown: dict[str, str] = field(default_factory=dict)
+
+
+class Hub:
+    def __init__(self, hive_id: int) -> None:
+        self.hive_id = hive_id
+        self.watchers: set[Watcher] = set()
+        self.seq = 0
+        self.refreshed = 0.0
+        self.changed = asyncio.Event()
+        self.task = asyncio.create_task(self._run(), context=contextvars.Context())
+
+    async def _run(self) -> None:
+        with waiting.watching(self.hive_id) as self.changed:
+            while self.watchers:
+                started = time.monotonic()
+                try:
+                    await self._update(list(self.watchers))
+                except Exception:
+                    # No heartbeat goes out, so the pages stop claiming to be live.
+                    logger.exception("Could not update the open pages of hive %s", self.hive_id)
+                    for watcher in self.watchers:
+                        watcher.shown.clear()
+                # Resting twice as long as it worked leaves the writers most of the process during a burst.
+                await asyncio.sleep(min(2, COALESCE_SECONDS + 2 * (time.monotonic() - started)))
+                await waiting.next_look(self.changed)
+        del _hubs[self.hive_id]
+
+    async def _update(self, watchers: list[Watcher]) -> None:
+        messages = await waiting.briefly(lambda: self._render(watchers), in_request=False)
+        for watcher in self.watchers.intersection(watchers):
+            if watcher in messages:
+                await watcher.send(messages[watcher] or HEARTBEAT)
+            else:
+                self.watchers.discard(watcher)
+                await watcher.dismiss()
+
+    def _render(self, watchers: list[Watcher]) -> dict[Watcher, str]:
+        """What changed for each watcher. Those who signed out or were removed are left out."""
+        closing.close_due(self.hive_id)
+        hive = Hive.objects.get(id=self.hive_id)
+        viewers = (
+            hive.agents.present().filter(person__is_active=True).in_bulk({watcher.agent_id for watcher in watchers})
+        )
+        sessions = Session.objects.filter(
+            session_key__in={watcher.session_key for watcher in watchers}, expire_date__gt=timezone.now()
+        )
+        signed_in = set(sessions.values_list("session_key", flat=True))
+        refresh = time.monotonic() - self.refreshed > REFRESH_SECONDS
+        news = Event.objects.filter(hive=hive, seq__gt=self.seq, seq__lte=hive.last_seq)
+        types = set() if refresh else set(news.values_list("type", flat=True).distinct())
+        rendered: dict[Hashable, str] = {}
+
+        def changes(watcher: Watcher, viewer: Agent) -> str:
+            parts = []
+            for region in watcher.page.regions:
+                if refresh or region.name not in watcher.shown or region.touched_by(types):
+                    if (key := region.key(viewer, watcher.parameters)) not in rendered:
+                        rendered[key] = _render_region(region, viewer, watcher.parameters)
+                    if watcher.shown.get(region.name) != rendered[key]:
+                        parts.append(rendered[key])
+                        watcher.shown[region.name] = rendered[key]
+            return "".join(parts)
+
+        messages = {
+            watcher: changes(watcher, viewers[watcher.agent_id])
+            for watcher in watchers
+            if watcher.agent_id in viewers and watcher.session_key in signed_in
+        }
+        self.seq = hive.last_seq
+        if refresh:
+            self.refreshed = time.monotonic()
+        return messages
+
+
+def _render_region(region: Region, viewer: Agent, parameters: Parameters) -> str:
+    try:
+        return region.render(viewer, parameters)
+    except (Refusal, ValidationError):  # One watcher's bad parameters must not stop the others' updates.
+        return ""
+
+
+_hubs: dict[int, Hub] = {}
+
+
+def join(hive_id: int, watcher: Watcher) -> Hub:
+    if hive_id not in _hubs:
+        _hubs[hive_id] = Hub(hive_id)
+    hub = _hubs[hive_id]
+    hub.watchers.add(watcher)
+    hub.changed.set()
+    return hub

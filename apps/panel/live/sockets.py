@@ -1,0 +1,66 @@
+"""The panel's WebSocket. It only sends: every action is a POST."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from channels.auth import AuthMiddlewareStack
+from channels.generic.websocket import AsyncWebsocketConsumer
+from channels.routing import URLRouter
+from django.http import QueryDict
+from django.urls import path, re_path
+
+from apps.hives import access, waiting
+from apps.hives.errors import NotFound
+from apps.hives.models import Agent, Person
+from apps.panel.doors import filled
+from apps.panel.live import hub
+from apps.panel.pages.index import PAGES
+
+# The page stops reconnecting on this code, and says that the person is signed out.
+SIGNED_OUT = 4401
+
+
+class PanelSocket(AsyncWebsocketConsumer):
+    # The hub listens for hints once, so a socket needs no channel and opens even with Redis down.
+    channel_layer_alias = None
+    watcher: hub.Watcher | None = None
+
+    async def connect(self) -> None:
+        route = self.scope["url_route"]["kwargs"]
+        if not self._same_origin() or route.get("page") not in PAGES:
+            await self.close()
+            return
+        viewer = await waiting.briefly(lambda: self._viewer(route["slug"]), in_request=False)
+        await self.accept()
+        if viewer is None:
+            await self._dismiss()
+            return
+        parameters = filled(QueryDict(self.scope["query_string"]))
+        self.watcher = hub.Watcher(
+            viewer.id, self.scope["session"].session_key, PAGES[route["page"]], parameters, self.send, self._dismiss
+        )
+        self.hub = hub.join(viewer.hive_id, self.watcher)
+
+    async def disconnect(self, code: Any) -> None:
+        if self.watcher:
+            self.hub.watchers.discard(self.watcher)
+
+    async def _dismiss(self) -> None:
+        await self.close(SIGNED_OUT)
+
+    def _same_origin(self) -> bool:
+        """Host and port both: cookies are shared with whatever else runs on localhost."""
+        headers = dict(self.scope["headers"])
+        return b"host" in headers and urlsplit(headers.get(b"origin", b"").decode("latin-1")).netloc == headers[
+            b"host"
+        ].decode("latin-1")
+
+    def _viewer(self, slug: str) -> Agent | None:
+        try:
+            return access.acting_in(self.scope["user"], slug) if isinstance(self.scope["user"], Person) else None
+        except NotFound:
+            return None
+
+
+_socket = PanelSocket.as_asgi()
+sockets = AuthMiddlewareStack(URLRouter([path("h/<slug:slug>/live/<slug:page>/", _socket), re_path("", _socket)]))

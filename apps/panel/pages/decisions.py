@@ -1,0 +1,99 @@
+"""The Decisions list, a decision's page, and what a person can do there."""
+
+import json
+from typing import Any
+
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import render
+
+from apps.decisions import closing, opening, reading, voting
+from apps.decisions.models import Proposal
+from apps.decisions.schemas import BallotIn, Framing, ProposalIn, ProposalQuery
+from apps.decisions.tally import Preset, Status
+from apps.hives.errors import Refusal
+from apps.hives.models import Agent
+from apps.hives.vocabulary import Strategy
+from apps.memory import presenting, queries
+from apps.memory.schemas import Reason
+from apps.panel.doors import action, filled, signed_in
+from apps.panel.pages.shell import SHELL
+from apps.panel.regions import Page, Parameters, region
+
+ENDINGS = {service.__name__: service for service in (closing.ratify, closing.veto, closing.cancel)}
+
+
+@region("proposal.", reads=("status", "cursor"))
+def proposals(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    return {"page": reading.listing(viewer, ProposalQuery.model_validate(parameters)), "statuses": list(Status)}
+
+
+@region("proposal.", "entry.", reads=("proposal",), personal=True)
+def decision(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    proposal = reading.get(viewer, parameters.get("proposal", ""))
+    related = Proposal.objects.in_bulk([proposal.supersedes, proposal.superseded_by])
+    return {
+        "proposal": proposal,
+        "value": proposal.value is not None and json.dumps(proposal.value, indent=2, ensure_ascii=False)[:4000],
+        "cited": presenting.entries(viewer, queries.visible(viewer).filter(id__in=proposal.cites).order_by("number")),
+        "earlier": related.get(proposal.supersedes),
+        "later": related.get(proposal.superseded_by),
+        "may_cancel": viewer.is_queen or viewer.name == proposal.proposer,
+    }
+
+
+LIST = Page("decisions", "decisions", (*SHELL, proposals))
+DETAIL = Page("decision", "decisions", (*SHELL, decision))
+
+
+@signed_in
+def index(request: HttpRequest, viewer: Agent) -> HttpResponse:
+    choices = {"strategies": list(Strategy), "presets": list(Preset), "workers": viewer.hive.agents.workers()}
+    fresh = {"opened": "new" in request.GET, "supersedes": request.GET.get("supersedes", "")}
+    return LIST.respond(request, viewer, filled(request.GET), **choices, **fresh)
+
+
+@signed_in
+def detail(request: HttpRequest, viewer: Agent, reference: str) -> HttpResponse:
+    return DETAIL.respond(request, viewer, {"proposal": reference})
+
+
+def _fields(form: QueryDict) -> dict[str, Any]:
+    """The form always sends a preset, and no `voters` at all when none is ticked."""
+    fields = filled(form, "options", "voters", "cites")
+    if fields.get("strategy") != Strategy.QUORUM:
+        fields.pop("preset", None)
+    if fields.pop("electorate", None) != "chosen":
+        return {name: value for name, value in fields.items() if name != "voters"}
+    return {"voters": []} | fields
+
+
+@action
+def threshold(request: HttpRequest, actor: Agent) -> HttpResponse:
+    framing = {
+        name: value
+        for name, value in _fields(request.POST).items()
+        if name in Framing.model_fields.keys() - {"options"}
+    }
+    context: dict[str, Any]
+    try:
+        context = {"threshold": opening.threshold(actor, Framing(**framing))}
+    except Refusal as refusal:
+        context = {"refusal": refusal}
+    return render(request, "panel/parts/threshold.html", context)
+
+
+@action
+def propose(request: HttpRequest, actor: Agent) -> str:
+    return f"/h/{actor.hive.slug}/decisions/{opening.propose(actor, ProposalIn(**_fields(request.POST))).id}/"
+
+
+@action
+def vote(request: HttpRequest, actor: Agent, reference: str) -> None:
+    voting.vote(actor, reference, BallotIn(**filled(request.POST)))
+
+
+@action
+def end(request: HttpRequest, actor: Agent, reference: str, verb: str) -> None:
+    if verb not in ENDINGS:
+        raise Http404
+    ENDINGS[verb](actor, reference, Reason(**filled(request.POST)).reason)

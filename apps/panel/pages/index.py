@@ -1,0 +1,8 @@
+"""The pages that a socket may ask to watch."""
+
+from apps.panel.pages import agents, decisions, memory, overview, settings
+
+PAGES = {
+    page.name: page
+    for page in (overview.PAGE, memory.PAGE, decisions.LIST, decisions.DETAIL, agents.PAGE, settings.PAGE)
+}

@@ -1,0 +1,66 @@
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+
+from apps.decisions import closing, presenting
+from apps.decisions.models import Proposal
+from apps.decisions.sitting import Sitting
+from apps.hives import presence
+from apps.hives.models import Agent, Event
+from apps.memory import presenting as entry_presenting
+from apps.memory import queries
+from apps.panel.activity import describe
+from apps.panel.doors import signed_in
+from apps.panel.inbox import Inbox
+from apps.panel.pages.shell import INBOX_TOPICS, SHELL
+from apps.panel.regions import Page, Parameters, region
+
+INBOX_EACH = 20
+RECENT = 6
+EVENTS = 40
+
+
+@region(*INBOX_TOPICS, personal=True)
+def needs(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    inbox = Inbox.of(viewer)
+    lists: dict[str, list[Any]] = {
+        "ballots": presenting.proposals(viewer, Sitting.of_all(inbox.ballots[:INBOX_EACH])),
+        "sign_offs": presenting.proposals(viewer, Sitting.of_all(inbox.sign_offs[:INBOX_EACH])),
+        "questions": list(inbox.questions[:INBOX_EACH]),
+        "disputes": list(inbox.disputes[:INBOX_EACH]),
+    }
+    count = inbox.count()
+    return lists | {"count": count, "more": count - sum(len(items) for items in lists.values())}
+
+
+@region("proposal.", "entry.", "agent.")
+def recent(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    proposals = Proposal.objects.filter(hive=viewer.hive).order_by("-number")[:RECENT]
+    entries = queries.live(viewer).filter(trusted=True).order_by("-number")[:RECENT]
+    return {
+        "proposals": presenting.proposals(viewer, Sitting.of_all(proposals)),
+        "entries": entry_presenting.entries(viewer, entries),
+    }
+
+
+@region("agent.", *INBOX_TOPICS)
+def roster(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    return {
+        "agents": presence.describe(
+            viewer.hive, viewer.hive.agents.present().filter(person=None).select_related("endpoint")
+        )
+    }
+
+
+@region("")
+def activity(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    return {"lines": [describe(event) for event in Event.objects.filter(viewer.visible).order_by("-seq")[:EVENTS]]}
+
+
+PAGE = Page("overview", "overview", (*SHELL, needs, recent, roster, activity))
+
+
+@signed_in
+def overview(request: HttpRequest, viewer: Agent) -> HttpResponse:
+    closing.close_due(viewer.hive_id)
+    return PAGE.respond(request, viewer, {}, origin=request.build_absolute_uri("/").rstrip("/"))

@@ -1,0 +1,41 @@
+"""The regions that every page of a hive has."""
+
+from typing import Any
+
+from apps.decisions.models import PENDING, Proposal
+from apps.hives import presence, spending
+from apps.hives.models import Agent
+from apps.hives.vocabulary import State
+from apps.llm import embeddings
+from apps.panel.inbox import Inbox
+from apps.panel.regions import Parameters, region
+
+INBOX_TOPICS = ("proposal.", "entry.")
+
+
+@region(*INBOX_TOPICS, personal=True)
+def badge(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    return {"count": Inbox.of(viewer).count()}
+
+
+@region("agent.", "proposal.", "hive.", "consolidation.")
+def summary(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    hive = viewer.hive
+    agents = presence.describe(hive, hive.agents.present().filter(person=None).select_related("endpoint"))
+    return {
+        "agents": len(agents),
+        "present": sum(agent.state != State.LOST for agent in agents),
+        "open": Proposal.objects.filter(hive=hive, status__in=PENDING).count(),
+        "spent": spending.today(hive),
+    }
+
+
+@region("model.", "hive.", "consolidation.")
+def faults(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    return {
+        "model": viewer.hive.policy.model and spending.today(viewer.hive).failure,
+        "embedder": embeddings.model_name() and embeddings.trouble(),
+    }
+
+
+SHELL = (badge, summary, faults)

@@ -1,0 +1,72 @@
+"""A page is made of regions. A first load and a live update render a region by the same code, from current state."""
+
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlencode
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.template.loader import render_to_string
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from apps.hives import access
+from apps.hives.models import Agent
+from apps.hives.vocabulary import Rank
+
+Parameters = Mapping[str, str]
+Loader = Callable[[Agent, Parameters], dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Region:
+    name: str
+    load: Loader
+    # Prefixes of the event types after which it is rendered again.
+    topics: tuple[str, ...]
+    reads: tuple[str, ...]
+    # Humans see everything, so unless a region is personal, all watchers of one rank share one rendering.
+    personal: bool
+
+    def key(self, viewer: Agent, parameters: Parameters) -> Hashable:
+        return self.name, viewer.id if self.personal else viewer.rank, *(parameters.get(name) for name in self.reads)
+
+    def touched_by(self, event_types: Collection[str]) -> bool:
+        return any(event_type.startswith(self.topics) for event_type in event_types)
+
+    def render(self, viewer: Agent, parameters: Parameters) -> SafeString:
+        own = {name: parameters[name] for name in self.reads if name in parameters}
+        context = common_context(viewer) | {"parameters": own} | self.load(viewer, own)
+        html = render_to_string(f"panel/regions/{self.name}.html", context)
+        return format_html('<div id="region-{}" class="region" hx-swap-oob="morph">{}</div>', self.name, html)
+
+
+def region(*topics: str, reads: tuple[str, ...] = (), personal: bool = False) -> Callable[[Loader], Region]:
+    """Makes a region of a function that loads the context of the template with its name."""
+    return lambda load: Region(load.__name__, load, topics, reads, personal)
+
+
+def common_context(viewer: Agent) -> dict[str, Any]:
+    ranks = {f"is_{rank}": viewer.has(rank) for rank in Rank}
+    return {"hive": viewer.hive, "base": f"/h/{viewer.hive.slug}/", **ranks}
+
+
+@dataclass(frozen=True)
+class Page:
+    name: str
+    # The item of the navigation that it belongs to.
+    section: str
+    regions: tuple[Region, ...]
+
+    def respond(self, request: HttpRequest, viewer: Agent, parameters: Parameters, **context: Any) -> HttpResponse:
+        read = {name: parameters[name] for region in self.regions for name in region.reads if name in parameters}
+        context |= common_context(viewer) | {
+            "viewer": viewer,
+            "hives": access.hives_of(viewer.person or viewer),
+            "section": self.section,
+            "parameters": read,
+            "socket": f"/h/{viewer.hive.slug}/live/{self.name}/?{urlencode(read)}",
+            "regions": {region.name: region.render(viewer, read) for region in self.regions},
+        }
+        return render(request, f"panel/{self.name}.html", context)

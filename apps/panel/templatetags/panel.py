@@ -1,0 +1,100 @@
+from collections.abc import Mapping
+from datetime import datetime
+from urllib.parse import urlencode
+
+from django import template
+from django.utils.html import format_html
+from django.utils.safestring import SafeString, mark_safe
+from markdown_it import MarkdownIt
+
+from apps.decisions.schemas import ProposalOut
+from apps.hives.durations import spell
+from apps.memory.layout import clip
+from apps.panel import tallies
+
+register = template.Library()
+for _filter in (clip, spell, tallies.stance, tallies.blocs, tallies.bar, tallies.decides):
+    register.filter(_filter)
+
+_markdown = (
+    MarkdownIt("commonmark", {"html": False, "breaks": True}).enable("table").disable(["image", "heading", "lheading"])
+)
+
+# A status is an icon, a word and a colour.
+LOOKS = {
+    "working": ("work", "busy"),
+    "running": ("work", "busy"),
+    "open": ("work", "busy"),
+    "waiting": ("clock", "t2"),
+    "queued": ("clock", "t2"),
+    "unconfirmed": ("clock", "t2"),
+    "expired": ("clock", "t3"),
+    "lost": ("lost", "bad"),
+    "no_quorum": ("lost", "bad"),
+    "disputed": ("flag", "you"),
+    "awaiting_sign_off": ("queen", "you"),
+    "superseded": ("to", "t3"),
+    "consolidated": ("mem", "t3"),
+    "retracted": ("x", "bad"),
+    "not_approved": ("x", "bad"),
+    "failed": ("block", "bad"),
+    "vetoed": ("block", "bad"),
+    "deadlocked": ("pause", "bad"),
+    "cancelled": ("dash", "t3"),
+    "undone": ("undo", "t3"),
+    "active": ("check", "ok"),
+    "done": ("check", "ok"),
+    "decided": ("check", "ok"),
+    "approved": ("check", "ok"),
+}
+
+
+@register.filter
+def spoken(word: str) -> str:
+    return word.replace("sign_off", "sign-off").replace("_", " ").capitalize()
+
+
+@register.filter
+def pairs(mapping: Mapping[str, int]) -> list[tuple[str, int]]:
+    """`mapping.items` in a template would look up an option called "items"."""
+    return list(mapping.items())
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    return format_html('<svg class="i" aria-hidden="true"><use href="#i-{}"/></svg>', name)
+
+
+@register.simple_tag
+def status(word: str) -> SafeString:
+    name, tone = LOOKS.get(word, ("idle", "t3"))
+    return format_html('<span class="st {}">{}{}</span>', tone, icon(name), spoken(word))
+
+
+@register.simple_tag
+def outcome(proposal: ProposalOut) -> SafeString:
+    if proposal.status == "decided" and sorted(proposal.options) == ["approve", "reject"]:
+        return status("approved" if proposal.winner == "approve" else "not_approved")
+    return status(proposal.status)
+
+
+@register.simple_tag
+def when(moment: datetime, style: str) -> SafeString:
+    """The browser fills in the text, in the reader's zone, and keeps it current."""
+    return format_html(
+        '<time datetime="{}" data-style="{}">{}</time>',
+        moment.isoformat(timespec="milliseconds"),
+        style,
+        f"{moment:%H:%M} UTC",
+    )
+
+
+@register.filter
+def markdown(text: str) -> SafeString:
+    """Raw HTML and images are off, and `hx-disable` keeps htmx away from whatever is left."""
+    return format_html('<div class="markdown" hx-disable>{}</div>', mark_safe(_markdown.render(text)))
+
+
+@register.simple_tag
+def query(parameters: Mapping[str, str] | None, **changes: object) -> str:
+    return "?" + urlencode({name: value for name, value in {**(parameters or {}), **changes}.items() if value})
