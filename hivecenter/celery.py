@@ -18,6 +18,7 @@ ROUNDS = {
 app = Celery("hivecenter")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()
+app.conf.task_routes = {f"apps.memory.tasks.{task}": {"queue": "models"} for task in ("consolidate", "embed_new")}
 app.conf.beat_schedule = {
     task: {"task": task, "schedule": seconds, "options": {"expires": 10 * seconds}} for task, seconds in ROUNDS.items()
 }

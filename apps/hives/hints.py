@@ -29,8 +29,8 @@ def hive_changed(hive_id: int) -> None:
     _queue(_publish, hive_id)
 
 
-def run_soon(task: str, queue: str, *arguments: str | int) -> None:
-    _queue(_dispatch, task, queue, arguments)
+def run_soon(task: str, *arguments: str | int) -> None:
+    _queue(_dispatch, task, arguments)
 
 
 def _queue(*hint: Any) -> None:
@@ -60,5 +60,5 @@ def _publish(hive_id: int) -> None:
     _runner.run(asyncio.wait_for(get_channel_layer().group_send(GROUP, message), PATIENCE))
 
 
-def _dispatch(task: str, queue: str, arguments: tuple[Any, ...]) -> None:
-    app.send_task(task, arguments, queue=queue, ignore_result=True)
+def _dispatch(task: str, arguments: tuple[Any, ...]) -> None:
+    app.send_task(task, arguments, ignore_result=True)

@@ -21,7 +21,7 @@ from apps.memory.schemas import Reply
 EVIDENCE = 10
 DO_NOT_KNOW = "I don't know: nothing that you can see in this hive's memory answers that."
 # Without a model, an entry is the answer if it has this share of the question's words, or is this close in meaning.
-ENOUGH_COVERAGE, ENOUGH_SIMILARITY = 0.45, 0.65
+ENOUGH_COVERAGE, ENOUGH_SIMILARITY = 0.6, 0.7
 
 
 class Answered(BaseModel):

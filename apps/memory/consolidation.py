@@ -107,4 +107,4 @@ def _queue(change: Change, trigger: str, dry_run: bool) -> Consolidation:
 
 
 def _dispatch(run_id: UUID) -> None:
-    hints.run_soon("apps.memory.tasks.consolidate", "models", str(run_id))
+    hints.run_soon("apps.memory.tasks.consolidate", str(run_id))

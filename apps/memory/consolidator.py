@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Annotated
 
-from django.db.models import F, Value
-from django.db.models.functions import Coalesce, Concat, Length, NullIf
+from django.db.models.functions import Coalesce, Length
 from django.template.loader import render_to_string
 from django.utils import timezone
 from pydantic import AfterValidator, BaseModel, Field
@@ -120,7 +119,7 @@ class Consolidator:
 
     def _groups(self) -> Iterator[list[Entry]]:
         """Only one group's text is in memory at a time. A topic is the thread, first tag or kind."""
-        topic = Coalesce(NullIf(Concat(Value("thread:"), "thread"), Value("thread:")), F("tags__0"), "kind")
+        topic = Coalesce("thread", "tags__0", "kind")
         rows = self.stale.annotate(topic=topic).order_by("audience", "topic", "number")
         index = [
             digest.Stale(row[0], tuple(row[1]), row[2], row[3])

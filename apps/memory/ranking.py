@@ -54,6 +54,8 @@ class Ranked:
 
 
 def term_weights(frequencies: Mapping[str, int], total: int) -> dict[str, float]:
+    """Inverse document frequency. A word that occurs nowhere weighs as one that occurs once."""
+    frequencies = {term: max(1, count) for term, count in frequencies.items()}
     return {
         term: math.log(1 + (max(total, count) - count + 0.5) / (count + 0.5)) for term, count in frequencies.items()
     }

@@ -21,11 +21,11 @@ def start_consolidations() -> None:
     for_each(consolidation.hives_to_check(), consolidation.start_if_due)
 
 
-@shared_task(queue="models")
+@shared_task
 def consolidate(run_id: str) -> None:
     consolidator.consolidate(run_id)
 
 
-@shared_task(queue="models")
+@shared_task
 def embed_new() -> None:
     indexing.embed_new()

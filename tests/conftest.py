@@ -1,0 +1,83 @@
+import os
+from datetime import timedelta
+
+import psycopg
+import pytest
+import time_machine
+from django.db import connection
+from django.utils import timezone
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis
+
+from apps.api import auth
+from apps.hives import access
+from hivecenter.home import Home
+from hivecenter.local.stack import start_services
+from hivecenter.local.supervisor import supervising
+from tests.support.api import Caller, InProcess
+from tests.support.provider import MockProvider
+from tests.support.server import Server
+
+hypothesis.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+hypothesis.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings():
+    """Private PostgreSQL and Redis, from the product's own launcher."""
+    home = Home.locate()
+    with supervising(home, print) as supervisor:
+        start_services(supervisor)
+        # These tests never crash the server, and emptying the tables after each is much faster so.
+        with psycopg.connect(home.database_url, autocommit=True) as admin:
+            admin.execute("ALTER SYSTEM SET fsync = off")
+            admin.execute("SELECT pg_reload_conf()")
+        yield
+        connection.close_pool()
+
+
+@pytest.fixture
+def owner(transactional_db, monkeypatch):
+    """The owner, calling the API in this process. Every call really commits."""
+    monkeypatch.setattr(auth, "REQUESTS_PER_SECOND", 10**6)  # The clock stands still in many tests.
+    return Caller(InProcess(), access.issue_token(access.owner()))
+
+
+@pytest.fixture
+def hive(owner):
+    return owner.new_hive()
+
+
+@pytest.fixture
+def clock():
+    """Time stands still until the test calls `clock(seconds)`."""
+    with time_machine.travel(timezone.now().replace(microsecond=0), tick=False) as traveller:
+        yield lambda seconds: traveller.shift(timedelta(seconds=seconds))
+
+
+@pytest.fixture
+def provider():
+    with MockProvider() as mock:
+        yield mock
+
+
+@pytest.fixture(scope="session")
+def server():
+    """One `hivecenter up` for the tests that do it no harm."""
+    with Server() as running:
+        yield running.start()
+
+
+@pytest.fixture
+def own_server():
+    """Not yet started."""
+    with Server() as stopped:
+        yield stopped
+
+
+@pytest.fixture(scope="session")
+def unavailable():
+    """Skips with the reason. In CI nothing may be missing, so it fails there."""
+    return lambda reason: (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
