@@ -46,7 +46,7 @@ def history(reader: Agent, reference: str | UUID) -> History:
 
 
 def hive_detail(reader: Agent) -> HiveDetail:
-    embedded = Q(search__embedded_with=embeddings.model_name() or "none")
+    embedded = Q(search=None) | Q(search__embedded_with=embeddings.model_name() or "none")
     counts = queries.live(reader).aggregate(
         active=Count("id"), pinned=Count("pin"), unembedded=Count("id", filter=~embedded)
     )

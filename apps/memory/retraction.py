@@ -42,6 +42,7 @@ def retract_within(change: Change, entry: Entry, reason: str | None) -> None:
     _questions_answered_by(entry).update(answered_by=None)
     announce(change, "retracted", entry, reason=reason)
     because = f" Reason: {reason}" if reason else ""
+    because += "".join(f" The summary {summary.label} was built on it and is withdrawn." for summary in built_on)
     telling.signal(
         change,
         told,

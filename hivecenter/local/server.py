@@ -83,7 +83,8 @@ def _programs(env: Environment, host: str, port: int) -> list[Program]:
         "models": [*worker, "--queues", "models", "--concurrency", "8"],
         "beat": [*celery, "--quiet", "beat", "--scheduler", "celery.beat:Scheduler"],
     }
-    return [Program(name, command, {"env": env}) for name, command in commands.items()]
+    # daphne and Celery import from their working directory, so it must not be the user's.
+    return [Program(name, command, {"env": env, "cwd": env["HIVECENTER_HOME"]}) for name, command in commands.items()]
 
 
 def _check_port(host: str, port: int) -> None:

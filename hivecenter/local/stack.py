@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 import psycopg
 
 from hivecenter.errors import CommandFailed
-from hivecenter.home import Home
+from hivecenter.home import Home, cache_folder
 from hivecenter.local.services import start_postgres, start_redis
 from hivecenter.local.supervisor import START_SECONDS, HomeInUse, Supervisor, supervising
 
@@ -24,6 +24,7 @@ def environment(home: Home, **variables: str) -> Environment:
         **os.environ,
         "DJANGO_SETTINGS_MODULE": "hivecenter.settings",
         "HIVECENTER_HOME": str(home.path),
+        "HIVECENTER_CACHE": str(cache_folder()),
         **variables,
     }
 

@@ -13,7 +13,7 @@ def team(owner, topology, **fields):
     hive = owner.new_hive(topology=topology, **fields)
     agents = {name: hive.agent(name, group=group, quota=1000) for name, group in GROUPS.items()}
     return hive, agents | {
-        "queen": hive.agent("queen", rank="queen"),
+        "queen": hive.agent("queen", rank="queen", quota=1000),
         "watcher": hive.agent("watcher", rank="observer"),
     }
 

@@ -1,0 +1,48 @@
+"""`make bench`: prints each figure beside its target, and exits with 1 if one is missed."""
+
+import argparse
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import decisions, locomo, memory
+from benchmarks.harness import Result
+from tests.support.server import Server
+
+
+def start(server: Server) -> Iterator[Result]:
+    server.stop()
+    started = time.perf_counter()
+    server.start()
+    yield Result("Seconds until a second start is ready", time.perf_counter() - started, "", at_most=10)
+
+
+BENCHMARKS = {
+    each.__name__: each for each in (start, memory.writes, memory.growth, memory.consolidation, decisions.ballots)
+}
+
+
+def results(names: list[str]) -> Iterator[Result]:
+    for name in names:
+        with Server() as server:
+            yield from BENCHMARKS[name](server.start())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("names", nargs="*", help=f"any of: {', '.join(BENCHMARKS)} (default: all)")
+    parser.add_argument("--locomo", type=Path, metavar="FILE", help="measure recall on this LoCoMo file instead")
+    options = parser.parse_args()
+    if unknown := set(options.names) - BENCHMARKS.keys():
+        parser.error(f"no benchmark is called {', '.join(unknown)}")
+    missed = False
+    for result in (
+        [locomo.recall_at_ten(options.locomo)] if options.locomo else results(options.names or list(BENCHMARKS))
+    ):
+        print(result, flush=True)
+        missed |= not result.met
+    sys.exit(missed)
+
+
+main()
