@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db.models import Q
+from django.db import connection
 
 from apps.hives import audience
 from apps.hives.changes import Change, changing
@@ -15,8 +15,15 @@ from apps.hives.vocabulary import Kind, Rank
 from apps.memory import citations, keys, pins, presenting, queries, quota, storing, trust
 from apps.memory.drafting import Drafter
 from apps.memory.events import announce
-from apps.memory.models import Entry, Status
+from apps.memory.models import LIVE, Entry, Status
 from apps.memory.schemas import EntryIn, EntryOut
+
+# By hash alone. Given the hive too, a planner whose statistics lag behind a growing hive reads all its entries.
+LOOKALIKES = """
+    SELECT id FROM memory_entry
+    WHERE fingerprint = ANY(%s) AND (status = ANY(%s) OR status = 'superseded' AND observed_at = ANY(%s))
+    UNION ALL SELECT id FROM memory_entry WHERE claim = ANY(%s) AND status = 'retracted'
+"""
 
 
 @dataclass
@@ -69,7 +76,7 @@ def present(reader: Agent, results: Sequence[Written]) -> list[EntryOut]:
 
 
 class Batch:
-    """Decides, in order, whether each draft is new or a repeat, and who holds its key. It reads the database twice."""
+    """Decides, in order, whether each draft is new or a repeat, and who holds its key."""
 
     def __init__(self, change: Change, writer: Agent, drafts: Sequence[Entry]) -> None:
         self.change = change
@@ -78,15 +85,19 @@ class Batch:
         self.holders = keys.Holders(change, (draft.key for draft in drafts))
         self.twins: dict[UUID, list[Entry]] = defaultdict(list)
         self.retracted: dict[UUID, list[Entry]] = defaultdict(list)
-        backdated = {draft.observed_at for draft in drafts if draft.key and draft.observed_at < change.now}
-        standing = queries.unexpired(change.now) | Q(status=Status.SUPERSEDED, observed_at__in=backdated)
-        same = Q(standing, fingerprint__in={draft.fingerprint for draft in drafts})
-        refuted = Q(status=Status.RETRACTED, claim__in={draft.claim for draft in drafts})
-        for entry in queries.visible(writer).filter(same | refuted):
+        for entry in self._lookalikes(drafts):
             if entry.status == Status.RETRACTED:
                 self.retracted[entry.claim].append(entry)
             else:
                 self.twins[entry.fingerprint].append(self.holders.share(entry))
+
+    def _lookalikes(self, drafts: Sequence[Entry]) -> list[Entry]:
+        backdated = [draft.observed_at for draft in drafts if draft.key and draft.observed_at < self.change.now]
+        with connection.cursor() as cursor:
+            hashes = [[draft.fingerprint for draft in drafts], LIVE, backdated, [draft.claim for draft in drafts]]
+            ids = [row[0] for row in cursor.execute(LOOKALIKES, hashes)]
+        found = queries.visible(self.writer).filter(id__in=ids) if ids else ()
+        return [entry for entry in found if entry.status_at(self.change.now) != Status.EXPIRED]
 
     def place(self, result: Written) -> None:
         draft = result.entry
