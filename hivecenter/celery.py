@@ -7,6 +7,7 @@ os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
 # Seconds between rounds. A round that waited much longer is dropped, because the next one does the same work.
 ROUNDS = {
+    "apps.runs.tasks.sweep": 2,
     "apps.decisions.tasks.close_due": 2,
     "apps.memory.tasks.expire_due": 3,
     "apps.memory.tasks.embed_new": 3,
@@ -14,11 +15,12 @@ ROUNDS = {
     "apps.memory.tasks.purge": 600,
     "apps.hives.tasks.forget_old_secrets": 600,
 }
+SLOW = ("apps.memory.tasks.consolidate", "apps.memory.tasks.embed_new", "apps.runs.tasks.serve")
 
 app = Celery("hivecenter")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()
-app.conf.task_routes = {f"apps.memory.tasks.{task}": {"queue": "models"} for task in ("consolidate", "embed_new")}
+app.conf.task_routes = {task: {"queue": "models"} for task in SLOW}
 app.conf.beat_schedule = {
     task: {"task": task, "schedule": seconds, "options": {"expires": 10 * seconds}} for task, seconds in ROUNDS.items()
 }

@@ -31,6 +31,7 @@ INSTALLED_APPS = [
     "apps.hives",
     "apps.memory",
     "apps.decisions",
+    "apps.runs",
     "apps.api",
     "apps.panel",
 ]

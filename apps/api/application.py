@@ -10,7 +10,8 @@ from apps.api import problems
 from apps.api.auth import bearer
 from apps.api.codec import JsonParser, JsonRenderer
 from apps.api.idempotency import idempotent
-from apps.api.routes import entries, hives, knowledge, proposals, server
+from apps.api.parameters import known_parameters_only
+from apps.api.routes import entries, hives, knowledge, proposals, runs, server, steps
 
 SLUG = {"in": "path", "name": "slug", "required": True, "schema": {"type": "string"}}
 IDEMPOTENCY_KEY = {
@@ -50,9 +51,10 @@ api = Api(
     parser=JsonParser(),
     renderer=JsonRenderer(),
 )
+api.add_decorator(known_parameters_only)
 api.add_decorator(idempotent, mode="view")
 for _error in (Exception, HttpError, ValidationError):
     api.add_exception_handler(_error, problems.handle)  # type: ignore[arg-type]
 api.add_router("", server.router)
-for _routes in (hives, entries, knowledge, proposals):
+for _routes in (hives, entries, knowledge, proposals, runs, steps):
     api.add_router("/hives/{slug:slug}", _routes.router)

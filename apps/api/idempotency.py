@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from inspect import iscoroutinefunction
 from typing import Any
 
@@ -13,10 +13,13 @@ from apps.api import problems
 from apps.api.auth import bearer
 from apps.hives import receipts
 
+# These wait on a model, and must hold no lock meanwhile. Their receipt is stored afterwards.
+OUTSIDE_TRANSACTION = ("ask",)
+
 
 def idempotent(run: Callable[..., Any]) -> Callable[..., Any]:
     """Only successes are kept: a refused request may be corrected and sent under the same key."""
-    if iscoroutinefunction(run):  # These only read.
+    if iscoroutinefunction(run):  # These only read, except a claim, which keeps its key on the step.
         return run
 
     @wraps(run)
@@ -27,12 +30,17 @@ def idempotent(run: Callable[..., Any]) -> Callable[..., Any]:
         try:
             # Before the transaction, which would otherwise hold the agent's row while it waits for the hive's.
             request.auth = caller = bearer(request)  # type: ignore[attr-defined]
-            with receipts.receipt_for(getattr(caller, "person", None) or caller, key, _digest(request)) as receipt:
+            claim = partial(receipts.receipt_for, getattr(caller, "person", None) or caller, key, _digest(request))
+            response = None
+            if request.resolver_match and request.resolver_match.url_name in OUTSIDE_TRANSACTION:
+                with claim() as receipt:
+                    answered = receipt.status is not None
+                response = None if answered else run(request, **parameters)
+            with claim() as receipt:
                 if receipt.status is not None:
-                    return HttpResponse(
-                        receipt.body, "application/json", receipt.status, headers={"Idempotent-Replayed": "true"}
-                    )
-                response = run(request, **parameters)
+                    replayed = {"Idempotent-Replayed": "true"}
+                    return HttpResponse(receipt.body, "application/json", receipt.status, headers=replayed)
+                response = response or run(request, **parameters)
                 if response.status_code < 300:
                     receipt.status, receipt.body = response.status_code, _without_token(response.content)
                 return response

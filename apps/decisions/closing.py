@@ -60,6 +60,7 @@ def save(change: Change, sitting: Sitting) -> None:
         proposal.save(update_fields=[*PROGRESS, "awaits_queen"])
         return
     proposal.winner, proposal.exhausted = poll.outcome.winner, poll.outcome.exhausted
+    proposal.absent_at_close = sitting.absent
     if proposal.winner and proposal.sign_off:
         proposal.status = Status.AWAITING_SIGN_OFF
         proposal.save()
@@ -96,6 +97,12 @@ def cancel(actor: Agent, reference: str | UUID, reason: str | None = None) -> Si
     )
 
 
+def cancel_all(change: Change, reason: str) -> None:
+    catch_up_all(change)
+    for sitting in Sitting.of_all(Proposal.objects.filter(hive=change.hive, status__in=PENDING).order_by("number")):
+        _overrule(change, sitting, Status.CANCELLED, reason)
+
+
 def _end(actor: Agent, reference: str | UUID, status: Status, reason: str | None, allowed: list[str]) -> Sitting:
     with changing(actor) as change:
         sitting = caught_up(change, queries.find(actor, reference))
@@ -107,12 +114,18 @@ def _end(actor: Agent, reference: str | UUID, status: Status, reason: str | None
                 "wrong_status",
                 f"{proposal.label} is {proposal.status}, and this needs it to be {' or '.join(allowed)}.",
             )
-        proposal.closed_by, proposal.reason = actor.name, reason
-        if status != Status.DECIDED:
-            proposal.winner = None
-        sitting.poll.outcome = Outcome(status, proposal.winner)
-        _close(change, sitting, status)
+        _overrule(change, sitting, status, reason)
     return sitting
+
+
+def _overrule(change: Change, sitting: Sitting, status: Status, reason: str | None) -> None:
+    proposal = sitting.proposal
+    proposal.absent_at_close = sitting.absent
+    proposal.closed_by, proposal.reason = change.actor_name, reason
+    if status != Status.DECIDED:
+        proposal.winner = None
+    sitting.poll.outcome = Outcome(status, proposal.winner)
+    _close(change, sitting, status)
 
 
 def _close(change: Change, sitting: Sitting, status: Status) -> None:
@@ -128,7 +141,7 @@ def _close(change: Change, sitting: Sitting, status: Status) -> None:
         by=proposal.closed_by or SERVER,
         status=status,
         winner=proposal.winner,
-        tally=sitting.poll.tally,
+        tally={} if proposal.secret else sitting.poll.tally,
         absent=sitting.absent,
         headline=sitting.headline,
         ratified=proposal.ratified,

@@ -8,7 +8,7 @@ from apps.decisions.schemas import ProposalIn
 from apps.hives.changes import Change, changing
 from apps.hives.errors import Conflict
 from apps.hives.models import Agent, Event
-from apps.hives.vocabulary import SERVER, Rank
+from apps.hives.vocabulary import SERVER, Rank, Strategy
 from apps.memory import queries, retraction, trust
 from apps.memory.models import Status
 
@@ -30,6 +30,8 @@ def put_to_vote(actor: Agent, reference: str | UUID) -> Proposal:
             options=[KEEP, RETRACT],
             voters=[agent.name for agent in change.hive.agents.workers() if agent.member.sees(entry.audience)],
             cites=[entry.label],
+            # These strategies only advise, so their result needs a human to carry it out.
+            sign_off=change.hive.strategy in (Strategy.GOSSIP, Strategy.CRDT),
         )
         proposal = opening.open_within(change, actor, spec)
         proposal.settles = entry

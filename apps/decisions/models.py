@@ -44,6 +44,7 @@ class Proposal(Numbered):
     # Every worker has voted, and only a human in the queen's seat can still decide it.
     awaits_queen = models.BooleanField(default=False)
     winner = models.TextField(null=True)
+    absent_at_close = ArrayField(models.TextField(), null=True)
     exhausted = models.BooleanField(default=False)
     closed_at = models.DateTimeField(null=True)
     # Who ratified, vetoed or cancelled it, and why.
@@ -77,6 +78,11 @@ class Proposal(Numbered):
     @property
     def excerpt(self) -> str:
         return clip(self.question, 200)
+
+    @property
+    def secret(self) -> bool:
+        """A cancelled proposal stays sealed. Otherwise its proposer could cancel it, look, and ask again."""
+        return self.sealed and self.status in (Status.OPEN, Status.CANCELLED)
 
     @property
     def needs_human(self) -> bool:

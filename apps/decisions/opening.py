@@ -8,7 +8,7 @@ from django.db.models import Max
 from apps.decisions import closing, queries, wording
 from apps.decisions.models import PENDING, Proposal, Seat
 from apps.decisions.schemas import Framing, ProposalIn, Threshold
-from apps.decisions.tally import DEFAULT_OPTIONS, QUEEN_WEIGHT, Preset, Rule
+from apps.decisions.tally import DEFAULT_OPTIONS, QUEEN_WEIGHT, Preset, Rule, Status
 from apps.hives import roster
 from apps.hives.changes import Change, changing
 from apps.hives.errors import BadInput, Conflict, NotFound
@@ -93,7 +93,7 @@ def _frame(hive: Hive, actor: Agent, framing: Framing) -> Frame:
     only_under(Strategy.QUORUM, strategy, preset=framing.preset)
     only_under(Strategy.WEIGHTED, strategy, queen=framing.queen)
     members = list(hive.agents.present())
-    workers = [agent for agent in members if agent.rank == Rank.WORKER]
+    workers = [agent for agent in members if agent.is_worker]
     voters = workers if framing.voters is None else roster.all_named(members, framing.voters, "voters")
     if observers := [voter.name for voter in voters if not voter.has(Rank.WORKER)]:
         raise BadInput(
@@ -110,6 +110,14 @@ def _frame(hive: Hive, actor: Agent, framing: Framing) -> Frame:
     if queen and (not queen.is_queen or queen in voters):
         raise BadInput(
             "not_a_queen", f"queen: {queen.name} must have the rank queen or admin, and not be among the voters too."
+        )
+    if (
+        strategy == Strategy.WEIGHTED
+        and not queen
+        and all(agent in voters for agent in members if agent.human and agent.is_queen)
+    ):
+        raise BadInput(
+            "no_queen_left", "voters: nobody is left to take the queen's seat. Leave a human queen out of them."
         )
     preset = (framing.preset or Preset.MAJORITY) if strategy == Strategy.QUORUM else None
     rule = Rule(strategy, len(voters), tuple(framing.options or DEFAULT_OPTIONS), preset)
@@ -148,8 +156,10 @@ def _term(change: Change, rule: Rule, term: int | None) -> int | None:
             "stale_term",
             f"Terms only rise: the hive is at term {highest}, not {term}. Leave `term` out to get the next.",
         )
-    if other := proposals.filter(term=term, status__in=PENDING).first():
-        raise Conflict("term_in_use", f"{other.label} is still open in term {term}. Wait for it, or use a later term.")
+    if other := proposals.filter(term=term, status__in=[*PENDING, Status.DECIDED]).first():
+        raise Conflict(
+            "term_in_use", f"Term {term} belongs to {other.label}, which is {other.status}. Use a later term."
+        )
     return term
 
 

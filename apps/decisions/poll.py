@@ -115,7 +115,8 @@ class Poll:
     def _adds_nothing(self, ballot: Ballot, earlier: Ballot) -> bool:
         if ballot.version is not None:
             return ballot.precedence <= earlier.precedence
-        return ballot.choice == earlier.choice
+        reworded = self.rule.by_plurality and not self.outcome and ballot.rationale not in (None, earlier.rationale)
+        return ballot.choice == earlier.choice and not reworded
 
     def _settle(self) -> None:
         if not self.rule.by_plurality:

@@ -36,7 +36,7 @@ def proposals(reader: Agent, sittings: Sequence[Sitting]) -> list[ProposalOut]:
 
 def _present(reader: Agent, sitting: Sitting, cited: dict[UUID, Entry]) -> ProposalOut:
     row, poll = sitting.proposal, sitting.poll
-    secret = row.sealed and row.status == Status.OPEN and not reader.human
+    secret = row.secret and not reader.human
     cites = [link for link in row.cites if link in cited and reader.member.sees(cited[link].audience)]
     retracted = [
         link

@@ -3,7 +3,7 @@
 from django.db.models import Q
 
 from apps.decisions import wording
-from apps.decisions.models import Proposal
+from apps.decisions.models import Proposal, Standing
 from apps.decisions.sitting import Sitting
 from apps.decisions.tally import ABSTAIN, REJECT, Status
 from apps.hives.audience import PUBLIC
@@ -11,7 +11,7 @@ from apps.hives.changes import Change
 from apps.hives.vocabulary import SERVER, Kind
 from apps.memory import keys, storing
 from apps.memory.drafting import draft
-from apps.memory.models import Entry
+from apps.memory.models import Entry, Pin
 
 
 def record(change: Change, sitting: Sitting) -> list[tuple[Proposal, Proposal]]:
@@ -24,7 +24,7 @@ def record(change: Change, sitting: Sitting) -> list[tuple[Proposal, Proposal]]:
         old.save(update_fields=["superseded_by"])
         if old.entry and new.entry and old.entry.is_live(change.now):
             with change.acting_as(SERVER):
-                keys.supersede(change, old.entry, new.entry, as_queen=new.ratified)
+                keys.supersede(change, old.entry, new.entry, as_queen=_has_queens_word(new))
             new.entry.save()
     return pairs
 
@@ -85,6 +85,14 @@ def _successions(proposal: Proposal) -> list[tuple[Proposal, Proposal]]:
 
 def _may_replace(new: Proposal, old: Proposal) -> bool:
     """Advice never displaces a ratified decision, and a rejected alternative leaves the old one standing."""
+    if old.entry and old.entry.pin == Pin.HUMAN and not _has_queens_word(new):
+        return False
     rejected = new.rule.yes_or_no and new.winner == REJECT
     same_matter = (new.question.casefold().split(), new.value) == (old.question.casefold().split(), old.value)
     return (new.ratified or not old.ratified) and (same_matter or not rejected or old.status != Status.DECIDED)
+
+
+def _has_queens_word(proposal: Proposal) -> bool:
+    """A queen proposed it, voted for its winner or signed it off."""
+    backed = proposal.votes.filter(seat__queen=True, standing=Standing.COUNTED, choice=proposal.winner or "")
+    return proposal.ratified and (proposal.sign_off or proposal.proposer.is_queen or backed.exists())

@@ -70,13 +70,18 @@ class Sitting:
     @property
     def absent(self) -> list[str]:
         """Those with no ballot that counts, other than for equivocating."""
+        if self.proposal.absent_at_close is not None:
+            return self.proposal.absent_at_close
         heard = self.poll.ballots.keys() | self.poll.barred
         return [seat.name for seat in self.seats if seat.name and seat.id not in heard]
 
     @property
     def headline(self) -> str:
+        absent = self.absent
+        vacant = any(seat.queen and seat.id not in self.poll.ballots and seat.name not in absent for seat in self.seats)
+        missing = [*absent, "the queen"] if vacant else absent
         return wording.headline(
-            self.poll.rule, Status(self.proposal.status), self.proposal.winner, self.poll.tally, self.absent
+            self.poll.rule, Status(self.proposal.status), self.proposal.winner, self.poll.tally, missing
         )
 
     def seat_of(self, agent: Agent) -> SeatRow | None:

@@ -8,7 +8,7 @@ from apps.decisions.opening import only_under
 from apps.decisions.poll import Ballot, Effect
 from apps.decisions.schemas import BallotIn
 from apps.decisions.sitting import SeatRow, Sitting, VoteRow
-from apps.decisions.tally import ABSTAIN, Status
+from apps.decisions.tally import ABSTAIN
 from apps.hives.changes import Change, changing
 from apps.hives.errors import BadInput, Conflict, Forbidden
 from apps.hives.models import Agent
@@ -78,8 +78,7 @@ def _record(change: Change, sitting: Sitting, seat: SeatRow, ballot: Ballot, sta
     Vote.objects.create(proposal=proposal, at=change.now, **row._asdict())
     if standing != Standing.COUNTED:
         sitting.uncounted.append(row)
-    secret = proposal.sealed and proposal.status == Status.OPEN
-    how = {} if secret else {"choice": ballot.choice, "rationale": ballot.rationale}
+    how = {} if proposal.secret else {"choice": ballot.choice, "rationale": ballot.rationale}
     what = "equivocated" if standing == Standing.VOID else "voted"
     closing.announce(change, what, proposal, weight=seat.weight, late=standing == Standing.LATE, **how)
 

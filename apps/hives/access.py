@@ -41,6 +41,8 @@ def authenticate(secret: str) -> Caller:
         raise Unauthenticated(
             "invalid_token", "This token is unknown or was revoked. Ask an admin of the hive for a new one."
         )
+    if isinstance(holder, Agent):
+        holder.token_digest = _digest(secret)
     return holder
 
 
@@ -87,9 +89,13 @@ def acting_in(caller: Caller, slug: str) -> Agent:
 
 
 def confirm_membership(agent: Agent) -> None:
-    """For calls that last: a removed agent hears nothing more, and a waiting one is not lost."""
-    if not Agent.objects.present().filter(id=agent.id).exists():
-        raise Unauthenticated("invalid_token", f"{agent.name} was removed from the hive.")
+    """For calls that last: a dead token hears nothing more, a new rank holds at once, and a waiter is not lost."""
+    current = Agent.objects.present().filter(id=agent.id)
+    if agent.token_digest:
+        current = current.filter(tokens__digest=agent.token_digest)
+    if (standing := current.values_list("rank", "group").first()) is None:
+        raise Unauthenticated("invalid_token", f"{agent.name} was removed from the hive, or its token was replaced.")
+    agent.rank, agent.group = standing
     _heard_from(agent)
 
 

@@ -30,6 +30,7 @@ class Hive(models.Model):
     strategy = models.TextField(default=Strategy.WEIGHTED.value)
     queen_type = models.TextField(default=QueenType.STRATEGIC.value)
     max_agents = models.BigIntegerField(default=100)
+    paused = models.BooleanField(default=False)
     policy_departures = models.JSONField(default=dict)
     # The last number handed out to events, entries and so on. It changes only under this row's lock.
     counters = models.JSONField(default=dict)
@@ -53,7 +54,7 @@ class AgentQuerySet(models.QuerySet["Agent"]):
         return self.filter(removed_at=None).order_by("id")
 
     def workers(self) -> "AgentQuerySet":
-        return self.present().filter(rank=Rank.WORKER)
+        return self.present().filter(rank=Rank.WORKER, temporary=False)
 
 
 class Agent(models.Model):
@@ -65,12 +66,16 @@ class Agent(models.Model):
     persona = models.TextField(null=True)
     endpoint = models.ForeignKey("llm.Endpoint", models.PROTECT, null=True, related_name="agents")
     person = models.ForeignKey(Person, models.PROTECT, null=True, related_name="agents")
+    # A model-backed seat that fills a gap in one run. It has no vote, and leaves when the run ends.
+    temporary = models.BooleanField(default=False)
     write_policy_given = models.JSONField(default=dict)
     joined_at = models.DateTimeField(default=timezone.now)
     last_seen_at = models.DateTimeField(null=True)
     removed_at = models.DateTimeField(null=True)
 
     objects = AgentQuerySet.as_manager()
+    # The token behind the call in progress, if it is the agent's own.
+    token_digest: str | None = None
 
     class Meta:
         constraints = [
@@ -81,6 +86,10 @@ class Agent(models.Model):
     @property
     def human(self) -> bool:
         return self.person_id is not None
+
+    @property
+    def is_worker(self) -> bool:
+        return self.rank == Rank.WORKER and not self.temporary
 
     @property
     def is_queen(self) -> bool:

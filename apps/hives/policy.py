@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any
 
+from pathspec import GitIgnoreSpec
 from pydantic import Field, field_validator
 
 from apps.hives.fields import Amount, Count, Input, Label, Line, Positive, Prose, Seconds, Several
@@ -33,6 +34,14 @@ class Policy(Input):
     daily_tokens: Count = 10_000_000
     daily_usd: Amount = 50
     trigger_paths: dict[Line, Several[Label] | None] = Field({}, description="Glob to dimensions; null removes one.")
+
+    @field_validator("trigger_paths")
+    @classmethod
+    def _usable_globs(cls, paths: dict[str, list[str] | None]) -> dict[str, list[str] | None]:
+        for glob in paths:
+            if not any(pattern.include for pattern in GitIgnoreSpec.from_lines([glob]).patterns):
+                raise ValueError(f"{glob!r} would match nothing; write globs as in .gitignore, without `!` or `#`")
+        return paths
 
     def merged(self, changes: "Policy") -> "Policy":
         given = changes.model_dump(exclude_unset=True)

@@ -14,13 +14,17 @@ from apps.hives.models import Receipt
 LIFETIME = timedelta(hours=24)
 
 
+def checked(key: str) -> str:
+    if not 0 < len(key) <= 255 or not key.isprintable():
+        raise BadInput("invalid_input", "Idempotency-Key: must be 1 to 255 printable characters.")
+    return key
+
+
 @contextmanager
 def receipt_for(caller: Caller, key: str, request_digest: str) -> Iterator[Receipt]:
     """Yields the earlier receipt if there is one. Otherwise a blank one, which is kept if the block fills it in."""
-    if not 0 < len(key) <= 255 or not key.isprintable():
-        raise BadInput("invalid_input", "Idempotency-Key: must be 1 to 255 printable characters.")
     now = timezone.now()
-    identity = {"caller": f"{caller._meta.model_name}:{caller.id}", "key": key}
+    identity = {"caller": f"{caller._meta.model_name}:{caller.id}", "key": checked(key)}
     with transaction.atomic():
         Receipt.objects.filter(**identity, created_at__lte=now - LIFETIME).delete()
         # A simultaneous twin waits here, on the unique index, until the first request has committed.

@@ -14,7 +14,8 @@ def add(actor: Agent, spec: AgentIn) -> tuple[Agent, str]:
     """Returns the agent and its token, which cannot be read again."""
     actor.require(Rank.ADMIN, "add an agent")
     with changing(actor) as change:
-        if spec.name.lower() in RESERVED_NAMES or change.hive.agents.present().filter(name__iexact=spec.name).exists():
+        taken = (*RESERVED_NAMES, *change.hive.agents.present().values_list("name", flat=True))
+        if spec.name.casefold() in map(str.casefold, taken):
             raise Conflict("name_taken", f"The name {spec.name!r} is taken or reserved. Choose another.")
         agent = Agent(hive=change.hive, name=spec.name, joined_at=change.now)
         _apply(change, agent, spec)
@@ -89,7 +90,7 @@ def _apply(change: Change, agent: Agent, changes: AgentChanges) -> None:
     if Kind.SYSTEM in agent.write_policy.kinds and not agent.is_queen:
         raise BadInput("invalid_input", "write_policy.kinds: only queens write `system`. Remove it, or raise the rank.")
     workers = change.hive.agents.workers().filter(person=None)
-    joins_workers = agent.rank == Rank.WORKER and not agent.human and not workers.filter(id=agent.id).exists()
+    joins_workers = agent.is_worker and not agent.human and not workers.filter(id=agent.id).exists()
     if joins_workers and workers.count() >= change.hive.max_agents:
         raise Conflict(
             "hive_full", f"The hive has its {change.hive.max_agents} workers. Remove one, or raise max_agents."

@@ -52,6 +52,7 @@ class HiveOut(Output):
     queen_type: QueenType
     max_agents: int
     policy: Policy
+    paused: bool
     last_seq: int
     created_at: datetime
 
@@ -77,6 +78,7 @@ class AgentOut(Output):
     persona: str | None
     model: str | None = None
     human: bool
+    temporary: bool
     state: State = State.IDLE
     busy_with: str | None = None
     write_policy: WritePolicy

@@ -6,7 +6,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from apps.hives import endpoints
-from apps.hives.changes import upkeep
+from apps.hives.changes import Change, upkeep
 from apps.hives.models import Hive, Spending
 from apps.hives.waiting import release_connection
 from apps.llm import calls
@@ -23,7 +23,7 @@ def exhausted(hive: Hive) -> str | None:
     spent, policy = today(hive), hive.policy
     if spent.tokens >= policy.daily_tokens:
         return f"The hive has used today's {policy.daily_tokens:,} tokens. Raise policy.daily_tokens to go on."
-    if spent.priced_usd and spent.priced_usd >= policy.daily_usd:
+    if spent.priced_usd >= policy.daily_usd:
         return f"The hive has spent today's {policy.daily_usd:g} USD. Raise policy.daily_usd to go on."
     return None
 
@@ -32,28 +32,33 @@ def call_model(
     hive: Hive, model: str, output_type: type[Output], instructions: str, prompt: str, context: Any = None
 ) -> Output:
     endpoint = endpoints.named(model)
+    if Hive.objects.filter(id=hive.id, paused=True).exists():
+        raise ModelFailed("The hive is paused, so it calls no model.", Usage())
     try:
         if reason := exhausted(hive):
             raise ModelFailed(reason, Usage())
         release_connection()
         reply = calls.call(endpoint, output_type, instructions, prompt, context=context)
     except ModelFailed as failure:
-        _record(hive, model, failure.usage, str(failure))
+        with upkeep(hive.id) as change:
+            if str(failure) != today(hive).failure:
+                # A provider's error may quote the prompt, so only those who see everything get it.
+                change.emit("model.failed", model, audience=[], cause=str(failure))
+            record(change, failure.usage, failure=str(failure))
         raise
-    _record(hive, model, reply.usage, None)
+    with upkeep(hive.id) as change:
+        record(change, reply.usage, failure=None)
     return reply.output
 
 
-def _record(hive: Hive, model: str, usage: Usage, failure: str | None) -> None:
-    with upkeep(hive.id) as change:
-        row, _ = Spending.objects.get_or_create(hive=hive, day=change.now.date())
-        if failure and failure != row.failure:
-            # A provider's error may quote the prompt, so only those who see everything get it.
-            change.emit("model.failed", model, audience=[], cause=failure)
-        Spending.objects.filter(id=row.id).update(
-            calls=F("calls") + usage.calls,
-            tokens=F("tokens") + usage.tokens,
-            priced_usd=F("priced_usd") + (usage.cost_usd or 0),
-            unpriced_calls=F("unpriced_calls") + (usage.calls if usage.cost_usd is None else 0),
-            failure=failure,
-        )
+def record(change: Change, usage: Usage, **fields: str | None) -> None:
+    day = change.now.date()
+    added = {
+        "calls": usage.calls,
+        "tokens": usage.tokens,
+        "priced_usd": usage.cost_usd or 0,
+        "unpriced_calls": max(1, usage.calls) if usage.cost_usd is None else 0,
+    }
+    totals = {name: F(name) + amount for name, amount in added.items()}
+    if not Spending.objects.filter(hive=change.hive, day=day).update(**totals, **fields):
+        Spending.objects.create(hive=change.hive, day=day, **added, **fields)

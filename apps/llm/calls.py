@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import threading
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -12,6 +13,8 @@ from apps.llm.models import Endpoint
 
 if TYPE_CHECKING:
     from pydantic_ai import RunUsage
+
+PROVIDER_SAID = " It said: "
 
 Output = TypeVar("Output", bound=BaseModel)
 
@@ -43,6 +46,8 @@ class ModelFailed(Exception):
     ) -> None:
         super().__init__(cause)
         self.usage = usage
+        # Without what the provider said, which may quote a prompt that others must not see.
+        self.brief = cause.partition(PROVIDER_SAID)[0]
         self.status = status
         self.retry_after = retry_after
 
@@ -55,6 +60,7 @@ def call(
     *,
     temperature: float | None = None,
     context: Any = None,
+    abandon: threading.Event | None = None,
 ) -> Reply[Output]:
     """Output that does not fit `output_type` is sent back once with the reason. Its validators get `context`."""
     # These take seconds to import, and most processes never call a model.
@@ -78,7 +84,12 @@ def call(
                 retries=1,
                 validation_context=context,
             )
-            return (await agent.run(prompt, usage=used)).output
+            answering = asyncio.create_task(agent.run(prompt, usage=used))
+            while not answering.done():
+                if abandon and abandon.is_set():
+                    raise InterruptedError("the call is no longer wanted")
+                await asyncio.wait([answering], timeout=0.25)
+            return answering.result().output
 
     try:
         output = asyncio.run(run())

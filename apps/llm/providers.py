@@ -10,6 +10,7 @@ from pydantic_ai import ModelHTTPError, NativeOutput, PromptedOutput, ToolOutput
 from pydantic_ai.exceptions import ModelConnectionError
 from pydantic_ai.models import Model
 
+from apps.llm.calls import PROVIDER_SAID
 from apps.llm.models import Endpoint
 
 OUTPUT_MODES: dict[str, Callable[..., Any]] = {"native": NativeOutput, "tool": ToolOutput, "prompted": PromptedOutput}
@@ -60,7 +61,7 @@ def describe(error: Exception, endpoint: Endpoint) -> str:
         return f"gave no answer within {endpoint.timeout_seconds:g} s."
     if isinstance(error, ModelHTTPError):
         meaning = MEANINGS.get(error.status_code, "the provider failed")
-        return f"answered HTTP {error.status_code} ({meaning}): {error.body}"
+        return f"answered HTTP {error.status_code} ({meaning}).{PROVIDER_SAID}{error.body}"
     if isinstance(error, ModelConnectionError):
         return f"could not be reached at {endpoint.base_url or ADDRESSES[endpoint.provider]}."
     if isinstance(error, UnexpectedModelBehavior):

@@ -1,6 +1,7 @@
 """Answer a question from memory, with citations, or say that memory does not know."""
 
 import json
+import math
 from collections.abc import Sequence
 from typing import Literal, Self
 
@@ -20,8 +21,8 @@ from apps.memory.schemas import Reply
 
 EVIDENCE = 10
 DO_NOT_KNOW = "I don't know: nothing that you can see in this hive's memory answers that."
-# Without a model, an entry is the answer if it has this share of the question's words, or is this close in meaning.
-ENOUGH_COVERAGE, ENOUGH_SIMILARITY = 0.6, 0.7
+# Without a model, only an entry with all the question's words is an answer. One this near is offered as the closest.
+NEAR_COVERAGE, NEAR_SIMILARITY = 0.6, 0.7
 
 
 class Answered(BaseModel):
@@ -55,19 +56,24 @@ def ask(actor: Agent, question: str) -> Reply:
                 actor.hive, model, Answered, render_to_string("prompts/ask.txt"), prompt, evidence
             )
         except ModelFailed as failure:
-            cause = str(failure) if actor.member.sees_all else f"Model {model} failed."
+            cause = str(failure) if actor.member.sees_all else failure.brief
             notice = f"{cause} This answer is quoted from memory instead."
         else:
             return _reply(
                 output.answer, [evidence[label] for label in dict.fromkeys(output.citations)], "model", notice
             )
-    answering = [
-        entry
-        for entry in found.entries
-        if (rank := found.ranks[entry.id]).coverage >= ENOUGH_COVERAGE or (rank.similarity or 0) >= ENOUGH_SIMILARITY
+    ranked = [(entry, found.ranks[entry.id]) for entry in found.entries]
+    whole = [entry for entry, rank in ranked if math.isclose(rank.coverage, 1)]
+    near = [
+        entry for entry, rank in ranked if rank.coverage >= NEAR_COVERAGE or (rank.similarity or 0) >= NEAR_SIMILARITY
     ]
-    best = telling.tell(actor, answering[:1], "ask")
-    return _reply(best[0].content if best else "", best, "extractive", notice)
+    best = telling.tell(actor, (whole or near)[:1], "ask")
+    if not best or whole:
+        return _reply(best[0].content if best else "", best, "extractive", notice)
+    hedged = _reply(
+        f"I don't know for sure. The closest entry is {best[0].label}: {best[0].content}", best, "extractive", notice
+    )
+    return hedged.model_copy(update={"known": False})
 
 
 def as_quoted(entries: Sequence[Entry], width: int = 2000) -> str:

@@ -80,7 +80,7 @@ def item(entry: Entry) -> Item:
     marks = [
         *(["ratified"] if entry.ratified else []),
         *([entry.status.upper()] if entry.status != Status.ACTIVE else []),
-        *([f"key {json.dumps(entry.key, ensure_ascii=False)}"] if entry.key else []),
+        *([f"key {json.dumps(layout.clip(entry.key, 40), ensure_ascii=False)}"] if entry.key else []),
     ]
     data = f" {json.dumps(entry.data, ensure_ascii=False)[:200]}" if entry.data and entry.author_id else ""
     lead = ", ".join([f"[{entry.label}] {entry.kind} by {entry.author_name} ({who})", *marks])

@@ -56,7 +56,7 @@ def undo(actor: Agent, reference: str | UUID) -> Consolidation:
 
 
 def hives_to_check() -> QuerySet[Hive]:
-    return Hive.objects.filter(id__in=Entry.objects.filter(MAY_GO_STALE).values("hive"))
+    return Hive.objects.filter(paused=False, id__in=Entry.objects.filter(MAY_GO_STALE).values("hive"))
 
 
 def start_if_due(hive: Hive) -> None:

@@ -112,7 +112,7 @@ class Consolidator:
                 self._keep(sources, self._summarise(sources))
                 failures_in_a_row = 0
             except ModelFailed as error:
-                failure, failures_in_a_row = f"{error} Those entries are untouched.", failures_in_a_row + 1
+                failure, failures_in_a_row = f"{error.brief} Those entries are untouched.", failures_in_a_row + 1
                 if failures_in_a_row == MAX_FAILURES_IN_A_ROW:
                     break
         return (Progress.FAILED, failure) if failure else (Progress.DONE, note)

@@ -63,8 +63,9 @@ def digest(texts: Sequence[str]) -> str:
     """The two sentences most worth keeping, of texts that come oldest first."""
     latest: dict[str, tuple[int, str]] = {}
     for position, sentence in enumerate(sentence for text in texts for sentence in sentences(text[:SOURCE_CHARS])):
-        # Sentences that differ only in a number are one report, updated.
-        latest[re.sub(r"[\d\W]+", " ", sentence.casefold()).strip()] = (position, sentence)
+        # Progress reports that differ only in a number are one report, updated.
+        ignored = r"[\d\W]+" if PASSING.search(sentence) else r"\W+"
+        latest[re.sub(ignored, " ", sentence.casefold()).strip()] = (position, sentence)
     by_worth = sorted(latest.values(), key=lambda found: (_worth(found[1]), found[0]), reverse=True)
     chosen = [found for found in by_worth[:MAX_SENTENCES] if _worth(found[1]) >= 0] or by_worth[:1]
     quoted = " ".join(clip(sentence, 280).rstrip(".!?") + "." for _, sentence in sorted(chosen))

@@ -55,11 +55,7 @@ class Drafter:
 
     @cached_property
     def ring(self) -> list[audience.Member]:
-        return (
-            [agent.member for agent in self.members if agent.rank == Rank.WORKER]
-            if self.topology == Topology.RING
-            else []
-        )
+        return [agent.member for agent in self.members if agent.is_worker] if self.topology == Topology.RING else []
 
     def draft(self, spec: EntryIn, warnings: list[str]) -> Entry:
         self._check(spec)

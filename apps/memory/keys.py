@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from apps.hives import audience
 from apps.hives.changes import Change
 from apps.hives.errors import Forbidden
-from apps.memory import pins, summaries
+from apps.hives.models import Agent
+from apps.hives.vocabulary import Kind
+from apps.memory import pins, storing, summaries
 from apps.memory.events import announce
 from apps.memory.models import HOLDS_KEY, Entry, Status
 
@@ -38,15 +40,21 @@ class Holders:
             )
         ]
 
+    def beside(self, entry: Entry, reader: Agent) -> list[str]:
+        """The labels of other live entries that the reader sees under the same key."""
+        others = (holder for holder in self.by_key[entry.key] if holder != entry and holder.is_live(self.change.now))
+        return [holder.label for holder in others if entry.trusted and reader.member.sees(holder.audience)]
+
     def refuse_if_protected(self, entry: Entry) -> None:
-        for rival in self.rivals(entry):
-            if rival.protected and rival.observed_at <= entry.observed_at:
+        # Only facts wait for confirmation, so another kind must not be a way around it.
+        unchecked = entry.kind != Kind.FACT and self.change.hive.policy.confirmations_required > 0
+        for rival in (rival for rival in self.rivals(entry) if rival.observed_at <= entry.observed_at):
+            held = f"{rival.label} holds the key {entry.key!r} and is"
+            if rival.protected:
                 why = "a ratified decision" if rival.ratified else "pinned by a human"
-                raise Forbidden(
-                    "key_protected",
-                    f"{rival.label} holds the key {entry.key!r} and is {why}. Only a queen may supersede it; "
-                    "dispute it instead.",
-                )
+                raise Forbidden("key_protected", f"{held} {why}. Only a queen may supersede it; dispute it instead.")
+            if unchecked and rival.kind == Kind.FACT and rival.is_live(self.change.now):
+                raise Forbidden("key_protected", f"{held} a fact. Write a fact, which others can then confirm.")
 
     def contest(self, entry: Entry, *, as_queen: bool) -> list[Entry]:
         """Returns the rivals that `entry` beats. If it loses, it is marked superseded."""
@@ -69,6 +77,15 @@ class Holders:
         for loser in self.contest(entry, as_queen=as_queen):
             supersede(self.change, loser, entry, as_queen=as_queen)
         entry.save_if_stored()
+
+
+def put(change: Change, entry: Entry, *replaced: Entry) -> None:
+    """Store an entry with a queen's authority. It supersedes its key's holder, and those given."""
+    losers = Holders(change, [entry.key]).contest(entry, as_queen=True)
+    storing.enter(change, entry)
+    for loser in dict.fromkeys([*replaced, *losers]):
+        supersede(change, loser, entry, as_queen=True)
+    storing.store([entry])
 
 
 def supersede(change: Change, old: Entry, new: Entry, *, as_queen: bool) -> None:

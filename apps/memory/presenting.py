@@ -53,6 +53,4 @@ def consolidation(reader: Agent, row: Consolidation) -> ConsolidationOut:
             queries.visible(reader).filter(id__in=row.summaries).order_by("number").values_list("id", flat=True)
         )
         out.preview = [Draft.model_validate(draft) for draft in row.preview if reader.member.sees(draft["audience"])]
-        if row.status == "failed":  # A provider's error may quote the prompt.
-            out.detail = "The summariser failed. A human or a queen can read why."
     return out

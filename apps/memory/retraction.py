@@ -8,7 +8,7 @@ from apps.hives.changes import Change, changing
 from apps.hives.errors import Conflict
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Kind, Rank
-from apps.memory import keys, queries, storing, summaries, telling, trust
+from apps.memory import keys, queries, summaries, telling, trust
 from apps.memory.drafting import draft, signed
 from apps.memory.events import announce
 from apps.memory.models import Entry, Status
@@ -26,14 +26,15 @@ def retract(actor: Agent, reference: str | UUID, reason: str | None = None) -> E
 
 
 def retract_within(change: Change, entry: Entry, reason: str | None) -> None:
-    built_on = (
-        list(Entry.objects.filter(id=entry.consolidated_into).exclude(status=Status.RETRACTED))
-        if entry.consolidated_into
-        else []
-    )
+    # An earlier copy that has lapsed would otherwise bring the claim back in a summary.
+    same = Entry.objects.filter(hive=change.hive, fingerprint=entry.fingerprint, audience__contained_by=entry.audience)
+    copies = same.exclude(id=entry.id).exclude(queries.unexpired(change.now))
+    summary_ids = [entry.consolidated_into, *copies.values_list("consolidated_into", flat=True)]
+    built_on = list(Entry.objects.filter(id__in=summary_ids).exclude(status=Status.RETRACTED))
     told = telling.close([entry, *built_on])
     for summary in built_on:
         summaries.withdraw(change, summary, f"Its source {entry.label} was retracted.", summarise_again=True)
+    copies.update(summarisable=False)
     summaries.release_sources(change, entry, summarise_again=False)
     entry.unpin(change.now)
     entry.status, entry.consolidated_into = Status.RETRACTED, None
@@ -64,15 +65,12 @@ def correct(actor: Agent, reference: str | UUID, content: str) -> Entry:
         inherited = ("key", "tags", "thread", "cites", "to", "audience", "federated", "ttl_seconds", "summarisable")
         fields = {name: getattr(old, name) for name in inherited} | {"data": old.data if old.author_id else None}
         new = draft(change, Kind(old.kind), content, **signed(actor), **fields)
-        losers = keys.Holders(change, [old.key]).contest(new, as_queen=True)
-        storing.enter(change, new)
-        for loser in [old, *(loser for loser in losers if loser != old)]:
-            keys.supersede(change, loser, new, as_queen=True)
-        storing.store([new])
+        keys.put(change, new, old)
         _questions_answered_by(old).update(answered_by=new.id)
-        telling.signal(
-            change, told, new, f"{actor.name} corrected {old.label}. It now reads, as {new.label}: “{new.excerpt}”"
-        )
+        news = f"{actor.name} corrected {old.label}."
+        readers = [agent for agent in told if agent.member.sees(new.audience)]
+        telling.signal(change, readers, new, f"{news} It now reads, as {new.label}: “{new.excerpt}”")
+        telling.signal(change, [agent for agent in told if agent not in readers], old, f"{news} Do not rely on it.")
     return new
 
 
@@ -85,6 +83,10 @@ def restore(actor: Agent, reference: str | UUID, reason: str | None = None) -> E
         if status == Status.DISPUTED:
             actor.require(Rank.QUEEN, "settle a dispute", human=True)
             trust.keep(change, entry, reason)
+        elif status == Status.RETRACTED and entry.superseded_by:
+            entry.status, entry.objector, entry.objection = Status.SUPERSEDED, None, None
+            entry.save()
+            announce(change, "restored", entry, reason=reason, status=entry.status)
         elif status in (Status.SUPERSEDED, Status.UNCONFIRMED):
             remedy = "Write it again" if status == Status.SUPERSEDED else "Confirm it"
             raise Conflict(
@@ -100,6 +102,8 @@ def restore(actor: Agent, reference: str | UUID, reason: str | None = None) -> E
             entry.restart_clock(change.now)
             keys.Holders(change, [entry.key]).admit(entry, as_queen=True)
             announce(change, "restored", entry, reason=reason, status=entry.status)
+            if status == Status.RETRACTED and entry.status == Status.ACTIVE:
+                telling.countermand(change, entry, f"{actor.name} restored {entry.label}. It holds again.")
     return entry
 
 

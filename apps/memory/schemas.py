@@ -35,7 +35,9 @@ class EntryIn(Input):
     key: Line | None = None
     data: Json = None
     tags: Several[Label] | None = None
-    to: Several[Name] | None = Field(None, description="Agents' names, `humans`, or `all` for a broadcast.")
+    to: Several[Name] | None = Field(
+        None, max_length=100, description="Agents' names, `humans`, or `all` for a broadcast."
+    )
     thread: Line | None = None
     session: Line | None = None
     confidence: Share | None = Field(None, description="0.8 by default.")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from django.db import connection
+from django.db.models import Q
 from django.utils import timezone
 
 from apps.hives.changes import Change
@@ -47,14 +48,23 @@ def told(entry: Entry) -> list[Told]:
 
 
 def close(entries: Sequence[Entry]) -> list[Agent]:
-    """Hold off new readers of these entries until this change commits, and return all who were told them."""
+    """Hold off new readers of these entries until this change commits, and return all who know them."""
     ids = list(
         Entry.objects.filter(id__in=[entry.id for entry in entries])
         .order_by("id")
         .select_for_update()
         .values_list("id", flat=True)
     )
-    return list(Agent.objects.present().filter(id__in=Telling.objects.filter(entry__in=ids).values("agent")))
+    involved = [agent for entry in entries for agent in (entry.author_id, *entry.confirmed_by)]
+    readers = Q(id__in=Telling.objects.filter(entry__in=ids).values("agent"))
+    return list(Agent.objects.present().filter(readers | Q(id__in=involved), person=None))
+
+
+def countermand(change: Change, about: Entry, text: str) -> None:
+    """End the signals about an entry, and tell their recipients this instead."""
+    earlier = Entry.objects.filter(hive=change.hive, kind=Kind.SIGNAL, author=None, cites=[about.id])
+    earlier.filter(expires_at__gt=change.now).update(expires_at=change.now)
+    signal(change, close([about]), about, text)
 
 
 def signal(change: Change, agents: Sequence[Agent], about: Entry, text: str) -> None:

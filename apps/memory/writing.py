@@ -75,6 +75,11 @@ def present(reader: Agent, results: Sequence[Written]) -> list[EntryOut]:
     return shown
 
 
+def _same_matter(one: Entry, other: Entry) -> bool:
+    """The same words under another key, or in another thread, are about something else."""
+    return one.thread == other.thread and (one.key == other.key or None in (one.key, other.key))
+
+
 class Batch:
     """Decides, in order, whether each draft is new or a repeat, and who holds its key."""
 
@@ -105,9 +110,7 @@ class Batch:
             result.entry, result.new = twin, False
             if twin.is_live(self.change.now):
                 self._renew(twin, draft)
-        elif refuted := next(
-            (old for old in self.retracted[draft.claim] if None in (old.key, draft.key) or old.key == draft.key), None
-        ):
+        elif refuted := next((old for old in self.retracted[draft.claim] if _same_matter(old, draft)), None):
             result.entry, result.new = refuted, False
             result.warnings.append(
                 f"{refuted.objector} retracted this as {refuted.label}. It stays retracted until a queen restores it."
@@ -118,12 +121,23 @@ class Batch:
                 result.warnings.append(
                     f"A later observation holds the key {draft.key!r}, so this went straight into its history."
                 )
+            elif beside := self.holders.beside(draft, self.writer):
+                result.warnings.append(
+                    f"{', '.join(beside)} holds the key {draft.key!r} for another audience, and stays."
+                )
 
     def _repeats(self, draft: Entry, twin: Entry) -> bool:
         """A write that would reach someone whom its twin does not is no repeat: they would never get it."""
         standing = twin.status != Status.SUPERSEDED or (twin.observed_at == draft.observed_at < self.change.now)
         answered = twin.answered_by is not None or (twin.asks_humans and twin.author_id != draft.author_id)
-        return standing and not answered and twin.to == draft.to and audience.covers(twin.audience, draft.audience)
+        displaces = twin.audience != draft.audience and any(rival != twin for rival in self.holders.rivals(draft))
+        return (
+            standing
+            and not answered
+            and not displaces
+            and twin.to == draft.to
+            and audience.covers(twin.audience, draft.audience)
+        )
 
     def _renew(self, twin: Entry, draft: Entry) -> None:
         twin.observed_at = max(twin.observed_at, draft.observed_at)

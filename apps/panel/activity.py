@@ -24,6 +24,27 @@ PHRASES = {
     "consolidation.failed": "could not finish consolidation",
     "consolidation.queued": "started consolidation",
     "consolidation.undone": "undid consolidation",
+    "hive.paused": "paused the hive",
+    "hive.resumed": "resumed the hive",
+    "hive.stopped": "stopped the hive",
+    "run.done": "finished",
+    "run.failed": "could not carry out",
+    "run.cancelled": "stopped",
+    "run.noted": "queued a note for",
+    "run.waiting": "needs the plan approved for",
+    "plan.ready": "planned",
+    "plan.approved": "approved the plan of",
+    "step.started": "started {key} in",
+    "step.done": "finished {key} in",
+    "worker.started": "started {key} in",
+    "worker.done": "finished {key} in",
+    "worker.failed": "failed at {key} in",
+    "worker.absent": "left {key} absent in",
+    "review.reported": "reported {key} in",
+    "review.verified": "marked a finding {verdict} in",
+    "synthesis.started": "began to sum up",
+    "verdict.reached": "ruled {outcome} on",
+    "verdict.waived": "waived a block of",
     "proposal.voted": "voted in",
     "proposal.equivocated": "cast two different ballots in",
     "proposal.round": "ended round {round} of",
@@ -35,7 +56,7 @@ PLACES = {
     "proposal": "decisions/{subject}/",
     "consolidation": "memory/#consolidations",
 }
-DETAILS = ("headline", "cause", "reason", "excerpt")
+DETAILS = ("headline", "cause", "reason", "title", "excerpt")
 
 
 @dataclass(frozen=True)
@@ -63,7 +84,7 @@ def describe(event: Event) -> Line:
         event.actor,
         phrase.format_map(facts),
         facts["label"],
-        PLACES.get(area, "").format_map(facts),
+        PLACES.get(area, "runs/{run}/").format_map(facts),
         next((facts[name] for name in details if facts[name]), None),
         facts["reason"],
     )

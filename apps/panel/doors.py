@@ -1,8 +1,8 @@
 """What every page and action has in common: the signed-in person, refusals and security headers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse, QueryDict
@@ -22,6 +22,7 @@ CONTENT_SECURITY_POLICY = (
 )
 
 View = Callable[..., HttpResponse]
+Service = TypeVar("Service")
 
 
 def open_door(view: View) -> View:
@@ -72,6 +73,12 @@ def action(view: Callable[..., HttpResponse | str | None]) -> View:
         return result or HttpResponse(status=204)
 
     return act
+
+
+def chosen(services: Mapping[str, Service], verb: str) -> Service:
+    if verb not in services:
+        raise errors.NotFound("route_not_found", "There is no such action.")
+    return services[verb]
 
 
 def filled(form: QueryDict, *lists: str) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
 from apps.memory import queries as entries
 from apps.memory.models import Entry, Status
+from apps.runs.models import Run
+from apps.runs.queries import needing_human
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Inbox:
     sign_offs: QuerySet[Proposal]
     questions: QuerySet[Entry]
     disputes: QuerySet[Entry]
+    runs: QuerySet[Run]
 
     @classmethod
     def of(cls, viewer: Agent) -> "Inbox":
@@ -34,7 +37,8 @@ class Inbox:
             sign_offs if rules else sign_offs.none(),
             questions if works else questions.none(),
             disputes if rules else disputes.none(),
+            needing_human(viewer.hive) if rules else Run.objects.none(),
         )
 
     def count(self) -> int:
-        return sum(items.count() for items in (self.ballots, self.sign_offs, self.questions, self.disputes))
+        return sum(items.count() for items in (self.ballots, self.sign_offs, self.questions, self.disputes, self.runs))

@@ -15,6 +15,9 @@ from apps.hives import access
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
 
+# As a topic: for what changes with no event, such as a step's progress. It is rendered again every two seconds.
+ALWAYS = "*"
+
 Parameters = Mapping[str, str]
 Loader = Callable[[Agent, Parameters], dict[str, Any]]
 
@@ -33,7 +36,7 @@ class Region:
         return self.name, viewer.id if self.personal else viewer.rank, *(parameters.get(name) for name in self.reads)
 
     def touched_by(self, event_types: Collection[str]) -> bool:
-        return any(event_type.startswith(self.topics) for event_type in event_types)
+        return ALWAYS in self.topics or any(event_type.startswith(self.topics) for event_type in event_types)
 
     def render(self, viewer: Agent, parameters: Parameters) -> SafeString:
         own = {name: parameters[name] for name in self.reads if name in parameters}

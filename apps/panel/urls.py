@@ -1,7 +1,7 @@
 from django.urls import include, path, register_converter
 from django.urls.converters import StringConverter
 
-from apps.panel.pages import agents, decisions, entrance, memory, memory_actions, overview, settings
+from apps.panel.pages import agents, decisions, entrance, memory, memory_actions, overview, run_actions, runs, settings
 
 
 class NameConverter(StringConverter):
@@ -27,6 +27,18 @@ in_hive = [
     path("decisions/<slug:reference>/", decisions.detail),
     path("decisions/<slug:reference>/vote/", decisions.vote),
     path("decisions/<slug:reference>/<slug:verb>/", decisions.end),
+    path("runs/", runs.index),
+    path("runs/convene/", run_actions.convene),
+    path("runs/<slug:reference>/", runs.detail),
+    path("runs/<slug:reference>/transcript/", runs.transcript),
+    path("runs/<slug:reference>/approve/", run_actions.approve),
+    path("runs/<slug:reference>/notes/", run_actions.note),
+    path("runs/<slug:reference>/resume/", run_actions.resume),
+    path("runs/<slug:reference>/send-back/", run_actions.send_back),
+    path("runs/<slug:reference>/waive/", run_actions.waive),
+    path("runs/<slug:reference>/<slug:verb>/", run_actions.act),
+    path("steps/<slug:reference>/", runs.step),
+    path("steer/<slug:verb>/", run_actions.steer_hive),
     path("agents/", agents.agents),
     path("agents/add/", agents.add),
     path("agents/<name:name>/token/", agents.replace_token),

@@ -18,6 +18,10 @@ HiveOption = Annotated[
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the server's reply as JSON.")]
 
 
+class ServerAway(CommandFailed):
+    """Worth trying again."""
+
+
 @dataclass(frozen=True)
 class Client:
     url: str
@@ -63,14 +67,18 @@ class Client:
             reply = httpx2.request(
                 method, address, headers={"Authorization": f"Bearer {self.token}"}, timeout=90, **options
             )
-        except (httpx2.TransportError, httpx2.InvalidURL, UnicodeError) as error:
+        except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, UnicodeError) as error:
             raise CommandFailed(f"Cannot call {self.url}: {error}") from error
+        except httpx2.TransportError as error:
+            raise ServerAway(f"Cannot reach {self.url}: {error}") from error
+        if reply.status_code == 204:
+            return None
         if "json" not in reply.headers.get("content-type", ""):
             raise CommandFailed(
                 f"{self.url} answered {reply.status_code}, and not as Hivecenter does. Check HIVECENTER_URL."
             )
         if reply.is_error:
-            raise CommandFailed(reply.json().get("detail", reply.text))
+            raise (ServerAway if reply.status_code == 503 else CommandFailed)(reply.json().get("detail", reply.text))
         return reply.json()
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from hivecenter.cli.client import Client, JsonOption
+from hivecenter.cli.demo_run import play_run
 from hivecenter.cli.output import say, show, show_json
 
 app = typer.Typer()
@@ -77,13 +78,18 @@ def play(server: Client, slug: str | None = None, pace: float = 0.3, as_json: bo
     agents["coder"].get("/briefing")
     act("security", f"/entries/{fact['id']}/confirm")
     act("tester", f"/entries/{fact['id']}/dispute", reason="In the sandbox, retries stop after 24 hours.")
+    run = play_run(owner, list(agents.values()), pace)
     proposal = act("architect", "/proposals", question=QUESTION)
     for name, (choice, rationale) in BALLOTS.items():
         proposal = act(name, f"/proposals/{proposal['id']}/votes", choice=choice, rationale=rationale)
     link = f"{server.url}/h/{slug}/decisions/{proposal['id']}/"
     if as_json:
-        show_json({"hive": slug, "proposal": proposal, "url": link})
+        show_json({"hive": slug, "proposal": proposal, "run": run, "url": link})
     else:
+        show(
+            f"The review of “{run['objective']}” is {(run['verdict'] or {}).get('outcome', run['status'])}: "
+            f"{server.url}/h/{slug}/runs/{run['id']}/"
+        )
         show(f"The workers cannot decide “{QUESTION}” alone. Cast the queen's vote: {link}")
 
 

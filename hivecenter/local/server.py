@@ -80,7 +80,7 @@ def _programs(env: Environment, host: str, port: int) -> list[Program]:
         ],
         "upkeep": [*worker, "--queues", "upkeep", "--concurrency", "4"],
         # Model calls wait on the network, so they get a queue of their own and never starve upkeep.
-        "models": [*worker, "--queues", "models", "--concurrency", "8"],
+        "models": [*worker, "--queues", "models", "--concurrency", "100"],
         "beat": [*celery, "--quiet", "beat", "--scheduler", "celery.beat:Scheduler"],
     }
     # daphne and Celery import from their working directory, so it must not be the user's.

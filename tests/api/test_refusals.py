@@ -105,6 +105,8 @@ def test_no_token_and_a_wrong_token_are_told_apart(owner, hive):
         ("GET", "/entries?limit=501", 422),
         ("GET", "/entries?status=gone", 422),
         ("GET", "/entries?cursor=x", 410),
+        ("GET", "/entries?tags=x", 422),
+        ("GET", "/events?cursor=1", 422),
         ("GET", "/events?wait=51", 422),
         ("GET", "/events?wait=nan", 422),
         ("GET", "/recall", 422),

@@ -50,4 +50,4 @@ def test_a_deadline_reaches_the_open_list(page, hive, visit):
     hive.agent("sleeper")
     visit("decisions/")
     hive.propose(timeout_seconds=1)
-    expect(page.get_by_role("list", name="Proposals")).to_contain_text("No quorum. Absent: sleeper")
+    expect(page.get_by_role("list", name="Proposals")).to_contain_text("No quorum. Absent: sleeper, the queen")

@@ -172,3 +172,39 @@ def test_retracting_a_cited_entry_flags_the_proposal(hive):
     hive.act("retract", entry)
     assert (hive.proposal(proposal)["flagged"], hive.proposal(proposal)["retracted_cites"]) == (True, [entry["id"]])
     assert [event["subject"] for event in hive.events("proposal.flagged")] == [proposal["id"]]
+
+
+def test_workers_alone_cannot_supersede_a_decision_that_a_human_pinned(owner):
+    hive = owner.new_hive(strategy="quorum")
+    worker = hive.agent("w")
+    old = decide(hive, worker, question="Use Redis?")
+    hive.post(f"/entries/{old['entry']}/pin")
+    decide(worker, worker, question="Lunch?", supersedes=old["id"])
+    assert hive.proposal(old)["superseded_by"] is None
+    new = decide(hive, worker, question="Use PostgreSQL?", supersedes=old["id"])
+    assert [entry["id"] for entry in hive.get("/entries", pinned="true")["items"]] == [new["entry"]]
+
+
+def test_an_absent_queen_is_named_and_her_late_ballot_changes_no_record(clock, hive):
+    worker = hive.agent("w")
+    proposal = decide(worker, worker)
+    clock(3600)
+    for view in (hive.proposal(proposal), hive.vote(proposal, "approve")):
+        assert (view["headline"], view["absent"]) == ("No quorum. Absent: the queen", [])
+
+
+def test_voters_may_not_use_up_everyone_who_could_be_queen(hive):
+    assert hive.attempt("/proposals", question="?", voters=["owner"]).refusal() == (422, "no_queen_left")
+
+
+def test_a_term_is_decided_once(owner):
+    hive = owner.new_hive(strategy="raft")
+    decide(hive, hive.agent("w"), term=5)
+    assert hive.attempt("/proposals", question="?", term=5).refusal() == (409, "term_in_use")
+
+
+def test_cancelling_a_sealed_proposal_reveals_no_ballot(hive):
+    a, b = hive.workers(2)
+    proposal = b.vote(a.propose(sealed=True), "approve", rationale="Secretly.")
+    assert a.post(f"/proposals/{proposal['id']}/cancel")["seats"][1]["choice"] is None
+    assert a.events("proposal.closed")[0]["data"]["tally"] == {}

@@ -239,7 +239,7 @@ def test_the_digest_keeps_outcomes_and_drops_progress_and_repeats():
         "Starting on the migration.",
         "Migration 40% done.",
         "The API depends on the migration.",
-        "Tests failed on build 7. Tests failed on build 8.",
+        "tests failed on build 8! Tests failed on build 8.",
         "Still looking at logs.",
     ]
     assert (
@@ -254,3 +254,15 @@ def test_groups_never_mix_audiences_or_grow_without_bound():
     groups = list(digest.groups(entries))
     assert [len(group) for group in groups] == [200, 200, 50, 2, 2]
     assert all(len({entry.audience for entry in group}) == 1 for group in groups)
+
+
+@pytest.mark.parametrize("summarised_first", [False, True])
+def test_a_lapsed_copy_does_not_bring_a_retracted_claim_back(clock, owner, summarised_first):
+    hive = owner.new_hive(policy={"consolidate_min": 1})
+    hive.write("Bob caused the outage.", kind="error", ttl_seconds=1)
+    clock(2)
+    if summarised_first:
+        consolidate(hive)
+    hive.act("retract", hive.write("Bob caused the outage.", kind="error"))
+    consolidate(hive)
+    assert hive.contents() == []

@@ -85,3 +85,12 @@ def test_a_worker_does_not_inherit_an_agent_queens_pin(hive):
     hive.agent("q", rank="queen").act("pin", worker.write("5432", key="port"))
     assert worker.write("6432", key="port")["pinned"] is False
     assert hive.get()["memory"]["pinned"] == 0
+
+
+def test_agreeing_with_another_audiences_value_still_replaces_ones_own_and_warns(owner):
+    hive = owner.new_hive(topology="hierarchical")
+    agent = hive.agent("a")
+    hive.write("5432", key="port")
+    assert agent.write("6432", key="port")["warnings"] == ["M-1 holds the key 'port' for another audience, and stays."]
+    agent.write("5432", key="port")
+    assert set(agent.contents()) == {"5432"}

@@ -1,4 +1,5 @@
 import pytest
+from django.db import connection
 
 from apps.llm import embeddings
 from apps.memory import tasks
@@ -127,3 +128,21 @@ def test_when_the_model_fails_ask_quotes_memory_and_says_why(hive, notes, provid
     provider.says(Failure(402))
     reply = hive.post("/ask", question="Which port?")
     assert (reply["answer"], reply["method"], "no credit" in reply["notice"]) == (NOTES[0], "extractive", True)
+
+
+def test_without_a_model_a_near_miss_is_offered_as_no_more_than_that(hive):
+    entry = hive.write("The staging database is on port 6432.")
+    reply = hive.post("/ask", question="What is the staging database password?")
+    assert (reply["known"], reply["citations"], reply["answer"][:21]) == (False, [entry["id"]], "I don't know for sure")
+
+
+def test_ask_under_an_idempotency_key_holds_no_lock_while_the_model_thinks(hive, notes, provider):
+    def meddle(request):
+        hive.act("retract", notes[0])
+        connection.close()
+        return {"answer": "It is 6432.", "citations": ["M-1"]}
+
+    hive.use_model(provider, timeout_seconds=20)
+    provider.answer, agent = meddle, hive.agent("a")
+    first, again = (agent.send("POST", "/ask", {"question": "Which port?"}, {"Idempotency-Key": "k"}) for _ in range(2))
+    assert (first["method"], again, len(provider.requests)) == ("model", first, 1)

@@ -117,7 +117,7 @@ def test_retraction_reaches_everyone_who_was_told_and_nobody_else(hive):
         assert "M-1" in signal and "It lasts a day." in signal
         assert "w1 retracted M-1" in reader.get("/briefing")["text"]
         assert reader.recalled("API key never expires") == []
-        assert reader.post("/ask", question="Does the API key expire?")["known"] is False
+        assert reader.post("/ask", question="Does the API key expire?")["citations"] == []
     assert untold.contents() == []
 
 
@@ -184,3 +184,50 @@ def test_a_correction_keeps_the_audience_and_the_pin_and_tells_the_readers(owner
     assert (b.contents(kind="fact"), outsider.contents()) == (["Port 6432"], [])
     assert "Port 6432" in signals(b)[0]
     assert len(hive.get(f"/entries/{fixed['id']}/history")["versions"]) == 2
+
+
+def test_a_correction_is_not_quoted_to_a_reader_who_has_left_the_audience(owner):
+    hive = owner.new_hive(topology="hierarchical-mesh")
+    a, b = hive.workers(2, group="db")
+    entry = a.write("Old secret.")
+    b.entry(entry)
+    hive.patch("/agents/w2", group="web")
+    hive.act("correct", entry, content="New secret.")
+    assert signals(b) == ["owner corrected M-1. Do not rely on it."]
+
+
+def test_the_author_and_its_confirmers_hear_of_a_retraction_and_of_its_end(hive):
+    author, confirmer = hive.workers(2)
+    entry = confirmer.act("confirm", author.write("True after all."))
+    hive.act("retract", entry)
+    assert len(signals(author)) == len(signals(confirmer)) == 1
+    hive.act("restore", entry)
+    assert signals(author) == signals(confirmer) == ["owner restored M-1. It holds again."]
+
+
+def test_a_corrected_entry_is_restored_only_as_history(hive):
+    old = hive.write("Wrong.")
+    hive.act("correct", old, content="Right.")
+    hive.act("retract", old)
+    assert (hive.act("restore", old)["status"], hive.contents()) == ("superseded", ["Right."])
+
+
+def test_retracted_words_can_still_be_true_in_another_thread(hive):
+    hive.act("retract", hive.write("Done", kind="task", thread="job-1"))
+    assert hive.write("Done", kind="task", thread="job-2").status == 201
+
+
+def test_another_kind_is_no_way_around_confirmation(wary):
+    wary.write("5432", key="port")
+    assert wary.agent("w").attempt("/entries", kind="context", content="80", key="port").refusal() == (
+        403,
+        "key_protected",
+    )
+
+
+def test_in_an_advisory_hive_a_vote_on_a_dispute_ends_with_a_sign_off(owner):
+    hive = owner.new_hive(strategy="gossip")
+    worker = hive.agent("w")
+    entry = worker.act("dispute", hive.write("Doubtful."))
+    hive.post(f"/proposals/{worker.vote(hive.act('vote', entry), 'retract')['id']}/ratify")
+    assert hive.entry(entry)["status"] == "retracted"

@@ -72,10 +72,11 @@ def test_a_long_poll_with_no_news_ends_empty(hive):
     assert hive.get("/events", after=cursor, wait=0.2) == {"items": [], "cursor": cursor}
 
 
-def test_a_removed_agents_long_poll_hears_nothing_more(hive, waiting):
+@pytest.mark.parametrize(("method", "path"), [("DELETE", "/agents/a"), ("POST", "/agents/a/token")])
+def test_a_dead_tokens_long_poll_hears_nothing_more(hive, waiting, method, path):
     agent = hive.agent("a")
     [poll] = waiting(lambda: agent.send("GET", "/events?after=2&wait=50"))
-    hive.delete("/agents/a")
+    hive.send(method, path)
     assert poll.result().refusal() == (401, "invalid_token")
 
 

@@ -46,6 +46,10 @@ class Migration(migrations.Migration):
                 ("due_at", models.DateTimeField(null=True)),
                 ("awaits_queen", models.BooleanField(default=False)),
                 ("winner", models.TextField(null=True)),
+                (
+                    "absent_at_close",
+                    django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), null=True, size=None),
+                ),
                 ("exhausted", models.BooleanField(default=False)),
                 ("closed_at", models.DateTimeField(null=True)),
                 ("closed_by", models.TextField(null=True)),

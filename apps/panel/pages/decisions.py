@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from django.http import Http404, HttpRequest, HttpResponse, QueryDict
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 
 from apps.decisions import closing, opening, reading, voting
@@ -15,7 +15,7 @@ from apps.hives.models import Agent
 from apps.hives.vocabulary import Strategy
 from apps.memory import presenting, queries
 from apps.memory.schemas import Reason
-from apps.panel.doors import action, filled, signed_in
+from apps.panel.doors import action, chosen, filled, signed_in
 from apps.panel.pages.shell import SHELL
 from apps.panel.regions import Page, Parameters, region
 
@@ -94,6 +94,4 @@ def vote(request: HttpRequest, actor: Agent, reference: str) -> None:
 
 @action
 def end(request: HttpRequest, actor: Agent, reference: str, verb: str) -> None:
-    if verb not in ENDINGS:
-        raise Http404
-    ENDINGS[verb](actor, reference, Reason(**filled(request.POST)).reason)
+    chosen(ENDINGS, verb)(actor, reference, Reason(**filled(request.POST)).reason)

@@ -1,8 +1,17 @@
 """The pages that a socket may ask to watch."""
 
-from apps.panel.pages import agents, decisions, memory, overview, settings
+from apps.panel.pages import agents, decisions, memory, overview, runs, settings
 
 PAGES = {
     page.name: page
-    for page in (overview.PAGE, memory.PAGE, decisions.LIST, decisions.DETAIL, agents.PAGE, settings.PAGE)
+    for page in (
+        overview.PAGE,
+        runs.LIST,
+        runs.DETAIL,
+        memory.PAGE,
+        decisions.LIST,
+        decisions.DETAIL,
+        agents.PAGE,
+        settings.PAGE,
+    )
 }

@@ -1,13 +1,13 @@
 """What a person can do on the Memory page and with entries in the inbox."""
 
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from apps.decisions import evidence
 from apps.hives.models import Agent
 from apps.memory import briefing, consolidation, pins, questions, retraction, trust, writing
 from apps.memory.schemas import BriefingQuery, ConsolidationIn, EntryIn, Reason, Wording
-from apps.panel.doors import action, filled, signed_in
+from apps.panel.doors import action, chosen, filled, signed_in
 
 WITH_REASON = {
     service.__name__: service
@@ -26,9 +26,7 @@ def add(request: HttpRequest, actor: Agent) -> str:
 
 @action
 def act(request: HttpRequest, actor: Agent, reference: str, verb: str) -> None:
-    if verb not in WITH_REASON:
-        raise Http404
-    WITH_REASON[verb](actor, reference, Reason(**filled(request.POST)).reason)
+    chosen(WITH_REASON, verb)(actor, reference, Reason(**filled(request.POST)).reason)
 
 
 @action

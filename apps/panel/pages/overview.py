@@ -12,8 +12,10 @@ from apps.memory import queries
 from apps.panel.activity import describe
 from apps.panel.doors import signed_in
 from apps.panel.inbox import Inbox
-from apps.panel.pages.shell import INBOX_TOPICS, SHELL
+from apps.panel.pages.shell import INBOX_TOPICS, RUN_TOPICS, SHELL
 from apps.panel.regions import Page, Parameters, region
+from apps.runs.presenting import briefs
+from apps.runs.queries import active
 
 INBOX_EACH = 20
 RECENT = 6
@@ -27,10 +29,16 @@ def needs(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
         "ballots": presenting.proposals(viewer, Sitting.of_all(inbox.ballots[:INBOX_EACH])),
         "sign_offs": presenting.proposals(viewer, Sitting.of_all(inbox.sign_offs[:INBOX_EACH])),
         "questions": list(inbox.questions[:INBOX_EACH]),
+        "runs": briefs(inbox.runs[:INBOX_EACH]),
         "disputes": list(inbox.disputes[:INBOX_EACH]),
     }
     count = inbox.count()
     return lists | {"count": count, "more": count - sum(len(items) for items in lists.values())}
+
+
+@region(*RUN_TOPICS)
+def active_runs(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    return {"runs": briefs(active(viewer.hive)[:INBOX_EACH])}
 
 
 @region("proposal.", "entry.", "agent.")
@@ -43,7 +51,7 @@ def recent(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     }
 
 
-@region("agent.", *INBOX_TOPICS)
+@region("agent.", *INBOX_TOPICS, *RUN_TOPICS)
 def roster(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     return {
         "agents": presence.describe(
@@ -57,7 +65,7 @@ def activity(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     return {"lines": [describe(event) for event in Event.objects.filter(viewer.visible).order_by("-seq")[:EVENTS]]}
 
 
-PAGE = Page("overview", "overview", (*SHELL, needs, recent, roster, activity))
+PAGE = Page("overview", "overview", (*SHELL, needs, active_runs, recent, roster, activity))
 
 
 @signed_in

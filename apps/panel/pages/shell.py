@@ -9,8 +9,10 @@ from apps.hives.vocabulary import State
 from apps.llm import embeddings
 from apps.panel.inbox import Inbox
 from apps.panel.regions import Parameters, region
+from apps.runs.queries import active
 
-INBOX_TOPICS = ("proposal.", "entry.")
+INBOX_TOPICS = ("proposal.", "entry.", "run.", "plan.", "verdict.")
+RUN_TOPICS = ("run.", "plan.", "step.", "worker.", "review.", "synthesis.", "verdict.", "hive.")
 
 
 @region(*INBOX_TOPICS, personal=True)
@@ -18,13 +20,14 @@ def badge(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     return {"count": Inbox.of(viewer).count()}
 
 
-@region("agent.", "proposal.", "hive.", "consolidation.")
+@region("agent.", "proposal.", "consolidation.", *RUN_TOPICS)
 def summary(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     hive = viewer.hive
     agents = presence.describe(hive, hive.agents.present().filter(person=None).select_related("endpoint"))
     return {
         "agents": len(agents),
-        "present": sum(agent.state != State.LOST for agent in agents),
+        "working": sum(agent.state == State.WORKING for agent in agents),
+        "runs": active(hive).count(),
         "open": Proposal.objects.filter(hive=hive, status__in=PENDING).count(),
         "spent": spending.today(hive),
     }

@@ -10,10 +10,10 @@ from markdown_it import MarkdownIt
 from apps.decisions.schemas import ProposalOut
 from apps.hives.durations import spell
 from apps.memory.layout import clip
-from apps.panel import tallies
+from apps.panel import lanes, tallies
 
 register = template.Library()
-for _filter in (clip, spell, tallies.stance, tallies.blocs, tallies.bar, tallies.decides):
+for _filter in (clip, spell, tallies.stance, tallies.blocs, tallies.bar, tallies.decides, lanes.phases):
     register.filter(_filter)
 
 _markdown = (
@@ -42,6 +42,14 @@ LOOKS = {
     "deadlocked": ("pause", "bad"),
     "cancelled": ("dash", "t3"),
     "undone": ("undo", "t3"),
+    "paused": ("pause", "t2"),
+    "blocked": ("block", "bad"),
+    "absent": ("lost", "bad"),
+    "refuted": ("x", "t2"),
+    "confirmed": ("check", "t2"),
+    "delivered": ("check", "ok"),
+    "pass": ("check", "ok"),
+    "pass_with_notes": ("check", "ok"),
     "active": ("check", "ok"),
     "done": ("check", "ok"),
     "decided": ("check", "ok"),

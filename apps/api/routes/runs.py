@@ -1,0 +1,119 @@
+"""Start, follow and steer runs."""
+
+from django.http import HttpResponse
+from ninja import Query, Router
+
+from apps.api.auth import AgentRequest
+from apps.api.parameters import Waiting
+from apps.hives.fields import Line
+from apps.hives.paging import Page
+from apps.memory.reading import hive_detail
+from apps.memory.schemas import HiveDetail
+from apps.runs import notes, presenting, reading, starting, steering, verdicts
+from apps.runs.schemas import (
+    Approval,
+    NoteIn,
+    NoteOut,
+    Resumption,
+    RunBrief,
+    RunIn,
+    RunOut,
+    RunQuery,
+    VerdictOut,
+    Waiver,
+)
+
+router = Router(tags=["Runs"])
+AS_IT_WAS, AS_PLANNED = Resumption(), Approval()
+
+
+@router.post("/runs", response={201: RunOut})
+def start_run(request: AgentRequest, body: RunIn) -> RunOut:
+    return presenting.run(request.auth, starting.start(request.auth, body))
+
+
+@router.get("/runs", response=Page[RunBrief])
+def list_runs(request: AgentRequest, query: Query[RunQuery]) -> Page[RunBrief]:
+    return reading.listing(request.auth, query)
+
+
+@router.get("/runs/{run_id}", response=RunOut)
+async def get_run(request: AgentRequest, run_id: str, query: Query[Waiting]) -> RunOut:
+    """`wait` lasts until it has ended or needs a human."""
+    return await reading.wait_for(request.auth, run_id, query.wait)
+
+
+@router.get(
+    "/runs/{run_id}/transcript",
+    openapi_extra={"responses": {200: {"description": "Markdown", "content": {"text/markdown": {}}}}},
+)
+def get_transcript(request: AgentRequest, run_id: str) -> HttpResponse:
+    return HttpResponse(reading.transcript(request.auth, run_id), "text/markdown; charset=utf-8")
+
+
+@router.post("/runs/{run_id}/pause", response=RunOut)
+def pause_run(request: AgentRequest, run_id: str) -> RunOut:
+    return presenting.run(request.auth, steering.pause(request.auth, run_id))
+
+
+@router.post("/runs/{run_id}/resume", response=RunOut)
+def resume_run(request: AgentRequest, run_id: str, body: Resumption = AS_IT_WAS) -> RunOut:
+    return presenting.run(request.auth, steering.resume(request.auth, run_id, body))
+
+
+@router.post("/runs/{run_id}/cancel", response=RunOut)
+def cancel_run(request: AgentRequest, run_id: str) -> RunOut:
+    return presenting.run(request.auth, steering.cancel(request.auth, run_id))
+
+
+@router.post("/runs/{run_id}/approve", response=RunOut)
+def approve_plan(request: AgentRequest, run_id: str, body: Approval = AS_PLANNED) -> RunOut:
+    return presenting.run(request.auth, steering.approve(request.auth, run_id, body))
+
+
+@router.post("/runs/{run_id}/notes", response={201: NoteOut})
+def send_note(request: AgentRequest, run_id: str, body: NoteIn) -> NoteOut:
+    return notes.present([steering.note(request.auth, run_id, body)])[0]
+
+
+@router.post("/runs/{run_id}/send-back", response={201: RunOut})
+def send_back(request: AgentRequest, run_id: str, body: NoteIn) -> RunOut:
+    return presenting.run(request.auth, starting.send_back(request.auth, run_id, body))
+
+
+@router.post("/runs/{run_id}/waive", response=RunOut)
+def waive(request: AgentRequest, run_id: str, body: Waiver) -> RunOut:
+    return presenting.run(request.auth, verdicts.waive(request.auth, run_id, body))
+
+
+@router.post("/runs/{run_id}/dismiss", response=RunOut)
+def dismiss(request: AgentRequest, run_id: str) -> RunOut:
+    return presenting.run(request.auth, verdicts.dismiss(request.auth, run_id))
+
+
+@router.get("/verdicts/{diff_sha256}", response=VerdictOut)
+def get_verdict(request: AgentRequest, diff_sha256: Line) -> VerdictOut:
+    return verdicts.for_diff(request.auth, diff_sha256)
+
+
+@router.post("/notes", response={201: Page[NoteOut]})
+def send_note_to_every_run(request: AgentRequest, body: NoteIn) -> Page[NoteOut]:
+    return Page[NoteOut](items=notes.present(steering.note_hive(request.auth, body)), next=None)
+
+
+@router.post("/pause", response=HiveDetail)
+def pause_hive(request: AgentRequest) -> HiveDetail:
+    steering.pause_hive(request.auth)
+    return hive_detail(request.auth)
+
+
+@router.post("/resume", response=HiveDetail)
+def resume_hive(request: AgentRequest) -> HiveDetail:
+    steering.resume_hive(request.auth)
+    return hive_detail(request.auth)
+
+
+@router.post("/stop", response=HiveDetail)
+def stop_hive(request: AgentRequest) -> HiveDetail:
+    steering.stop_hive(request.auth)
+    return hive_detail(request.auth)

@@ -1,0 +1,130 @@
+"""Claim a step, keep its lease, and report on it. Outside agents and models use the same services."""
+
+from datetime import datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from django.utils import timezone
+from pydantic import ValidationError
+
+from apps.hives import errors
+from apps.hives.changes import Change, changing
+from apps.hives.errors import Conflict, Forbidden
+from apps.hives.models import Agent, Hive
+from apps.hives.vocabulary import Rank
+from apps.llm.calls import Usage
+from apps.memory.layout import clip
+from apps.runs import attempts, budgets, engine, notes, prompts, queries
+from apps.runs.board import Board
+from apps.runs.models import Note, Run, RunStatus, Step, StepStatus
+from apps.runs.outputs import OUTPUTS
+from apps.runs.schemas import Heartbeat
+from apps.runs.sweep import server_was_down
+
+
+def claim(actor: Agent, key: str | None = None) -> Step | None:
+    """The oldest step on offer to this agent. Under the same key, the same step."""
+    actor.require(Rank.WORKER, "do steps")
+    # Many agents wait at once, so each looks without the lock first.
+    step = _claimed_under(actor, key)
+    if step is None and _on_offer(Hive.objects.get(id=actor.hive_id), actor, timezone.now()):
+        with changing(actor) as change:
+            if not (step := _claimed_under(actor, key)) and (offer := _on_offer(change.hive, actor, change.now)):
+                board, step = offer
+                attempts.take(change, board, step, actor, key)
+                engine.settle(change, board)
+    if step and step.status == StepStatus.RUNNING:
+        prompts.prepare(step, actor)
+    return step
+
+
+def _claimed_under(actor: Agent, key: str | None) -> Step | None:
+    return Step.objects.filter(status=StepStatus.RUNNING, agent=actor, claim_key=key).first() if key else None
+
+
+def _on_offer(hive: Hive, agent: Agent, now: datetime) -> tuple[Board, Step] | None:
+    if agent.endpoint_id:  # Its model claims for it.
+        return None
+    with_work = Step.objects.filter(status=StepStatus.PENDING).values("run")
+    for run in queries.active(hive).filter(status=RunStatus.RUNNING, id__in=with_work):
+        board = Board(hive, run, now)
+        for step in board.with_status(StepStatus.PENDING) if board.may_start_steps else ():
+            if any(hand.id == agent.id for hand in board.offered_to(step)):
+                return board, step
+    return None
+
+
+def heartbeat(actor: Agent, reference: str | UUID, beat: Heartbeat) -> tuple[Step, list[Note]]:
+    """Takes no hive lock, unless it reports usage."""
+    step, now = queries.find_step(actor, reference), timezone.now()
+    _require_lease(actor, step, beat.attempt, now)
+    step.progress = clip(beat.progress, 300) if beat.progress else step.progress
+    if beat.usage:
+        with engine.changing_run(actor, step.run_id) as (change, board):
+            budgets.charge(change, board.run, beat.used)
+        step.run = board.run
+    if not renew(step, actor.hive):
+        raise _stale(step, beat.attempt)
+    return step, notes.deliver(step, actor, after=step.last_note)
+
+
+def renew(step: Step, hive: Hive) -> bool:
+    step.lease_until = timezone.now() + timedelta(seconds=hive.policy.lease_seconds)
+    held = Step.objects.filter(id=step.id, attempt=step.attempt, status=StepStatus.RUNNING)
+    return bool(held.update(lease_until=step.lease_until, progress=step.progress, extended=False))
+
+
+def complete(actor: Agent, reference: str | UUID, attempt: int, output: Any, usage: Usage | None) -> Step:
+    """An output that does not fit is refused, and the lease goes on. The same report twice is harmless."""
+    step = queries.find_step(actor, reference)
+    if (step.status, step.attempt, step.agent_id) != (StepStatus.DONE, attempt, actor.id):
+        _require_lease(actor, step, attempt, timezone.now())
+    try:
+        result = OUTPUTS[step.kind].model_validate(output, context=step.input).model_dump(mode="json")
+    except ValidationError as error:
+        raise errors.from_validation(fault | {"loc": ("output", *fault["loc"])} for fault in error.errors()) from None
+    return record_result(actor, step, attempt, result, usage)
+
+
+def record_result(actor: Agent, step: Step, attempt: int, result: dict[str, Any], usage: Usage | None) -> Step:
+    with engine.changing_run(actor, step.run_id) as (change, board):
+        step = board.steps[step.key]
+        if (step.status, step.attempt, step.agent_id, step.output) != (StepStatus.DONE, attempt, actor.id, result):
+            _accept_report(change, board, actor, step, attempt, usage)
+            attempts.finish(change, board, step, result)
+    return step
+
+
+def fail(actor: Agent, reference: str | UUID, attempt: int, cause: str, usage: Usage | None) -> Step:
+    step = queries.find_step(actor, reference)
+    with engine.changing_run(actor, step.run_id) as (change, board):
+        step = board.steps[step.key]
+        _accept_report(change, board, actor, step, attempt, usage)
+        attempts.fail(change, board, step, cause)
+    return step
+
+
+def _accept_report(change: Change, board: Board, actor: Agent, step: Step, attempt: int, usage: Usage | None) -> None:
+    step.run = board.run
+    _require_lease(actor, step, attempt, change.now)
+    budgets.charge(change, board.run, usage)
+
+
+def _require_lease(actor: Agent, step: Step, attempt: int, now: datetime) -> None:
+    if all(each["agent_id"] != actor.id for each in step.lineage):
+        raise Forbidden("not_your_step", f"{actor.name} has not claimed this step. Claim one with POST steps/claim.")
+    if (step.status, step.attempt, step.agent_id) != (StepStatus.RUNNING, attempt, actor.id):
+        raise _stale(step, attempt)
+    # Nobody could renew a lease while the server was down.
+    if step.lease_until and step.lease_until <= now and not server_was_down(step.run, now):
+        raise _stale(step, attempt)
+
+
+def _stale(step: Step, attempt: int) -> Conflict:
+    run = Run.objects.only("number", "status").get(id=step.run_id)
+    if not run.active:
+        return Conflict("run_ended", f"{run.label} is {run.status}. Stop working on this step.")
+    return Conflict(
+        "stale_attempt",
+        f"Attempt {attempt} no longer holds the lease on this step. Stop working on it, and claim another.",
+    )

@@ -1,0 +1,86 @@
+"""Flow `review`, and the gate that other flows go through: review → verify."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from apps.runs import diffs
+from apps.runs.flows.script import Dimension, Script, Snapshot
+from apps.runs.gate import Finding
+from apps.runs.outputs import Check, StepKind
+
+DIMENSIONS = ("security", "correctness")
+FEWEST_WHEN_TRIGGERED = 2
+FOCUS = {
+    "correctness": "Does it do what it should on every path, including errors, empty input, limits and concurrency?",
+    "persistence": "Can it lose, corrupt or duplicate stored data, in a crash, a retry, a migration or a rollback?",
+    "integration": "Does it still fit its callers, its public contracts, its configuration and its dependencies?",
+    "security": "Can anyone read or do what they should not, through missing checks, injection or exposed secrets?",
+    "performance": "Does its time, memory or number of queries grow badly with real amounts of data?",
+}
+
+
+def dimension(name: str, focus: str | None = None) -> Dimension:
+    return Dimension(name, focus or FOCUS.get(name, f"Everything in the change that concerns {name}."))
+
+
+def with_triggered(snapshot: Snapshot, diff: str | None, chosen: Sequence[Dimension]) -> list[Dimension]:
+    """`chosen`, plus what the diff's paths call for. A match needs two reviewers, however small the diff."""
+    found = {each.name: each for each in chosen}
+    known = {each.name: each for each in snapshot.dimensions}
+    if names := diffs.triggered(diff, snapshot.trigger_paths):
+        for name in (*names, *known, *DIMENSIONS):
+            if name in names or len(found) < FEWEST_WHEN_TRIGGERED:
+                found.setdefault(name, known.get(name) or dimension(name))
+    return list(found.values())
+
+
+def advance(script: Script) -> None:
+    snapshot = script.snapshot
+    script.diff, script.merged_text = snapshot.diff, None if snapshot.diff else snapshot.text or snapshot.objective
+    gate(script, with_triggered(snapshot, snapshot.diff, snapshot.dimensions))
+
+
+def material(script: Script) -> dict[str, Any]:
+    """What is judged: the real diff or, with none, the text."""
+    return {"diff": script.diff, "text": None if script.diff else script.merged_text}
+
+
+def gate(script: Script, dimensions: Sequence[Dimension]) -> None:
+    script.reviewed_on = dimensions
+    reports = [
+        script.ask(
+            f"review:{each.name}",
+            StepKind.REVIEW,
+            "reviewer",
+            each.name.capitalize(),
+            dimension=each.name,
+            focus=each.focus,
+            **material(script),
+        )
+        for each in dimensions
+    ]
+    if script.busy:  # Until then nobody sees another's findings.
+        return
+    findings = script.findings
+    for each, report in zip(dimensions, reports, strict=True):
+        if report and report.output:
+            for reported in report.output["findings"]:
+                findings.append(
+                    Finding(**reported, id=f"F{len(findings) + 1}", dimension=each.name, reviewer=report.agent)
+                )
+    as_reported = [finding.model_dump(mode="json", exclude_defaults=True) for finding in findings]
+    for finding, own in zip(findings, as_reported, strict=True):
+        others = [other for other in as_reported if other is not own]
+        check = script.ask(
+            f"verify:{finding.id}",
+            StepKind.VERIFY,
+            "reviewer",
+            finding.summary,
+            f"review:{finding.dimension}",
+            finding=own,
+            other_findings=others,
+            **material(script),
+        )
+        if check and check.output:
+            finding.verification, finding.verifier = Check(check.output["verdict"]), check.agent
+            finding.reason, finding.conflicts_with = check.output["reason"], check.output.get("conflicts_with") or []

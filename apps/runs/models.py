@@ -1,0 +1,184 @@
+import uuid
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Q
+
+from apps.hives.models import Agent, Hive, Numbered
+from apps.hives.vocabulary import Word
+from apps.memory.layout import clip
+
+
+class RunStatus(Word):
+    RUNNING = "running"
+    PAUSED = "paused"
+    WAITING = "waiting"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class StepStatus(Word):
+    PENDING = "pending"
+    RUNNING = "running"
+    DONE = "done"
+    ABSENT = "absent"
+    CANCELLED = "cancelled"
+
+
+ACTIVE = ["running", "paused", "waiting"]
+OPEN = ["pending", "running"]
+
+
+class Run(Numbered):
+    PREFIX = "R"
+
+    flow = models.TextField()
+    objective = models.TextField()
+    diff = models.TextField(null=True)
+    text = models.TextField(null=True)
+    # A `Settings`, frozen at the start.
+    settings = models.JSONField()
+    starter = models.ForeignKey(Agent, models.CASCADE, related_name="+")
+    starter_name = models.TextField()
+    # Null for all the hive's workers.
+    named_agents = ArrayField(models.BigIntegerField(), null=True)
+    temporary_agents = ArrayField(models.BigIntegerField(), default=list)
+    # The run that was sent back to make this one, and what came of that one.
+    follows = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
+    previous = models.JSONField(null=True)
+    approved_plan = models.JSONField(null=True)
+
+    status = models.TextField(default=RunStatus.RUNNING.value)
+    # Which cap paused it; null if someone paused it by hand.
+    spent_budget = models.TextField(null=True)
+    budget = models.JSONField()
+    calls = models.BigIntegerField(default=0)
+    input_tokens = models.BigIntegerField(default=0)
+    output_tokens = models.BigIntegerField(default=0)
+    priced_usd = models.DecimalField(max_digits=20, decimal_places=8, default=0)
+    price_unknown = models.BooleanField(default=False)
+    running_seconds = models.FloatField(default=0)
+    # By endpoint id: why it is not called again in this run, and until when it asked to be left alone.
+    refusing = models.JSONField(default=dict)
+    cooling = models.JSONField(default=dict)
+
+    # Its verdict is blocked, and no human has dealt with it.
+    blocked = models.BooleanField(default=False)
+    created_at = models.DateTimeField()
+    swept_at = models.DateTimeField()
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = Numbered.Meta.constraints
+        indexes = [
+            models.Index("hive", condition=Q(status__in=ACTIVE), name="run_active"),
+            models.Index("hive", condition=Q(blocked=True), name="run_blocked"),
+        ]
+
+    @property
+    def excerpt(self) -> str:
+        return clip(self.objective, 200)
+
+    @property
+    def active(self) -> bool:
+        return self.status in ACTIVE
+
+    @property
+    def needs_human(self) -> bool:
+        return self.blocked or self.status == RunStatus.WAITING or self.spent_budget is not None
+
+
+class Step(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="steps", db_index=False)
+    key = models.TextField()
+    position = models.IntegerField()
+    kind = models.TextField()
+    role = models.TextField()
+    title = models.TextField()
+    input = models.JSONField()
+    # For a verification: the key of the review that reported the finding.
+    verifies = models.TextField(null=True)
+
+    status = models.TextField(default=StepStatus.PENDING.value)
+    # The fencing token: each claim raises it, and a report with an older one is refused.
+    attempt = models.IntegerField(default=0)
+    # Every `Attempt` so far.
+    lineage = models.JSONField(default=list)
+    agent = models.ForeignKey(Agent, models.CASCADE, null=True, related_name="+", db_index=False)
+    agent_name = models.TextField(null=True)
+    claim_key = models.TextField(null=True)
+    ready_at = models.DateTimeField()
+    # Null while a model-backed agent holds it and no worker process has picked it up.
+    lease_until = models.DateTimeField(null=True)
+    extended = models.BooleanField(default=False)
+    prompt = models.TextField(null=True)
+    last_note = models.BigIntegerField(default=0)
+    progress = models.TextField(null=True)
+    output = models.JSONField(null=True)
+    cause = models.TextField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("run", "key", name="one_step_per_key")]
+        indexes = [models.Index("status", condition=Q(status__in=OPEN), name="step_open")]
+
+
+class Note(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="notes")
+    text = models.TextField()
+    author = models.TextField()
+    author_human = models.BooleanField()
+    to = ArrayField(models.TextField(), default=list)
+    created_at = models.DateTimeField()
+
+
+class Delivery(models.Model):
+    note = models.ForeignKey(Note, models.CASCADE, related_name="deliveries", db_index=False)
+    agent = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint("note", "agent", name="one_delivery_per_agent")]
+
+
+class Block(Numbered):
+    """One reason why a run is blocked, and its waiver if a human gave one."""
+
+    PREFIX = "B"
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="blocks")
+    rule = models.TextField()
+    text = models.TextField()
+    findings = ArrayField(models.TextField())
+    # Set for a block by a finding, which holds for that diff in every run until it is waived.
+    diff_sha256 = models.TextField(null=True, db_index=True)
+    waived_by = models.TextField(null=True)
+    waiver = models.TextField(null=True)
+
+
+class Verdict(models.Model):
+    """Never changed. A waiver adds another."""
+
+    hive = models.ForeignKey(Hive, models.CASCADE, related_name="+", db_index=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="verdicts")
+    outcome = models.TextField()
+    summary = models.TextField()
+    # Each `BlockOut` as it stood then.
+    blocks = models.JSONField()
+    notes = ArrayField(models.TextField())
+    absent = ArrayField(models.TextField())
+    dimensions = ArrayField(models.TextField())
+    diff_sha256 = models.TextField(null=True, db_index=True)
+    created_at = models.DateTimeField()
+
+    @property
+    def reasons(self) -> list[str]:
+        return [block["text"] for block in self.blocks if not block["waived_by"]]
+
+    @property
+    def waivers(self) -> list[str]:
+        return [
+            f"{block['waived_by']} waived {block['label']}: {block['waiver']}"
+            for block in self.blocks
+            if block["waived_by"]
+        ]

@@ -1,0 +1,96 @@
+"""Runs and steps as a given reader may see them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+from uuid import UUID
+
+from django.utils import timezone
+
+from apps.hives.models import Agent
+from apps.runs import notes, prompts
+from apps.runs.board import Board
+from apps.runs.models import Run, Step, Verdict
+from apps.runs.outputs import SCHEMAS
+from apps.runs.schemas import RunBrief, RunOut, StepDetail, StepOut, UsageOut, VerdictOut
+
+STEP_FIELDS = ("id", "key", "kind", "role", "title", "status", "attempt", "lineage", "lease_until", "progress", "cause")
+RUN_FIELDS = (
+    "id",
+    "label",
+    "flow",
+    "objective",
+    "status",
+    "needs_human",
+    "spent_budget",
+    "budget",
+    "created_at",
+    "finished_at",
+)
+
+
+def step(row: Step) -> StepOut:
+    return StepOut(**{name: getattr(row, name) for name in STEP_FIELDS}, run=row.run_id, agent=row.agent_name)
+
+
+def step_detail(reader: Agent, row: Step) -> StepDetail:
+    """A prompt holds its agent's briefing, and reviewers work independently, so other agents get less."""
+    own = reader.human or row.agent_id == reader.id
+    public = own or not row.run.active
+    return StepDetail(
+        **dict(step(row)),
+        prompt=row.prompt if own or (public and reader.is_queen) else None,
+        input=row.input if public else None,
+        output=row.output if public else None,
+        output_schema=SCHEMAS[row.kind],
+        changes_files=prompts.changes_files(row),
+    )
+
+
+def briefs(rows: Iterable[Run]) -> list[RunBrief]:
+    rows = list(rows)
+    steps: dict[UUID, list[Step]] = defaultdict(list)
+    for each in Step.objects.filter(run__in=rows).defer("input", "prompt", "output").order_by("position"):
+        steps[each.run_id].append(each)
+    latest = {verdict.run_id: verdict for verdict in Verdict.objects.filter(run__in=rows).order_by("id")}
+    return [RunBrief(**_common(row, steps[row.id], latest.get(row.id))) for row in rows]
+
+
+def run(reader: Agent, row: Run) -> RunOut:
+    board = Board(reader.hive, row, timezone.now())
+    script = board.script()
+    *earlier, latest = list(row.verdicts.order_by("id")) or [None]
+    common = _common(row, board.steps.values(), latest)
+    spans = [attempt for each in common["steps"] for attempt in each.lineage if attempt.agent and attempt.ended_at]
+    wall = max(each.ended_at for each in spans) - min(each.started_at for each in spans) if spans else None
+    readable = row.notes.all() if reader.member.sees_all else row.notes.filter(notes.meant_for(reader))
+    return RunOut.model_validate(
+        common
+        | {
+            "plan": script.plan,
+            "findings": script.findings,
+            "critique": script.critique,
+            "notes": notes.present(list(readable.order_by("id"))),
+            "earlier_verdicts": [VerdictOut.model_validate(verdict) for verdict in earlier],
+            "merged_text": script.merged_text,
+            "diff": script.diff,
+            "wall_seconds": None if wall is None else wall.total_seconds(),
+        }
+    )
+
+
+def _common(row: Run, steps: Iterable[Step], verdict: Verdict | None) -> dict[str, Any]:
+    return {name: getattr(row, name) for name in RUN_FIELDS} | {
+        "starter": row.starter_name,
+        "follows": row.follows_id,
+        "steps": [step(each) for each in steps],
+        "verdict": verdict and VerdictOut.model_validate(verdict),
+        "usage": UsageOut(
+            calls=row.calls,
+            input_tokens=row.input_tokens,
+            output_tokens=row.output_tokens,
+            tokens=row.input_tokens + row.output_tokens,
+            cost_usd=None if row.price_unknown else float(row.priced_usd),
+            running_seconds=row.running_seconds,
+        ),
+    }

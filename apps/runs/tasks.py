@@ -1,0 +1,16 @@
+from celery import shared_task
+
+from apps.hives.rounds import for_each
+from apps.runs import serving
+from apps.runs import sweep as sweeping
+from apps.runs.models import ACTIVE, Run
+
+
+@shared_task
+def sweep() -> None:
+    for_each(Run.objects.filter(status__in=ACTIVE).only("hive"), sweeping.sweep)
+
+
+@shared_task
+def serve(step_id: str, attempt: int) -> None:
+    serving.serve(step_id, attempt)

@@ -1,0 +1,193 @@
+"""Verdicts, the blocks behind them, and waivers."""
+
+from typing import Any
+from uuid import UUID
+
+from django.db.models import F, Q
+
+from apps.hives.audience import PUBLIC
+from apps.hives.changes import Change, changing
+from apps.hives.errors import Conflict, NotFound
+from apps.hives.models import Agent
+from apps.hives.vocabulary import SERVER, Kind, Rank
+from apps.memory import keys
+from apps.memory.drafting import draft
+from apps.memory.layout import clip
+from apps.runs import diffs, gate, queries
+from apps.runs.board import Board
+from apps.runs.events import about_run
+from apps.runs.flows.script import Script
+from apps.runs.gate import Outcome
+from apps.runs.models import Block, Run, Verdict
+from apps.runs.schemas import BlockOut, VerdictOut, Waiver
+
+
+def record_blocks(change: Change, board: Board, script: Script) -> gate.Ruling:
+    ruling = gate.judge(script.findings, script.absences)
+    Block.objects.bulk_create(
+        Block(
+            hive=change.hive,
+            number=change.next_number("block"),
+            run=board.run,
+            rule=reason.rule,
+            text=reason.text,
+            findings=list(reason.findings),
+            diff_sha256=diffs.sha256(script.diff) if script.diff and reason.findings else None,
+        )
+        for reason in ruling.reasons
+    )
+    return ruling
+
+
+def reach(change: Change, board: Board, script: Script) -> None:
+    run, ruling = board.run, record_blocks(change, board, script)
+    digest = diffs.sha256(script.diff) if script.diff else None
+    inherited = Q(hive=change.hive, diff_sha256=digest, waived_by=None) if digest else Q(run=run)
+    verdict = Verdict(
+        hive=change.hive,
+        run=run,
+        summary=script.summary or _plain_summary(script),
+        notes=[*ruling.notes, *([f"Critique: {script.critique}"] if script.critique else [])],
+        absent=[_absentee(board, absence) for absence in script.absences],
+        dimensions=[dimension.name for dimension in script.reviewed_on],
+        diff_sha256=digest if script.reviewed_on else None,
+    )
+    _issue(change, verdict, Q(run=run) | inherited)
+
+
+def waive(actor: Agent, reference: str | UUID, waiver: Waiver) -> Run:
+    """The blocked verdict stays on record. Every run that the block held gets a new verdict that cites the waiver."""
+    actor.require(Rank.QUEEN, "waive a block", human=True)
+    with changing(actor) as change:
+        run = queries.find(actor, reference)
+        verdict = run.verdicts.order_by("id").last()
+        blocks = Block.objects.filter(Q(run=run) | _cited_in(verdict), hive=change.hive, waived_by=None)
+        if not (chosen := list(blocks.filter(Block.called(waiver.block)) if waiver.block else blocks)):
+            raise Conflict(
+                "nothing_to_waive", f"{run.label} has no such block that is not waived. Its verdict lists them."
+            )
+        Block.objects.filter(id__in=[block.id for block in chosen]).update(waived_by=actor.name, waiver=waiver.reason)
+        labels = [block.label for block in chosen]
+        about_run(change, "verdict.waived", run, blocks=labels, reason=waiver.reason)
+        citing = Q(*(Q(verdicts__blocks__contains=[{"label": label}]) for label in labels), _connector=Q.OR)
+        for held in Run.objects.filter(citing, hive=change.hive).distinct().order_by("number"):
+            renewed = held.verdicts.latest("id")
+            renewed.id = None
+            _issue(change, renewed, _cited_in(renewed))
+    return queries.find(actor, run.id)
+
+
+def dismiss(actor: Agent, reference: str | UUID) -> Run:
+    """Takes a blocked run out of the inbox. The block stands."""
+    actor.require(Rank.QUEEN, "dismiss a blocked run", human=True)
+    with changing(actor) as change:
+        run = queries.find(actor, reference)
+        if run.blocked:
+            run.blocked = False
+            run.save(update_fields=["blocked"])
+            about_run(change, "verdict.dismissed", run)
+    return run
+
+
+def for_diff(reader: Agent, digest: str) -> VerdictOut:
+    """The latest verdict of a full gate on this diff. A block by a finding overrides it until it is waived."""
+    digest = digest.lower()
+    verdict = Verdict.objects.filter(hive=reader.hive, diff_sha256=digest).order_by("run__number", "id").last()
+    blocks = _shown(Q(hive=reader.hive, diff_sha256=digest, waived_by=None))
+    if blocks and (verdict is None or verdict.outcome != Outcome.BLOCKED):
+        run = queries.find(reader, blocks[0]["run"])
+        verdict = Verdict(
+            run=run,
+            outcome=Outcome.BLOCKED,
+            summary=f"{run.label} found what blocks this diff.",
+            blocks=blocks,
+            notes=[],
+            absent=[],
+            dimensions=[],
+            diff_sha256=digest,
+            created_at=run.finished_at,
+        )
+    if verdict is None:
+        raise NotFound("no_verdict", "No full review of this exact diff has finished. Run `hivecenter gate` on it.")
+    return VerdictOut.model_validate(verdict)
+
+
+def _cited_in(verdict: Verdict | None) -> Q:
+    return Q(number__in=[int(block["label"].removeprefix("B-")) for block in (verdict.blocks if verdict else ())])
+
+
+def _shown(which: Q) -> list[dict[str, Any]]:
+    blocks = Block.objects.filter(which).annotate(run_number=F("run__number")).order_by("number")
+    return [
+        BlockOut(
+            label=block.label,
+            run=f"{Run.PREFIX}-{block.run_number}",
+            rule=gate.Rule(block.rule),
+            text=block.text,
+            findings=block.findings,
+            waived_by=block.waived_by,
+            waiver=block.waiver,
+        ).model_dump(mode="json")
+        for block in blocks
+    ]
+
+
+def _issue(change: Change, verdict: Verdict, blocks: Q) -> None:
+    run, first = verdict.run, verdict.created_at is None
+    verdict.blocks, verdict.created_at = _shown(blocks & Q(hive=change.hive)), change.now
+    verdict.outcome = gate.outcome(
+        blocked=bool(verdict.reasons), reviewed=bool(verdict.dimensions), remarks=bool(verdict.notes or verdict.waivers)
+    )
+    verdict.save()
+    run.blocked = verdict.outcome == Outcome.BLOCKED and (first or run.blocked)
+    run.save(update_fields=["blocked"])
+    about_run(
+        change,
+        "verdict.reached",
+        run,
+        outcome=verdict.outcome,
+        reasons=verdict.reasons,
+        absent=verdict.absent,
+        diff_sha256=verdict.diff_sha256,
+    )
+    _remember(change, run, verdict)
+
+
+def _remember(change: Change, run: Run, verdict: Verdict) -> None:
+    """Under a key, so that a waiver's verdict replaces the blocked one in memory too."""
+    text = "\n\n".join(
+        [
+            f"{run.label} ended as {verdict.outcome}: {run.excerpt}",
+            clip(verdict.summary, 4000),
+            *verdict.reasons[:10],
+            *verdict.waivers[:10],
+        ]
+    )
+    entry = draft(
+        change,
+        Kind.RESULT,
+        text,
+        author_name=SERVER,
+        audience=[PUBLIC],
+        key=f"run/{run.id}",
+        data={"run": str(run.id), "outcome": verdict.outcome},
+    )
+    keys.put(change, entry)
+
+
+def _absentee(board: Board, absence: gate.Absence) -> str:
+    agent = board.steps[absence.key].agent_name
+    return f"{absence.key} ({agent})" if agent else absence.key
+
+
+def _plain_summary(script: Script) -> str:
+    if script.failed:
+        return "No plan was made, so no work was done."
+    standing = sum(finding.stands for finding in script.findings)
+    dimensions = ", ".join(dimension.name for dimension in script.reviewed_on)
+    review = (
+        f"Reviewed on {dimensions}. Findings: {standing} standing, {len(script.findings) - standing} refuted."
+        if dimensions
+        else "Not reviewed."
+    )
+    return " ".join([review, *(absence.summary for absence in script.absences)])

@@ -1,0 +1,96 @@
+"""Follow a run in the terminal."""
+
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from hivecenter.cli.client import Client, ServerAway
+from hivecenter.cli.output import CONTROL, say, show
+from hivecenter.errors import CommandFailed
+
+PASSED, BLOCKED, NO_VERDICT = 0, 1, 2
+# A run survives a restart of the server, so its watcher does too.
+PATIENCE_SECONDS = 60
+COLOURS = {"running": "blue", "done": "green", "absent": "red"}
+
+
+def link(client: Client, run: dict[str, Any]) -> str:
+    return f"{client.url}{client.prefix.replace('/hives/', '/h/')}/runs/{run['id']}/"
+
+
+def follow(client: Client, reference: str, *, timeout: float | None = None) -> dict[str, Any]:
+    """Shows progress on standard error, until the run ends or the time is up."""
+    shown: dict[str, str] = {}
+    with Live(console=Console(stderr=True), auto_refresh=False, redirect_stdout=False) as live:
+        for run in _states(client, reference, timeout):
+            lines = {step["id"]: f"{step['status']:<9} {step['key']}  {_remark(step)}" for step in run["steps"]}
+            if sys.stderr.isatty():
+                live.update(_table(run), refresh=True)
+                lines = {}
+            if run["status"] in ("waiting", "paused"):
+                why = (
+                    "Its plan needs your approval"
+                    if run["status"] == "waiting"
+                    else run["spent_budget"] or "It is paused"
+                )
+                lines["run"] = f"{why.rstrip('.')}: {link(client, run)}"
+            for key, line in lines.items():
+                if shown.get(key) != line:
+                    say(line.rstrip())
+            shown = lines
+    return run
+
+
+def _states(client: Client, reference: str, timeout: float | None) -> Iterator[dict[str, Any]]:
+    started = heard = time.monotonic()
+    cursor = client.get("")["last_seq"]
+    while True:
+        try:
+            yield (run := client.get(f"/runs/{reference}"))
+            heard = time.monotonic()
+            if run["finished_at"] or (timeout is not None and heard - started > timeout):
+                return
+            # Progress comes by heartbeat, with no event, so the wait is short.
+            cursor = client.get("/events", after=cursor, wait=2, limit=500)["cursor"]
+            time.sleep(0.1)
+        except ServerAway as error:
+            if time.monotonic() - heard > PATIENCE_SECONDS:
+                raise CommandFailed(f"{error} The run goes on once the server is back.") from error
+            time.sleep(1)
+
+
+def _remark(step: dict[str, Any]) -> str:
+    attempt = f"attempt {step['attempt']}" if step["attempt"] > 1 else None
+    news = step["cause"] or (step["progress"] if step["status"] == "running" else None)
+    return " · ".join(part for part in (step["agent"], attempt, news) if part)
+
+
+def _table(run: dict[str, Any]) -> Table:
+    table = Table(box=None, show_header=False, caption=usage(run), caption_justify="left")
+    for step in run["steps"]:
+        cells = (Text(CONTROL.sub("", text), no_wrap=True) for text in (step["title"][:50], _remark(step)))
+        table.add_row(Text(step["status"], COLOURS.get(step["status"], "dim")), *cells)
+    return table
+
+
+def usage(run: dict[str, Any]) -> str:
+    used = run["usage"]
+    cost = "cost unknown" if used["cost_usd"] is None else f"{used['cost_usd']:.2f} USD"
+    return f"{used['calls']} model calls, {used['tokens']:,} tokens, {cost}"
+
+
+def show_verdict(verdict: dict[str, Any]) -> None:
+    show(f"{verdict['outcome'].replace('_', ' ').upper()}\n{verdict['summary']}")
+    for heading, field in (("Blocked", "reasons"), ("Waived", "waivers"), ("Note", "notes")):
+        for line in verdict[field]:
+            show(f"{heading}: {line}")
+
+
+def exit_status(verdict: dict[str, Any] | None) -> int:
+    return NO_VERDICT if verdict is None else BLOCKED if verdict["outcome"] == "blocked" else PASSED

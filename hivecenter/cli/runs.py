@@ -1,0 +1,113 @@
+"""Start and follow runs."""
+
+from typing import Annotated, Any, NoReturn
+from urllib.parse import quote
+
+import typer
+
+from hivecenter.cli.client import Client, HiveOption, JsonOption, connect
+from hivecenter.cli.following import exit_status, follow, link, show_verdict, usage
+from hivecenter.cli.output import say, show, show_json
+from hivecenter.errors import CommandFailed
+
+app = typer.Typer()
+
+ModelOption = Annotated[
+    str | None, typer.Option("--model", help="Fill missing seats with agents backed by this model.")
+]
+AgentsOption = Annotated[
+    list[str] | None, typer.Option("--agent", help="Use only these agents. May be given several times.")
+]
+DimensionsOption = Annotated[
+    list[str] | None, typer.Option("--dimension", help="What to review. May be given several times.")
+]
+
+
+@app.command()
+def run(
+    objective: str,
+    flow: Annotated[str, typer.Option(help="queen or review.")] = "queen",
+    model: ModelOption = None,
+    agents: AgentsOption = None,
+    dimensions: DimensionsOption = None,
+    triage: Annotated[bool, typer.Option(help="Let a small task skip the plan and the review.")] = True,
+    review: Annotated[str, typer.Option(help="gate, or critic for one advisory critique.")] = "gate",
+    approve_plan: Annotated[bool, typer.Option("--approve-plan", help="Wait for a human to approve the plan.")] = False,
+    max_parallel: int | None = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Start it and return.")] = False,
+    hive: HiveOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Start a run and follow it. Exits with 1 if it is blocked, and 2 if it is stopped."""
+    client = connect(hive)
+    options = {"model": model, "agents": agents, "dimensions": dimensions, "max_parallel": max_parallel}
+    started = client.post(
+        "/runs", flow=flow, objective=objective, triage=triage, review=review, approve_plan=approve_plan, **options
+    )
+    say(f"{started['label']} is at {link(client, started)}")
+    if detach:
+        show_json(started) if as_json else show(started["label"])
+    else:
+        _follow_to_the_end(client, started["id"], as_json)
+
+
+@app.command()
+def watch(
+    reference: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="Such as R-3. By default the latest.")
+    ] = None,
+    hive: HiveOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Follow a run until it ends. Ctrl-C leaves it running."""
+    client = connect(hive)
+    if reference is None:
+        if not (latest := client.get("/runs", limit=1)["items"]):
+            raise CommandFailed("This hive has no run yet. Start one with `hivecenter run`.")
+        reference = latest[0]["id"]
+    _follow_to_the_end(client, quote(reference, safe=""), as_json)
+
+
+def _follow_to_the_end(client: Client, reference: str, as_json: bool) -> NoReturn:
+    ended = follow(client, reference)
+    if as_json:
+        show_json(ended)
+    elif ended["verdict"]:
+        show_verdict(ended["verdict"])
+    say(f"{ended['label']} is {ended['status']}: {usage(ended)}.")
+    raise typer.Exit(exit_status(ended["verdict"]))
+
+
+@app.command()
+def status(hive: HiveOption = None, as_json: JsonOption = False) -> None:
+    """Show the hive's agents, its latest runs and its open proposals."""
+    client = connect(hive)
+    state: dict[str, Any] = {
+        "hive": client.get(""),
+        "agents": client.get("/agents", limit=500)["items"],
+        "runs": client.get("/runs", limit=10)["items"],
+        "proposals": [
+            each
+            for wanted in ("open", "awaiting_sign_off")
+            for each in client.get("/proposals", status=wanted)["items"]
+        ],
+    }
+    if as_json:
+        show_json(state)
+        return
+    about, memory = state["hive"], state["hive"]["memory"]
+    show(
+        f"{about['slug']}{' (paused)' if about['paused'] else ''}: {memory['active']} entries, {memory['pinned']} "
+        "pinned"
+    )
+    for agent in state["agents"]:
+        if not agent["human"]:
+            show(f"  {agent['state']:<8} {agent['name']}  {agent['busy_with'] or ''}".rstrip())
+    for each in state["runs"]:
+        _show_line(each, each["verdict"]["outcome"] if each["verdict"] else each["status"], each["objective"])
+    for each in state["proposals"]:
+        _show_line(each, each["status"], each["question"])
+
+
+def _show_line(item: dict[str, Any], standing: str, text: str) -> None:
+    show(f"{item['label']:<6} {standing}{', needs you' if item['needs_human'] else ''}: {' '.join(text.split())[:80]}")
