@@ -9,13 +9,20 @@ os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 ROUNDS = {
     "apps.runs.tasks.sweep": 2,
     "apps.decisions.tasks.close_due": 2,
+    "apps.permissions.tasks.expire_due": 3,
+    "apps.webhooks.tasks.deliver_due": 3,
     "apps.memory.tasks.expire_due": 3,
     "apps.memory.tasks.embed_new": 3,
     "apps.memory.tasks.start_consolidations": 5,
     "apps.memory.tasks.purge": 600,
     "apps.hives.tasks.forget_old_secrets": 600,
 }
-SLOW = ("apps.memory.tasks.consolidate", "apps.memory.tasks.embed_new", "apps.runs.tasks.serve")
+SLOW = (
+    "apps.memory.tasks.consolidate",
+    "apps.memory.tasks.embed_new",
+    "apps.runs.tasks.serve",
+    "apps.webhooks.tasks.deliver",
+)
 
 app = Celery("hivecenter")
 app.config_from_object("django.conf:settings", namespace="CELERY")

@@ -32,7 +32,13 @@ INSTALLED_APPS = [
     "apps.memory",
     "apps.decisions",
     "apps.runs",
+    "apps.permissions",
+    "apps.people",
+    "apps.archives",
+    "apps.evals",
+    "apps.webhooks",
     "apps.api",
+    "apps.mcp",
     "apps.panel",
 ]
 MIDDLEWARE = [

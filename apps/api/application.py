@@ -11,7 +11,20 @@ from apps.api.auth import bearer
 from apps.api.codec import JsonParser, JsonRenderer
 from apps.api.idempotency import idempotent
 from apps.api.parameters import known_parameters_only
-from apps.api.routes import entries, hives, knowledge, proposals, runs, server, steps
+from apps.api.routes import (
+    archives,
+    entries,
+    evals,
+    hives,
+    knowledge,
+    people,
+    permissions,
+    proposals,
+    runs,
+    server,
+    steps,
+    webhooks,
+)
 
 SLUG = {"in": "path", "name": "slug", "required": True, "schema": {"type": "string"}}
 IDEMPOTENCY_KEY = {
@@ -55,6 +68,7 @@ api.add_decorator(known_parameters_only)
 api.add_decorator(idempotent, mode="view")
 for _error in (Exception, HttpError, ValidationError):
     api.add_exception_handler(_error, problems.handle)  # type: ignore[arg-type]
-api.add_router("", server.router)
-for _routes in (hives, entries, knowledge, proposals, runs, steps):
+for _routes in (server, people, archives, evals):
+    api.add_router("", _routes.router)
+for _routes in (hives, entries, knowledge, proposals, runs, steps, permissions, webhooks):
     api.add_router("/hives/{slug:slug}", _routes.router)

@@ -116,6 +116,8 @@ class Vote(models.Model):
     choice = models.TextField()
     rationale = models.TextField(null=True)
     version = models.BigIntegerField(null=True)
+    # The queen who cast it for a seat that has no token.
+    relayed_by = models.TextField(null=True)
     standing = models.TextField()
     at = models.DateTimeField()
 

@@ -14,6 +14,7 @@ class Ballot:
     choice: str
     rationale: str | None = None
     version: int | None = None
+    relayed_by: str | None = None
 
     @property
     def precedence(self) -> tuple[int, bool, str, str]:

@@ -88,6 +88,7 @@ def _seats(reader: Agent, sitting: Sitting, secret: bool) -> list[dict[str, Any]
                 "choice": shown and shown.choice,
                 "rationale": shown and shown.rationale,
                 "version": shown and shown.version,
+                "relayed_by": shown and shown.relayed_by,
                 "late": late is not None,
                 "equivocating": seat.id in sitting.poll.barred,
                 "uncounted": [] if hidden or late else others,

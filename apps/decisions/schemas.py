@@ -78,6 +78,7 @@ class SeatOut(Output):
     choice: str | None
     rationale: str | None
     version: int | None
+    relayed_by: str | None = Field(description="The queen who cast it for a seat that has no token.")
     late: bool
     equivocating: bool
     uncounted: list[Uncounted] = Field(description="Voided ballots, and a change of mind after the close.")

@@ -26,6 +26,7 @@ class VoteRow(NamedTuple):
     choice: str
     rationale: str | None
     version: int | None
+    relayed_by: str | None
     standing: str
 
 
@@ -40,7 +41,7 @@ class Sitting:
             weights={seat.id: seat.weight for seat in seats},
             deadline=proposal.deadline,
             round_length=timedelta(seconds=proposal.round_seconds),
-            ballots={vote.seat_id: Ballot(*vote[1:4]) for vote in votes if vote.standing == Standing.COUNTED},
+            ballots={vote.seat_id: Ballot(*vote[1:-1]) for vote in votes if vote.standing == Standing.COUNTED},
             barred={vote.seat_id for vote in self.uncounted if vote.standing == Standing.VOID},
             round=proposal.round,
             round_ends_at=proposal.round_ends_at,

@@ -1,4 +1,4 @@
-"""Cast a ballot. The voter is the caller, and nothing in the request can change that."""
+"""Cast a ballot. The voter is the caller or, as the one exception, a seat with no token that the caller spawned."""
 
 from uuid import UUID
 
@@ -15,32 +15,50 @@ from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank, Strategy, fold
 
 
-def vote(actor: Agent, reference: str | UUID, spec: BallotIn) -> Sitting:
+def vote(actor: Agent, reference: str | UUID, spec: BallotIn, *, relaying: Agent | None = None) -> Sitting:
     actor.require(Rank.WORKER, "vote")
+    voter = relaying or actor
     with changing(actor) as change:
+        if relaying:
+            _require_may_relay(actor, relaying)
         sitting = closing.caught_up(change, queries.find(actor, reference))
         only_under(Strategy.CRDT, sitting.proposal.strategy, version=spec.version)
-        seat = _take_seat(sitting, actor)
-        ballot = Ballot(_option(sitting, spec.choice), spec.rationale, spec.version)
-        effect = sitting.poll.cast(seat.id, ballot, change.now)
-        if effect == Effect.COUNTED:
-            _record(change, sitting, seat, sitting.poll.ballots[seat.id], Standing.COUNTED)
-        elif effect == Effect.LATE:
-            _record_late(change, sitting, seat, ballot)
-        elif effect == Effect.EQUIVOCATION:
-            _void(change, sitting, seat, ballot)
-        elif effect == Effect.CONFLICT:
-            raise _already_voted(sitting, sitting.poll.ballots[seat.id].choice)
+        ballot = Ballot(_option(sitting, spec.choice), spec.rationale, spec.version, actor.name if relaying else None)
+        effect = cast(change, sitting, voter, ballot)
         if effect in (Effect.COUNTED, Effect.EQUIVOCATION):
             closing.save(change, sitting)
     # Raised after the commit: the bar must stand although the ballot is refused.
     if effect in (Effect.EQUIVOCATION, Effect.BARRED):
         raise Conflict(
             "equivocation",
-            f"{actor.name} cast two different ballots in {sitting.proposal.label}. Under byzantine none of them "
+            f"{voter.name} cast two different ballots in {sitting.proposal.label}. Under byzantine none of them "
             "counts, and the seat is barred.",
         )
     return sitting
+
+
+def cast(change: Change, sitting: Sitting, voter: Agent, ballot: Ballot) -> Effect:
+    """Stores the ballot. The caller saves the sitting."""
+    seat = _take_seat(sitting, voter)
+    effect = sitting.poll.cast(seat.id, ballot, change.now)
+    if effect == Effect.COUNTED:
+        _record(change, sitting, seat, sitting.poll.ballots[seat.id], Standing.COUNTED)
+    elif effect == Effect.LATE:
+        _record_late(change, sitting, seat, ballot)
+    elif effect == Effect.EQUIVOCATION:
+        _void(change, sitting, seat, ballot)
+    elif effect == Effect.CONFLICT:
+        raise _already_voted(sitting, sitting.poll.ballots[seat.id].choice)
+    return effect
+
+
+def _require_may_relay(actor: Agent, voter: Agent) -> None:
+    actor.require(Rank.QUEEN, "relay a ballot")
+    if not actor.hive.agents.present().filter(id=voter.id, spawned_by=actor, tokens=None, endpoint=None).exists():
+        raise Forbidden(
+            "not_your_seat",
+            f"{actor.name} may relay only for seats that it spawned and that cannot vote by themselves.",
+        )
 
 
 def _take_seat(sitting: Sitting, actor: Agent) -> SeatRow:
@@ -72,7 +90,7 @@ def _option(sitting: Sitting, choice: str) -> str:
 
 def _record(change: Change, sitting: Sitting, seat: SeatRow, ballot: Ballot, standing: Standing) -> None:
     proposal = sitting.proposal
-    row = VoteRow(seat.id, ballot.choice, ballot.rationale, ballot.version, standing)
+    row = VoteRow(seat.id, ballot.choice, ballot.rationale, ballot.version, ballot.relayed_by, standing)
     if proposal.rule.by_plurality:
         Vote.objects.filter(seat_id=seat.id, standing=standing).delete()
     Vote.objects.create(proposal=proposal, at=change.now, **row._asdict())
@@ -80,7 +98,10 @@ def _record(change: Change, sitting: Sitting, seat: SeatRow, ballot: Ballot, sta
         sitting.uncounted.append(row)
     how = {} if proposal.secret else {"choice": ballot.choice, "rationale": ballot.rationale}
     what = "equivocated" if standing == Standing.VOID else "voted"
-    closing.announce(change, what, proposal, weight=seat.weight, late=standing == Standing.LATE, **how)
+    late = standing == Standing.LATE
+    closing.announce(
+        change, what, proposal, by=seat.name, weight=seat.weight, late=late, relayed_by=ballot.relayed_by, **how
+    )
 
 
 def _record_late(change: Change, sitting: Sitting, seat: SeatRow, ballot: Ballot) -> None:

@@ -68,6 +68,8 @@ class Agent(models.Model):
     person = models.ForeignKey(Person, models.PROTECT, null=True, related_name="agents")
     # A model-backed seat that fills a gap in one run. It has no vote, and leaves when the run ends.
     temporary = models.BooleanField(default=False)
+    # For a seat with no token: the queen who made it, and who may relay its ballots.
+    spawned_by = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
     write_policy_given = models.JSONField(default=dict)
     joined_at = models.DateTimeField(default=timezone.now)
     last_seen_at = models.DateTimeField(null=True)

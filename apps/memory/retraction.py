@@ -30,7 +30,7 @@ def retract_within(change: Change, entry: Entry, reason: str | None) -> None:
     same = Entry.objects.filter(hive=change.hive, fingerprint=entry.fingerprint, audience__contained_by=entry.audience)
     copies = same.exclude(id=entry.id).exclude(queries.unexpired(change.now))
     summary_ids = [entry.consolidated_into, *copies.values_list("consolidated_into", flat=True)]
-    built_on = list(Entry.objects.filter(id__in=summary_ids).exclude(status=Status.RETRACTED))
+    built_on = list(Entry.objects.filter(id__in=filter(None, summary_ids)).exclude(status=Status.RETRACTED))
     told = telling.close([entry, *built_on])
     for summary in built_on:
         summaries.withdraw(change, summary, f"Its source {entry.label} was retracted.", summarise_again=True)

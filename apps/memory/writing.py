@@ -99,8 +99,8 @@ class Batch:
     def _lookalikes(self, drafts: Sequence[Entry]) -> list[Entry]:
         backdated = [draft.observed_at for draft in drafts if draft.key and draft.observed_at < self.change.now]
         with connection.cursor() as cursor:
-            hashes = [[draft.fingerprint for draft in drafts], LIVE, backdated, [draft.claim for draft in drafts]]
-            ids = [row[0] for row in cursor.execute(LOOKALIKES, hashes)]
+            fingerprints, claims = [draft.fingerprint for draft in drafts], [draft.claim for draft in drafts]
+            ids = [row[0] for row in cursor.execute(LOOKALIKES, (fingerprints, LIVE, backdated, claims))]
         found = queries.visible(self.writer).filter(id__in=ids) if ids else ()
         return [entry for entry in found if entry.status_at(self.change.now) != Status.EXPIRED]
 

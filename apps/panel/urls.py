@@ -1,7 +1,20 @@
 from django.urls import include, path, register_converter
 from django.urls.converters import StringConverter
 
-from apps.panel.pages import agents, decisions, entrance, memory, memory_actions, overview, run_actions, runs, settings
+from apps.panel.pages import (
+    agents,
+    archives,
+    decisions,
+    entrance,
+    evaluations,
+    memory,
+    memory_actions,
+    overview,
+    permissions,
+    run_actions,
+    runs,
+    settings,
+)
 
 
 class NameConverter(StringConverter):
@@ -47,6 +60,9 @@ in_hive = [
     path("settings/save/", settings.save),
     path("settings/models/", settings.add_model),
     path("settings/models/<name:name>/remove/", settings.remove_model),
+    *archives.URLS,
+    *evaluations.URLS,
+    *permissions.URLS,
 ]
 
 urlpatterns = [

@@ -48,7 +48,7 @@ def eligible(
 
 
 def preferred(job: Job, hands: Sequence[Hand], *, fresh_retry: bool, overdue: bool) -> list[Hand]:
-    """Narrows the eligible by preference. A preference that nobody present meets is dropped, and all are once it is overdue."""
+    """A preference that nobody present meets is dropped, and all are once the step is overdue."""
     if overdue:
         return list(hands)
 

@@ -59,10 +59,16 @@ def briefs(rows: Iterable[Run]) -> list[RunBrief]:
 def run(reader: Agent, row: Run) -> RunOut:
     board = Board(reader.hive, row, timezone.now())
     script = board.script()
-    *earlier, latest = list(row.verdicts.order_by("id")) or [None]
+    earlier = list(row.verdicts.order_by("id"))
+    latest = earlier.pop() if earlier else None
     common = _common(row, board.steps.values(), latest)
-    spans = [attempt for each in common["steps"] for attempt in each.lineage if attempt.agent and attempt.ended_at]
-    wall = max(each.ended_at for each in spans) - min(each.started_at for each in spans) if spans else None
+    spans = [
+        (attempt.started_at, attempt.ended_at)
+        for each in common["steps"]
+        for attempt in each.lineage
+        if attempt.agent and attempt.ended_at
+    ]
+    wall = max(end for _, end in spans) - min(start for start, _ in spans) if spans else None
     readable = row.notes.all() if reader.member.sees_all else row.notes.filter(notes.meant_for(reader))
     return RunOut.model_validate(
         common

@@ -1,5 +1,6 @@
 """Get, list and wait for runs, and say what agents are working on."""
 
+from collections.abc import Sequence
 from uuid import UUID
 
 from apps.hives import paging, waiting
@@ -32,7 +33,7 @@ def transcript(reader: Agent, reference: str | UUID) -> str:
     """Markdown, put together by code. Whatever an agent wrote is fenced, so it stays text."""
     run = get(reader, reference)
     verdict = run.verdict
-    sections = {
+    sections: dict[str, Sequence[str | None]] = {
         "Objective": [run.objective],
         "Verdict": [verdict.summary, *verdict.reasons, *verdict.waivers, *verdict.notes] if verdict else [],
         "Steps": [

@@ -105,7 +105,7 @@ def for_diff(reader: Agent, digest: str) -> VerdictOut:
             absent=[],
             dimensions=[],
             diff_sha256=digest,
-            created_at=run.finished_at,
+            created_at=run.finished_at or run.created_at,
         )
     if verdict is None:
         raise NotFound("no_verdict", "No full review of this exact diff has finished. Run `hivecenter gate` on it.")

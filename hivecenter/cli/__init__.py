@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from hivecenter.cli import demo, gate, memory, runs, server
+from hivecenter.cli import archives, demo, evals, gate, memory, runs, server, work
 from hivecenter.errors import CommandFailed
 
 app = typer.Typer(
@@ -13,7 +13,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (server.app, demo.app, memory.app, runs.app, gate.app):
+for commands in (server.app, demo.app, memory.app, runs.app, gate.app, work.app, archives.app, evals.app):
     app.add_typer(commands)
 
 

@@ -1,6 +1,6 @@
 """The pages that a socket may ask to watch."""
 
-from apps.panel.pages import agents, decisions, memory, overview, runs, settings
+from apps.panel.pages import agents, archives, decisions, evaluations, memory, overview, permissions, runs, settings
 
 PAGES = {
     page.name: page
@@ -13,5 +13,8 @@ PAGES = {
         decisions.DETAIL,
         agents.PAGE,
         settings.PAGE,
+        *archives.PAGES,
+        *evaluations.PAGES,
+        *permissions.PAGES,
     )
 }
