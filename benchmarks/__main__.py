@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import decisions, locomo, memory
+from benchmarks import decisions, locomo, memory, runs
 from benchmarks.harness import Result
 from tests.support.server import Server
 
@@ -19,7 +19,8 @@ def start(server: Server) -> Iterator[Result]:
 
 
 BENCHMARKS = {
-    each.__name__: each for each in (start, memory.writes, memory.growth, memory.consolidation, decisions.ballots)
+    each.__name__: each
+    for each in (start, memory.writes, memory.growth, memory.consolidation, decisions.ballots, runs.runs, runs.councils)
 }
 
 

@@ -13,6 +13,7 @@ ROUNDS = {
     "apps.webhooks.tasks.deliver_due": 3,
     "apps.memory.tasks.expire_due": 3,
     "apps.memory.tasks.embed_new": 3,
+    "apps.runs.tasks.adapt": 5,
     "apps.memory.tasks.start_consolidations": 5,
     "apps.memory.tasks.purge": 600,
     "apps.hives.tasks.forget_old_secrets": 600,

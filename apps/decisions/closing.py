@@ -55,7 +55,7 @@ def save(change: Change, sitting: Sitting) -> None:
     for name in PROGRESS:
         setattr(proposal, name, getattr(poll, name))
     if poll.outcome is None:
-        if proposal.rule.has_queen and len(poll.ballots) == proposal.workers:
+        if proposal.rule.has_queen and (len(poll.ballots) == proposal.workers or proposal.deadline is None):
             _note_if_only_queen_is_left(change, sitting)
         proposal.save(update_fields=[*PROGRESS, "awaits_queen"])
         return
@@ -90,8 +90,9 @@ def veto(actor: Agent, reference: str | UUID, reason: str | None = None) -> Sitt
 def cancel(actor: Agent, reference: str | UUID, reason: str | None = None) -> Sitting:
     """Once the vote is in and waits for sign-off, cancelling it would be a veto, which is for humans."""
     actor.require(Rank.WORKER, "cancel a proposal")
-    if queries.find(actor, reference).proposer_id != actor.id:
-        actor.require(Rank.QUEEN, "cancel another's proposal")
+    proposal = queries.find(actor, reference)
+    if proposal.proposer_id != actor.id or proposal.deadline is None:
+        actor.require(Rank.QUEEN, "cancel another's proposal, or a run's vote")
     return _end(
         actor, reference, Status.CANCELLED, reason, PENDING if actor.human and actor.is_queen else [Status.OPEN]
     )
@@ -100,7 +101,7 @@ def cancel(actor: Agent, reference: str | UUID, reason: str | None = None) -> Si
 def cancel_all(change: Change, reason: str) -> None:
     catch_up_all(change)
     for sitting in Sitting.of_all(Proposal.objects.filter(hive=change.hive, status__in=PENDING).order_by("number")):
-        _overrule(change, sitting, Status.CANCELLED, reason)
+        overrule(change, sitting, Status.CANCELLED, reason)
 
 
 def _end(actor: Agent, reference: str | UUID, status: Status, reason: str | None, allowed: list[str]) -> Sitting:
@@ -114,11 +115,11 @@ def _end(actor: Agent, reference: str | UUID, status: Status, reason: str | None
                 "wrong_status",
                 f"{proposal.label} is {proposal.status}, and this needs it to be {' or '.join(allowed)}.",
             )
-        _overrule(change, sitting, status, reason)
+        overrule(change, sitting, status, reason)
     return sitting
 
 
-def _overrule(change: Change, sitting: Sitting, status: Status, reason: str | None) -> None:
+def overrule(change: Change, sitting: Sitting, status: Status, reason: str | None) -> None:
     proposal = sitting.proposal
     proposal.absent_at_close = sitting.absent
     proposal.closed_by, proposal.reason = change.actor_name, reason

@@ -31,7 +31,8 @@ class Proposal(Numbered):
     term = models.BigIntegerField(null=True)
     sealed = models.BooleanField(default=False)
     sign_off = models.BooleanField(default=False)
-    deadline = models.DateTimeField()
+    # Null for a run's vote: its workers vote together as it opens, and only the queen can follow.
+    deadline = models.DateTimeField(null=True)
     round_seconds = models.FloatField()
     # Why its result only advises; null if it binds.
     advisory_reason = models.TextField(null=True)

@@ -1,7 +1,7 @@
 """Open a proposal: its rule and its seats are frozen here."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db.models import Max
 
@@ -51,9 +51,12 @@ def propose(actor: Agent, spec: ProposalIn) -> Proposal:
 
 
 def open_within(change: Change, actor: Agent, spec: ProposalIn) -> Proposal:
-    frame = _frame(change.hive, actor, spec)
-    rule = frame.rule
     deadline = change.now + timedelta(seconds=spec.timeout_seconds or TIMEOUT_SECONDS)
+    return seat(change, actor, spec, _frame(change.hive, actor, spec), deadline)
+
+
+def seat(change: Change, actor: Agent, spec: ProposalIn, frame: Frame, deadline: datetime | None) -> Proposal:
+    rule = frame.rule
     proposal = Proposal.objects.create(
         hive=change.hive,
         term=_term(change, rule, spec.term),
@@ -90,7 +93,7 @@ def open_within(change: Change, actor: Agent, spec: ProposalIn) -> Proposal:
 
 def _frame(hive: Hive, actor: Agent, framing: Framing) -> Frame:
     strategy = framing.strategy or Strategy(hive.strategy)
-    only_under(Strategy.QUORUM, strategy, preset=framing.preset)
+    preset = preset_under(strategy, framing.preset)
     only_under(Strategy.WEIGHTED, strategy, queen=framing.queen)
     members = list(hive.agents.present())
     workers = [agent for agent in members if agent.is_worker]
@@ -119,17 +122,23 @@ def _frame(hive: Hive, actor: Agent, framing: Framing) -> Frame:
         raise BadInput(
             "no_queen_left", "voters: nobody is left to take the queen's seat. Leave a human queen out of them."
         )
-    preset = (framing.preset or Preset.MAJORITY) if strategy == Strategy.QUORUM else None
     rule = Rule(strategy, len(voters), tuple(framing.options or DEFAULT_OPTIONS), preset)
+    return Frame(rule, voters, queen, why_advisory(hive, actor, rule, voters, workers))
 
-    advisory_reason = None
+
+def why_advisory(hive: Hive, actor: Agent, rule: Rule, voters: list[Agent], workers: list[Agent]) -> str | None:
     if rule.by_plurality:
-        advisory_reason = f"{strategy} allows changes of mind."
-    elif not actor.is_queen and strategy != hive.strategy:
-        advisory_reason = f"A worker chose {strategy} over the hive's {hive.strategy}."
-    elif not actor.is_queen and set(voters) != set(workers):
-        advisory_reason = "A worker chose the voters."
-    return Frame(rule, voters, queen, advisory_reason)
+        return f"{rule.strategy} allows changes of mind."
+    if actor.is_queen:
+        return None
+    if rule.strategy != hive.strategy:
+        return f"A worker chose {rule.strategy} over the hive's {hive.strategy}."
+    return None if set(voters) == set(workers) else "A worker chose the voters."
+
+
+def preset_under(strategy: Strategy, preset: Preset | None) -> Preset | None:
+    only_under(Strategy.QUORUM, strategy, preset=preset)
+    return (preset or Preset.MAJORITY) if strategy == Strategy.QUORUM else None
 
 
 def only_under(needed: Strategy, strategy: str, **fields: object) -> None:

@@ -1,5 +1,6 @@
 """One vote as a state machine: ballots and the time go in, an outcome comes out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import Enum, auto
@@ -42,7 +43,7 @@ class Round:
 class Poll:
     rule: Rule
     weights: dict[int, int]
-    deadline: datetime
+    deadline: datetime | None
     round_length: timedelta = timedelta(seconds=5)
     ballots: dict[int, Ballot] = field(default_factory=dict)
     barred: set[int] = field(default_factory=set)
@@ -51,6 +52,8 @@ class Poll:
     round_ends_at: datetime | None = None
     changed_at: datetime | None = None
     outcome: Outcome | None = None
+    # In a run, once the workers have had their turn: the seats that may still vote.
+    last_seats: frozenset[int] | None = None
 
     @property
     def tally(self) -> dict[str, int]:
@@ -63,7 +66,7 @@ class Poll:
     @property
     def due_at(self) -> datetime | None:
         """When time alone next changes something."""
-        if self.outcome:
+        if self.outcome or self.deadline is None:
             return None
         if self.rule.strategy == Strategy.CRDT and self.everyone_voted and self.changed_at:
             return min(self.deadline, self.changed_at + self.round_length)
@@ -88,6 +91,8 @@ class Poll:
             return Effect.BARRED
         if earlier and self._adds_nothing(ballot, earlier):
             return Effect.IGNORED
+        if self.last_seats is not None and seat not in self.last_seats:
+            return Effect.CONFLICT if earlier else Effect.LATE
         if earlier and not self.rule.by_plurality:
             if self.rule.strategy != Strategy.BYZANTINE or self.outcome:
                 return Effect.CONFLICT
@@ -107,6 +112,15 @@ class Poll:
         self._settle()
         return Effect.COUNTED
 
+    def cast_together(self, ballots: Mapping[int, Ballot], now: datetime) -> None:
+        """Every one counts, although fewer might have decided it."""
+        self.ballots |= ballots
+        self.changed_at = now
+        if self.rule.by_plurality:
+            self.outcome = self._plurality()
+        else:
+            self._settle()
+
     def supposing(self, seat: int, choice: str, now: datetime) -> "Poll":
         """The poll as it would be after that ballot."""
         other = replace(self, ballots=dict(self.ballots), barred=set(self.barred))
@@ -125,12 +139,26 @@ class Poll:
                 weight for seat, weight in self.weights.items() if seat not in self.ballots and seat not in self.barred
             )
             self.outcome = tally.by_threshold(self.rule, self.tally, waiting)
+            if self.outcome is None and not self._may_yet_be_decided(waiting):
+                self.outcome = Outcome(Status.NO_QUORUM)
         elif (
             self.rule.strategy == Strategy.GOSSIP
             and self.everyone_voted
             and len({ballot.choice for ballot in self.ballots.values()}) == 1
         ):
             self.outcome = self._plurality()
+
+    def _may_yet_be_decided(self, waiting: int) -> bool:
+        """The absent still count as able to vote, so their silence is a rejection no more than an approval."""
+        if self.last_seats is None:
+            return True
+        counted = self.tally
+        weight = sum(self.weights[seat] for seat in self.last_seats if seat not in self.ballots)
+        endings = (
+            tally.by_threshold(self.rule, counted | {option: counted[option] + weight}, waiting - weight)
+            for option in self.rule.options
+        )
+        return any(ending and ending.winner for ending in endings)
 
     def _end_round(self, at: datetime) -> None:
         first, last = self.rule.last_rounds

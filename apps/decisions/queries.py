@@ -21,7 +21,6 @@ def awaiting_ballot(agent: Agent) -> QuerySet[Proposal]:
     if agent.human and agent.is_queen:
         mine |= Q(~Exists(Seat.objects.filter(proposal=OuterRef("proposal"), agent=agent)), agent=None)
     seats = Seat.objects.filter(mine, ~Exists(Vote.objects.filter(seat=OuterRef("id"))), proposal=OuterRef("id"))
-    proposals = Proposal.objects.filter(
-        Exists(seats), hive_id=agent.hive_id, status=Status.OPEN, deadline__gt=timezone.now()
-    )
+    in_time = Q(Exists(seats), deadline__gt=timezone.now()) | Q(Exists(seats.filter(queen=True)), deadline=None)
+    proposals = Proposal.objects.filter(in_time, hive_id=agent.hive_id, status=Status.OPEN)
     return proposals.order_by("deadline")

@@ -49,7 +49,7 @@ def open_ballots(reader: Agent) -> Section:
         [
             Item(
                 f"[{proposal.label}] by {proposal.proposer_name} ({'human' if proposal.proposer.human else 'agent'}), "
-                f"vote by {proposal.deadline:%Y-%m-%d %H:%M} UTC:",
+                + (f"vote by {proposal.deadline:%Y-%m-%d %H:%M} UTC:" if proposal.deadline else "waiting for you:"),
                 f"{proposal.excerpt} Options: {json.dumps(proposal.options, ensure_ascii=False)}",
             )
             for proposal in queries.awaiting_ballot(reader).select_related("proposer")[:100]
@@ -59,7 +59,7 @@ def open_ballots(reader: Agent) -> Section:
 
 def proposers_waiting(hive: Hive) -> dict[int, Activity]:
     on_human = Q(status=Status.AWAITING_SIGN_OFF) | Q(
-        status=Status.OPEN, awaits_queen=True, deadline__gt=timezone.now()
+        ~Q(deadline__lte=timezone.now()), status=Status.OPEN, awaits_queen=True
     )
     return {
         proposal.proposer_id: Activity(State.WAITING, f"{proposal.label} · For a human's decision")

@@ -20,10 +20,13 @@ def _distinct_options(options: list[str]) -> list[str]:
     return spellings if set(spellings) == set(DEFAULT_OPTIONS) else options
 
 
+Options = Annotated[list[Line], Field(min_length=2, max_length=26), AfterValidator(_distinct_options)]
+
+
 class Framing(Input):
     """What fixes a proposal's seats and threshold."""
 
-    options: Annotated[list[Line], Field(min_length=2, max_length=26), AfterValidator(_distinct_options)] | None = None
+    options: Options | None = None
     strategy: Strategy | None = Field(None, description="The hive's by default.")
     preset: Preset | None = None
     voters: Several[Name] | None = Field(None, description="Every worker by default.")
@@ -147,5 +150,5 @@ class ProposalOut(Output):
     closed_by: str | None
     reason: str | None
     created_at: datetime
-    deadline: datetime
+    deadline: datetime | None = Field(description="Null for a run's vote, which waits for the queen.")
     closed_at: datetime | None

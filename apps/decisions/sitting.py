@@ -47,6 +47,7 @@ class Sitting:
             round_ends_at=proposal.round_ends_at,
             changed_at=proposal.changed_at,
             outcome=None if proposal.status == Status.OPEN else Outcome(Status(proposal.status), proposal.winner),
+            last_seats=None if proposal.deadline else frozenset(seat.id for seat in seats if seat.queen),
         )
 
     @classmethod
@@ -94,6 +95,8 @@ class Sitting:
 
     def may_vote(self, seat: SeatRow) -> bool:
         poll = self.poll
+        if poll.last_seats is not None and seat.id not in poll.last_seats:
+            return False
         return (
             not poll.outcome and seat.id not in poll.barred and (poll.rule.by_plurality or seat.id not in poll.ballots)
         )

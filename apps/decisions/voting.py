@@ -1,9 +1,10 @@
 """Cast a ballot. The voter is the caller or, as the one exception, a seat with no token that the caller spawned."""
 
+from collections.abc import Mapping
 from uuid import UUID
 
 from apps.decisions import closing, queries
-from apps.decisions.models import Seat, Standing, Vote
+from apps.decisions.models import Proposal, Seat, Standing, Vote
 from apps.decisions.opening import only_under
 from apps.decisions.poll import Ballot, Effect
 from apps.decisions.schemas import BallotIn
@@ -24,7 +25,7 @@ def vote(actor: Agent, reference: str | UUID, spec: BallotIn, *, relaying: Agent
         sitting = closing.caught_up(change, queries.find(actor, reference))
         only_under(Strategy.CRDT, sitting.proposal.strategy, version=spec.version)
         ballot = Ballot(_option(sitting, spec.choice), spec.rationale, spec.version, actor.name if relaying else None)
-        effect = cast(change, sitting, voter, ballot)
+        effect = _cast(change, sitting, voter, ballot)
         if effect in (Effect.COUNTED, Effect.EQUIVOCATION):
             closing.save(change, sitting)
     # Raised after the commit: the bar must stand although the ballot is refused.
@@ -37,8 +38,18 @@ def vote(actor: Agent, reference: str | UUID, spec: BallotIn, *, relaying: Agent
     return sitting
 
 
-def cast(change: Change, sitting: Sitting, voter: Agent, ballot: Ballot) -> Effect:
-    """Stores the ballot. The caller saves the sitting."""
+def cast_together(change: Change, proposal: Proposal, ballots: Mapping[Agent, Ballot]) -> Sitting:
+    """A run's ballots, which its agents handed in as steps."""
+    sitting = Sitting.of(proposal)
+    by_seat = {_take_seat(sitting, voter): ballot for voter, ballot in ballots.items()}
+    sitting.poll.cast_together({seat.id: ballot for seat, ballot in by_seat.items()}, change.now)
+    for seat, ballot in by_seat.items():
+        _record(change, sitting, seat, ballot, Standing.COUNTED)
+    closing.save(change, sitting)
+    return sitting
+
+
+def _cast(change: Change, sitting: Sitting, voter: Agent, ballot: Ballot) -> Effect:
     seat = _take_seat(sitting, voter)
     effect = sitting.poll.cast(seat.id, ballot, change.now)
     if effect == Effect.COUNTED:

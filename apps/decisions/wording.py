@@ -63,7 +63,7 @@ def effect(after: Poll, choice: str) -> str:
             return "Stays open"
         return f"Stays open at {tally[choice]} of {after.rule.required}"
     if outcome.winner is None:
-        return "Deadlocks it"
+        return "Leaves no quorum" if outcome.status == Status.NO_QUORUM else "Deadlocks it"
     if after.rule.yes_or_no:
         return f"{'Passes' if outcome.winner == APPROVE else 'Fails'} with {tally[APPROVE]}"
     return f"{outcome.winner} wins with {tally[outcome.winner]}"

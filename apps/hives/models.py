@@ -10,6 +10,7 @@ from django.db.models.functions import Upper
 from django.utils import timezone
 
 from apps.hives.audience import Member
+from apps.hives.control import Control
 from apps.hives.errors import Forbidden
 from apps.hives.policy import Policy, WritePolicy
 from apps.hives.vocabulary import Kind, QueenType, Rank, Strategy, Topology
@@ -32,6 +33,7 @@ class Hive(models.Model):
     max_agents = models.BigIntegerField(default=100)
     paused = models.BooleanField(default=False)
     policy_departures = models.JSONField(default=dict)
+    control_state = models.JSONField(default=dict)
     # The last number handed out to events, entries and so on. It changes only under this row's lock.
     counters = models.JSONField(default=dict)
     created_at = models.DateTimeField(default=timezone.now)
@@ -41,8 +43,12 @@ class Hive(models.Model):
         return Policy.model_validate(self.policy_departures)
 
     @property
+    def control(self) -> Control:
+        return Control.model_validate(self.control_state)
+
+    @property
     def topology_in_force(self) -> Topology:
-        return Topology.HIERARCHICAL_MESH if self.topology == Topology.ADAPTIVE else Topology(self.topology)
+        return self.control.resolved if self.topology == Topology.ADAPTIVE else Topology(self.topology)
 
     @property
     def last_seq(self) -> int:
@@ -66,7 +72,7 @@ class Agent(models.Model):
     persona = models.TextField(null=True)
     endpoint = models.ForeignKey("llm.Endpoint", models.PROTECT, null=True, related_name="agents")
     person = models.ForeignKey(Person, models.PROTECT, null=True, related_name="agents")
-    # A model-backed seat that fills a gap in one run. It has no vote, and leaves when the run ends.
+    # A model-backed agent that the server adds for one run, or while work is piling up. It has no vote in the hive.
     temporary = models.BooleanField(default=False)
     # For a seat with no token: the queen who made it, and who may relay its ballots.
     spawned_by = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pathspec import GitIgnoreSpec
 from pydantic import Field, field_validator
 
-from apps.hives.fields import Amount, Count, Input, Label, Line, Positive, Prose, Seconds, Several
+from apps.hives.fields import Amount, Content, Count, Input, Label, Line, Positive, Prose, Seconds, Several
 from apps.hives.vocabulary import Kind
 
 MINUTE, HOUR = 60, 3600
@@ -34,6 +34,8 @@ class Policy(Input):
     daily_tokens: Count = 10_000_000
     daily_usd: Amount = 50
     trigger_paths: dict[Line, Several[Label] | None] = Field({}, description="Glob to dimensions; null removes one.")
+    personas: dict[Label, Content | None] = Field({}, description="For councils: name to method; null removes one.")
+    council_protocol: Content | None = Field(None, description="Replaces the built-in rules of debate.")
 
     @field_validator("trigger_paths")
     @classmethod
@@ -46,11 +48,13 @@ class Policy(Input):
     def merged(self, changes: "Policy") -> "Policy":
         given = changes.model_dump(exclude_unset=True)
         paths = self.trigger_paths | given.get("trigger_paths", {})
+        personas = self.personas | given.get("personas", {})
         return self.model_copy(
             update=given
             | {
                 "ttl_seconds": self.ttl_seconds | given.get("ttl_seconds", {}),
                 "trigger_paths": {glob: dimensions for glob, dimensions in paths.items() if dimensions},
+                "personas": {name: method for name, method in personas.items() if method},
             }
         )
 

@@ -43,11 +43,17 @@ class SpendingOut(Output):
     failure: str | None = Field(description="Why the latest call failed, if it did.")
 
 
+class ControlOut(Output):
+    resolved: Topology
+    halted: str | None = Field(description="Why the loop has stopped, until a human restarts it.")
+
+
 class HiveOut(Output):
     slug: str
     name: str
     topology: Topology
     topology_in_force: Topology
+    control: ControlOut = Field(description="The control loop, which runs under the adaptive topology.")
     strategy: Strategy
     queen_type: QueenType
     max_agents: int

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from apps.runs.flows.index import Flow
+from apps.runs.gate import Outcome
 from apps.runs.models import OPEN, RunStatus, StepStatus
 from apps.runs.outputs import StepKind
 from apps.runs.schemas import Attempt, RunBrief, StepOut
 
 PHASE_OF = {
+    StepKind.DESIGN: "Design",
     StepKind.TRIAGE: "Plan",
     StepKind.PLAN: "Plan",
     StepKind.WORK: "Workers",
@@ -16,9 +18,21 @@ PHASE_OF = {
     StepKind.REVIEW: "Review",
     StepKind.CRITIQUE: "Review",
     StepKind.VERIFY: "Verify",
+    StepKind.POSITION: "Positions",
+    StepKind.REBUTTAL: "Rebuttals",
+    StepKind.BALLOT: "Vote",
     StepKind.SYNTHESIZE: "Verdict",
 }
-PHASES = {Flow.QUEEN: ("Plan", "Workers", "Review", "Verify"), Flow.REVIEW: ("Review", "Verify")}
+# By the start of a ballot's key.
+PHASE_OF_VOTE = {"accept": "Design", "mode": "Workers", "severity": "Verify"}
+PHASES = {
+    Flow.QUEEN: ("Plan", "Workers", "Review", "Verify"),
+    Flow.REVIEW: ("Review", "Verify"),
+    Flow.COUNCIL: ("Positions", "Rebuttals", "Vote"),
+    Flow.DECISION: ("Vote",),
+    Flow.IMPLEMENTATION: ("Design", "Plan", "Workers", "Review", "Verify", "Vote"),
+}
+GOOD = (Outcome.PASS, Outcome.PASS_WITH_NOTES, Outcome.UNREVIEWED, Outcome.DECIDED)
 TICKS = 5
 # Percent of the track: bars end short of its edge, and the shortest stays visible.
 TRACK, THINNEST = 88, 0.6
@@ -31,13 +45,17 @@ class Phase:
     icon: str
 
 
+def phase_of(step: StepOut) -> str:
+    return PHASE_OF_VOTE.get(step.key.partition(":")[0], PHASE_OF[step.kind])
+
+
 def phases(run: RunBrief) -> list[Phase]:
     strip = []
     for name in PHASES[run.flow]:
-        steps = [step for step in run.steps if PHASE_OF[step.kind] == name]
+        steps = [step for step in run.steps if phase_of(step) == name]
         ended = sum(step.status not in OPEN for step in steps)
-        if name == "Plan" and run.status == RunStatus.WAITING:
-            strip.append(Phase("Plan: needs you", "you", "queen"))
+        if run.status == RunStatus.WAITING and name == phase_of(run.steps[-1]):
+            strip.append(Phase(f"{name}: needs you", "you", "queen"))
         elif ended < len(steps):
             strip.append(Phase(f"{name}: {ended} of {len(steps)}", "busy", "work"))
         elif not steps or any(step.status == StepStatus.CANCELLED for step in steps):
@@ -48,7 +66,7 @@ def phases(run: RunBrief) -> list[Phase]:
             strip.append(Phase(name, "done", "check"))
     if run.verdict is None:
         return [*strip, Phase("Verdict", "", "dash" if run.finished_at else "idle")]
-    tone, icon = ("bad", "block") if run.verdict.outcome == "blocked" else ("done", "check")
+    tone, icon = ("done", "check") if run.verdict.outcome in GOOD else ("bad", "block")
     return [*strip, Phase(f"Verdict: {run.verdict.outcome.replace('_', ' ')}", tone, icon)]
 
 
@@ -82,10 +100,8 @@ def timeline(run: RunBrief, now: datetime) -> tuple[list[tuple[str, str]], list[
         return Bar(f"{left:.1f}%", f"{width:.1f}%", f"{left + width:.1f}%", tone, hint)
 
     ticks = [(f"{TRACK * index / TICKS:.1f}%", duration(length * index / TICKS)) for index in range(TICKS + 1)]
-    order = [*PHASES[Flow.QUEEN], "Verdict"]
-    steps = sorted(run.steps, key=lambda step: order.index(PHASE_OF[step.kind]))
     return ticks, [
-        Lane(step, PHASE_OF[step.kind], [bar(each) for each in step.lineage], _remark(step, now)) for step in steps
+        Lane(step, phase_of(step), [bar(each) for each in step.lineage], _remark(step, now)) for step in run.steps
     ]
 
 

@@ -5,7 +5,8 @@ class RunsConfig(AppConfig):
     name = "apps.runs"
 
     def ready(self) -> None:
-        from apps.hives import presence
-        from apps.runs import reading
+        from apps.hives import changes, presence
+        from apps.runs import engine, reading
 
+        changes.subscribe("proposal.closed", engine.after_vote)
         presence.register(reading.workers)

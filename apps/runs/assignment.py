@@ -18,6 +18,12 @@ class Hand:
     model_backed: bool = False
     # It only fills a gap, so the user's own agents come first.
     temporary: bool = False
+    # It would take a step this moment: a model, or an agent whose claim is waiting.
+    waiting: bool = False
+    holding: int = 0
+    done: int = 0
+    failed: int = 0
+    failed_in_a_row: int = 0
 
 
 @dataclass(frozen=True)
@@ -65,3 +71,25 @@ def preferred(job: Job, hands: Sequence[Hand], *, fresh_retry: bool, overdue: bo
         # An agent with no role takes any step, but a model would always get there before the one with the role.
         return [hand for hand in pool if has_role(hand) or (hand.role is None and not hand.model_backed)]
     return prefer(pool, lambda hand: not hand.temporary)
+
+
+def score(hand: Hand, role: str | None = None) -> float:
+    """From 0 to 1, for a step of that role or, with none, of the agent's own."""
+    if role in (None, hand.role):
+        capability = 1.0
+    elif hand.role is None:
+        capability = 0.5
+    else:
+        capability = 0.8 * (ROLES[hand.role].family == ROLES[role or hand.role].family)
+    attempts = hand.done + hand.failed
+    performance = hand.done / attempts if attempts else 1.0
+    load = 1 / (1 + hand.holding)
+    health = hand.present / (1 + hand.failed_in_a_row)
+    return round(0.30 * capability + 0.25 * performance + 0.20 * load + 0.15 * health + 0.10 * hand.waiting, 3)
+
+
+def ranked(hands: Sequence[Hand], role: str, *, best_only: bool) -> list[Hand]:
+    """The ones that would take the step now, the best score first."""
+    scores = {hand: score(hand, role) for hand in hands if hand.waiting}
+    lowest = max(scores.values(), default=0) if best_only else 0
+    return sorted((hand for hand in scores if scores[hand] >= lowest), key=scores.__getitem__, reverse=True)

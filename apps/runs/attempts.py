@@ -4,7 +4,10 @@ from typing import Any
 
 from apps.hives.changes import Change
 from apps.hives.models import Agent
+from apps.llm.calls import Usage
 from apps.memory.layout import clip
+from apps.runs import assignment, standing, succession
+from apps.runs.assignment import Hand
 from apps.runs.board import Board
 from apps.runs.events import about_step
 from apps.runs.models import Step, StepStatus
@@ -35,15 +38,20 @@ DONE = {
 NEWS = {StepKind.TRIAGE: "simple", StepKind.PLAN: "subtasks", StepKind.VERIFY: "verdict"}
 
 
-def take(change: Change, board: Board, step: Step, agent: Agent, claim_key: str | None = None) -> None:
+def take(change: Change, board: Board, step: Step, hand: Hand, claim_key: str | None = None) -> None:
+    agent = board.team[hand.id]
     _begin(change, step, agent)
+    step.lineage[-1]["score"] = assignment.score(hand, None if step.seat else step.role)
     step.claim_key = claim_key
     step.lease_until = None if agent.endpoint_id else change.now + board.lease
     step.save(update_fields=STATE)
-    about_step(change, STARTED.get(StepKind(step.kind), "step.started"), board.run, step)
+    board.holdings[agent.id] += 1
+    event_type = "step.started" if step.seat else STARTED.get(StepKind(step.kind), "step.started")
+    about_step(change, event_type, board.run, step)
 
 
-def finish(change: Change, board: Board, step: Step, output: dict[str, Any]) -> None:
+def finish(change: Change, board: Board, step: Step, output: dict[str, Any], usage: Usage | None) -> None:
+    _note(board, step, True, usage)
     _end(change, step, StepStatus.DONE, None)
     step.output = output
     step.save(update_fields=[*STATE, "output"])
@@ -52,22 +60,25 @@ def finish(change: Change, board: Board, step: Step, output: dict[str, Any]) -> 
     about_step(change, DONE.get(kind, "step.done"), board.run, step, **news)
 
 
-def fail(change: Change, board: Board, step: Step, cause: str) -> None:
+def fail(change: Change, board: Board, step: Step, cause: str, usage: Usage | None = None) -> None:
     """Costs an attempt, even if nobody had come for the step."""
     if step.status == StepStatus.PENDING:
         _begin(change, step, None)
-    _end(change, step, StepStatus.PENDING, clip(cause, 600))
-    about_step(change, "worker.failed", board.run, step, cause=step.cause)
-    if step.attempt >= MAX_ATTEMPTS:
-        give_up(change, board, step, step.cause or "")
-    else:
-        step.ready_at, step.agent, step.agent_name = change.now, None, None
-        step.save(update_fields=STATE)
+    _note(board, step, False, usage)
+    _end(change, step, StepStatus.PENDING, cause := clip(cause, 600))
+    about_step(change, "worker.failed", board.run, step, cause=cause)
+    step.ready_at, step.agent, step.agent_name = change.now, None, None
+    step.save(update_fields=STATE)
+    if step.attempt >= MAX_ATTEMPTS or succession.group_led_in(board, step):
+        give_up(change, board, step, cause)
 
 
 def give_up(change: Change, board: Board, step: Step, cause: str) -> None:
+    """The step is absent, unless it is a sub-queen's and one of her group can take it over."""
+    if succession.promote(change, board, step, cause):
+        return
     step.status, step.cause = StepStatus.ABSENT, cause
-    step.agent_name = next((attempt["agent"] for attempt in reversed(step.lineage) if attempt["agent"]), None)
+    step.agent_name = step.seat or next((each["agent"] for each in reversed(step.lineage) if each["agent"]), None)
     step.save(update_fields=STATE)
     about_step(change, "worker.absent", board.run, step, cause=cause)
 
@@ -97,3 +108,9 @@ def _begin(change: Change, step: Step, agent: Agent | None) -> None:
 def _end(change: Change, step: Step, status: StepStatus, cause: str | None) -> None:
     step.status, step.cause, step.lease_until = status, cause, None
     step.lineage[-1] |= {"ended_at": change.now.isoformat(), "cause": cause}
+
+
+def _note(board: Board, step: Step, succeeded: bool, usage: Usage | None) -> None:
+    if agent := board.team.get(step.agent_id or 0):
+        standing.note(agent, succeeded=succeeded, usage=usage)
+    vars(board).pop("holdings", None)  # Counted again when next needed.

@@ -1,23 +1,30 @@
 """A run with its steps loaded: what the pure rules need to know about it."""
 
+from collections import Counter
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
 from django.db.models import Q
 
+from apps.decisions.sitting import Sitting
+from apps.decisions.tally import DEFAULT_OPTIONS, Status
+from apps.hives.control import ADDED_PREFIX
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import Rank
-from apps.runs import assignment
+from apps.runs import assignment, standing
 from apps.runs.assignment import Hand, Job
 from apps.runs.flows import index, review
-from apps.runs.flows.index import Flow
-from apps.runs.flows.script import Ended, Script, Snapshot
+from apps.runs.flows.index import FLOWS, Flow
+from apps.runs.flows.script import Ended, ModeChange, Result, Script, Snapshot, Voice
 from apps.runs.models import Run, Step, StepStatus
 from apps.runs.outputs import StepKind
 from apps.runs.schemas import ReviewMode, Settings
 
 # A retry is kept this long for an agent that has not failed at it.
 RETRY_HEAD_START = timedelta(seconds=5)
+# An offer is kept this long for the best score, whose claim may have lost its connection.
+OFFER_HEAD_START = timedelta(seconds=3)
 
 
 class Board:
@@ -25,6 +32,7 @@ class Board:
         self.hive = hive
         self.run = run
         self.now = now
+        self.shape = FLOWS[Flow(run.flow)]
         self.settings = Settings.model_validate(run.settings)
         self.lease = timedelta(seconds=hive.policy.lease_seconds)
         self.steps = {step.key: step for step in run.steps.defer("input", "prompt").order_by("position")}
@@ -42,26 +50,48 @@ class Board:
                 for key, step in self.steps.items()
                 if step.status in (StepStatus.DONE, StepStatus.ABSENT)
             },
+            results={key: _result(sitting) for key, sitting in self.sittings.items()},
             diff=run.diff,
             text=run.text,
             trigger_paths=settings.trigger_paths,
             triage=settings.triage,
             critic=settings.review == ReviewMode.CRITIC,
+            vote_severity=settings.vote_severity,
             approve_plan=settings.approve_plan,
             approved_plan=run.approved_plan,
+            queen_type=settings.queen_type,
+            mode_changes=[ModeChange(**change) for change in run.mode_changes],
+            groups=settings.groups,
+            seats=settings.seating,
+            options=settings.options or DEFAULT_OPTIONS,
+            rounds=settings.rounds,
+            protocol=settings.protocol,
         )
         return index.advance(Flow(run.flow), snapshot)
+
+    @cached_property
+    def sittings(self) -> dict[str, Sitting]:
+        """The votes that have been tallied, by key."""
+        if all(step.kind != StepKind.BALLOT for step in self.steps.values()):
+            return {}
+        divisions = list(self.run.divisions.select_related("proposal").order_by("id"))
+        sittings = Sitting.of_all(division.proposal for division in divisions)
+        return {division.key: sitting for division, sitting in zip(divisions, sittings, strict=True)}
 
     @cached_property
     def team(self) -> dict[int, Agent]:
         run = self.run
         chosen = (
-            Q(rank=Rank.WORKER, temporary=False, person=None)
+            Q(rank=Rank.WORKER, temporary=False, person=None) | Q(name__startswith=ADDED_PREFIX)
             if run.named_agents is None
             else Q(id__in=run.named_agents)
         )
         agents = self.hive.agents.present().filter(chosen | Q(id__in=run.temporary_agents)).exclude(rank=Rank.OBSERVER)
-        return {agent.id: agent for agent in agents}
+        return {agent.id: agent for agent in agents.select_related("record")}
+
+    @cached_property
+    def holdings(self) -> Counter[int]:
+        return standing.holdings(self.hive)
 
     @property
     def authors(self) -> list[int]:
@@ -77,35 +107,36 @@ class Board:
         )
 
     def heard_at(self, agent: Agent) -> datetime:
-        return self.now if agent.endpoint_id else agent.last_seen_at or agent.joined_at
+        return standing.heard_at(agent, self.now)
+
+    def hand(self, agent: Agent) -> Hand:
+        return standing.hand(agent, self.hive, self.now, self.holdings[agent.id])
 
     def eligible(self, step: Step) -> list[Hand]:
         hands = [
-            Hand(
-                agent.id,
-                agent.role,
-                self.heard_at(agent) + self.lease > self.now,
-                agent.endpoint_id is not None,
-                agent.temporary,
-            )
+            self.hand(agent)
             for agent in self.team.values()
-            if str(agent.endpoint_id) not in self.run.refusing
+            if step.seat in (None, agent.name) and str(agent.endpoint_id) not in self.run.refusing
         ]
+        if step.seat:
+            return hands
         others = [self._job(other) for other in self.steps.values() if other is not step]
         return assignment.eligible(
             self._job(step), others, hands, authors=self.authors, judges_needed=self._judges_needed
         )
 
-    def offered_to(self, step: Step) -> list[Hand]:
+    def offered_to(self, step: Step, claimant: Agent | None = None) -> list[Hand]:
+        """Of the agents that would take the step now, those who may have it, the best score first."""
         waited = self.now - step.ready_at
         hands = [
-            hand
+            replace(hand, waiting=True) if claimant and hand.id == claimant.id else hand
             for hand in self.eligible(step)
             if self.run.cooling.get(str(self.team[hand.id].endpoint_id), 0) <= self.now.timestamp()
         ]
-        return assignment.preferred(
+        hands = assignment.preferred(
             self._job(step), hands, fresh_retry=waited < RETRY_HEAD_START, overdue=waited >= self.lease
         )
+        return assignment.ranked(hands, step.role, best_only=waited < min(OFFER_HEAD_START, self.lease))
 
     @property
     def _judges_needed(self) -> int:
@@ -119,3 +150,13 @@ class Board:
         source = self.steps.get(step.verifies or "")
         tried_by = tuple(attempt["agent_id"] for attempt in step.lineage if attempt["agent_id"])
         return Job(StepKind(step.kind), step.role, tried_by, source.agent_id if source else None)
+
+
+def _result(sitting: Sitting) -> Result:
+    proposal, ballots = sitting.proposal, sitting.poll.ballots
+    voices = [
+        Voice(seat.name, ballots[seat.id].choice, ballots[seat.id].rationale, seat.weight)
+        for seat in sitting.seats
+        if seat.name and seat.id in ballots and not proposal.secret
+    ]
+    return Result(Status(proposal.status), proposal.winner, sitting.headline, voices)

@@ -7,19 +7,36 @@ from uuid import UUID
 from django.utils import timezone
 from pydantic import ValidationError
 
-from apps.hives import errors
+from apps.hives import errors, waiting
 from apps.hives.changes import Change, changing
 from apps.hives.errors import Conflict, Forbidden
 from apps.hives.models import Agent, Hive
-from apps.hives.vocabulary import Rank
+from apps.hives.vocabulary import QueenType, Rank
 from apps.llm.calls import Usage
 from apps.memory.layout import clip
-from apps.runs import attempts, budgets, engine, notes, prompts, queries
+from apps.runs import attempts, budgets, engine, notes, presenting, prompts, queries, standing
+from apps.runs.assignment import Hand
 from apps.runs.board import Board
 from apps.runs.models import Note, Run, RunStatus, Step, StepStatus
-from apps.runs.outputs import OUTPUTS
-from apps.runs.schemas import Heartbeat
+from apps.runs.outputs import SEALED
+from apps.runs.schemas import Heartbeat, Pulse, StepDetail
 from apps.runs.sweep import server_was_down
+
+
+async def wait_for_step(actor: Agent, seconds: float, key: str | None = None) -> StepDetail | None:
+    """While it waits, the agent competes for each new step by its score."""
+    actor.require(Rank.WORKER, "do steps")
+
+    def look() -> StepDetail | None:
+        step = claim(actor, key)
+        return presenting.step_detail(actor, step) if step else None
+
+    if (step := await waiting.until(actor, 0, look, bool)) or not seconds:
+        return step
+    await waiting.briefly(lambda: standing.wait(actor, seconds))
+    if step := await waiting.until(actor, seconds, look, bool):
+        await waiting.briefly(lambda: standing.wait(actor, 0))
+    return step
 
 
 def claim(actor: Agent, key: str | None = None) -> Step | None:
@@ -30,8 +47,8 @@ def claim(actor: Agent, key: str | None = None) -> Step | None:
     if step is None and _on_offer(Hive.objects.get(id=actor.hive_id), actor, timezone.now()):
         with changing(actor) as change:
             if not (step := _claimed_under(actor, key)) and (offer := _on_offer(change.hive, actor, change.now)):
-                board, step = offer
-                attempts.take(change, board, step, actor, key)
+                board, step, hand = offer
+                attempts.take(change, board, step, hand, key)
                 engine.settle(change, board)
     if step and step.status == StepStatus.RUNNING:
         prompts.prepare(step, actor)
@@ -42,15 +59,16 @@ def _claimed_under(actor: Agent, key: str | None) -> Step | None:
     return Step.objects.filter(status=StepStatus.RUNNING, agent=actor, claim_key=key).first() if key else None
 
 
-def _on_offer(hive: Hive, agent: Agent, now: datetime) -> tuple[Board, Step] | None:
+def _on_offer(hive: Hive, agent: Agent, now: datetime) -> tuple[Board, Step, Hand] | None:
     if agent.endpoint_id:  # Its model claims for it.
         return None
     with_work = Step.objects.filter(status=StepStatus.PENDING).values("run")
     for run in queries.active(hive).filter(status=RunStatus.RUNNING, id__in=with_work):
         board = Board(hive, run, now)
         for step in board.with_status(StepStatus.PENDING) if board.may_start_steps else ():
-            if any(hand.id == agent.id for hand in board.offered_to(step)):
-                return board, step
+            for hand in board.offered_to(step, agent) if step.seat in (None, agent.name) else ():
+                if hand.id == agent.id:
+                    return board, step, hand
     return None
 
 
@@ -58,14 +76,27 @@ def heartbeat(actor: Agent, reference: str | UUID, beat: Heartbeat) -> tuple[Ste
     """Takes no hive lock, unless it reports usage."""
     step, now = queries.find_step(actor, reference), timezone.now()
     _require_lease(actor, step, beat.attempt, now)
-    step.progress = clip(beat.progress, 300) if beat.progress else step.progress
+    # Every agent can read a step's progress, which would give away what is sealed.
+    if beat.progress and step.kind not in SEALED:
+        step.progress = clip(beat.progress, 300)
     if beat.usage:
         with engine.changing_run(actor, step.run_id) as (change, board):
             budgets.charge(change, board.run, beat.used)
+            standing.note(Agent.objects.select_related("record").get(id=actor.id), usage=beat.used)
         step.run = board.run
     if not renew(step, actor.hive):
         raise _stale(step, beat.attempt)
     return step, notes.deliver(step, actor, after=step.last_note)
+
+
+def pulse(actor: Agent, reference: str | UUID, beat: Heartbeat) -> Pulse:
+    step, new_notes = heartbeat(actor, reference, beat)
+    return Pulse(
+        **dict(presenting.step(step)),
+        notes=notes.present(new_notes),
+        paused=actor.hive.paused or step.run.status == RunStatus.PAUSED,
+        progress_wanted=step.run.mode == QueenType.TACTICAL,
+    )
 
 
 def renew(step: Step, hive: Hive) -> bool:
@@ -80,7 +111,7 @@ def complete(actor: Agent, reference: str | UUID, attempt: int, output: Any, usa
     if (step.status, step.attempt, step.agent_id) != (StepStatus.DONE, attempt, actor.id):
         _require_lease(actor, step, attempt, timezone.now())
     try:
-        result = OUTPUTS[step.kind].model_validate(output, context=step.input).model_dump(mode="json")
+        result = step.output_type.model_validate(output, context=step.input).model_dump(mode="json")
     except ValidationError as error:
         raise errors.from_validation(fault | {"loc": ("output", *fault["loc"])} for fault in error.errors()) from None
     return record_result(actor, step, attempt, result, usage)
@@ -91,7 +122,7 @@ def record_result(actor: Agent, step: Step, attempt: int, result: dict[str, Any]
         step = board.steps[step.key]
         if (step.status, step.attempt, step.agent_id, step.output) != (StepStatus.DONE, attempt, actor.id, result):
             _accept_report(change, board, actor, step, attempt, usage)
-            attempts.finish(change, board, step, result)
+            attempts.finish(change, board, step, result, usage)
     return step
 
 
@@ -100,7 +131,7 @@ def fail(actor: Agent, reference: str | UUID, attempt: int, cause: str, usage: U
     with engine.changing_run(actor, step.run_id) as (change, board):
         step = board.steps[step.key]
         _accept_report(change, board, actor, step, attempt, usage)
-        attempts.fail(change, board, step, cause)
+        attempts.fail(change, board, step, cause, usage)
     return step
 
 

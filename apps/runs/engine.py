@@ -1,6 +1,5 @@
 """Bring a run up to date with its flow. Every change to a run ends here, in the same transaction."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,10 +9,10 @@ from django.db import transaction
 
 from apps.hives import hints
 from apps.hives.changes import Change, changing
-from apps.hives.models import Agent
+from apps.hives.models import Agent, Event
 from apps.hives.rows import insert
 from apps.hives.vocabulary import SERVER
-from apps.runs import attempts, budgets, queries, staffing, verdicts
+from apps.runs import attempts, budgets, divisions, queries, staffing, verdicts
 from apps.runs.board import Board
 from apps.runs.events import about_run
 from apps.runs.flows.script import Script
@@ -35,11 +34,14 @@ def settle(change: Change, board: Board) -> None:
         return
     with change.acting_as(SERVER):
         script = _advance(change, board)
+        _note_progress(board, script)
+        if run.status == RunStatus.WAITING and not script.awaits_human:
+            set_status(change, board, RunStatus.RUNNING, "run.resumed")
         if script.finished:
             verdicts.reach(change, board, script)
             end(change, board, RunStatus.FAILED if script.failed else RunStatus.DONE)
-        elif run.status == RunStatus.RUNNING and script.awaits_approval:
-            set_status(change, board, RunStatus.WAITING, "run.waiting")
+        elif run.status == RunStatus.RUNNING and script.awaits_human:
+            set_status(change, board, RunStatus.WAITING, "run.waiting", proposal=run.awaited_id)
         elif run.status == RunStatus.RUNNING and not change.hive.paused:
             if cap := budgets.reached(change.hive, run):
                 run.spent_budget = cap
@@ -48,9 +50,23 @@ def settle(change: Change, board: Board) -> None:
                 _hand_to_models(change, board)
 
 
+def after_vote(change: Change, event: Event) -> None:
+    """A proposal has closed, and a run may have been waiting for it."""
+    if run := queries.active(change.hive).filter(awaited=UUID(event.subject)).first():
+        settle(change, Board(change.hive, run, change.now))
+
+
+def _note_progress(board: Board, script: Script) -> None:
+    run = board.run
+    awaited = board.sittings[script.awaits_vote].proposal.id if script.awaits_vote else None
+    if (run.awaited_id, run.mode) != (awaited, script.mode):
+        run.awaited_id, run.mode = awaited, script.mode
+        run.save(update_fields=["awaited", "mode"])
+
+
 def set_status(change: Change, board: Board, status: RunStatus, event_type: str, **data: object) -> None:
     board.run.status = status
-    board.run.save(update_fields=["status", "spent_budget", "finished_at"])
+    board.run.save(update_fields=["status", "spent_budget", "awaited", "finished_at"])
     about_run(change, event_type, board.run, **data)
 
 
@@ -59,8 +75,9 @@ def end(change: Change, board: Board, status: RunStatus, **data: object) -> None
         if step.status in OPEN:
             attempts.cancel(change, step)
     Agent.objects.filter(id__in=board.run.temporary_agents, removed_at=None).update(removed_at=change.now)
-    board.run.finished_at, board.run.spent_budget = change.now, None
+    board.run.finished_at, board.run.spent_budget, board.run.awaited = change.now, None, None
     set_status(change, board, status, f"run.{status}", **data)
+    divisions.cancel_open(change, board)
 
 
 def dispatch(step: Step) -> None:
@@ -68,7 +85,7 @@ def dispatch(step: Step) -> None:
 
 
 def _advance(change: Change, board: Board) -> Script:
-    """Add the steps that the flow wants. One that nobody could ever take is absent at once, which may free others."""
+    """Add the steps that the flow wants, and tally its votes. A step that nobody could ever take is absent at once."""
     while True:
         script = board.script()
         new = [
@@ -82,8 +99,10 @@ def _advance(change: Change, board: Board) -> Script:
         if any(step.kind in (StepKind.REVIEW, StepKind.VERIFY) for step in new):
             staffing.staff_gate(change, board, script)
         hopeless = [step for step in board.with_status(StepStatus.PENDING) if not board.eligible(step)]
-        if not hopeless:
+        if not hopeless and not script.due:
             return script
+        for motion in script.due:
+            divisions.tally(change, board, motion)
         for step in hopeless:
             attempts.give_up(change, board, step, step.cause or _why_nobody(board, step))
 
@@ -92,19 +111,22 @@ def _why_nobody(board: Board, step: Step) -> str:
     left = (
         "Nobody is left who may verify it, so the finding stands."
         if step.kind == StepKind.VERIFY
+        else f"{step.seat} cannot take part."
+        if step.seat
         else "No agent is left who may take it."
     )
-    return " ".join([left, *board.run.refusing.values()])
+    used = {str(agent.endpoint_id) for agent in board.team.values() if step.seat in (None, agent.name)}
+    return " ".join([left, *(cause for endpoint, cause in board.run.refusing.items() if endpoint in used)])
 
 
 def _hand_to_models(change: Change, board: Board) -> None:
     """Model-backed agents claim here, so a step's successors start with no round trip."""
-    for step in board.with_status(StepStatus.PENDING):
-        running = board.with_status(StepStatus.RUNNING)
-        load = Counter(each.agent_id for each in running)
-        in_flight = sum(load[agent.id] for agent in board.team.values() if agent.endpoint_id)
-        if not board.may_start_steps or board.run.calls + in_flight >= board.run.budget["model_calls"]:
+    models = {agent.id for agent in board.team.values() if agent.endpoint_id}
+    calls = board.run.calls + sum(step.agent_id in models for step in board.with_status(StepStatus.RUNNING))
+    for step in board.with_status(StepStatus.PENDING) if models else ():
+        if not board.may_start_steps or calls >= board.run.budget["model_calls"]:
             return
-        if models := [hand.id for hand in board.offered_to(step) if hand.model_backed]:
-            attempts.take(change, board, step, board.team[min(models, key=load.__getitem__)])
+        if hand := next((hand for hand in board.offered_to(step) if hand.model_backed), None):
+            attempts.take(change, board, step, hand)
             dispatch(step)
+            calls += 1

@@ -6,7 +6,7 @@ from itertools import combinations
 
 from apps.hives.vocabulary import Word
 from apps.memory.layout import clip
-from apps.runs.outputs import MAKING, Category, Check, Reported, StepKind
+from apps.runs.outputs import MAKING, Category, Check, Reported, Severity, StepKind
 
 
 class Outcome(Word):
@@ -14,6 +14,12 @@ class Outcome(Word):
     PASS_WITH_NOTES = "pass_with_notes"
     BLOCKED = "blocked"
     UNREVIEWED = "unreviewed"
+    # A council or a decision ends as its proposal did.
+    DECIDED = "decided"
+    DEADLOCKED = "deadlocked"
+    NO_QUORUM = "no_quorum"
+    VETOED = "vetoed"
+    CANCELLED = "cancelled"
 
 
 class Rule(Word):
@@ -21,6 +27,7 @@ class Rule(Word):
     BROKEN_CHECK = "broken_check"
     CONFLICT = "conflict"
     ABSENCE = "absence"
+    VOTE = "vote"
 
 
 class Finding(Reported):
@@ -32,6 +39,8 @@ class Finding(Reported):
     verifier: str | None = None
     reason: str | None = None
     conflicts_with: list[str] = []
+    # What the reviewer said, if a vote has set the severity since.
+    reported_severity: Severity | None = None
 
     @property
     def stands(self) -> bool:
@@ -90,7 +99,7 @@ def judge(findings: Sequence[Finding], absences: Sequence[Absence]) -> Ruling:
                 f"{lower.category}."
             )
     for absence in absences:
-        if absence.kind in (StepKind.PLAN, *MAKING, StepKind.REVIEW):
+        if absence.kind in (StepKind.DESIGN, StepKind.PLAN, *MAKING, StepKind.REVIEW):
             reasons.append(Reason(Rule.ABSENCE, absence.summary))
         else:
             notes.append(absence.summary)

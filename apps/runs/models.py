@@ -4,9 +4,12 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
 
+from apps.decisions.models import Proposal
+from apps.hives.fields import Input
 from apps.hives.models import Agent, Hive, Numbered
 from apps.hives.vocabulary import Word
 from apps.memory.layout import clip
+from apps.runs import outputs
 
 
 class RunStatus(Word):
@@ -48,8 +51,13 @@ class Run(Numbered):
     follows = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
     previous = models.JSONField(null=True)
     approved_plan = models.JSONField(null=True)
+    # Each `ModeChange` that was asked for, and the mode in force.
+    mode_changes = models.JSONField(default=list)
+    mode = models.TextField(null=True)
 
     status = models.TextField(default=RunStatus.RUNNING.value)
+    # The vote that only a human can finish. A waiting run with none waits on its plan.
+    awaited = models.ForeignKey(Proposal, models.SET_NULL, null=True, related_name="+")
     # Which cap paused it; null if someone paused it by hand.
     spent_budget = models.TextField(null=True)
     budget = models.JSONField()
@@ -100,6 +108,8 @@ class Step(models.Model):
     input = models.JSONField()
     # For a verification: the key of the review that reported the finding.
     verifies = models.TextField(null=True)
+    # The name of the one agent that may take it.
+    seat = models.TextField(null=True)
 
     status = models.TextField(default=StepStatus.PENDING.value)
     # The fencing token: each claim raises it, and a report with an older one is refused.
@@ -122,6 +132,35 @@ class Step(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint("run", "key", name="one_step_per_key")]
         indexes = [models.Index("status", condition=Q(status__in=OPEN), name="step_open")]
+
+    @property
+    def output_type(self) -> type[Input]:
+        return outputs.output_type(self.kind, tuple(self.input.get("options", ())))
+
+
+class Division(models.Model):
+    """One vote of a run, and the proposal that tallies it."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="divisions", db_index=False)
+    key = models.TextField()
+    proposal = models.OneToOneField(Proposal, models.CASCADE, related_name="division")
+
+    class Meta:
+        constraints = [models.UniqueConstraint("run", "key", name="one_division_per_key")]
+
+
+class Record(models.Model):
+    """How an agent's attempts have gone, over all runs."""
+
+    agent = models.OneToOneField(Agent, models.CASCADE, primary_key=True, related_name="record")
+    done = models.BigIntegerField(default=0)
+    failed = models.BigIntegerField(default=0)
+    failed_in_a_row = models.BigIntegerField(default=0)
+    tokens = models.BigIntegerField(default=0)
+    priced_usd = models.DecimalField(max_digits=20, decimal_places=8, default=0)
+    price_unknown = models.BooleanField(default=False)
+    # The end of its claim that is waiting for a step.
+    waits_until = models.DateTimeField(null=True)
 
 
 class Note(models.Model):
@@ -162,7 +201,10 @@ class Verdict(models.Model):
     hive = models.ForeignKey(Hive, models.CASCADE, related_name="+", db_index=False)
     run = models.ForeignKey(Run, models.CASCADE, related_name="verdicts")
     outcome = models.TextField()
+    winner = models.TextField(null=True)
     summary = models.TextField()
+    # Each `Voice` against the winner, word for word.
+    dissent = models.JSONField(default=list)
     # Each `BlockOut` as it stood then.
     blocks = models.JSONField()
     notes = ArrayField(models.TextField())

@@ -1,13 +1,24 @@
 """The kinds of step, and what each must return. Models and outside agents are held to the same schemas."""
 
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    create_model,
+    field_validator,
+    model_validator,
+)
 
+from apps.decisions.tally import ABSTAIN
 from apps.hives.fields import Content, Input, Line, Prose, Several, at_most, storable
 from apps.hives.roles import ROLES, role_named
 from apps.hives.vocabulary import QueenType, Word
+from apps.runs import speeches
 
 MAX_SUBTASKS = 8
 MAX_FINDINGS = 50
@@ -25,16 +36,21 @@ Diff = Annotated[str, BeforeValidator(storable), AfterValidator(_within_diff_lim
 class StepKind(Word):
     TRIAGE = "triage"
     PLAN = "plan"
+    DESIGN = "design"
     WORK = "work"
     INTEGRATE = "integrate"
     REVIEW = "review"
     VERIFY = "verify"
     CRITIQUE = "critique"
+    POSITION = "position"
+    REBUTTAL = "rebuttal"
+    BALLOT = "ballot"
     SYNTHESIZE = "synthesize"
 
 
 # Whoever takes one of these has a hand in the result, and so may not judge it.
 MAKING = (StepKind.WORK, StepKind.INTEGRATE)
+SEALED = (StepKind.POSITION, StepKind.BALLOT)
 
 
 class Category(Word):
@@ -92,11 +108,22 @@ class Plan(Input):
 
     subtasks: Subtasks
     rationale: Content
-    mode: QueenType | None = None
+    mode: QueenType | None = Field(None, description="An adaptive queen names strategic or tactical.")
+
+    @model_validator(mode="after")
+    def _fits_the_queen(self, info: ValidationInfo) -> Self:
+        queen_type = (info.context or {}).get("queen_type", QueenType.STRATEGIC)
+        if queen_type != QueenType.ADAPTIVE:
+            self.mode = QueenType(queen_type)
+        elif self.mode in (None, QueenType.ADAPTIVE):
+            raise ValueError("an adaptive queen must give `mode` as strategic or tactical, and say why in `rationale`")
+        if self.mode == QueenType.TACTICAL and any(subtask.after for subtask in self.subtasks):
+            raise ValueError("a tactical plan is flat: leave out `after`, and make each sub-task stand alone")
+        return self
 
 
 class Work(Input):
-    """The result of one sub-task."""
+    """A design, or the result of one sub-task."""
 
     result: Content
     diff: Diff | None = Field(None, description="A unified diff, if files change.")
@@ -163,11 +190,33 @@ class Synthesis(Input):
 OUTPUTS: dict[str, type[Input]] = {
     StepKind.TRIAGE: Triage,
     StepKind.PLAN: Plan,
+    StepKind.DESIGN: Work,
     StepKind.WORK: Work,
     StepKind.INTEGRATE: Integration,
     StepKind.REVIEW: Review,
     StepKind.VERIFY: Verification,
     StepKind.CRITIQUE: Critique,
+    StepKind.POSITION: speeches.Position,
+    StepKind.REBUTTAL: speeches.Rebuttal,
+    StepKind.BALLOT: speeches.Ballot,
     StepKind.SYNTHESIZE: Synthesis,
 }
-SCHEMAS: dict[str, dict[str, Any]] = {kind: output.model_json_schema() for kind, output in OUTPUTS.items()}
+
+
+@lru_cache(maxsize=256)
+def output_type(kind: str, options: tuple[str, ...] = ()) -> type[Input]:
+    """With the options written into the schema, where a model that is held to it cannot miss them."""
+    base = OUTPUTS[kind]
+    if not options:
+        return base
+    field: dict[str, Any] = (
+        {"choice": (speeches.Choice, Field(json_schema_extra={"enum": [*options, ABSTAIN]}))}
+        if kind == StepKind.BALLOT
+        else {"stance": (speeches.Stance, Field(json_schema_extra={"enum": list(options)}))}
+    )
+    return create_model(base.__name__, __base__=base, __doc__=base.__doc__, **field)
+
+
+@lru_cache(maxsize=256)
+def schema(output: type[Input]) -> dict[str, Any]:
+    return output.model_json_schema()

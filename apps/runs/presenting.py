@@ -6,15 +6,33 @@ from typing import Any
 from uuid import UUID
 
 from django.utils import timezone
+from more_itertools import last
 
+from apps.decisions import wording
+from apps.decisions.presenting import proposals
 from apps.hives.models import Agent
-from apps.runs import notes, prompts
+from apps.runs import divisions, notes, prompts
 from apps.runs.board import Board
-from apps.runs.models import Run, Step, Verdict
-from apps.runs.outputs import SCHEMAS
-from apps.runs.schemas import RunBrief, RunOut, StepDetail, StepOut, UsageOut, VerdictOut
+from apps.runs.flows.script import Script
+from apps.runs.models import Run, Step, StepStatus, Verdict
+from apps.runs.outputs import StepKind, schema
+from apps.runs.personas import Seat
+from apps.runs.schemas import RunBrief, RunOut, SeatOut, Speech, StepDetail, StepOut, UsageOut, VerdictOut
 
-STEP_FIELDS = ("id", "key", "kind", "role", "title", "status", "attempt", "lineage", "lease_until", "progress", "cause")
+STEP_FIELDS = (
+    "id",
+    "key",
+    "kind",
+    "role",
+    "title",
+    "status",
+    "seat",
+    "attempt",
+    "lineage",
+    "lease_until",
+    "progress",
+    "cause",
+)
 RUN_FIELDS = (
     "id",
     "label",
@@ -23,6 +41,7 @@ RUN_FIELDS = (
     "status",
     "needs_human",
     "spent_budget",
+    "mode",
     "budget",
     "created_at",
     "finished_at",
@@ -30,19 +49,22 @@ RUN_FIELDS = (
 
 
 def step(row: Step) -> StepOut:
-    return StepOut(**{name: getattr(row, name) for name in STEP_FIELDS}, run=row.run_id, agent=row.agent_name)
+    score = row.lineage[-1].get("score") if row.lineage else None
+    return StepOut(
+        **{name: getattr(row, name) for name in STEP_FIELDS}, run=row.run_id, agent=row.agent_name, score=score
+    )
 
 
 def step_detail(reader: Agent, row: Step) -> StepDetail:
     """A prompt holds its agent's briefing, and reviewers work independently, so other agents get less."""
     own = reader.human or row.agent_id == reader.id
-    public = own or not row.run.active
+    public = own or not (row.run.active or row.key in Board(reader.hive, row.run, timezone.now()).script().sealed)
     return StepDetail(
         **dict(step(row)),
         prompt=row.prompt if own or (public and reader.is_queen) else None,
         input=row.input if public else None,
         output=row.output if public else None,
-        output_schema=SCHEMAS[row.kind],
+        output_schema=schema(row.output_type),
         changes_files=prompts.changes_files(row),
     )
 
@@ -70,9 +92,17 @@ def run(reader: Agent, row: Run) -> RunOut:
     ]
     wall = max(end for _, end in spans) - min(start for start, _ in spans) if spans else None
     readable = row.notes.all() if reader.member.sees_all else row.notes.filter(notes.meant_for(reader))
+    rule, votes = divisions.rule(board.settings), proposals(reader, list(board.sittings.values()))
     return RunOut.model_validate(
         common
         | {
+            "queen_type": board.settings.queen_type,
+            "options": rule and list(rule.options),
+            "rule": rule and wording.rule(rule),
+            "seats": [_seat(reader, board, script, seat) for seat in board.settings.seating],
+            "proposal": votes[-1].id if votes else None,
+            "votes": votes,
+            "synthesis": script.synthesis,
             "plan": script.plan,
             "findings": script.findings,
             "critique": script.critique,
@@ -85,10 +115,33 @@ def run(reader: Agent, row: Run) -> RunOut:
     )
 
 
+def _seat(reader: Agent, board: Board, script: Script, seat: Seat) -> SeatOut:
+    def speeches(kind: StepKind) -> list[Speech]:
+        return [
+            Speech(
+                step=row.id,
+                status=StepStatus(row.status),
+                said=row.output if reader.human or row.agent_id == reader.id or row.key not in script.sealed else None,
+                cause=row.cause,
+                at=row.lineage[-1].get("ended_at") if row.lineage else None,
+            )
+            for row in board.steps.values()
+            if (row.seat, row.kind) == (seat.agent, kind)
+        ]
+
+    return SeatOut(
+        **vars(seat),
+        position=last(speeches(StepKind.POSITION), None),
+        rebuttals=speeches(StepKind.REBUTTAL),
+        ballot=last(speeches(StepKind.BALLOT), None),
+    )
+
+
 def _common(row: Run, steps: Iterable[Step], verdict: Verdict | None) -> dict[str, Any]:
     return {name: getattr(row, name) for name in RUN_FIELDS} | {
         "starter": row.starter_name,
         "follows": row.follows_id,
+        "awaited": row.awaited_id,
         "steps": [step(each) for each in steps],
         "verdict": verdict and VerdictOut.model_validate(verdict),
         "usage": UsageOut(

@@ -19,9 +19,13 @@ from apps.runs.outputs import MAKING, StepKind
 # Below this many entries a briefing holds them all, and searching for the relevant ones would add nothing.
 SEARCH_ABOVE = 40
 # These are the assignment itself. Everything else in a step's input was written by other agents.
-ASSIGNMENT = ("objective", "dimension", "focus", "reviewed")
+ASSIGNMENT = (
+    *("objective", "dimension", "focus", "reviewed", "queen_type", "progress_wanted"),
+    *("protocol", "persona", "method", "devils_advocate", "options", "round"),
+)
+PROSE = ("result", "diff", "work", "claim", "argument", "quote", "reply", "rationale")
 # A reviewer or verifier of a rerun starts afresh.
-TOLD_OF_PREVIOUS = (StepKind.TRIAGE, StepKind.PLAN, StepKind.WORK)
+TOLD_OF_PREVIOUS = (StepKind.TRIAGE, StepKind.DESIGN, StepKind.PLAN, StepKind.WORK, StepKind.POSITION)
 
 
 def instructions() -> str:
@@ -40,7 +44,11 @@ def prepare(step: Step, agent: Agent) -> str:
         if agent.hive.counters.get("entry", 0) > SEARCH_ABOVE
         else None
     )
-    material = {name: value for name, value in given.items() if name not in ASSIGNMENT}
+    material = {
+        name: value
+        for name, value in given.items()
+        if name not in ASSIGNMENT and (name, value) != ("question", given["objective"])
+    }
     if step.kind in TOLD_OF_PREVIOUS:
         material["previous_run"] = step.run.previous
     context = {
@@ -61,9 +69,13 @@ def prepare(step: Step, agent: Agent) -> str:
 
 
 def quoted(name: str, text: str) -> str:
+    return fenced(f"quoted {name}", text)
+
+
+def fenced(info: str, text: str) -> str:
     """Word for word, in a fence longer than any inside it, so that the text cannot close its own quotation."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}quoted {name}\n{text}\n{fence}"
+    return f"{fence}{info}\n{text}\n{fence}"
 
 
 def _passages(material: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -72,11 +84,7 @@ def _passages(material: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
         if isinstance(value, list):
             yield from _passages({str(number): item for number, item in enumerate(value, 1)}, f"{prefix}{name}.")
         elif isinstance(value, dict):
-            long = {
-                key: item
-                for key, item in value.items()
-                if isinstance(item, list) or key in ("result", "diff", "work", "claim")
-            }
+            long = {key: item for key, item in value.items() if isinstance(item, list) or key in PROSE}
             facts = {key: item for key, item in value.items() if key not in long and item is not None}
             yield prefix + name, json.dumps(facts, ensure_ascii=False)
             yield from _passages(long, f"{prefix}{name}.")

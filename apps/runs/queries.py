@@ -25,5 +25,6 @@ def active(hive: Hive) -> QuerySet[Run]:
 
 
 def needing_human(hive: Hive) -> QuerySet[Run]:
-    waiting = Q(status=RunStatus.WAITING) | Q(status=RunStatus.PAUSED, spent_budget__isnull=False)
+    """One that waits on a vote is left out: its proposal asks for the human."""
+    waiting = Q(status=RunStatus.WAITING, awaited=None) | Q(status=RunStatus.PAUSED, spent_budget__isnull=False)
     return Run.objects.filter(Q(blocked=True) | waiting, hive=hive).order_by("number")

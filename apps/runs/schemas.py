@@ -5,14 +5,19 @@ from uuid import UUID
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from apps.decisions.schemas import Options as OptionList
+from apps.decisions.schemas import ProposalOut
+from apps.decisions.tally import Preset
 from apps.hives.fields import Amount, Content, Count, Input, Label, Line, Name, Output, Positive, Prose, Several
 from apps.hives.paging import PageQuery
-from apps.hives.vocabulary import Word
+from apps.hives.vocabulary import QueenType, Strategy, Word
 from apps.llm.calls import Usage
-from apps.runs.flows.index import Flow
+from apps.runs.flows.index import FLOWS, Flow
+from apps.runs.flows.script import Group, Voice
 from apps.runs.gate import Finding, Outcome, Rule
 from apps.runs.models import RunStatus, StepStatus
 from apps.runs.outputs import Diff, StepKind, Subtask, Subtasks
+from apps.runs.personas import Seat
 
 
 class ReviewMode(Word):
@@ -52,10 +57,25 @@ class Options(Input):
     review: ReviewMode = ReviewMode.GATE
     approve_plan: bool = False
     max_parallel: int = Field(8, ge=1, le=100)
+    vote_severity: bool = False
+    options: OptionList | None = Field(None, description="What a council or a decision chooses from.")
+    strategy: Strategy | None = Field(None, description="The hive's by default; `weighted` for an implementation.")
+    preset: Preset | None = None
+    sign_off: bool = False
+    rounds: int = Field(1, ge=0, le=5, description="Of rebuttals.")
+    seats: int | None = Field(None, ge=1, le=100, description="The fewest seats to have. `model` fills the rest.")
+    devils_advocate: Name | None = None
 
 
 class Settings(Options):
+    """The options, and what the run takes from its hive when it starts."""
+
     trigger_paths: dict[str, list[str]]
+    queen_type: QueenType = QueenType.STRATEGIC
+    protocol: str | None = None
+    groups: list[Group] = []
+    seating: list[Seat] = []
+    advisory_reason: str | None = None
 
 
 class RunIn(Options):
@@ -72,8 +92,17 @@ class RunIn(Options):
     def _consistent(self) -> Self:
         if self.diff is not None and not self.diff.strip():
             raise ValueError("the diff is empty, so there is nothing to review")
-        if self.flow == Flow.REVIEW and (self.approve_plan or self.review == ReviewMode.CRITIC):
-            raise ValueError("approve_plan and the critic belong to the queen flow")
+        shape = FLOWS[self.flow]
+        # Ignoring one of these would leave the caller relying on a safeguard or a choice that is not there.
+        misplaced = {
+            "approve_plan": self.approve_plan and not shape.plans,
+            "review": self.review == ReviewMode.CRITIC and self.flow != Flow.QUEEN,
+            "vote_severity": self.vote_severity and not shape.dimensions,
+            "sign_off": self.sign_off and not shape.fewest_seats,
+            "options": self.options and shape.dimensions,
+        }
+        if names := [name for name, wrong in misplaced.items() if wrong]:
+            raise ValueError(f"{', '.join(names)} does not apply to the flow {self.flow}; leave it out")
         return self
 
 
@@ -87,6 +116,11 @@ class Resumption(Input):
 
 class Approval(Input):
     subtasks: Subtasks | None = Field(None, description="Replaces the plan.")
+
+
+class ModeIn(Input):
+    mode: QueenType
+    reason: Content
 
 
 class NoteIn(Input):
@@ -137,6 +171,7 @@ class Failure(Report):
 class Attempt(Output):
     attempt: int
     agent: str | None = Field(description="Null if nobody came for it.")
+    score: float | None = Field(None, description="The agent's fitness for the step when it took it, from 0 to 1.")
     started_at: datetime
     ended_at: datetime | None = None
     cause: str | None = Field(None, description="Why it failed, if it did.")
@@ -161,7 +196,9 @@ class StepOut(Output):
     role: str
     title: str
     status: StepStatus
+    seat: str | None = Field(description="The one agent that may take it.")
     agent: str | None
+    score: float | None
     attempt: int
     lineage: list[Attempt]
     lease_until: datetime | None
@@ -180,6 +217,7 @@ class StepDetail(StepOut):
 class Pulse(StepOut):
     notes: list[NoteOut] = Field(description="Notes that this attempt has not been given yet.")
     paused: bool
+    progress_wanted: bool = Field(description="A tactical queen asks for `progress` in every heartbeat.")
 
 
 class BlockOut(Output):
@@ -195,8 +233,9 @@ class BlockOut(Output):
 class VerdictOut(Output):
     run: UUID = Field(validation_alias="run_id")
     outcome: Outcome
-    winner: str | None = None
+    winner: str | None
     summary: str
+    dissent: list[Voice]
     reasons: list[str] = Field(description="What blocks it.")
     blocks: list[BlockOut]
     waivers: list[str]
@@ -224,6 +263,8 @@ class RunBrief(Output):
     status: RunStatus
     needs_human: bool
     spent_budget: str | None
+    awaited: UUID | None = Field(description="The proposal on which it waits for a human.")
+    mode: QueenType | None
     starter: str
     follows: UUID | None
     steps: list[StepOut]
@@ -234,7 +275,43 @@ class RunBrief(Output):
     finished_at: datetime | None
 
 
+class Speech(Output):
+    """One step of a seat. What is sealed has no `said`, except for humans and the seat itself."""
+
+    step: UUID
+    status: StepStatus
+    said: dict[str, Any] | None
+    cause: str | None
+    at: datetime | None
+
+
+class SeatOut(Output):
+    agent: str
+    persona: str | None
+    method: str | None
+    devils_advocate: bool
+    position: Speech | None
+    rebuttals: list[Speech]
+    ballot: Speech | None
+
+
+class StandingOut(Output):
+    agent: str
+    score: float = Field(description="For a step in its own role, from 0 to 1.")
+    done: int
+    failed: int
+    tokens: int
+    cost_usd: float | None
+
+
 class RunOut(RunBrief):
+    queen_type: QueenType
+    options: list[str] | None
+    rule: str | None = Field(description="The rule of its votes, in words.")
+    seats: list[SeatOut]
+    proposal: UUID | None = Field(description="That of its latest vote.")
+    votes: list[ProposalOut]
+    synthesis: str | None
     plan: list[Subtask] | None
     findings: list[Finding]
     critique: str | None

@@ -18,7 +18,6 @@ from apps.llm import calls
 from apps.llm.calls import ModelFailed, Usage
 from apps.runs import attempts, budgets, claims, engine, prompts
 from apps.runs.models import Run, RunStatus, Step, StepStatus
-from apps.runs.outputs import OUTPUTS
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +49,7 @@ def serve(step_id: str, attempt: int) -> None:
             temperature = ROLES[step.role].temperature
             reply = calls.call(
                 agent.endpoint,
-                OUTPUTS[step.kind],
+                step.output_type,
                 prompts.instructions(),
                 prompt,
                 temperature=temperature,
@@ -79,7 +78,7 @@ def _record_failure(agent: Agent, step: Step, failure: ModelFailed) -> None:
         run.save(update_fields=["refusing", "cooling"])
         if (current.status, current.attempt) == (StepStatus.RUNNING, step.attempt):
             change.emit("model.failed", agent.name, audience=[], cause=str(failure))
-            attempts.fail(change, board, current, failure.brief)
+            attempts.fail(change, board, current, failure.brief, failure.usage)
 
 
 @contextmanager

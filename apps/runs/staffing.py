@@ -1,37 +1,82 @@
-"""Make sure that a run has enough distinct agents."""
+"""Make sure that a run has enough distinct agents, and give them their seats and groups."""
 
-from apps.hives import endpoints
+from apps.decisions import opening
+from apps.hives import endpoints, roster
 from apps.hives.changes import Change
+from apps.hives.control import ADDED_PREFIX
 from apps.hives.errors import Conflict
 from apps.hives.models import Agent
+from apps.hives.vocabulary import Strategy, Topology
+from apps.runs import divisions, personas
 from apps.runs.board import Board
 from apps.runs.flows.index import Flow
-from apps.runs.flows.script import Script
+from apps.runs.flows.script import Group, Script
 from apps.runs.outputs import MAKING
+from apps.runs.personas import Candidate, Seat
 from apps.runs.schemas import ReviewMode
 
 
 def staff_at_start(change: Change, board: Board) -> None:
-    settings = board.settings
-    if board.run.flow == Flow.REVIEW:
-        dimensions = [each.name for each in board.script().reviewed_on]
-        needed, why = (
-            len(dimensions),
-            f"a different reviewer for each of {', '.join(dimensions)}, none of them {board.run.starter_name}",
-        )
-    elif settings.review == ReviewMode.CRITIC:
-        needed, why = 2, "one to work and a critic"
-    else:
-        dimensions = [each.name for each in settings.dimensions or ()]
-        needed, why = len(dimensions) + 1, f"one to work, and a different reviewer for each of {', '.join(dimensions)}"
-    if settings.model:
-        _fill(change, board, needed, board.authors)
-    elif (found := len(board.team.keys() - set(board.authors))) < needed:
+    run, settings = board.run, board.settings
+    if board.shape.fewest_seats:
+        # Seats are frozen, and the workers that the control loop adds have no vote.
+        board.team = {key: agent for key, agent in board.team.items() if not agent.name.startswith(ADDED_PREFIX)}
+        run.named_agents = list(board.team)
+    needed, why = _need(board)
+    found = len(board.team.keys() - set(board.authors))
+    if not settings.model and found < needed:
+        remedy = f"Add {needed - found} more, {'name fewer dimensions, ' if board.shape.dimensions else ''}"
         raise Conflict(
             "too_few_agents",
-            f"This run needs {needed} agents ({why}) and has {found}. Add {needed - found} more, name fewer "
-            "dimensions, or give a `model` to fill the gap.",
+            f"This run needs {needed} agents ({why}) and has {found}. {remedy}or give a `model` to fill the gap.",
         )
+    if settings.model and board.shape.dimensions:
+        _fill(change, board, needed, board.authors)
+    elif found < needed:
+        _add(change, board, (settings.seats or board.shape.usual_seats) - found)
+    if board.shape.fewest_seats:
+        _seat(change, board)
+    if change.hive.topology_in_force == Topology.HIERARCHICAL_MESH:
+        settings.groups = _groups(list(board.team.values()))
+    run.settings = settings.model_dump(mode="json")
+    run.save(update_fields=["settings", "named_agents"])
+
+
+def _need(board: Board) -> tuple[int, str]:
+    settings = board.settings
+    if not board.shape.dimensions:
+        return max(board.shape.fewest_seats, settings.seats or 0), "one for each seat"
+    if not board.shape.plans:
+        names = [each.name for each in board.script().reviewed_on]
+        return len(names), f"a different reviewer for each of {', '.join(names)}, none of them {board.run.starter_name}"
+    if settings.review == ReviewMode.CRITIC:
+        return 2, "one to work and a critic"
+    names = [each.name for each in settings.dimensions or ()]
+    return len(names) + 1, f"one to work, and a different reviewer for each of {', '.join(names)}"
+
+
+def _seat(change: Change, board: Board) -> None:
+    hive, settings, agents = change.hive, board.settings, list(board.team.values())
+    if board.run.flow == Flow.COUNCIL:
+        chosen = roster.all_named(agents, list(filter(None, [settings.devils_advocate])), "devils_advocate")
+        candidates = [Candidate(agent.name, agent.role, agent.persona) for agent in agents]
+        settings.seating = personas.deal(candidates, hive.policy.personas, chosen[0].name if chosen else None)
+    else:
+        settings.seating = [Seat(agent.name) for agent in agents]
+    settings.strategy = settings.strategy or board.shape.strategy or Strategy(hive.strategy)
+    settings.preset = opening.preset_under(settings.strategy, settings.preset)
+    if rule := divisions.rule(settings):
+        workers = list(hive.agents.workers())
+        settings.advisory_reason = opening.why_advisory(hive, board.run.starter, rule, agents, workers)
+
+
+def _groups(agents: list[Agent]) -> list[Group]:
+    """A group's sub-queen is its longest-standing agent with that role. One with none reports to the queen."""
+    leaders = {agent.group: agent for agent in reversed(agents) if agent.group and agent.role == "subqueen"}
+    return [
+        Group(name, leader.name, [agent.name for agent in agents if agent.group == name])
+        for name, leader in sorted(leaders.items())
+    ]
 
 
 def staff_gate(change: Change, board: Board, script: Script) -> None:
@@ -44,21 +89,19 @@ def staff_gate(change: Change, board: Board, script: Script) -> None:
 
 
 def _fill(change: Change, board: Board, needed: int, not_counting: list[int]) -> None:
-    run = board.run
-    ready = [
-        agent
-        for agent in board.team.values()
-        if agent.id not in not_counting and board.heard_at(agent) + board.lease > change.now
-    ]
-    if len(ready) >= needed:
-        return
-    endpoint = endpoints.named(board.settings.model or "")
-    for _ in range(needed - len(ready)):
-        # No agent that a user adds can have a slash in its name.
-        name = f"{run.label}/{endpoint.name}-{len(run.temporary_agents) + 1}"
-        agent = Agent.objects.create(
-            hive=change.hive, name=name, endpoint=endpoint, temporary=True, joined_at=change.now
-        )
-        run.temporary_agents.append(agent.id)
-        board.team[agent.id] = agent
+    ready = sum(agent.id not in not_counting and board.hand(agent).present for agent in board.team.values())
+    if ready < needed:
+        _add(change, board, needed - ready)
+
+
+def _add(change: Change, board: Board, count: int) -> None:
+    run, endpoint = board.run, endpoints.named(board.settings.model or "")
+    first = len(run.temporary_agents) + 1
+    # No agent that a user adds can have a slash in its name.
+    names = [f"{run.label}/{endpoint.name}-{number}" for number in range(first, first + count)]
+    added = Agent.objects.bulk_create(
+        Agent(hive=change.hive, name=name, endpoint=endpoint, temporary=True, joined_at=change.now) for name in names
+    )
+    run.temporary_agents += [agent.id for agent in added]
     run.save(update_fields=["temporary_agents"])
+    board.team |= change.hive.agents.select_related("record").order_by("id").in_bulk([agent.id for agent in added])

@@ -11,7 +11,8 @@ from apps.hives.vocabulary import Rank
 from apps.runs import engine, notes, queries, staffing
 from apps.runs.board import Board
 from apps.runs.events import about_run
-from apps.runs.flows.index import DIMENSIONS
+from apps.runs.flows import review
+from apps.runs.flows.index import FLOWS
 from apps.runs.models import Run
 from apps.runs.schemas import NoteIn, Options, RunIn
 
@@ -31,7 +32,7 @@ def start(actor: Agent, spec: RunIn) -> Run:
         board = _create(
             change,
             actor,
-            options | {"dimensions": options["dimensions"] or DIMENSIONS[spec.flow]},
+            options | {"dimensions": options["dimensions"] or FLOWS[spec.flow].dimensions or None},
             **spec.model_dump(include={"flow", "objective", "diff", "text", "budget"}),
             named_agents=None if named is None else [agent.id for agent in named],
         )
@@ -51,9 +52,7 @@ def send_back(actor: Agent, reference: str | UUID, note: NoteIn) -> Run:
             "run": old.label,
             "summary": verdict and verdict.summary,
             "blocked_by": verdict and verdict.reasons,
-            "findings": [
-                finding.model_dump(mode="json", exclude_defaults=True) for finding in script.findings if finding.stands
-            ],
+            "findings": review.standing(script),
             "work": script.merged_text,
             "diff": script.diff,
         }
@@ -73,10 +72,16 @@ def send_back(actor: Agent, reference: str | UUID, note: NoteIn) -> Run:
 def _create(change: Change, starter: Agent, options: dict[str, Any], **fields: Any) -> Board:
     if options["model"]:
         endpoints.named(options["model"])
+    hive = change.hive
+    from_hive = {
+        "trigger_paths": hive.policy.trigger_paths,
+        "queen_type": hive.queen_type,
+        "protocol": hive.policy.council_protocol,
+    }
     run = Run.objects.create(
         hive=change.hive,
         number=change.next_number("run"),
-        settings=options | {"trigger_paths": change.hive.policy.trigger_paths},
+        settings={name: options[name] for name in options.keys() & Options.model_fields.keys()} | from_hive,
         starter=starter,
         starter_name=starter.name,
         created_at=change.now,

@@ -4,13 +4,15 @@ from uuid import UUID
 
 from apps.decisions import closing
 from apps.hives.changes import Change, changing
-from apps.hives.errors import Conflict
+from apps.hives.errors import BadInput, Conflict
 from apps.hives.models import Agent
-from apps.hives.vocabulary import Rank
+from apps.hives.vocabulary import QueenType, Rank
 from apps.runs import budgets, engine, notes, queries, verdicts
 from apps.runs.board import Board
-from apps.runs.models import Note, Run, RunStatus, StepStatus
-from apps.runs.schemas import Approval, NoteIn, Resumption
+from apps.runs.events import about_run
+from apps.runs.models import OPEN, Note, Run, RunStatus, StepStatus
+from apps.runs.outputs import StepKind
+from apps.runs.schemas import Approval, ModeIn, NoteIn, Resumption
 
 
 def pause(actor: Agent, reference: str | UUID) -> Run:
@@ -51,11 +53,39 @@ def approve(actor: Agent, reference: str | UUID, spec: Approval) -> Run:
 def _approve(change: Change, actor: Agent, board: Board, spec: Approval) -> None:
     actor.require(Rank.QUEEN, "approve a plan", human=True)
     run = board.run
+    if run.awaited:
+        raise Conflict(
+            "no_plan_waiting", f"{run.label} waits for a human's word on {run.awaited.label}, not on a plan."
+        )
     if run.status != RunStatus.WAITING:
         raise Conflict("no_plan_waiting", f"{run.label} is {run.status}, and no plan of it waits for approval.")
     run.approved_plan = spec.model_dump(mode="json")["subtasks"] or board.script().plan
     run.save(update_fields=["approved_plan"])
     engine.set_status(change, board, RunStatus.RUNNING, "plan.approved", subtasks=run.approved_plan)
+
+
+def change_mode(actor: Agent, reference: str | UUID, spec: ModeIn) -> Run:
+    """Puts it to a vote of the run's agents. The work goes on meanwhile."""
+    actor.require(Rank.WORKER, "ask to change a run's mode")
+    with engine.changing_run(actor, reference) as (change, board):
+        run = _active(board)
+        if "plan" not in board.steps or board.steps["plan"].agent_id != actor.id:
+            actor.require(Rank.QUEEN, "ask to change the mode of a plan that another wrote")
+        if board.settings.queen_type != QueenType.ADAPTIVE:
+            raise Conflict("mode_is_fixed", f"The queen of {run.label} is {board.settings.queen_type}, not adaptive.")
+        if {step.kind for step in board.steps.values() if step.status in OPEN} != {StepKind.WORK}:
+            raise Conflict("not_working", "The mode can change only while work is going on and no vote is.")
+        if spec.mode in (run.mode, QueenType.ADAPTIVE):
+            raise BadInput(
+                "invalid_input", f"mode: {run.label} is {run.mode}. Name the other of strategic and tactical."
+            )
+        voters = [agent.name for agent in board.team.values()]
+        if not voters:
+            raise Conflict("too_few_agents", f"{run.label} has no agent left who could vote.")
+        run.mode_changes.append(spec.model_dump(mode="json") | {"voters": voters})
+        run.save(update_fields=["mode_changes"])
+        about_run(change, "run.mode_proposed", run, mode=spec.mode, reason=spec.reason)
+    return board.run
 
 
 def cancel(actor: Agent, reference: str | UUID) -> Run:

@@ -63,10 +63,7 @@ def _fail_unattended(change: Change, board: Board) -> None:
             continue
         heard = max([step.ready_at, *(board.heard_at(board.team[hand.id]) for hand in board.eligible(step))])
         if heard + board.lease <= change.now:
-            earlier = f"{step.cause} Then no" if step.lineage and step.lineage[-1]["agent"] else "No"
-            attempts.fail(
-                change,
-                board,
-                step,
-                f"{earlier} agent that may take it was heard from for {spell(board.lease.total_seconds())}.",
-            )
+            earlier = step.cause if step.lineage and step.lineage[-1]["agent"] else ""
+            silent = f"{step.seat} was not" if step.seat else "No agent that may take it was"
+            cause = f"{earlier} {silent} heard from for {spell(board.lease.total_seconds())}."
+            attempts.fail(change, board, step, cause.strip())

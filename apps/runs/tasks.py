@@ -1,7 +1,7 @@
 from celery import shared_task
 
 from apps.hives.rounds import for_each
-from apps.runs import serving
+from apps.runs import adapting, serving
 from apps.runs import sweep as sweeping
 from apps.runs.models import ACTIVE, Run
 
@@ -14,3 +14,8 @@ def sweep() -> None:
 @shared_task
 def serve(step_id: str, attempt: int) -> None:
     serving.serve(step_id, attempt)
+
+
+@shared_task
+def adapt() -> None:
+    for_each(adapting.watched(), adapting.look)

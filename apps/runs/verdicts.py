@@ -5,6 +5,7 @@ from uuid import UUID
 
 from django.db.models import F, Q
 
+from apps.decisions.tally import APPROVE
 from apps.hives.audience import PUBLIC
 from apps.hives.changes import Change, changing
 from apps.hives.errors import Conflict, NotFound
@@ -19,6 +20,7 @@ from apps.runs.events import about_run
 from apps.runs.flows.script import Script
 from apps.runs.gate import Outcome
 from apps.runs.models import Block, Run, Verdict
+from apps.runs.outputs import StepKind
 from apps.runs.schemas import BlockOut, VerdictOut, Waiver
 
 
@@ -34,7 +36,7 @@ def record_blocks(change: Change, board: Board, script: Script) -> gate.Ruling:
             findings=list(reason.findings),
             diff_sha256=diffs.sha256(script.diff) if script.diff and reason.findings else None,
         )
-        for reason in ruling.reasons
+        for reason in (*ruling.reasons, *script.reasons)
     )
     return ruling
 
@@ -47,12 +49,15 @@ def reach(change: Change, board: Board, script: Script) -> None:
         hive=change.hive,
         run=run,
         summary=script.summary or _plain_summary(script),
+        winner=script.result.winner if script.result else None,
+        dissent=[vars(voice) for voice in script.dissent],
         notes=[*ruling.notes, *([f"Critique: {script.critique}"] if script.critique else [])],
-        absent=[_absentee(board, absence) for absence in script.absences],
+        absent=_absentees(board, script),
         dimensions=[dimension.name for dimension in script.reviewed_on],
         diff_sha256=digest if script.reviewed_on else None,
     )
-    _issue(change, verdict, Q(run=run) | inherited)
+    voted = script.result if not board.shape.dimensions else None
+    _issue(change, verdict, Q(run=run) | inherited, Outcome(voted.status) if voted else None)
 
 
 def waive(actor: Agent, reference: str | UUID, waiver: Waiver) -> Run:
@@ -132,12 +137,14 @@ def _shown(which: Q) -> list[dict[str, Any]]:
     ]
 
 
-def _issue(change: Change, verdict: Verdict, blocks: Q) -> None:
+def _issue(change: Change, verdict: Verdict, blocks: Q, outcome: Outcome | None = None) -> None:
     run, first = verdict.run, verdict.created_at is None
     verdict.blocks, verdict.created_at = _shown(blocks & Q(hive=change.hive)), change.now
-    verdict.outcome = gate.outcome(
+    verdict.outcome = outcome or gate.outcome(
         blocked=bool(verdict.reasons), reviewed=bool(verdict.dimensions), remarks=bool(verdict.notes or verdict.waivers)
     )
+    if verdict.reasons and verdict.winner == APPROVE:  # A block from another run on the same diff outranks the vote.
+        verdict.winner = None
     verdict.save()
     run.blocked = verdict.outcome == Outcome.BLOCKED and (first or run.blocked)
     run.save(update_fields=["blocked"])
@@ -146,6 +153,7 @@ def _issue(change: Change, verdict: Verdict, blocks: Q) -> None:
         "verdict.reached",
         run,
         outcome=verdict.outcome,
+        winner=verdict.winner,
         reasons=verdict.reasons,
         absent=verdict.absent,
         diff_sha256=verdict.diff_sha256,
@@ -175,14 +183,17 @@ def _remember(change: Change, run: Run, verdict: Verdict) -> None:
     keys.put(change, entry)
 
 
-def _absentee(board: Board, absence: gate.Absence) -> str:
-    agent = board.steps[absence.key].agent_name
-    return f"{absence.key} ({agent})" if agent else absence.key
+def _absentees(board: Board, script: Script) -> list[str]:
+    """A seat that cast no ballot by its name, and any other absence by its step."""
+    steps = [board.steps[absence.key] for absence in script.absences]
+    silent = dict.fromkeys(step.seat for step in steps if step.kind == StepKind.BALLOT and step.seat)
+    others = [step for step in steps if step.seat not in silent]
+    return [*silent, *(f"{step.key} ({step.agent_name})" if step.agent_name else step.key for step in others)]
 
 
 def _plain_summary(script: Script) -> str:
     if script.failed:
-        return "No plan was made, so no work was done."
+        return "No work was done. " + " ".join(absence.summary for absence in script.absences)
     standing = sum(finding.stands for finding in script.findings)
     dimensions = ", ".join(dimension.name for dimension in script.reviewed_on)
     review = (

@@ -1,14 +1,16 @@
 """Scripted agents that use the REST API as real ones do. No model is involved."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 from typing import Annotated, Any
 
 import typer
 
+from hivecenter.cli import demo_council, demo_run
 from hivecenter.cli.client import Client, JsonOption
-from hivecenter.cli.demo_run import play_run
+from hivecenter.cli.following import link
 from hivecenter.cli.output import say, show, show_json
 
 app = typer.Typer()
@@ -37,14 +39,6 @@ ENTRIES: list[tuple[str, dict[str, Any]]] = [
     ("coder", {"kind": "question", "to": ["humans"], "content": "How long should the old signing secret stay valid?"}),
 ]
 DISPUTED = "The gateway retries webhooks for 72 hours."
-QUESTION = "Move idempotency keys from Redis to PostgreSQL?"
-BALLOTS = {
-    "architect": ("approve", "The key and the charge could share one transaction, so a crash cannot separate them."),
-    "dba": ("approve", "A unique index copes with our peak of 420 writes a second."),
-    "security": ("approve", "Redis evicts keys when memory is short, and a replayed request then charges twice."),
-    "tester": ("reject", "Nobody has load-tested this under a retry storm."),
-    "coder": ("abstain", "I have not worked on the charge path."),
-}
 
 
 @app.command()
@@ -55,7 +49,7 @@ def demo(
     pace: Annotated[float, typer.Option(min=0, help="Seconds between the agents' actions.")] = 0.3,
     as_json: JsonOption = False,
 ) -> None:
-    """Play scripted agents in a new hive, and leave a vote for you to decide."""
+    """Play scripted agents in a new hive, and leave a council for you to decide."""
     play(Client.from_environment(), hive, pace, as_json)
 
 
@@ -64,7 +58,12 @@ def play(server: Client, slug: str | None = None, pace: float = 0.3, as_json: bo
     owner = server.in_hive(slug)
     say(f"Scripted agents (no model) are working in {server.url}/h/{slug}/")
     agents = {
-        name: replace(owner, token=owner.post("/agents", name=f"scripted-{name}", role=role)["token"])
+        name: replace(
+            owner,
+            token=owner.post("/agents", name=f"scripted-{name}", role=role, persona=demo_council.PERSONAS.get(name))[
+                "token"
+            ],
+        )
         for name, role in ROLES.items()
     }
 
@@ -72,25 +71,35 @@ def play(server: Client, slug: str | None = None, pace: float = 0.3, as_json: bo
         time.sleep(pace)
         return agents[name].post(path, **body)
 
+    def take_steps(output: Callable[[str, dict[str, Any]], dict[str, Any] | None], **body: Any) -> Any:
+        """Until the run ends or needs the person. An output of None is a failure."""
+        run = owner.post("/runs", **body)
+        while run["status"] == "running":
+            held = {name: step for name, agent in agents.items() if (step := agent.post("/steps/claim"))}
+            for name, step in held.items():
+                if prepared := output(name, step):
+                    act(name, f"/steps/{step['id']}/complete", attempt=step["attempt"], output=prepared)
+                else:
+                    act(name, f"/steps/{step['id']}/fail", attempt=step["attempt"], error=demo_run.FAILURE)
+            run = owner.get(f"/runs/{run['id']}", wait=0 if held else 1)
+        return run
+
     for name, entry in ENTRIES:
         act(name, "/entries", **entry)
     fact = act("architect", "/entries", kind="fact", content=DISPUTED, tags=["webhooks"])
     agents["coder"].get("/briefing")
     act("security", f"/entries/{fact['id']}/confirm")
     act("tester", f"/entries/{fact['id']}/dispute", reason="In the sandbox, retries stop after 24 hours.")
-    run = play_run(owner, list(agents.values()), pace)
-    proposal = act("architect", "/proposals", question=QUESTION)
-    for name, (choice, rationale) in BALLOTS.items():
-        proposal = act(name, f"/proposals/{proposal['id']}/votes", choice=choice, rationale=rationale)
-    link = f"{server.url}/h/{slug}/decisions/{proposal['id']}/"
+    run = take_steps(demo_run.output, flow="queen", objective=demo_run.OBJECTIVE)
+    advocate = f"scripted-{demo_council.ADVOCATE}"
+    council = take_steps(demo_council.output, flow="council", objective=demo_council.QUESTION, devils_advocate=advocate)
     if as_json:
-        show_json({"hive": slug, "proposal": proposal, "run": run, "url": link})
+        proposal = council["votes"][0] if council["votes"] else None
+        show_json({"hive": slug, "proposal": proposal, "run": run, "council": council, "url": link(owner, council)})
     else:
-        show(
-            f"The review of “{run['objective']}” is {(run['verdict'] or {}).get('outcome', run['status'])}: "
-            f"{server.url}/h/{slug}/runs/{run['id']}/"
-        )
-        show(f"The workers cannot decide “{QUESTION}” alone. Cast the queen's vote: {link}")
+        show(f"The council cannot decide “{council['objective']}” alone. Cast the queen's vote: {link(owner, council)}")
+        outcome = run["verdict"]["outcome"] if run["verdict"] else run["status"]
+        show(f"The review of “{run['objective']}” is {outcome}: {link(owner, run)}")
 
 
 def _free_slug(server: Client) -> str:

@@ -1,10 +1,6 @@
 """The demo's queen run. Scripted agents claim real steps and give prepared answers."""
 
-import time
-from collections.abc import Sequence
 from typing import Any
-
-from hivecenter.cli.client import Client
 
 OBJECTIVE = "Retry failed refunds with backoff"
 RETRY = """\
@@ -70,20 +66,8 @@ OUTPUTS: dict[str, dict[str, Any]] = {
     },
 }
 FAILS_ONCE = "work:2"
-MAX_ROUNDS = 40
+FAILURE = "The refund tests failed."
 
 
-def play_run(owner: Client, agents: Sequence[Client], pace: float) -> dict[str, Any]:
-    run = owner.post("/runs", flow="queen", objective=OBJECTIVE)
-    for _ in range(MAX_ROUNDS):
-        held = [(agent, step) for agent in agents if (step := agent.post("/steps/claim"))]
-        for agent, step in held:
-            time.sleep(pace)
-            report = f"/steps/{step['id']}"
-            if (step["key"], step["attempt"]) == (FAILS_ONCE, 1):
-                agent.post(f"{report}/fail", attempt=1, error="The refund tests failed.")
-            else:
-                agent.post(f"{report}/complete", attempt=step["attempt"], output=OUTPUTS[step["key"]])
-        if (run := owner.get(f"/runs/{run['id']}", wait=0 if held else 1))["finished_at"]:
-            break
-    return run
+def output(name: str, step: dict[str, Any]) -> dict[str, Any] | None:
+    return None if (step["key"], step["attempt"]) == (FAILS_ONCE, 1) else OUTPUTS[step["key"]]

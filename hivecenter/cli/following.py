@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
+from textwrap import indent
 from typing import Any
 
 from rich.console import Console
@@ -15,6 +16,7 @@ from hivecenter.cli.output import CONTROL, say, show
 from hivecenter.errors import CommandFailed
 
 PASSED, BLOCKED, NO_VERDICT = 0, 1, 2
+STATUSES = dict.fromkeys(("pass", "pass_with_notes", "unreviewed", "decided"), PASSED) | {"blocked": BLOCKED}
 # A run survives a restart of the server, so its watcher does too.
 PATIENCE_SECONDS = 60
 COLOURS = {"running": "blue", "done": "green", "absent": "red"}
@@ -29,17 +31,13 @@ def follow(client: Client, reference: str, *, timeout: float | None = None) -> d
     shown: dict[str, str] = {}
     with Live(console=Console(stderr=True), auto_refresh=False, redirect_stdout=False) as live:
         for run in _states(client, reference, timeout):
-            lines = {step["id"]: f"{step['status']:<9} {step['key']}  {_remark(step)}" for step in run["steps"]}
-            if sys.stderr.isatty():
-                live.update(_table(run), refresh=True)
-                lines = {}
+            on_terminal = sys.stderr.isatty()
+            lines = {} if on_terminal else {step["id"]: _line(step) for step in run["steps"]}
+            lines |= dict(_debate(run))
             if run["status"] in ("waiting", "paused"):
-                why = (
-                    "Its plan needs your approval"
-                    if run["status"] == "waiting"
-                    else run["spent_budget"] or "It is paused"
-                )
-                lines["run"] = f"{why.rstrip('.')}: {link(client, run)}"
+                lines["run"] = f"{_why_held(run).rstrip('.')}: {link(client, run)}"
+            if on_terminal:
+                live.update(_table(run), refresh=True)
             for key, line in lines.items():
                 if shown.get(key) != line:
                     say(line.rstrip())
@@ -65,6 +63,38 @@ def _states(client: Client, reference: str, timeout: float | None) -> Iterator[d
             time.sleep(1)
 
 
+def _why_held(run: dict[str, Any]) -> str:
+    if run["status"] == "paused":
+        return run["spent_budget"] or "It is paused"
+    if not run["awaited"]:
+        return "Its plan needs your approval"
+    return "It needs your vote" if run["votes"][-1]["status"] == "open" else "It needs your sign-off"
+
+
+def _debate(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """What the seats have said, in order. Their text is indented, so that it cannot pose as ours."""
+    said = [
+        (turn["at"], turn["step"], seat["agent"], turn["said"])
+        for seat in run["seats"]
+        for turn in (seat["position"], *seat["rebuttals"], seat["ballot"])
+        if turn and turn["said"]
+    ]
+    for _, step, agent, speech in sorted(said):
+        if "argument" in speech:
+            heading, text = f"is for {speech['stance']}", speech["argument"]
+        elif "replies" in speech:
+            heading = f"rebuts, and is for {speech['stance']}"
+            text = "\n".join(f"> {each['to']}: {each['quote']}\n{each['reply']}" for each in speech["replies"])
+        else:
+            dissent = f" and {speech['dissent']}s its dissent" if speech["dissent"] else ""
+            heading, text = f"votes {speech['choice']}{dissent}", speech["rationale"]
+        yield f"said {step}", f"{agent} {heading}\n{indent(text, '    ')}"
+
+
+def _line(step: dict[str, Any]) -> str:
+    return f"{step['status']:<9} {step['key']}  {_remark(step)}"
+
+
 def _remark(step: dict[str, Any]) -> str:
     attempt = f"attempt {step['attempt']}" if step["attempt"] > 1 else None
     news = step["cause"] or (step["progress"] if step["status"] == "running" else None)
@@ -73,7 +103,8 @@ def _remark(step: dict[str, Any]) -> str:
 
 def _table(run: dict[str, Any]) -> Table:
     table = Table(box=None, show_header=False, caption=usage(run), caption_justify="left")
-    for step in run["steps"]:
+    # A debate is printed above the table, which then shows only who is still to speak.
+    for step in (step for step in run["steps"] if not (step["seat"] and step["status"] == "done")):
         cells = (Text(CONTROL.sub("", text), no_wrap=True) for text in (step["title"][:50], _remark(step)))
         table.add_row(Text(step["status"], COLOURS.get(step["status"], "dim")), *cells)
     return table
@@ -93,4 +124,4 @@ def show_verdict(verdict: dict[str, Any]) -> None:
 
 
 def exit_status(verdict: dict[str, Any] | None) -> int:
-    return NO_VERDICT if verdict is None else BLOCKED if verdict["outcome"] == "blocked" else PASSED
+    return STATUSES.get(verdict["outcome"], NO_VERDICT) if verdict else NO_VERDICT

@@ -18,6 +18,7 @@ ModelOption = Annotated[
 AgentsOption = Annotated[
     list[str] | None, typer.Option("--agent", help="Use only these agents. May be given several times.")
 ]
+DetachOption = Annotated[bool, typer.Option("--detach", help="Start it and return.")]
 DimensionsOption = Annotated[
     list[str] | None, typer.Option("--dimension", help="What to review. May be given several times.")
 ]
@@ -26,7 +27,7 @@ DimensionsOption = Annotated[
 @app.command()
 def run(
     objective: str,
-    flow: Annotated[str, typer.Option(help="queen or review.")] = "queen",
+    flow: Annotated[str, typer.Option(help="queen, review or implementation.")] = "queen",
     model: ModelOption = None,
     agents: AgentsOption = None,
     dimensions: DimensionsOption = None,
@@ -34,16 +35,18 @@ def run(
     review: Annotated[str, typer.Option(help="gate, or critic for one advisory critique.")] = "gate",
     approve_plan: Annotated[bool, typer.Option("--approve-plan", help="Wait for a human to approve the plan.")] = False,
     max_parallel: int | None = None,
-    detach: Annotated[bool, typer.Option("--detach", help="Start it and return.")] = False,
+    detach: DetachOption = False,
     hive: HiveOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Start a run and follow it. Exits with 1 if it is blocked, and 2 if it is stopped."""
-    client = connect(hive)
-    options = {"model": model, "agents": agents, "dimensions": dimensions, "max_parallel": max_parallel}
-    started = client.post(
-        "/runs", flow=flow, objective=objective, triage=triage, review=review, approve_plan=approve_plan, **options
-    )
+    staff = {"model": model, "agents": agents, "max_parallel": max_parallel}
+    checks = {"dimensions": dimensions, "triage": triage, "review": review, "approve_plan": approve_plan}
+    start(connect(hive), detach, as_json, flow=flow, objective=objective, **staff, **checks)
+
+
+def start(client: Client, detach: bool, as_json: bool, **body: Any) -> None:
+    started = client.post("/runs", **body)
     say(f"{started['label']} is at {link(client, started)}")
     if detach:
         show_json(started) if as_json else show(started["label"])

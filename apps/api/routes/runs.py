@@ -9,9 +9,10 @@ from apps.hives.fields import Line
 from apps.hives.paging import Page
 from apps.memory.reading import hive_detail
 from apps.memory.schemas import HiveDetail
-from apps.runs import notes, presenting, reading, starting, steering, verdicts
+from apps.runs import adapting, notes, presenting, reading, standing, starting, steering, transcripts, verdicts
 from apps.runs.schemas import (
     Approval,
+    ModeIn,
     NoteIn,
     NoteOut,
     Resumption,
@@ -19,6 +20,7 @@ from apps.runs.schemas import (
     RunIn,
     RunOut,
     RunQuery,
+    StandingOut,
     VerdictOut,
     Waiver,
 )
@@ -48,7 +50,7 @@ async def get_run(request: AgentRequest, run_id: str, query: Query[Waiting]) -> 
     openapi_extra={"responses": {200: {"description": "Markdown", "content": {"text/markdown": {}}}}},
 )
 def get_transcript(request: AgentRequest, run_id: str) -> HttpResponse:
-    return HttpResponse(reading.transcript(request.auth, run_id), "text/markdown; charset=utf-8")
+    return HttpResponse(transcripts.write(request.auth, run_id), "text/markdown; charset=utf-8")
 
 
 @router.post("/runs/{run_id}/pause", response=RunOut)
@@ -69,6 +71,11 @@ def cancel_run(request: AgentRequest, run_id: str) -> RunOut:
 @router.post("/runs/{run_id}/approve", response=RunOut)
 def approve_plan(request: AgentRequest, run_id: str, body: Approval = AS_PLANNED) -> RunOut:
     return presenting.run(request.auth, steering.approve(request.auth, run_id, body))
+
+
+@router.post("/runs/{run_id}/mode", response=RunOut)
+def ask_to_change_mode(request: AgentRequest, run_id: str, body: ModeIn) -> RunOut:
+    return presenting.run(request.auth, steering.change_mode(request.auth, run_id, body))
 
 
 @router.post("/runs/{run_id}/notes", response={201: NoteOut})
@@ -117,3 +124,14 @@ def resume_hive(request: AgentRequest) -> HiveDetail:
 def stop_hive(request: AgentRequest) -> HiveDetail:
     steering.stop_hive(request.auth)
     return hive_detail(request.auth)
+
+
+@router.post("/control/restart", response=HiveDetail)
+def restart_control_loop(request: AgentRequest) -> HiveDetail:
+    adapting.restart(request.auth)
+    return hive_detail(request.auth)
+
+
+@router.get("/standings", response=Page[StandingOut])
+def list_standings(request: AgentRequest) -> Page[StandingOut]:
+    return Page[StandingOut](items=list(standing.of_hive(request.auth.hive).values()), next=None)

@@ -4,8 +4,8 @@ from ninja import Router, Status
 
 from apps.api.auth import AgentRequest
 from apps.api.parameters import Waiting
-from apps.hives import receipts, waiting
-from apps.runs import claims, notes, presenting, queries
+from apps.hives import receipts
+from apps.runs import claims, presenting, queries
 from apps.runs.schemas import Completion, Failure, Heartbeat, Pulse, StepDetail, StepOut
 
 router = Router(tags=["Steps"])
@@ -15,13 +15,8 @@ AT_ONCE = Waiting()
 @router.post("/steps/claim", response={200: StepDetail, 204: None})
 async def claim_step(request: AgentRequest, body: Waiting = AT_ONCE) -> Status[StepDetail | None]:
     """Answers 204 if there is nothing to do. Under an Idempotency-Key, a repeat gets the same step while it is held."""
-    actor, key = request.auth, request.headers.get("Idempotency-Key")
-
-    def look() -> StepDetail | None:
-        step = claims.claim(actor, None if key is None else receipts.checked(key))
-        return presenting.step_detail(actor, step) if step else None
-
-    step = await waiting.until(actor, body.wait, look, bool)
+    key = request.headers.get("Idempotency-Key")
+    step = await claims.wait_for_step(request.auth, body.wait, None if key is None else receipts.checked(key))
     return Status(200 if step else 204, step)
 
 
@@ -32,9 +27,7 @@ def get_step(request: AgentRequest, step_id: str) -> StepDetail:
 
 @router.post("/steps/{step_id}/heartbeat", response=Pulse)
 def heartbeat(request: AgentRequest, step_id: str, body: Heartbeat) -> Pulse:
-    step, new_notes = claims.heartbeat(request.auth, step_id, body)
-    paused = request.auth.hive.paused or step.run.status == "paused"
-    return Pulse(**dict(presenting.step(step)), notes=notes.present(new_notes), paused=paused)
+    return claims.pulse(request.auth, step_id, body)
 
 
 @router.post("/steps/{step_id}/complete", response=StepOut)

@@ -1,6 +1,7 @@
 """The Decisions list, a decision's page, and what a person can do there."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse, QueryDict
@@ -8,6 +9,7 @@ from django.shortcuts import render
 
 from apps.decisions import closing, opening, reading, voting
 from apps.decisions.models import Proposal
+from apps.decisions.queries import find
 from apps.decisions.schemas import BallotIn, Framing, ProposalIn, ProposalQuery
 from apps.decisions.tally import Preset, Status
 from apps.hives.errors import Refusal
@@ -16,8 +18,10 @@ from apps.hives.vocabulary import Strategy
 from apps.memory import presenting, queries
 from apps.memory.schemas import Reason
 from apps.panel.doors import action, chosen, filled, signed_in
+from apps.panel.pages import runs
 from apps.panel.pages.shell import SHELL
 from apps.panel.regions import Page, Parameters, region
+from apps.runs.models import Run
 
 ENDINGS = {service.__name__: service for service in (closing.ratify, closing.veto, closing.cancel)}
 
@@ -37,7 +41,8 @@ def decision(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
         "cited": presenting.entries(viewer, queries.visible(viewer).filter(id__in=proposal.cites).order_by("number")),
         "earlier": related.get(proposal.supersedes),
         "later": related.get(proposal.superseded_by),
-        "may_cancel": viewer.is_queen or viewer.name == proposal.proposer,
+        "run": Run.objects.filter(divisions__proposal=proposal.id).only("number").first(),
+        "may_cancel": viewer.is_queen or (viewer.name == proposal.proposer and proposal.deadline is not None),
     }
 
 
@@ -54,6 +59,10 @@ def index(request: HttpRequest, viewer: Agent) -> HttpResponse:
 
 @signed_in
 def detail(request: HttpRequest, viewer: Agent, reference: str) -> HttpResponse:
+    """The vote of a council is shown with its debate."""
+    councils = Run.objects.filter(divisions__proposal=find(viewer, reference), flow__in=runs.DEBATES)
+    if council := councils.only("id").first():
+        return replace(runs.DETAIL, section="decisions").respond(request, viewer, {"run": str(council.id)})
     return DETAIL.respond(request, viewer, {"proposal": reference})
 
 

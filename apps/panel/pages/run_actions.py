@@ -6,11 +6,22 @@ from django.http import HttpRequest
 
 from apps.hives.errors import BadInput
 from apps.hives.models import Agent
+from apps.hives.vocabulary import Strategy
 from apps.panel.doors import action, chosen, filled
 from apps.runs import starting, steering, verdicts
 from apps.runs.models import Run
-from apps.runs.schemas import Approval, Budget, NoteIn, Resumption, RunIn, Waiver
+from apps.runs.schemas import Approval, Budget, ModeIn, NoteIn, Resumption, RunIn, Waiver
 
+# The Convene form sends every field, also those that it hides for the chosen flow.
+SHARED_FIELDS = ("objective", "flow", "model", "agents", "budget")
+VOTE_FIELDS = ("options", "strategy", "preset", "sign_off", "seats")
+FLOW_FIELDS = {
+    "queen": ("dimensions", "review", "approve_plan", "triage"),
+    "review": ("dimensions", "diff", "vote_severity"),
+    "council": (*VOTE_FIELDS, "rounds", "devils_advocate"),
+    "decision": VOTE_FIELDS,
+    "implementation": ("dimensions", "approve_plan"),
+}
 ON_RUN = {"pause": steering.pause, "cancel": steering.cancel, "dismiss": verdicts.dismiss}
 ON_HIVE = {"pause": steering.pause_hive, "resume": steering.resume_hive, "stop": steering.stop_hive}
 
@@ -25,18 +36,24 @@ def _take_budget(fields: dict[str, Any]) -> dict[str, Any]:
 
 @action
 def convene(request: HttpRequest, actor: Agent) -> str:
-    fields = filled(request.POST, "dimensions", "agents")
+    fields = filled(request.POST, "dimensions", "agents", "options")
     fields["budget"] = _take_budget(fields)
     if "diff" in fields:  # Blank space matters in a diff, and a browser sends every line end as CRLF.
         fields["diff"] = request.POST["diff"].replace("\r\n", "\n").removesuffix("\n") + "\n"
-    if fields.get("flow") == "review":
-        fields = {name: value for name, value in fields.items() if name not in ("review", "approve_plan")}
-    return _place(actor, starting.start(actor, RunIn(**fields)))
+    shown = {*SHARED_FIELDS, *FLOW_FIELDS.get(fields.get("flow", ""), ())}
+    if fields.get("strategy") != Strategy.QUORUM:
+        shown.discard("preset")
+    if fields.get("strategy") == Strategy.WEIGHTED:
+        shown.discard("sign_off")
+    return _place(actor, starting.start(actor, RunIn(**{name: fields[name] for name in fields.keys() & shown})))
 
 
 @action
 def act(request: HttpRequest, actor: Agent, reference: str, verb: str) -> None:
-    chosen(ON_RUN, verb)(actor, reference)
+    if verb == "mode":
+        steering.change_mode(actor, reference, ModeIn(**filled(request.POST)))
+    else:
+        chosen(ON_RUN, verb)(actor, reference)
 
 
 @action

@@ -7,21 +7,33 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
+from apps.decisions.tally import Preset
 from apps.hives.models import Agent
 from apps.hives.roles import ROLES
+from apps.hives.vocabulary import QueenType, Strategy
 from apps.llm.models import Endpoint
-from apps.panel import lanes
+from apps.panel import debates, lanes
 from apps.panel.doors import filled, signed_in
 from apps.panel.pages.shell import RUN_TOPICS, SHELL
 from apps.panel.regions import ALWAYS, Page, Parameters, region
-from apps.runs import presenting, queries, reading
+from apps.runs import presenting, queries, reading, transcripts
 from apps.runs.diffs import Patch
-from apps.runs.models import Run
-from apps.runs.outputs import MAX_SUBTASKS
-from apps.runs.schemas import RunBrief, RunQuery
+from apps.runs.flows.index import Flow
+from apps.runs.models import OPEN, Run
+from apps.runs.outputs import MAX_SUBTASKS, StepKind
+from apps.runs.schemas import RunOut, RunQuery
 
 SPARE_ROWS = 2
 LONGEST_DIFF_SHOWN = 200_000
+DEBATES = (Flow.COUNCIL, Flow.DECISION)
+FLOW_NAMES = {
+    Flow.QUEEN: "Queen: plan, work, review",
+    Flow.COUNCIL: "Council: debate, then vote",
+    Flow.DECISION: "Decision: a sealed vote",
+    Flow.REVIEW: "Review a diff or a text",
+    Flow.IMPLEMENTATION: "Implementation: design, vote, build",
+}
+OTHER_MODE = {QueenType.STRATEGIC: QueenType.TACTICAL, QueenType.TACTICAL: QueenType.STRATEGIC}
 
 
 @region(*RUN_TOPICS, reads=("cursor",))
@@ -29,16 +41,19 @@ def runs(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     return {"page": reading.listing(viewer, RunQuery.model_validate(parameters))}
 
 
-def _brief(viewer: Agent, parameters: Parameters) -> RunBrief:
-    return presenting.briefs([queries.find(viewer, parameters.get("run", ""))])[0]
+def _about(viewer: Agent, parameters: Parameters) -> tuple[RunOut, dict[str, Any]]:
+    run = reading.get(viewer, parameters.get("run", ""))
+    agents = sorted({name for step in run.steps if (name := step.agent or step.seat)})
+    return run, {"run": run, "debate": run.flow in DEBATES, "agents": agents}
 
 
 @region(*RUN_TOPICS, reads=("run",))
 def run_head(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
-    run = reading.get(viewer, parameters.get("run", ""))
+    run, context = _about(viewer, parameters)
     plan = run.plan or []
-    return {
-        "run": run,
+    working = {step.kind for step in run.steps if step.status in OPEN} == {StepKind.WORK}
+    return context | {
+        "other_mode": run.mode and working and run.queen_type == QueenType.ADAPTIVE and OTHER_MODE[run.mode],
         "earlier": Run.objects.filter(id=run.follows).only("number").first() if run.follows else None,
         "later": Run.objects.filter(follows=run.id).only("number"),
         "rows": [*plan, *[None] * min(SPARE_ROWS, MAX_SUBTASKS - len(plan))],
@@ -46,34 +61,47 @@ def run_head(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     }
 
 
+@region(*RUN_TOPICS, "proposal.", reads=("run",), personal=True)
+def run_debate(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    run, context = _about(viewer, parameters)
+    shown = (vote for vote in run.votes if run.flow in DEBATES or vote.id == run.awaited)
+    context |= {"proposal": next(shown, None), "may_cancel": viewer.is_queen}
+    return context | ({"chairs": debates.chairs(run), "exchanges": debates.exchanges(run)} if context["debate"] else {})
+
+
 @region(ALWAYS, reads=("run",))
 def run_lanes(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
-    ticks, shown = lanes.timeline(_brief(viewer, parameters), timezone.now())
-    return {"ticks": ticks, "lanes": shown}
+    [run] = presenting.briefs([queries.find(viewer, parameters.get("run", ""))])
+    ticks, shown = lanes.timeline(run, timezone.now())
+    return {"ticks": ticks, "lanes": shown, "debate": run.flow in DEBATES}
 
 
 @region(*RUN_TOPICS, reads=("run",))
 def run_result(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
-    run = reading.get(viewer, parameters.get("run", ""))
+    run, context = _about(viewer, parameters)
     patch = Patch(run.diff or "")
     blocks = run.verdict.blocks if run.verdict else []
     blocking = {label for block in blocks if block.run == run.label and not block.waived_by for label in block.findings}
-    return {
-        "run": run,
+    return context | {
         "patch": patch,
         "diff": (run.diff or "")[:LONGEST_DIFF_SHOWN],
         "findings": [(each, patch.around(each.path, each.line), each.id in blocking) for each in run.findings],
-        "agents": sorted({step.agent for step in run.steps if step.agent}),
     }
 
 
 LIST = Page("runs", "runs", (*SHELL, runs))
-DETAIL = Page("run", "runs", (*SHELL, run_head, run_lanes, run_result))
+DETAIL = Page("run", "runs", (*SHELL, run_head, run_debate, run_lanes, run_result))
 
 
 @signed_in
 def index(request: HttpRequest, viewer: Agent) -> HttpResponse:
-    choices = {"models": Endpoint.objects.order_by("name"), "workers": viewer.hive.agents.workers().filter(person=None)}
+    choices = {
+        "flows": FLOW_NAMES.items(),
+        "strategies": list(Strategy),
+        "presets": list(Preset),
+        "models": Endpoint.objects.order_by("name"),
+        "workers": viewer.hive.agents.workers().filter(person=None),
+    }
     return LIST.respond(request, viewer, filled(request.GET), opened="new" in request.GET, **choices)
 
 
@@ -96,4 +124,4 @@ def step(request: HttpRequest, viewer: Agent, reference: str) -> HttpResponse:
 @signed_in
 def transcript(request: HttpRequest, viewer: Agent, reference: str) -> HttpResponse:
     attachment = {"Content-Disposition": f'attachment; filename="{queries.find(viewer, reference).label}.md"'}
-    return HttpResponse(reading.transcript(viewer, reference), "text/markdown; charset=utf-8", headers=attachment)
+    return HttpResponse(transcripts.write(viewer, reference), "text/markdown; charset=utf-8", headers=attachment)

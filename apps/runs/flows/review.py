@@ -1,4 +1,4 @@
-"""Flow `review`, and the gate that other flows go through: review → verify."""
+"""Flow `review`, and the gate that other flows go through: review → verify → votes on severity."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 from apps.runs import diffs
 from apps.runs.flows.script import Dimension, Script, Snapshot
 from apps.runs.gate import Finding
-from apps.runs.outputs import Check, StepKind
+from apps.runs.outputs import Check, Severity, StepKind
+from apps.runs.personas import Seat
 
 DIMENSIONS = ("security", "correctness")
 FEWEST_WHEN_TRIGGERED = 2
@@ -45,6 +46,10 @@ def material(script: Script) -> dict[str, Any]:
     return {"diff": script.diff, "text": None if script.diff else script.merged_text}
 
 
+def standing(script: Script) -> list[dict[str, Any]]:
+    return [finding.model_dump(mode="json", exclude_defaults=True) for finding in script.findings if finding.stands]
+
+
 def gate(script: Script, dimensions: Sequence[Dimension]) -> None:
     script.reviewed_on = dimensions
     reports = [
@@ -76,7 +81,7 @@ def gate(script: Script, dimensions: Sequence[Dimension]) -> None:
             StepKind.VERIFY,
             "reviewer",
             finding.summary,
-            f"review:{finding.dimension}",
+            verifies=f"review:{finding.dimension}",
             finding=own,
             other_findings=others,
             **material(script),
@@ -84,3 +89,26 @@ def gate(script: Script, dimensions: Sequence[Dimension]) -> None:
         if check and check.output:
             finding.verification, finding.verifier = Check(check.output["verdict"]), check.agent
             finding.reason, finding.conflicts_with = check.output["reason"], check.output.get("conflicts_with") or []
+    if script.snapshot.vote_severity and not script.busy:
+        _vote_on_severity(
+            script, [Seat(report.agent) for report in reports if report and report.output and report.agent]
+        )
+
+
+def _vote_on_severity(script: Script, reviewers: Sequence[Seat]) -> None:
+    """No rule of the gate reads the severity, so this unblocks nothing."""
+    shown = {own["id"]: own for own in standing(script)}
+    for finding in (finding for finding in script.findings if finding.stands):
+        result = script.vote(
+            f"severity:{finding.id}",
+            f"Vote on the severity of {finding.id}",
+            f"How severe is {finding.summary}",
+            reviewers,
+            list(Severity),
+            procedural=True,
+            finding=shown[finding.id],
+            other_findings=[other for other in shown.values() if other["id"] != finding.id],
+            **material(script),
+        )
+        if result and result.winner:
+            finding.reported_severity, finding.severity = finding.severity, Severity(result.winner)

@@ -1,0 +1,65 @@
+"""Flow `council`: position → rebuttal → ballot → synthesize."""
+
+from typing import Any
+
+from apps.runs.flows import decision
+from apps.runs.flows.script import Result, Script
+from apps.runs.outputs import StepKind
+from apps.runs.speeches import Dissent
+
+
+def advance(script: Script) -> None:
+    snapshot = script.snapshot
+    table: dict[str, Any] = {"protocol": snapshot.protocol, "diff": snapshot.diff, "text": snapshot.text}
+    table["positions"] = _positions(script, table)
+    if script.busy:
+        script.sealed.update(step.key for step in script.steps)
+        return
+    table["rebuttals"] = []
+    for number in range(1, snapshot.rounds + 1):
+        table["rebuttals"] = table["rebuttals"] + _rebuttals(script, number, table)
+        if script.busy:
+            return
+    # A seat that missed the debate can still read it, and keeps its vote.
+    if result := script.vote("ballot", "Ballot", snapshot.objective, snapshot.seats, snapshot.options, **table):
+        _conclude(script, result, table)
+
+
+def _positions(script: Script, table: dict[str, Any]) -> list[dict[str, Any]]:
+    given = {"options": list(script.snapshot.options), **table}
+    return [
+        {"agent": seat.agent, **ended.output}
+        for seat in script.snapshot.seats
+        if (ended := script.ask_seat("position", StepKind.POSITION, seat, "Position", **given)) and ended.output
+    ]
+
+
+def _rebuttals(script: Script, number: int, table: dict[str, Any]) -> list[dict[str, Any]]:
+    speakers = {position["agent"] for position in table["positions"]}
+    given = {"options": list(script.snapshot.options), "round": number, **table}
+    key, title = f"rebuttal:{number}", f"Rebuttal {number}"
+    return [
+        {"agent": seat.agent, "round": number, **ended.output}
+        for seat in script.snapshot.seats
+        if seat.agent in speakers and len(speakers) > 1
+        if (ended := script.ask_seat(key, StepKind.REBUTTAL, seat, title, **given)) and ended.output
+    ]
+
+
+def _conclude(script: Script, result: Result, table: dict[str, Any]) -> None:
+    """Code writes the outcome and the dissent. The synthesis follows them, and only where something was decided."""
+    script.result, against = result, decision.dissent(result)
+    script.dissent = [
+        voice
+        for voice in result.voices
+        if voice in against or script.answer(f"ballot:{voice.agent}", "dissent") == Dissent.HOLD
+    ]
+    if result.voices:
+        ballots = [vars(voice) for voice in result.voices]
+        given = {"devils_advocate": False, "outcome": result.headline, "ballots": ballots, **table}
+        script.ask("synthesize", StepKind.SYNTHESIZE, "queen", "Sum up", **given)
+        script.synthesis = script.answer("synthesize", "summary")
+    paragraphs = [f"{result.headline}."]
+    if result.winner:
+        paragraphs += [*decision.words(script.dissent, "Dissent from "), script.synthesis or ""]
+    script.summary = "\n\n".join(filter(None, paragraphs))

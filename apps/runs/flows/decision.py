@@ -1,0 +1,24 @@
+"""Flow `decision`: one proposal, a ballot from each seat, and a verdict with every rationale."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from apps.decisions.tally import ABSTAIN
+from apps.runs.flows.script import Result, Script, Voice
+
+
+def advance(script: Script) -> None:
+    snapshot = script.snapshot
+    material: dict[str, Any] = {"diff": snapshot.diff, "text": snapshot.text}
+    if result := script.vote("ballot", "Ballot", snapshot.objective, snapshot.seats, snapshot.options, **material):
+        script.result, script.dissent = result, dissent(result)
+        script.summary = "\n\n".join([f"{result.headline}.", *words(result.voices)])
+
+
+def dissent(result: Result) -> list[Voice]:
+    """With no winner, every option that got a ballot is somebody's dissent."""
+    return [voice for voice in result.voices if voice.choice not in (result.winner, ABSTAIN)]
+
+
+def words(voices: Sequence[Voice], prefix: str = "") -> list[str]:
+    return [f"{prefix}{voice.agent} ({voice.choice}): {voice.rationale or 'No reason given.'}" for voice in voices]

@@ -1,0 +1,27 @@
+"""How a queen plans: strategic, tactical, or adaptive, which picks one and needs a vote to change it."""
+
+from apps.hives.vocabulary import QueenType
+from apps.memory.layout import clip
+from apps.runs.flows.script import Script
+from apps.runs.personas import Seat
+
+
+def settle(script: Script) -> None:
+    """Sets the mode in force, once there is a plan."""
+    snapshot = script.snapshot
+    if snapshot.queen_type != QueenType.ADAPTIVE:
+        script.mode = snapshot.queen_type
+        return
+    script.mode = QueenType(script.answer("plan", "mode"))
+    for number, change in enumerate(snapshot.mode_changes, 1):
+        result = script.vote(
+            f"mode:{number}",
+            f"Vote on turning {change.mode}",
+            f"Change the queen's mode to {change.mode} for: {clip(snapshot.objective, 2000)}",
+            [Seat(name) for name in change.voters],
+            procedural=True,
+            reason=change.reason,
+            plan=script.plan,
+        )
+        if result and result.approved:
+            script.mode = change.mode

@@ -1,0 +1,55 @@
+import pytest
+
+from tests.support.runs import ballot, finding, fresh, play, start
+
+
+@pytest.fixture
+def run(hive, team):
+    return start(hive, "implementation")
+
+
+def phases(steps):
+    return list(dict.fromkeys(step["key"].removesuffix(f":{step.by.name}").split(":cor")[0] for step in steps))
+
+
+def test_a_design_is_accepted_built_reviewed_and_merged(hive, team, run):
+    steps = play(team)
+    assert phases(steps) == [
+        "design:1",
+        "accept:1",
+        "plan",
+        "work:1",
+        "review",
+        "review:persistence",
+        "review:integration",
+        "merge",
+    ]
+    assert all("Add one module." in step["prompt"] for step in steps if step["kind"] in ("plan", "work", "ballot"))
+    run = fresh(hive, run)
+    assert (run["verdict"]["outcome"], run["verdict"]["winner"]) == ("pass", "approve")
+    assert [vote["strategy"] for vote in run["votes"]] == ["weighted"] * 2
+    assert "The vote on merging: Approved 4 to 0." in hive.contents(kind="result")[0]
+
+
+def test_a_rejected_design_goes_back_once_with_the_objections(hive, team, run):
+    steps = play(team, {"ballot": ballot("reject", "Too clever.")})
+    assert phases(steps) == ["design:1", "accept:1", "design:2", "accept:2"]
+    assert "Too clever." in steps[5]["input"]["objections"][0]["rationale"]
+    verdict = fresh(hive, run)["verdict"]
+    assert (verdict["outcome"], verdict["winner"], verdict["diff_sha256"]) == ("blocked", "reject", None)
+
+
+def test_no_vote_can_merge_a_blocked_change(hive, team, run):
+    assert "merge" not in phases(play(team, {"review:integration": {"findings": [finding("safety")]}}))
+    rerun = start(hive, "implementation")
+    play(team)
+    assert [(each["outcome"], each["winner"]) for each in (fresh(hive, one)["verdict"] for one in (run, rerun))] == [
+        ("blocked", None)
+    ] * 2
+
+
+def test_a_split_vote_on_merging_waits_for_the_queen_and_her_no_blocks_it(hive, team, run):
+    play(team, {"merge:w1": ballot("reject")})
+    hive.vote({"id": fresh(hive, run)["awaited"]}, "reject")
+    verdict = fresh(hive, run)["verdict"]
+    assert (verdict["outcome"], verdict["blocks"][0]["rule"]) == ("blocked", "vote")
