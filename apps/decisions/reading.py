@@ -17,6 +17,8 @@ from apps.hives.presence import Activity
 from apps.hives.vocabulary import State
 from apps.memory.layout import Item, Section
 
+OPEN_BALLOTS = "Your open ballots"
+
 
 def get(reader: Agent, reference: str | UUID) -> ProposalOut:
     closing.close_due(reader.hive_id)
@@ -43,9 +45,12 @@ def listing(reader: Agent, query: ProposalQuery) -> paging.Page[ProposalOut]:
 
 
 def open_ballots(reader: Agent) -> Section:
+    # Every step's prompt has a briefing, and mostly nothing is open.
+    if not Proposal.objects.filter(hive_id=reader.hive_id, status=Status.OPEN).exists():
+        return Section(OPEN_BALLOTS, [])
     closing.close_due(reader.hive_id)
     return Section(
-        "Your open ballots",
+        OPEN_BALLOTS,
         [
             Item(
                 f"[{proposal.label}] by {proposal.proposer_name} ({'human' if proposal.proposer.human else 'agent'}), "

@@ -1,4 +1,5 @@
 import uuid
+from datetime import timedelta
 from functools import cached_property
 
 from django.contrib.auth.models import AbstractUser
@@ -41,6 +42,10 @@ class Hive(models.Model):
     @cached_property
     def policy(self) -> Policy:
         return Policy.model_validate(self.policy_departures)
+
+    @property
+    def lease(self) -> timedelta:
+        return timedelta(seconds=self.policy.lease_seconds)
 
     @property
     def control(self) -> Control:

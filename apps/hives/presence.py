@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.utils import timezone
 
@@ -28,7 +28,7 @@ def register(source: ActivitySource) -> None:
 
 def describe(hive: Hive, agents: Iterable[Agent]) -> list[AgentOut]:
     activities = {agent_id: activity for source in _sources for agent_id, activity in source(hive).items()}
-    silent_since = timezone.now() - timedelta(seconds=2 * hive.policy.lease_seconds)
+    silent_since = timezone.now() - 2 * hive.lease
     described = []
     for agent in agents:
         out = AgentOut.model_validate(agent)

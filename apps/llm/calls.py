@@ -3,6 +3,7 @@
 import asyncio
 import os
 import threading
+from concurrent.futures import wait
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -30,6 +31,15 @@ class Usage:
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        cost = None if self.cost_usd is None or other.cost_usd is None else self.cost_usd + other.cost_usd
+        return Usage(
+            self.calls + other.calls,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            cost,
+        )
 
 
 @dataclass(frozen=True)
@@ -64,7 +74,7 @@ def call(
 ) -> Reply[Output]:
     """Output that does not fit `output_type` is sent back once with the reason. Its validators get `context`."""
     # These take seconds to import, and most processes never call a model.
-    from pydantic_ai import Agent, ModelSettings, RunUsage
+    from pydantic_ai import ModelSettings, RunUsage
 
     from apps.llm import providers
 
@@ -75,24 +85,20 @@ def call(
     used = RunUsage()
 
     async def run() -> Output:
-        async with asyncio.timeout(endpoint.timeout_seconds), providers.connect(endpoint, key) as model:
-            agent: Agent[object, Output] = Agent(
-                model,
-                output_type=providers.OUTPUT_MODES[endpoint.output](output_type),
-                instructions=instructions,
-                model_settings=ModelSettings() if temperature is None else ModelSettings(temperature=temperature),
-                retries=1,
-                validation_context=context,
+        agent = providers.agent_for(providers.Route.of(endpoint, key), output_type)
+        settings = ModelSettings() if temperature is None else ModelSettings(temperature=temperature)
+        async with asyncio.timeout(endpoint.timeout_seconds):
+            result = await agent.run(
+                prompt, instructions=instructions, model_settings=settings, deps=context, usage=used, infer_name=False
             )
-            answering = asyncio.create_task(agent.run(prompt, usage=used))
-            while not answering.done():
-                if abandon and abandon.is_set():
-                    raise InterruptedError("the call is no longer wanted")
-                await asyncio.wait([answering], timeout=0.25)
-            return answering.result().output
+        return result.output
 
+    answering = asyncio.run_coroutine_threadsafe(run(), providers.LOOP)
     try:
-        output = asyncio.run(run())
+        while not wait([answering], timeout=0.25).done:
+            if abandon and abandon.is_set() and answering.cancel():
+                raise InterruptedError("the call is no longer wanted")
+        output = answering.result()
     except Exception as error:  # Whatever an endpoint sends back, the caller sees one kind of failure.
         cause = providers.describe(error, endpoint).replace(key, "[key]")
         raise ModelFailed(

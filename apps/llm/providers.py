@@ -1,12 +1,14 @@
 """How each provider is reached through pydantic-ai."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from typing import Any
+import asyncio
+import threading
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import httpx2
 from pydantic import ValidationError
-from pydantic_ai import ModelHTTPError, NativeOutput, PromptedOutput, ToolOutput, UnexpectedModelBehavior
+from pydantic_ai import Agent, ModelHTTPError, NativeOutput, PromptedOutput, ToolOutput, UnexpectedModelBehavior
 from pydantic_ai.exceptions import ModelConnectionError
 from pydantic_ai.models import Model
 
@@ -29,30 +31,60 @@ MEANINGS = {
 }
 
 
-@asynccontextmanager
-async def connect(endpoint: Endpoint, key: str) -> AsyncIterator[Model]:
+class Route(NamedTuple):
+    """All that a connection depends on."""
+
+    provider: str
+    model: str
+    address: str
+    key: str
+    output: str
+    timeout_seconds: float
+
+    @classmethod
+    def of(cls, endpoint: Endpoint, key: str) -> "Route":
+        address = endpoint.base_url or ADDRESSES[endpoint.provider]
+        return cls(endpoint.provider, endpoint.model, address, key, endpoint.output, endpoint.timeout_seconds)
+
+
+# Every call of this process runs on it. Setting a client up costs more than a call does, so calls share them.
+LOOP = asyncio.new_event_loop()
+threading.Thread(target=LOOP.run_forever, name="model-calls", daemon=True).start()
+
+
+@lru_cache(maxsize=256)
+def agent_for(route: Route, output_type: type) -> Agent[Any, Any]:
+    """A run's `deps` become the context of the output's validators."""
+    output = OUTPUT_MODES[route.output](output_type)
+    return Agent(
+        _connect(route), output_type=output, deps_type=object, retries=1, validation_context=lambda run: run.deps
+    )
+
+
+@lru_cache(maxsize=64)
+def _connect(route: Route) -> Model:
     """The SDKs' own retries are off: the caller decides what to try again, and pays for it."""
-    address = endpoint.base_url or ADDRESSES[endpoint.provider]
-    async with httpx2.AsyncClient(timeout=endpoint.timeout_seconds + 10) as http:
-        if endpoint.provider == "openai":
-            from openai import AsyncOpenAI
-            from pydantic_ai.models.openai import OpenAIChatModel
-            from pydantic_ai.providers.openai import OpenAIProvider
+    http = httpx2.AsyncClient(timeout=route.timeout_seconds + 10, limits=httpx2.Limits(max_keepalive_connections=20))
+    if route.provider == "openai":
+        from openai import AsyncOpenAI
+        from pydantic_ai.models.openai import OpenAIChatModel
+        from pydantic_ai.providers.openai import OpenAIProvider
 
-            openai = AsyncOpenAI(base_url=address, api_key=key, http_client=http, max_retries=0)
-            yield OpenAIChatModel(endpoint.model, provider=OpenAIProvider(openai_client=openai))
-        elif endpoint.provider == "anthropic":
-            from anthropic import AsyncAnthropic
-            from pydantic_ai.models.anthropic import AnthropicModel
-            from pydantic_ai.providers.anthropic import AnthropicProvider
+        openai = AsyncOpenAI(base_url=route.address, api_key=route.key, http_client=http, max_retries=0)
+        return OpenAIChatModel(route.model, provider=OpenAIProvider(openai_client=openai))
+    if route.provider == "anthropic":
+        from anthropic import AsyncAnthropic
+        from pydantic_ai.models.anthropic import AnthropicModel
+        from pydantic_ai.providers.anthropic import AnthropicProvider
 
-            anthropic = AsyncAnthropic(base_url=address, api_key=key, http_client=http, max_retries=0)
-            yield AnthropicModel(endpoint.model, provider=AnthropicProvider(anthropic_client=anthropic))
-        else:
-            from pydantic_ai.models.google import GoogleModel
-            from pydantic_ai.providers.google import GoogleProvider
+        anthropic = AsyncAnthropic(base_url=route.address, api_key=route.key, http_client=http, max_retries=0)
+        return AnthropicModel(route.model, provider=AnthropicProvider(anthropic_client=anthropic))
+    from pydantic_ai.models.google import GoogleModel
+    from pydantic_ai.providers.google import GoogleProvider
 
-            yield GoogleModel(endpoint.model, provider=GoogleProvider(api_key=key, base_url=address, http_client=http))
+    return GoogleModel(
+        route.model, provider=GoogleProvider(api_key=route.key, base_url=route.address, http_client=http)
+    )
 
 
 def describe(error: Exception, endpoint: Endpoint) -> str:

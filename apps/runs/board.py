@@ -34,7 +34,7 @@ class Board:
         self.now = now
         self.shape = FLOWS[Flow(run.flow)]
         self.settings = Settings.model_validate(run.settings)
-        self.lease = timedelta(seconds=hive.policy.lease_seconds)
+        self.lease = hive.lease
         self.steps = {step.key: step for step in run.steps.defer("input", "prompt").order_by("position")}
 
     def with_status(self, status: StepStatus) -> list[Step]:

@@ -84,7 +84,7 @@ def heartbeat(actor: Agent, reference: str | UUID, beat: Heartbeat) -> tuple[Ste
             budgets.charge(change, board.run, beat.used)
             standing.note(Agent.objects.select_related("record").get(id=actor.id), usage=beat.used)
         step.run = board.run
-    if not renew(step, actor.hive):
+    if not renew(step, actor.hive.lease):
         raise _stale(step, beat.attempt)
     return step, notes.deliver(step, actor, after=step.last_note)
 
@@ -99,8 +99,8 @@ def pulse(actor: Agent, reference: str | UUID, beat: Heartbeat) -> Pulse:
     )
 
 
-def renew(step: Step, hive: Hive) -> bool:
-    step.lease_until = timezone.now() + timedelta(seconds=hive.policy.lease_seconds)
+def renew(step: Step, length: timedelta) -> bool:
+    step.lease_until = timezone.now() + length
     held = Step.objects.filter(id=step.id, attempt=step.attempt, status=StepStatus.RUNNING)
     return bool(held.update(lease_until=step.lease_until, progress=step.progress, extended=False))
 
@@ -114,10 +114,6 @@ def complete(actor: Agent, reference: str | UUID, attempt: int, output: Any, usa
         result = step.output_type.model_validate(output, context=step.input).model_dump(mode="json")
     except ValidationError as error:
         raise errors.from_validation(fault | {"loc": ("output", *fault["loc"])} for fault in error.errors()) from None
-    return record_result(actor, step, attempt, result, usage)
-
-
-def record_result(actor: Agent, step: Step, attempt: int, result: dict[str, Any], usage: Usage | None) -> Step:
     with engine.changing_run(actor, step.run_id) as (change, board):
         step = board.steps[step.key]
         if (step.status, step.attempt, step.agent_id, step.output) != (StepStatus.DONE, attempt, actor.id, result):

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 
 from django.template.loader import render_to_string
@@ -28,6 +29,7 @@ PROSE = ("result", "diff", "work", "claim", "argument", "quote", "reply", "ratio
 TOLD_OF_PREVIOUS = (StepKind.TRIAGE, StepKind.DESIGN, StepKind.PLAN, StepKind.WORK, StepKind.POSITION)
 
 
+@cache
 def instructions() -> str:
     return render_to_string("prompts/conduct.txt")
 

@@ -36,7 +36,7 @@ def hand(agent: Agent, hive: Hive, now: datetime, holding: int = 0) -> Hand:
     return Hand(
         agent.id,
         agent.role,
-        present=heard_at(agent, now) + timedelta(seconds=hive.policy.lease_seconds) > now,
+        present=heard_at(agent, now) + hive.lease > now,
         model_backed=agent.endpoint_id is not None,
         temporary=agent.temporary,
         waiting=agent.endpoint_id is not None or (record.waits_until is not None and record.waits_until > now),

@@ -85,7 +85,10 @@ def run_result(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     return context | {
         "patch": patch,
         "diff": (run.diff or "")[:LONGEST_DIFF_SHOWN],
-        "findings": [(each, patch.around(each.path, each.line), each.id in blocking) for each in run.findings],
+        "findings": [
+            (each, patch.around(each.path, each.line), each.id in blocking)
+            for each in sorted(run.findings, key=lambda each: (each.id not in blocking, not each.stands))
+        ],
     }
 
 

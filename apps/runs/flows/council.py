@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from apps.decisions.tally import Status
 from apps.runs.flows import decision
 from apps.runs.flows.script import Result, Script
 from apps.runs.outputs import StepKind
@@ -54,7 +55,7 @@ def _conclude(script: Script, result: Result, table: dict[str, Any]) -> None:
         for voice in result.voices
         if voice in against or script.answer(f"ballot:{voice.agent}", "dissent") == Dissent.HOLD
     ]
-    if result.voices:
+    if result.voices and result.status != Status.VETOED:
         ballots = [vars(voice) for voice in result.voices]
         given = {"devils_advocate": False, "outcome": result.headline, "ballots": ballots, **table}
         script.ask("synthesize", StepKind.SYNTHESIZE, "queen", "Sum up", **given)
