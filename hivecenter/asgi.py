@@ -11,7 +11,8 @@ from whitenoise import WhiteNoise
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hivecenter.settings")
 _django = get_asgi_application()
 
-from apps.panel.live.sockets import sockets  # noqa: E402  (needs the apps loaded)
+from apps.mcp.endpoint import mcp  # noqa: E402  (needs the apps loaded)
+from apps.panel.live.sockets import sockets  # noqa: E402
 
 
 def _no_such_file(environ: Any, start_response: Any) -> list[bytes]:
@@ -28,7 +29,10 @@ _static = WsgiToAsgi(_files)
 
 
 async def _http(scope: Any, receive: Any, send: Any) -> None:
-    await (_static if scope["path"].startswith(settings.STATIC_URL) else _django)(scope, receive, send)
+    if scope["path"] in ("/mcp", "/mcp/"):
+        await mcp(scope, receive, send)
+    else:
+        await (_static if scope["path"].startswith(settings.STATIC_URL) else _django)(scope, receive, send)
 
 
 application = ProtocolTypeRouter({"http": _http, "websocket": sockets})

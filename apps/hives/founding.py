@@ -31,6 +31,17 @@ def update_hive(actor: Agent, changes: HiveChanges) -> Hive:
     actor.require(Rank.ADMIN, "change the hive")
     if changes.slug not in (None, actor.hive.slug):
         raise BadInput("slug_is_fixed", "slug: cannot change, because agents and links use it. Change `name` instead.")
+    return _update(actor, changes)
+
+
+def organise(actor: Agent, changes: HiveChanges) -> Hive:
+    """What a queen may change: how the hive works together, and not its name or its policy."""
+    actor.require(Rank.QUEEN, "organise the hive")
+    given = changes.model_dump(include={"topology", "strategy", "queen_type", "max_agents"}, exclude_none=True)
+    return _update(actor, HiveChanges(**given))
+
+
+def _update(actor: Agent, changes: HiveChanges) -> Hive:
     with changing(actor) as change:
         _apply(change.hive, changes)
         change.hive.save()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from apps.hives import access, endpoints
 from apps.hives.changes import Change, changing
 from apps.hives.errors import BadInput, Conflict, Forbidden, NotFound
-from apps.hives.models import Agent
+from apps.hives.models import Agent, AgentQuerySet, Hive
 from apps.hives.schemas import AgentChanges, AgentIn
 from apps.hives.vocabulary import RESERVED_NAMES, Kind, Rank
 
@@ -14,13 +14,29 @@ def add(actor: Agent, spec: AgentIn) -> tuple[Agent, str]:
     """Returns the agent and its token, which cannot be read again."""
     actor.require(Rank.ADMIN, "add an agent")
     with changing(actor) as change:
-        taken = (*RESERVED_NAMES, *change.hive.agents.present().values_list("name", flat=True))
-        if spec.name.casefold() in map(str.casefold, taken):
-            raise Conflict("name_taken", f"The name {spec.name!r} is taken or reserved. Choose another.")
-        agent = Agent(hive=change.hive, name=spec.name, joined_at=change.now)
-        _apply(change, agent, spec)
-        change.emit("agent.joined", agent.name, rank=agent.rank, role=agent.role, group=agent.group)
+        agent = _enrol(change, spec)
         return agent, access.issue_token(agent)
+
+
+def spawn(actor: Agent, name: str, role: str | None) -> Agent:
+    """A worker's seat with no token. The queen who spawned it may relay its ballots."""
+    actor.require(Rank.QUEEN, "spawn a seat")
+    with changing(actor) as change:
+        return _enrol(change, AgentIn(name=name, role=role), spawned_by=actor)
+
+
+def spawned_seats(hive: Hive) -> AgentQuerySet:
+    """A seat that has since been given a token, a model or a higher rank is an agent like any other."""
+    return hive.agents.workers().filter(spawned_by__isnull=False, tokens=None, endpoint=None)
+
+
+def dismiss(actor: Agent, seat: Agent) -> None:
+    """Remove a spawned seat. Its ballots stay."""
+    actor.require(Rank.QUEEN, "dismiss a seat")
+    with changing(actor) as change:
+        if not spawned_seats(change.hive).filter(id=seat.id).exists():
+            raise Forbidden("not_a_spawned_seat", f"{seat.name} acts by itself, so only an admin may remove it.")
+        _remove(change, seat)
 
 
 def update(actor: Agent, name: str, changes: AgentChanges) -> Agent:
@@ -48,10 +64,7 @@ def remove(actor: Agent, name: str) -> Agent:
     actor.require(Rank.ADMIN, "remove an agent")
     with changing(actor) as change:
         agent = _managed(actor, name)
-        agent.removed_at = change.now
-        agent.save(update_fields=["removed_at"])
-        agent.tokens.all().delete()
-        change.emit("agent.removed", agent.name)
+        _remove(change, agent)
     return agent
 
 
@@ -69,6 +82,23 @@ def all_named(members: Sequence[Agent], names: Sequence[str], field: str) -> lis
             "unknown_agent", f"{field}: the hive has no agent called {', '.join(unknown)}. GET agents lists them."
         )
     return list(dict.fromkeys(by_name[name.casefold()] for name in names))
+
+
+def _enrol(change: Change, spec: AgentIn, spawned_by: Agent | None = None) -> Agent:
+    taken = (*RESERVED_NAMES, *change.hive.agents.present().values_list("name", flat=True))
+    if spec.name.casefold() in map(str.casefold, taken):
+        raise Conflict("name_taken", f"The name {spec.name!r} is taken or reserved. Choose another.")
+    agent = Agent(hive=change.hive, name=spec.name, joined_at=change.now, spawned_by=spawned_by)
+    _apply(change, agent, spec)
+    change.emit("agent.joined", agent.name, rank=agent.rank, role=agent.role, group=agent.group)
+    return agent
+
+
+def _remove(change: Change, agent: Agent) -> None:
+    agent.removed_at = change.now
+    agent.save(update_fields=["removed_at"])
+    agent.tokens.all().delete()
+    change.emit("agent.removed", agent.name)
 
 
 def _managed(actor: Agent, name: str) -> Agent:

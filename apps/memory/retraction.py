@@ -18,11 +18,15 @@ def retract(actor: Agent, reference: str | UUID, reason: str | None = None) -> E
     actor.require(Rank.WORKER, "retract an entry")
     with changing(actor) as change:
         entry = queries.find(actor, reference)
-        if entry.author_id != actor.id or entry.protected:
-            actor.require(Rank.QUEEN, "retract another's entry, or one that a human pinned")
+        require_control(actor, entry, "retract")
         if entry.status != Status.RETRACTED:
             retract_within(change, entry, reason)
     return entry
+
+
+def require_control(actor: Agent, entry: Entry, verb: str) -> None:
+    if entry.author_id != actor.id or entry.protected:
+        actor.require(Rank.QUEEN, f"{verb} another's entry, or one that a human pinned")
 
 
 def retract_within(change: Change, entry: Entry, reason: str | None) -> None:

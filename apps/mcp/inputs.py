@@ -1,0 +1,66 @@
+"""The default tools' arguments: the schemas that REST uses, plus what REST takes from its path and query."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from apps.decisions.schemas import BallotIn
+from apps.hives.fields import Content, Input, Label, Line, Prose, Several
+from apps.hives.vocabulary import Word
+from apps.memory.schemas import Reason
+from apps.runs.schemas import Heartbeat, Report
+
+Wait = Annotated[float, Field(ge=0, le=50, description="Seconds, at most 50.")]
+
+
+class Lookup(Input):
+    id: Line
+    wait: Wait = 0
+
+
+class NewsQuery(Input):
+    after: Prose | None = Field(None, description="The last reply's cursor. By default, your own last action.")
+    wait: Wait = 30
+
+
+class EntryAction(Reason):
+    id: Line
+
+
+class Stance(Word):
+    CONFIRM = "confirm"
+    DISPUTE = "dispute"
+
+
+class Assessment(EntryAction):
+    action: Stance
+
+
+class Ballot(BallotIn):
+    id: Line
+
+
+class HumanQuestion(Input):
+    question: Content
+    tags: Several[Label] | None = None
+    wait: Wait = 30
+
+
+class Claim(Input):
+    wait: Wait = 0
+
+
+class StepHeartbeat(Heartbeat):
+    id: Line
+
+
+class StepReport(Report):
+    id: Line
+    output: dict[str, Any] | None = None
+    error: Content | None = None
+
+    @model_validator(mode="after")
+    def _one_or_the_other(self) -> Self:
+        if (self.output is None) == (self.error is None):
+            raise ValueError("give either `output` or `error`")
+        return self

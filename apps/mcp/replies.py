@@ -1,0 +1,61 @@
+"""What the default tools answer: REST's fields under REST's names, less what is empty or of no use to a model."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from apps.decisions.schemas import ProposalOut
+from apps.hives.errors import Refusal
+from apps.mcp.tool import Reply
+from apps.memory.schemas import EntryOut
+from apps.runs.schemas import RunOut
+
+ENTRY = {
+    *("id", "label", "kind", "key", "content", "data", "tags", "author", "author_human", "status", "ratified"),
+    *("pinned", "confirmations", "objector", "objection", "answer", "observed_at", "expires_at", "warnings", "score"),
+}
+PROPOSAL = {
+    *("id", "label", "question", "value", "options", "strategy", "rule", "required", "status", "headline", "winner"),
+    *("tally", "absent", "advisory_reason", "needs_human", "flagged", "closed_by", "reason", "deadline"),
+}
+SEAT = {"agent", "weight", "choice", "rationale", "relayed_by", "late", "equivocating"}
+RUN = {
+    *("id", "label", "flow", "objective", "status", "needs_human", "spent_budget", "usage", "verdict", "findings"),
+    *("critique", "merged_text"),
+}
+STEP = {"key", "kind", "status", "agent", "progress", "cause"}
+# Agents wrote these, so an empty part of one means something.
+VERBATIM = ("data", "value", "input", "output_schema")
+
+
+def lean(out: BaseModel, include: Any = None) -> Reply:
+    return _without_blanks(out.model_dump(mode="json", include=include))
+
+
+def entry(out: EntryOut) -> Reply:
+    return lean(out, ENTRY)
+
+
+def proposal(out: ProposalOut) -> Reply:
+    return lean(out, dict.fromkeys(PROPOSAL, True) | {"seats": {"__all__": SEAT}})
+
+
+def run(out: RunOut) -> Reply:
+    return lean(out, dict.fromkeys(RUN, True) | {"steps": {"__all__": STEP}})
+
+
+def refusal(refused: Refusal) -> Reply:
+    retry = {} if refused.retry_after is None else {"retry_after": refused.retry_after}
+    return {"status": refused.status, "code": refused.code, "detail": refused.detail, **retry}
+
+
+def _without_blanks(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_blanks(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        name: part if name in VERBATIM else _without_blanks(part)
+        for name, part in value.items()
+        if part is not None and (name in VERBATIM or part != [])
+    }

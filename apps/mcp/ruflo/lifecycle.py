@@ -1,0 +1,115 @@
+"""Start a hive-mind in the token's hive, describe it, and shut it down."""
+
+from django.utils import timezone
+
+from apps.decisions import closing
+from apps.decisions.models import PENDING, Proposal
+from apps.decisions.tally import Status
+from apps.hives import founding, presence, roster
+from apps.hives.errors import Conflict
+from apps.hives.models import Agent, Hive
+from apps.hives.schemas import HiveChanges
+from apps.hives.vocabulary import Rank, State, Strategy
+from apps.mcp.models import RufloHive, RufloWorker
+from apps.mcp.ruflo import consensus, inputs, memory, state, workers
+from apps.mcp.tool import Reply
+
+
+def init(actor: Agent, given: inputs.Init) -> Reply:
+    strategy = Strategy(given.consensus) if given.consensus else None
+    changes = HiveChanges(
+        topology=given.topology, strategy=strategy, queen_type=given.queen_type, max_agents=given.max_agents
+    )
+    with state.at_once(actor):
+        hive = founding.organise(actor, changes)
+        hive_mind = state.of(actor)
+        hive_mind.queen, hive_mind.queen_alias = actor, given.queen_id or actor.name
+        namesake = workers.called(hive, hive_mind.queen_alias)
+        if namesake and namesake.is_worker:
+            raise Conflict("name_taken", f"queenId: {namesake.name} is a worker of this hive. Choose another.")
+        hive_mind.consensus = given.consensus or _consensus(hive, hive_mind)
+        hive_mind.running, hive_mind.created_at = True, timezone.now()
+        hive_mind.save()
+    settings = {"topology": hive.topology, "consensus": hive_mind.consensus, "queenType": hive.queen_type}
+    return settings | {
+        "hiveId": hive.slug,
+        "queenId": hive_mind.queen_alias,
+        "status": "initialized",
+        "config": settings | {"maxAgents": hive.max_agents, "persist": True, "memoryBackend": "postgresql"},
+        "createdAt": hive_mind.created_at,
+    }
+
+
+def status(actor: Agent, given: inputs.Status) -> Reply:
+    hive, hive_mind = actor.hive, state.of(actor)
+    agents = list(workers.listed(hive))
+    records = [workers.record(agent) for agent in agents]
+    seats = set(roster.spawned_seats(hive))
+    rows = [
+        {"id": out.name, "type": worker.type, "status": _worker_status(worker, out.state, worker.agent in seats)}
+        for worker, out in zip(records, presence.describe(hive, agents), strict=True)
+    ]
+    failed = [
+        {"id": worker.agent.name, "failedAt": state.epoch_ms(worker.failed_at), "retryOf": worker.retry_of}
+        for worker in records
+        if worker.failed_at
+    ]
+    proposals, keys = consensus.listing(actor), memory.keys(actor)
+    has_queen = hive_mind.running and state.queen(hive_mind)
+    healthy = all(row["status"] in ("idle", "busy") for row in rows)
+    reply = {
+        "hiveId": hive.slug,
+        "status": "offline" if not hive_mind.running else "paused" if hive.paused else "active",
+        "topology": hive.topology,
+        "consensus": _consensus(hive, hive_mind),
+        "queen": _queen(hive, hive_mind) if has_queen else None,
+        "workers": rows,
+        "workerCount": len(rows),
+        "pendingConsensus": len(proposals["pending"]),
+        "sharedMemoryKeys": len(keys),
+        "metrics": {"consensusRounds": Proposal.objects.filter(hive=hive).exclude(status__in=PENDING).count()},
+        "health": {"overall": "healthy" if healthy else "degraded"},
+        "failedWorkers": failed,
+    }
+    if given.verbose:
+        reply |= {"consensusHistory": proposals["recentHistory"], "sharedMemory": memory.everything(actor)}
+    return reply
+
+
+def shutdown(actor: Agent, given: inputs.Shutdown) -> Reply:
+    """Ends the spawned seats. Memory, proposals and ballots stay, and so do agents that have tokens."""
+    actor.require(Rank.QUEEN, "shut the hive-mind down")
+    closing.close_due(actor.hive_id)
+    with state.at_once(actor):
+        undecided = list(Proposal.objects.filter(hive=actor.hive, status=Status.OPEN).order_by("number"))
+        if undecided and given.graceful and not given.force:
+            labels = ", ".join(str(proposal.id) for proposal in undecided)
+            raise Conflict("proposals_open", f"Still pending: {labels}. Finish the vote, or pass force to cancel it.")
+        for proposal in undecided:
+            closing.cancel(actor, proposal.id, "The hive-mind was shut down.")
+        seats = list(roster.spawned_seats(actor.hive))
+        for seat in seats:
+            roster.dismiss(actor, seat)
+        RufloWorker.objects.filter(agent__hive=actor.hive).delete()
+        hive_mind = state.of(actor)
+        hive_mind.running = False
+        hive_mind.save()
+    return {"agentsTerminated": len(seats), "graceful": given.graceful}
+
+
+def _consensus(hive: Hive, hive_mind: RufloHive) -> str:
+    """As `init` spelt it, unless an admin has chosen another strategy since."""
+    return hive_mind.consensus if Strategy(hive_mind.consensus) == hive.strategy else hive.strategy
+
+
+def _queen(hive: Hive, hive_mind: RufloHive) -> Reply:
+    alias = hive_mind.queen_alias
+    return {"id": alias, "agentId": alias, "queenType": hive.queen_type, "electedAt": hive_mind.created_at}
+
+
+def _worker_status(worker: RufloWorker, presently: State, spawned: bool) -> str:
+    if worker.failed_at:
+        return "failed"
+    if presently == State.LOST and not spawned:  # A seat without a token is never heard from.
+        return "offline"
+    return "busy" if presently in (State.WORKING, State.WAITING) else "idle"

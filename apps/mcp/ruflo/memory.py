@@ -1,0 +1,98 @@
+"""`hive-mind_memory` and `hive-mind_broadcast`."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from apps.hives.errors import BadInput
+from apps.hives.models import Agent
+from apps.hives.vocabulary import EVERYONE, Kind
+from apps.mcp.ruflo import encoding, inputs, state, workers
+from apps.mcp.ruflo.store import NAMESPACED
+from apps.mcp.tool import Reply
+from apps.memory import queries, telling, values, writing
+from apps.memory.models import Entry
+from apps.memory.schemas import EntryIn
+
+# The key under which ruflo's workers look for broadcasts.
+BROADCASTS = "broadcasts"
+SHOWN = 100
+
+
+def put(actor: Agent, given: inputs.Memory) -> Reply:
+    key = inputs.needed(given.key, "key")
+    if "value" not in given.model_fields_set:
+        raise BadInput("invalid_input", "value: required for this action.")
+    spec = EntryIn(
+        kind=inputs.needed(given.type, "type"),
+        key=key,
+        ttl_seconds=given.ttl_ms and given.ttl_ms / 1000,
+        **encoding.as_entry(given.value),
+    )
+    with state.at_once(actor):
+        entry = values.put(actor, spec)
+        workers.note_absence(actor, key, given.value)
+    return {"key": key} | _typed(entry)
+
+
+def get(actor: Agent, given: inputs.Memory) -> Reply:
+    key = inputs.needed(given.key, "key")
+    if entry := values.get(actor, key):
+        return {"key": key, "exists": True, "value": encoding.value_of(entry)} | _typed(entry)
+    if key == BROADCASTS and (messages := _broadcasts(actor)):
+        return {"key": key, "exists": True, "value": messages, "type": "system", "ttlMs": None, "expiresAt": None}
+    return {"key": key, "exists": False} | dict.fromkeys(("value", "type", "ttlMs", "expiresAt"))
+
+
+def delete(actor: Agent, given: inputs.Memory) -> Reply:
+    return {"key": given.key, "deleted": values.delete(actor, inputs.needed(given.key, "key"))}
+
+
+def listing(actor: Agent, given: inputs.Memory) -> Reply:
+    found = keys(actor, given.type)
+    return {"keys": found, "count": len(found)}
+
+
+def keys(actor: Agent, kind: Kind | None = None) -> list[str | None]:
+    latest_kinds = dict(_held(actor).values_list("key", "kind"))
+    return [key for key, its in latest_kinds.items() if kind is None or inputs.type_name(its) == inputs.type_name(kind)]
+
+
+def everything(actor: Agent) -> dict[str | None, Reply]:
+    """The latest values, for a verbose status."""
+    entries = telling.tell(actor, list(_held(actor).reverse()[:SHOWN])[::-1], "list")
+    return {entry.key: {"value": encoding.value_of(entry)} | _typed(entry) for entry in entries}
+
+
+def broadcast(actor: Agent, given: inputs.Broadcast) -> Reply:
+    """A signal to all. The time in its data keeps the same words, sent again, from counting as a repeat."""
+    about = {"priority": given.priority or "normal", "broadcastAt": timezone.now().isoformat()}
+    sender = {"fromId": given.from_id} if given.from_id else {}
+    signal = EntryIn(kind=Kind.SIGNAL, content=given.message, to=[EVERYONE], data=about | sender)
+    entry = writing.write(actor, signal).entry
+    others = actor.hive.agents.workers().exclude(id=actor.id)
+    return {"messageId": entry.id, "recipients": sum(agent.member.sees(entry.audience) for agent in others)} | about
+
+
+def _held(actor: Agent) -> QuerySet[Entry]:
+    return values.held(actor).exclude(tags__contains=[NAMESPACED])
+
+
+def _broadcasts(actor: Agent) -> list[dict[str, Any]]:
+    signals = queries.live(actor).filter(kind=Kind.SIGNAL, to__contains=[EVERYONE]).order_by("-number")
+    return [
+        {
+            "messageId": entry.id,
+            "message": entry.content,
+            "priority": entry.data.get("priority", "normal") if isinstance(entry.data, dict) else "normal",
+            "fromId": entry.author_name,
+            "timestamp": entry.created_at,
+        }
+        for entry in reversed(telling.tell(actor, list(signals[:SHOWN]), "list"))
+    ]
+
+
+def _typed(entry: Entry) -> Reply:
+    lifetime = round(entry.ttl_seconds * 1000) if entry.ttl_seconds and entry.expires_at else None
+    return {"type": inputs.type_name(entry.kind), "ttlMs": lifetime, "expiresAt": state.epoch_ms(entry.expires_at)}

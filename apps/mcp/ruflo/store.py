@@ -1,0 +1,73 @@
+"""`memory_store` and `memory_search`. The default namespace is the hive's memory; another one prefixes its keys."""
+
+from django.db.models import Q
+
+from apps.hives.errors import BadInput, Conflict
+from apps.hives.models import Agent
+from apps.hives.vocabulary import Kind
+from apps.mcp.ruflo import encoding, inputs, state
+from apps.mcp.tool import Reply
+from apps.memory import recall, telling, values
+from apps.memory.models import Entry
+from apps.memory.schemas import EntryIn
+
+DEFAULT, EVERY = "default", "all"
+SEPARATOR = "::"
+# The tag of an entry whose key starts with its namespace.
+NAMESPACED = "namespaced"
+
+
+def store(actor: Agent, given: inputs.Store) -> Reply:
+    prefix = _prefix(given)
+    spec = EntryIn(
+        kind=Kind.FACT,
+        key=prefix + given.key,
+        tags=[*(given.tags or ()), *([NAMESPACED] if prefix else ())],
+        ttl_seconds=given.ttl,
+        **encoding.as_entry(given.value),
+    )
+    with state.at_once(actor):
+        earlier = values.get(actor, prefix + given.key) if given.upsert is False else None
+        if earlier and encoding.value_of(earlier) != given.value:
+            raise Conflict("key_taken", f"{given.key!r} holds another value. Pass upsert: true to replace it.")
+        values.put(actor, spec)
+    return {"key": given.key, "namespace": given.namespace or DEFAULT, "stored": True}
+
+
+def search(actor: Agent, given: inputs.Search) -> Reply:
+    found = recall.search(actor, given.query, given.limit or 10, within=_within(given))
+    # The larger of the cosine and the share of the query's words, since a fresh entry has no vector yet.
+    similarities = {key: max(rank.coverage, rank.similarity or 0) for key, rank in found.ranks.items()}
+    close = [entry for entry in found.entries if similarities[entry.id] >= (given.threshold or 0)]
+    results = [
+        _place(entry) | {"value": encoding.value_of(entry), "similarity": round(similarities[entry.id], 4)}
+        for entry in telling.tell(actor, close, "recall")
+    ]
+    return {"query": given.query, "results": results, "total": len(results)}
+
+
+def _prefix(given: inputs.Placed) -> str:
+    """Such as `patterns::`, or `patterns@agent:coder-1::` within a scope."""
+    place = (given.namespace or DEFAULT) + _scope(given)
+    if SEPARATOR in f"{place}:" or "@" in (given.namespace or ""):
+        raise BadInput("invalid_input", "namespace: may hold neither '@' nor '::', and may not end in ':'.")
+    return "" if place == DEFAULT else place + SEPARATOR
+
+
+def _scope(given: inputs.Placed) -> str:
+    return "" if given.scope in (None, "global") else f"@{given.scope}:{given.scope_id or DEFAULT}"
+
+
+def _within(given: inputs.Search) -> Q:
+    namespaced = Q(tags__contains=[NAMESPACED])
+    if given.namespace in (None, EVERY):
+        return namespaced & Q(key__contains=_scope(given) + SEPARATOR) if _scope(given) else Q()
+    return namespaced & Q(key__startswith=_prefix(given)) if _prefix(given) else ~namespaced
+
+
+def _place(entry: Entry) -> Reply:
+    key = entry.key or entry.label
+    if NAMESPACED not in entry.tags or SEPARATOR not in key:
+        return {"key": key, "namespace": DEFAULT}
+    place, _, key = key.partition(SEPARATOR)
+    return {"key": key, "namespace": place.partition("@")[0]}

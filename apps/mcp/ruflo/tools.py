@@ -1,0 +1,90 @@
+"""ruflo's eleven tools, by its names."""
+
+from functools import partial
+
+from apps.hives.errors import Refusal
+from apps.hives.models import Agent
+from apps.hives.vocabulary import Rank
+from apps.mcp.ruflo import consensus, inputs, lifecycle, memory, store, workers
+from apps.mcp.tool import Reply, ToolSet
+
+DONE: Reply = {"success": True}
+
+
+def _refusal(refused: Refusal) -> Reply:
+    return {"success": False, "error": refused.detail, "code": refused.code}
+
+
+RUFLO = ToolSet("ruflo's hive-mind tools, acting on one Hivecenter hive that humans watch.", _refusal)
+# All are listed for every rank, so that a skill gets a refusal that explains itself, not a missing tool.
+tool = partial(RUFLO.tool, rank=Rank.OBSERVER)
+
+
+@tool("hive-mind_init")
+def init(agent: Agent, given: inputs.Init) -> Reply:
+    """Set the hive's topology, consensus strategy and size, and become its queen. Needs the rank queen."""
+    return DONE | lifecycle.init(agent, given)
+
+
+@tool("hive-mind_spawn")
+def spawn(agent: Agent, given: inputs.Spawn) -> Reply:
+    """Add workers' seats, whose ballots you may then relay. retryTask adds one for the worker named in retryOf.
+    Needs the rank queen."""
+    return DONE | workers.spawn(agent, given)
+
+
+@tool("hive-mind_status", read_only=True)
+def status(agent: Agent, given: inputs.Status) -> Reply:
+    """The hive's queen, workers, pending proposals and memory."""
+    return DONE | lifecycle.status(agent, given)
+
+
+@tool("hive-mind_join")
+def join(agent: Agent, given: inputs.Join) -> Reply:
+    """Add a worker's seat under this id. Needs the rank queen, unless it is in the hive already."""
+    return DONE | workers.join(agent, given)
+
+
+@tool("hive-mind_leave", destructive=True)
+def leave(agent: Agent, given: inputs.Leave) -> Reply:
+    """Remove a seat that was spawned or joined. Needs the rank queen."""
+    return DONE | workers.leave(agent, given)
+
+
+@tool("hive-mind_consensus")
+def hive_consensus(agent: Agent, given: inputs.Consensus) -> Reply:
+    """Propose a value, vote on it, or read proposals. A queen relays each worker's ballot with its voterId."""
+    actions = {"propose": consensus.propose, "vote": consensus.vote, "status": consensus.status}
+    reply = consensus.listing(agent) if given.action == "list" else actions[given.action](agent, given)
+    return DONE | {"action": given.action} | reply
+
+
+@tool("hive-mind_memory")
+def hive_memory(agent: Agent, given: inputs.Memory) -> Reply:
+    """Set, get, delete or list the hive's shared values. set needs a type, which decides how long the value lasts."""
+    actions = {"set": memory.put, "get": memory.get, "delete": memory.delete, "list": memory.listing}
+    return DONE | {"action": given.action} | actions[given.action](agent, given)
+
+
+@tool("hive-mind_broadcast")
+def broadcast(agent: Agent, given: inputs.Broadcast) -> Reply:
+    """Send a message to every worker. It is in their briefings, and under the memory key `broadcasts`."""
+    return DONE | memory.broadcast(agent, given)
+
+
+@tool("hive-mind_shutdown", destructive=True)
+def shutdown(agent: Agent, given: inputs.Shutdown) -> Reply:
+    """Remove the spawned seats; memory and ballots stay. force cancels pending proposals. Needs the rank queen."""
+    return DONE | lifecycle.shutdown(agent, given)
+
+
+@tool("memory_store")
+def memory_store(agent: Agent, given: inputs.Store) -> Reply:
+    """Store a value under a key, for good or for `ttl` seconds."""
+    return DONE | store.store(agent, given)
+
+
+@tool("memory_search", read_only=True)
+def memory_search(agent: Agent, given: inputs.Search) -> Reply:
+    """Search stored values and the hive's memory by words and meaning."""
+    return DONE | store.search(agent, given)

@@ -1,0 +1,80 @@
+"""What a tool and a set of tools are. Nothing here knows the protocol."""
+
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar, get_type_hints
+
+from pydantic import BaseModel, ValidationError
+
+from apps.hives import errors, waiting
+from apps.hives.errors import BadInput, Refusal
+from apps.hives.models import Agent
+from apps.hives.vocabulary import Rank
+from apps.mcp.schema import input_schema
+
+Reply = dict[str, Any]
+Handler = TypeVar("Handler", bound=Callable[[Agent, Any], Any])
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    handler: Callable[[Agent, Any], Any]
+    # It is listed for this rank and above. The services decide who may do what.
+    rank: Rank = Rank.WORKER
+    read_only: bool = False
+    destructive: bool = False
+    # Fields of the shared schema that are accepted, but too rarely needed to be worth their tokens.
+    unlisted: Collection[str] = ()
+
+    @property
+    def description(self) -> str:
+        return " ".join((self.handler.__doc__ or "").split())
+
+    @property
+    def waits(self) -> bool:
+        return inspect.iscoroutinefunction(self.handler)
+
+    @cached_property
+    def input(self) -> type[BaseModel]:
+        return get_type_hints(self.handler)["given"]
+
+    @cached_property
+    def input_schema(self) -> dict[str, Any]:
+        return input_schema(self.input, without=self.unlisted)
+
+    async def call(self, agent: Agent, arguments: dict[str, Any]) -> Reply | str:
+        try:
+            given = self.input.model_validate(arguments)
+            if self.waits:
+                return await self.handler(agent, given)
+            return await waiting.briefly(lambda: self.handler(agent, given))
+        except ValidationError as error:
+            raise errors.from_validation(error.errors()) from None
+
+
+@dataclass(frozen=True)
+class ToolSet:
+    instructions: str
+    refusal: Callable[[Refusal], Reply]
+    tools: dict[str, Tool] = field(default_factory=dict)
+
+    def tool(self, name: str = "", **traits: Any) -> Callable[[Handler], Handler]:
+        """The handler's docstring is the tool's description, and the type of `given` is its input."""
+
+        def register(handler: Handler) -> Handler:
+            tool = Tool(name or handler.__name__, handler, **traits)
+            self.tools[tool.name] = tool
+            return handler
+
+        return register
+
+    def offered_to(self, agent: Agent) -> list[Tool]:
+        return [tool for tool in self.tools.values() if agent.has(tool.rank)]
+
+    def named(self, name: str) -> Tool:
+        if name not in self.tools:
+            raise BadInput("unknown_tool", f"There is no tool {name[:60]!r}. These exist: {', '.join(self.tools)}.")
+        return self.tools[name]
