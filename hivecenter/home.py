@@ -67,6 +67,10 @@ class Home:
         return self.path / "cli-token"
 
     @property
+    def connections(self) -> Path:
+        return self.path / "connections"
+
+    @property
     def server_file(self) -> Path:
         return self.path / "server.json"
 

@@ -1,24 +1,39 @@
 """The `hivecenter` command. Client commands speak REST, and nothing here imports Django."""
 
 import sys
+from importlib import import_module
 
-import typer
-
-from hivecenter.cli import archives, demo, evals, gate, memory, runs, server, work
+from hivecenter import hooks
 from hivecenter.errors import CommandFailed
 
-app = typer.Typer(
-    help="A command center for teams of AI agents.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-for commands in (server.app, demo.app, memory.app, runs.app, gate.app, work.app, archives.app, evals.app):
-    app.add_typer(commands)
+# The modules of this package that hold commands, in the order of the help.
+GROUPS = ("server", "memory", "connect", "demo", "runs", "gate", "work", "archives", "evals")
 
 
 def main() -> None:
     try:
-        app(prog_name="hivecenter")
+        match sys.argv[1:]:
+            case ["hook", name] if name in hooks.NAMES:
+                hooks.run(name)  # A coding agent waits for these, so they do without the argument parser.
+            case words:
+                _run(words[0] if words else None)
     except (CommandFailed, PermissionError, NotADirectoryError, FileExistsError) as error:
         sys.exit(f"hivecenter: {error}")
+
+
+def _run(asked: str | None) -> None:
+    """Imports no more groups than it takes to find the command."""
+    import typer
+
+    app = typer.Typer(
+        help="A command center for teams of AI agents.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for name in GROUPS:
+        group = import_module(f"{__name__}.{name}").app
+        app.add_typer(group)
+        if asked in (command.name or command.callback.__name__ for command in group.registered_commands):
+            break
+    app(prog_name="hivecenter")

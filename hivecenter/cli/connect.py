@@ -1,0 +1,109 @@
+"""Connect coding agents. Each command imports what it needs, because programs start `mcp` for every session."""
+
+import os
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from hivecenter import hooks, rest
+from hivecenter.cli.client import HiveOption, JsonOption
+from hivecenter.cli.output import show, show_json
+from hivecenter.connecting.connection import Connection, Program, Tools, this_project
+from hivecenter.errors import CommandFailed
+
+app = typer.Typer()
+
+TOOLS_HELP = "`ruflo` offers ruflo's hive-mind tools instead of ours."
+
+
+@app.command()
+def connect(
+    program: Annotated[Program, typer.Argument(case_sensitive=False)],
+    name: Annotated[str | None, typer.Option(help="The new agent's name. By default the program's.")] = None,
+    rank: Annotated[str | None, typer.Option(help="observer, worker or queen. A worker has a seat in votes.")] = None,
+    role: Annotated[str | None, typer.Option(help="Such as coder or reviewer.")] = None,
+    tools: Annotated[Tools | None, typer.Option(case_sensitive=False, help=TOOLS_HELP)] = None,
+    gate: Annotated[bool | None, typer.Option(help="Deny unreviewed commits and pushes on trigger paths.")] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Restore the settings, and remove the agent.")] = False,
+    hive: HiveOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Give a coding agent in this project the hive's tools and briefing."""
+    from hivecenter.connecting import linking, programs
+    from hivecenter.connecting.enrolment import Wishes
+
+    project = this_project()
+    earlier = Connection.find(program, project)
+    if undo and earlier is None:
+        show_json({"changed": []}) if as_json else show(f"{program} is not connected in {project}.")
+        return
+    if undo and earlier:
+        outcome = linking.unlink(earlier)
+        lines = [f"Disconnected {program} in {project}.", *(f"  restored {file}" for file in outcome.changed)]
+    else:
+        outcome = linking.link(_client(hive, earlier), program, project, Wishes(name, rank, role, tools, gate))
+        connection = outcome.connection
+        lines = [
+            f"In {project}, {program} acts as the agent {connection.agent} of the hive {connection.hive}.",
+            *([f"  wrote {file}" for file in outcome.changed] or ["  The settings were already in place."]),
+            f"  The token is in {connection.file}, outside the project.",
+            f"{programs.NEXT_STEPS[program]} `hivecenter doctor` checks the connection.",
+        ]
+    if as_json:
+        facts = {field: getattr(outcome.connection, field) for field in ("program", "project", "url", "hive", "agent")}
+        show_json(facts | {"changed": outcome.changed, "notes": outcome.notes})
+    else:
+        show("\n".join([*lines, *outcome.notes]))
+
+
+def _client(hive: str | None, earlier: Connection | None) -> rest.Client:
+    """An admin who connects again need not name the hive again."""
+    client = rest.Client.from_environment()
+    if not hive and earlier and earlier.url == client.url:
+        slugs = [each["slug"] for each in client.get("/hives", limit=500)["items"]]
+        hive = earlier.hive if earlier.hive in slugs else None
+    return client.in_hive(hive)
+
+
+@app.command()
+def doctor(hive: HiveOption = None, as_json: JsonOption = False) -> None:
+    """Prove the round trip for each program connected in this project or, with none, for your own token."""
+    from hivecenter.connecting.doctor import of_client, of_connection
+
+    project = this_project()
+    connections = [found for program in Program if (found := Connection.find(program, project))]
+    checks = [(each.program, check) for each in connections for check in of_connection(each)]
+    checks = checks or [("", check) for check in of_client(rest.connect(hive))]
+    if as_json:
+        show_json({"items": [{"program": program or None} | asdict(check) for program, check in checks]})
+    else:
+        for program, check in checks:
+            show(f"{'ok' if check.ok else 'FAIL':<5} {f'{program} {check.name}'.strip():<20} {check.detail}")
+        if not connections:
+            show(f"No program is connected in {project}. `hivecenter connect` does that.")
+    if not all(check.ok for _, check in checks):
+        raise typer.Exit(1)
+
+
+@app.command()
+def mcp(
+    tools: Annotated[Tools, typer.Option(case_sensitive=False, help=TOOLS_HELP)] = Tools.DEFAULT,
+    hive: HiveOption = None,
+) -> None:
+    """Serve the hive's MCP tools on standard input and output."""
+    import asyncio
+
+    from hivecenter.connecting.bridge import Bridge
+
+    asyncio.run(Bridge(rest.Client.from_environment(), None if os.environ.get(rest.CONNECTION) else hive, tools).run())
+
+
+@app.command()
+def hook(name: Annotated[str, typer.Argument(help=", ".join(hooks.NAMES))], hive: HiveOption = None) -> None:
+    """What a connected program runs: `start` prints the briefing, and `gate` checks a commit or push."""
+    if name not in hooks.NAMES:
+        raise CommandFailed(f"There is no hook {name!r}. Choose one of: {', '.join(hooks.NAMES)}.")
+    if hive:
+        os.environ["HIVECENTER_HIVE"] = hive
+    hooks.run(name)

@@ -1,0 +1,90 @@
+"""What `connect` remembers about one program in one project. It holds the token, so it lives outside the project."""
+
+import hashlib
+import json
+import shlex
+import subprocess
+import sys
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from hivecenter.errors import CommandFailed
+from hivecenter.home import Home, write_private
+from hivecenter.rest import CONNECTION, Client
+
+
+class Program(StrEnum):
+    CLAUDE = "claude"
+    CODEX = "codex"
+    OPENCODE = "opencode"
+
+
+class Tools(StrEnum):
+    DEFAULT = "default"
+    RUFLO = "ruflo"
+
+
+def this_project() -> str:
+    """The root of the repository around the working folder, or else that folder."""
+    try:
+        return subprocess.check_output(["git", "rev-parse", "--show-toplevel"], stderr=subprocess.PIPE, text=True)[:-1]
+    except (OSError, subprocess.CalledProcessError):
+        return str(Path.cwd())
+
+
+@dataclass
+class Connection:
+    program: str
+    project: str
+    tools: str = Tools.DEFAULT
+    gate: bool = False
+    python: str = sys.executable
+    url: str = ""
+    hive: str = ""
+    agent: str = ""
+    token: str = ""
+    # Whether `connect` added the agent, and so should remove it again.
+    created: bool = False
+    # By each settings file's name: its text before `connect` (None if there was no file), and right after.
+    before: dict[str, str | None] = field(default_factory=dict)
+    after: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def find(cls, program: str, project: str) -> "Connection | None":
+        file = cls(program, project).file
+        try:
+            return cls(**json.loads(file.read_text())) if file.exists() else None
+        except (ValueError, TypeError) as error:
+            raise CommandFailed(f"{file} is damaged. Delete it, and connect again.") from error
+
+    @property
+    def file(self) -> Path:
+        project = hashlib.sha256(bytes(Path(self.project))).hexdigest()[:12]
+        return Home.locate().connections / f"{self.program}-{project}.json"
+
+    @property
+    def client(self) -> Client:
+        return Client(self.url, self.token).in_hive(self.hive)
+
+    @property
+    def server_name(self) -> str:
+        """Skills written for ruflo call tools such as `mcp__ruflo__hive-mind_init`."""
+        return "ruflo" if self.tools == Tools.RUFLO else "hivecenter"
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {CONNECTION: str(self.file)}
+
+    def command(self, *arguments: str) -> list[str]:
+        """By Python's full path, since an editor may start the program with another PATH. -P ignores the project."""
+        return [self.python, "-P", "-m", "hivecenter", *arguments]
+
+    def shell_command(self, *arguments: str) -> str:
+        return f"{CONNECTION}={shlex.quote(str(self.file))} {shlex.join(self.command(*arguments))}"
+
+    def save(self) -> None:
+        home = Home.locate()
+        home.create()
+        home.connections.mkdir(mode=0o700, exist_ok=True)
+        write_private(self.file, json.dumps(asdict(self), indent=2))

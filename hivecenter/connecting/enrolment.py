@@ -1,0 +1,116 @@
+"""The agent that a connected program acts as."""
+
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from hivecenter.connecting.connection import Connection, Tools
+from hivecenter.errors import CommandFailed
+from hivecenter.rest import Client, Refused
+
+# All of a ruflo skill's workers write through the queen's one token.
+RUFLO_QUOTA = 1000
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """None is whatever it was before."""
+
+    name: str | None = None
+    rank: str | None = None
+    role: str | None = None
+    tools: Tools | None = None
+    gate: bool | None = None
+
+
+@dataclass(frozen=True)
+class Identity:
+    name: str
+    rank: str
+    human: bool
+    hive: str
+
+
+def over_mcp(client: Client, method: str, tools: str = Tools.DEFAULT, **params: Any) -> Any:
+    message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    return client.send("POST", f"/mcp?hive={client.slug}&tools={tools}", message)["result"]
+
+
+def identify(client: Client) -> Identity:
+    agent = over_mcp(client, "tools/list")["_meta"]["hivecenter/agent"]
+    return Identity(agent["name"], agent["rank"], agent["human"], agent["hive"])
+
+
+def enrol(client: Client, connection: Connection, earlier: Connection | None, wishes: Wishes) -> None:
+    """An admin gets a new agent, or keeps the earlier one. Any other agent is connected as itself."""
+    caller = identify(client)
+    connection.hive = caller.hive
+    if caller.rank != "admin":
+        _check_own_token(caller, wishes)
+        connection.agent, connection.token = caller.name, client.token
+        connection.created = earlier is not None and earlier.token == client.token and earlier.created
+        return
+    fields: dict[str, Any] = {"rank": wishes.rank, "role": wishes.role}
+    kept = earlier if earlier and _still_serves(earlier, connection, wishes.name) else None
+    if connection.tools == Tools.RUFLO and not (kept and kept.tools == Tools.RUFLO):
+        fields |= {"rank": wishes.rank or "queen", "write_policy": {"max_entries_per_session": RUFLO_QUOTA}}
+    if kept:
+        connection.agent, connection.token, connection.created = kept.agent, kept.token, kept.created
+        if any(fields.values()):
+            client.patch(f"/agents/{kept.agent}", **fields)
+        return
+    agent = _create(client, wishes.name, connection.program, fields)
+    connection.agent, connection.token, connection.created = agent["name"], agent["token"], True
+
+
+def retire(connection: Connection) -> str:
+    """Removes the agent if `connect` made it and the caller may. Returns what became of it."""
+    name = connection.agent
+    if not connection.created:
+        return f"The agent {name} stays in the hive {connection.hive}."
+    try:
+        admin = Client.from_environment()
+        if admin.url != connection.url:
+            raise CommandFailed(f"It is on {connection.url}.")
+        if _token_works(connection):  # Otherwise the name may be another agent's by now.
+            admin.in_hive(connection.hive).delete(f"/agents/{name}")
+    except CommandFailed as error:
+        return f"The agent {name} is still in the hive {connection.hive}; remove it in the panel. {error}"
+    return f"Removed the agent {name}. What it wrote stays."
+
+
+def _check_own_token(caller: Identity, wishes: Wishes) -> None:
+    if caller.human:
+        raise CommandFailed(
+            f"With your personal token the program would act as you, and as a {caller.rank} you cannot add an agent. "
+            "Ask an admin for an agent's token, and set HIVECENTER_TOKEN to it."
+        )
+    if wishes.rank or wishes.role or (wishes.name or caller.name).casefold() != caller.name.casefold():
+        raise CommandFailed(f"This is the token of {caller.name}. --name, --rank and --role need an admin's.")
+
+
+def _still_serves(earlier: Connection, connection: Connection, name: str | None) -> bool:
+    same_hive = (earlier.url, earlier.hive) == (connection.url, connection.hive)
+    return same_hive and (name or earlier.agent).casefold() == earlier.agent.casefold() and _token_works(earlier)
+
+
+def _token_works(connection: Connection) -> bool:
+    try:
+        identify(connection.client)
+    except Refused as refusal:
+        if refusal.code != "invalid_token":
+            raise
+        return False
+    return True
+
+
+def _create(client: Client, name: str | None, program: str, fields: dict[str, Any]) -> Any:
+    """Without a name: `claude`, then `claude-2`, and so on."""
+    candidate, numbers = name or program, count(2)
+    while True:
+        try:
+            return client.post("/agents", name=candidate, **fields)
+        except Refused as refusal:
+            if name or refusal.code != "name_taken":
+                raise
+            candidate = f"{program}-{next(numbers)}"

@@ -1,0 +1,31 @@
+"""What coding agents' hooks run. Each module has a `run`, and imports little, because the agent waits for it."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+
+from hivecenter.errors import CommandFailed
+
+NAMES = ("start", "gate", "headers")
+# A program goes on without a hook that outlasts the timeout in its settings, so the hooks give up well before.
+TIMEOUT_SECONDS = 30
+DEADLINE_SECONDS = 15
+
+
+def run(name: str) -> None:
+    import_module(f"{__name__}.{name}").run()
+
+
+@contextmanager
+def deadline() -> Iterator[None]:
+    def give_up(*_: object) -> None:
+        raise CommandFailed(f"No answer came within {DEADLINE_SECONDS} s.")
+
+    earlier = signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, DEADLINE_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, earlier)
