@@ -51,7 +51,8 @@ async def get(agent: Agent, given: inputs.Lookup) -> Reply:
     ended or needs a human."""
 
     def is_a(model: type[Proposal | Run]) -> bool:
-        return model.objects.filter(model.called(given.id), hive_id=agent.hive_id).exists()
+        labelled = given.id.upper().startswith(f"{model.PREFIX}-")
+        return labelled or model.objects.filter(model.called(given.id), hive_id=agent.hive_id).exists()
 
     if await waiting.briefly(lambda: is_a(Proposal)):
         return replies.proposal(await proposals.wait_for(agent, given.id, given.wait, until_closed=False))

@@ -8,6 +8,7 @@ from hivecenter.connecting.connection import Connection, Program, Tools
 from hivecenter.connecting.edits import Entry, Hook, Member
 from hivecenter.connecting.files import File, OwnFile, SettingsFile
 from hivecenter.hooks import TIMEOUT_SECONDS
+from hivecenter.hooks.start import CAP
 
 NEXT_STEPS = {
     Program.CLAUDE: "Start `claude` in this folder.",
@@ -40,7 +41,8 @@ def _codex(connection: Connection) -> list[File]:
     server = {"command": command, "args": arguments, "env": connection.environment}
     return [
         SettingsFile(".codex/config.toml", [Entry("mcp_servers", connection.server_name, server)]),
-        SettingsFile(".codex/hooks.json", _hooks(connection)),
+        # By default Codex cuts the middle out of a long briefing.
+        SettingsFile(".codex/hooks.json", _hooks(connection, additionalContextLimit=CAP)),
     ]
 
 
@@ -70,9 +72,9 @@ def bridge_command(connection: Connection) -> list[str]:
     return connection.command("mcp", *(["--tools", "ruflo"] if connection.tools == Tools.RUFLO else []))
 
 
-def _hooks(connection: Connection) -> list[Hook]:
+def _hooks(connection: Connection, **start_options: int) -> list[Hook]:
     def handler(name: str) -> dict[str, object]:
         return {"type": "command", "command": connection.shell_command("hook", name), "timeout": TIMEOUT_SECONDS}
 
     gate = [Hook("PreToolUse", "Bash", handler("gate"))] if connection.gate else []
-    return [Hook("SessionStart", None, handler("start")), *gate]
+    return [Hook("SessionStart", None, handler("start") | start_options), *gate]
