@@ -29,8 +29,8 @@ class Refused(CommandFailed):
 class AsItComes(request.HTTPErrorProcessor):
     """An error is a reply like any other, and no redirect takes the token elsewhere."""
 
-    def http_response(self, sent: Any, reply: Any) -> Any:
-        return reply
+    def http_response(self, request: Any, response: Any) -> Any:
+        return response
 
     https_response = http_response
 

@@ -113,8 +113,9 @@ def vote(agent: Agent, given: inputs.Ballot) -> Reply:
 
 @tool(unlisted=["budget", "max_parallel", "text"])
 def start_run(agent: Agent, given: RunIn) -> Reply:
-    """Have the hive's agents take an objective through a flow, such as queen (plan, work, review) or review (judge
-    a `diff`). Follow it with `get`."""
+    """Have the hive's agents take an objective through a flow, and follow it with `get`. queen plans, works and
+    reviews; review judges a `diff`; council debates, then votes; decision only votes; implementation also votes on
+    design and merge."""
     return replies.run(run_views.run(agent, starting.start(agent, given)))
 
 

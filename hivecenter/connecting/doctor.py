@@ -4,13 +4,14 @@ import json
 import os
 import subprocess
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from http import HTTPStatus
 from typing import Any
 
 from hivecenter.connecting import enrolment, files, programs
-from hivecenter.connecting.connection import Connection, Program, Tools
+from hivecenter.connecting.connection import Connection, Program
 from hivecenter.errors import CommandFailed
 from hivecenter.hooks import TIMEOUT_SECONDS
 from hivecenter.rest import Client
@@ -39,7 +40,7 @@ def of_connection(connection: Connection) -> Iterator[Check]:
     return _until_one_fails(checks | ({"gate hook": partial(_gate_hook, connection)} if connection.gate else {}))
 
 
-def _until_one_fails(checks: dict[str, Callable[[], str]]) -> Iterator[Check]:
+def _until_one_fails(checks: Mapping[str, Callable[[], str]]) -> Iterator[Check]:
     for name, check in checks.items():
         try:
             yield Check(name, True, check())
@@ -77,23 +78,16 @@ def _round_trip(client: Client) -> str:
     """Writes over MCP and reads over REST. The entry is a metric that only its writer gets, and lasts a minute."""
     agent, mark = enrolment.identify(client), uuid.uuid4().hex[:8]
     probe = {"kind": "metric", "content": f"hivecenter doctor {mark}", "ttl_seconds": 60, "to": [agent.name]}
-    refused, text = _call(client, "remember", **probe, session=f"doctor-{mark}")
-    if refused and json.loads(text)["status"] == 403:
-        refused, briefing = _call(client, "briefing")
-        if not refused:
-            return f"read the briefing over MCP, and wrote nothing: {json.loads(text)['detail']}"
-        text = briefing
+    result = enrolment.over_mcp(client, "tools/call", name="remember", arguments=probe | {"session": f"doctor-{mark}"})
+    refused, reply = result["isError"], json.loads(result["content"][0]["text"])
+    if refused and reply["status"] == HTTPStatus.FORBIDDEN:
+        return f"called a tool over MCP, but wrote nothing: {reply['detail']}"
     if refused:
-        raise CommandFailed(json.loads(text)["detail"])
-    entry = client.get(f"/entries/{json.loads(text)['id']}")
+        raise CommandFailed(reply["detail"])
+    entry = client.get(f"/entries/{reply['id']}")
     if (entry["content"], entry["author"]) != (probe["content"], agent.name):
         raise CommandFailed(f"{entry['label']} came back changed.")
     return f"wrote {entry['label']} over MCP, and read it back over REST"
-
-
-def _call(client: Client, tool: str, **arguments: Any) -> tuple[bool, str]:
-    result = enrolment.over_mcp(client, "tools/call", Tools.DEFAULT, name=tool, arguments=arguments)
-    return result.get("isError", False), result["content"][0]["text"]
 
 
 def _start_hook(connection: Connection) -> str:

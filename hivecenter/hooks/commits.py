@@ -115,7 +115,9 @@ def _unpushed(here: Repository, tip: str | None, there: str | None) -> Iterator[
 
 def _parsed(arguments: list[str], with_value: set[str]) -> tuple[set[str], list[str]]:
     """The options, and the other words."""
-    options, words, rest = set(), [], iter(arguments)
+    options: set[str] = set()
+    words: list[str] = []
+    rest = iter(arguments)
     for word in rest:
         if word == "--":
             words += rest

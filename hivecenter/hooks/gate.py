@@ -8,6 +8,7 @@ import re
 import shlex
 import sys
 from pathlib import Path
+from typing import Any
 
 from hivecenter.hooks import deadline
 
@@ -23,7 +24,7 @@ def run() -> None:
         print(json.dumps({"hookSpecificOutput": denial}))
 
 
-def objection(event: dict) -> str | None:
+def objection(event: dict[str, Any]) -> str | None:
     tool_input = event["tool_input"]
     command = tool_input.get("command") or ""
     script = command if isinstance(command, str) else shlex.join(command)

@@ -1,5 +1,6 @@
 import json
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -153,3 +154,23 @@ def test_the_start_hook_imports_no_heavy_library(hive):
     assert "Nothing is known" in result.stdout
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "hivecenter.rest" in imported and imported.isdisjoint({"typer", "rich", "httpx2", "pydantic", "django"})
+
+
+@pytest.mark.parametrize("gated", [False, True])
+def test_opencodes_plugin_runs_both_hooks(hive, gate, project, command, unavailable, gated):
+    if not shutil.which("node"):
+        unavailable("Node.js is not installed")
+    hive.act("pin", hive.write("Never on Fridays."))
+    project.write("auth/a.py", "x\n")
+    command("connect", "opencode", "--gate" if gated else "--no-gate")
+    driver = """
+        const hooks = await Hivecenter({ directory: process.cwd() }), output = { system: [] };
+        await hooks["experimental.chat.system.transform"]({ sessionID: "1" }, output);
+        const args = { command: "git add auth && git commit -m x" };
+        await hooks["tool.execute.before"]({ tool: "bash" }, { args }).catch((error) => (output.denied = error.message));
+        console.log(JSON.stringify(output));
+    """
+    script = project.files()[".opencode/plugins/hivecenter.js"] + driver
+    output = json.loads(subprocess.check_output(["node", "--input-type=module"], input=script, text=True))
+    assert "Never on Fridays." in output["system"][0]
+    assert ("touches auth/a.py" in output.get("denied", "")) == gated

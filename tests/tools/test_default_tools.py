@@ -10,6 +10,10 @@ from tests.support.tools import Tools
 READING = {"briefing", "recall", "get", "wait_for_news"}
 
 
+def claimed_by(agents):
+    return next((agent, step) for agent in agents if (step := agent.call("claim_step"))["id"])
+
+
 def test_tools_are_listed_by_rank_and_say_whether_they_only_read(hive):
     observer, worker, queen = (Tools(hive.agent(rank, rank=rank)) for rank in ("observer", "worker", "queen"))
     assert set(observer.listed()) == READING
@@ -89,16 +93,27 @@ def test_a_run_is_started_worked_and_followed(hive):
     author, *reviewers = map(Tools, hive.workers(3))
     assert reviewers[0].call("claim_step")["id"] is None
     run = author.call("start_run", flow="review", objective="Is the plan sound?", dimensions=[{"name": "logic"}])
-    step = next(step for reviewer in reviewers if (step := (holder := reviewer).call("claim_step"))["id"])
+    holder, step = claimed_by(reviewers)
     lease = {"id": step["id"], "attempt": step["attempt"]}
     hive.post(f"/runs/{run['id']}/notes", text="Mind the cache.")
     assert holder.call("heartbeat", **lease)["notes"] == [{"author": "owner", "text": "Mind the cache."}]
     assert "output.findings" in holder.refused("complete_step", **lease, output={})["detail"]
     assert "either" in holder.refused("complete_step", **lease)["detail"]
     holder.call("complete_step", **lease, error="Out of context.")
-    retry = next(step for reviewer in reviewers if (step := (holder := reviewer).call("claim_step"))["id"])
+    holder, retry = claimed_by(reviewers)
     holder.call("complete_step", id=retry["id"], attempt=2, output={"findings": []})
     assert author.call("get", id=run["label"], wait=50)["verdict"]["outcome"] == "pass"
+
+
+def test_a_decision_runs_on_claimed_ballots(hive):
+    voters = list(map(Tools, hive.workers(2)))
+    run = Tools(hive).call("start_run", flow="decision", objective="Which?", options=["a", "b"], strategy="quorum")
+    for voter in voters:
+        step = voter.call("claim_step")
+        voter.call(
+            "complete_step", id=step["id"], attempt=step["attempt"], output={"choice": "b", "rationale": "Less."}
+        )
+    assert voters[0].call("get", id=run["id"], wait=50)["verdict"]["winner"] == "b"
 
 
 def test_a_caller_that_hung_up_claims_nothing(hive):

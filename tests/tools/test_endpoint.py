@@ -5,6 +5,7 @@ import pytest
 
 from apps.hives.rates import REQUESTS_PER_SECOND, rate
 from apps.mcp.endpoint import mcp
+from tests.support.api import Caller
 from tests.support.tools import JSON, Tools
 
 LIST = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
@@ -56,7 +57,7 @@ def test_the_rate_limit_is_shared_with_rest(owner, clock):
     token = owner.new_hive().agent("a").token
     for _ in range(REQUESTS_PER_SECOND - 1):
         rate.charge(token, REQUESTS_PER_SECOND)
-    type(owner)(owner.transport, token).get("/hives")
+    Caller(owner.transport, token).get("/hives")
 
     async def over_mcp():
         async with httpx2.AsyncClient(transport=httpx2.ASGITransport(mcp)) as http:

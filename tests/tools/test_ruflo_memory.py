@@ -75,6 +75,7 @@ def test_the_same_broadcast_twice_is_delivered_twice(hive, queen):
     worker = hive.agent("w")
     ids = {queen.do("broadcast", message="Stop.", fromId="owner")["messageId"] for _ in range(2)}
     assert set(worker.get("/briefing")["entries"]) == ids and len(ids) == 2
+    assert [each["value"] for each in queen.call("memory_search", query="stop")["results"]] == ["Stop."] * 2
     assert {each["fromId"] for each in Ruflo(worker).get("broadcasts")["value"]} == {"regina"}
 
 

@@ -27,9 +27,8 @@ def test_simultaneous_voters_get_a_seat_each(queen):
     ids = queen.spawn(4)
     proposal = queen.propose(quorumPreset="unanimous")
     replies = at_once(lambda voter=voter: queen.vote(proposal, voter, True) for voter in "abcdabcd")
-    assert sorted({(reply["voterId"], reply["seat"]) for reply in replies}, key=lambda pair: pair[1]) == [
-        (next(reply["voterId"] for reply in replies if reply["seat"] == seat), seat) for seat in ids
-    ]
+    taken = [reply["seat"] for reply in replies]
+    assert taken[:4] == taken[4:] and sorted(taken[:4]) == ids
     assert queen.standing(proposal)["votes"] == {"for": 4, "against": 0}
 
 

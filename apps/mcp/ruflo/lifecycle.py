@@ -57,7 +57,7 @@ def status(actor: Agent, given: inputs.Status) -> Reply:
     proposals, keys = consensus.listing(actor), memory.keys(actor)
     has_queen = hive_mind.running and state.queen(hive_mind)
     healthy = all(row["status"] in ("idle", "busy") for row in rows)
-    reply = {
+    reply: Reply = {
         "hiveId": hive.slug,
         "status": "offline" if not hive_mind.running else "paused" if hive.paused else "active",
         "topology": hive.topology,
@@ -85,7 +85,8 @@ def shutdown(actor: Agent, given: inputs.Shutdown) -> Reply:
         if undecided and given.graceful and not given.force:
             labels = ", ".join(str(proposal.id) for proposal in undecided)
             raise Conflict("proposals_open", f"Still pending: {labels}. Finish the vote, or pass force to cancel it.")
-        for proposal in undecided:
+        # A run's vote, which has no deadline, waits for a human and ends with its run.
+        for proposal in (proposal for proposal in undecided if proposal.deadline):
             closing.cancel(actor, proposal.id, "The hive-mind was shut down.")
         seats = list(roster.spawned_seats(actor.hive))
         for seat in seats:

@@ -8,10 +8,10 @@ from django.utils import timezone
 from apps.hives.errors import BadInput
 from apps.hives.models import Agent
 from apps.hives.vocabulary import EVERYONE, Kind
-from apps.mcp.ruflo import encoding, inputs, state, workers
+from apps.mcp.ruflo import inputs, state, workers
 from apps.mcp.ruflo.store import NAMESPACED
 from apps.mcp.tool import Reply
-from apps.memory import queries, telling, values, writing
+from apps.memory import encoding, queries, telling, values, writing
 from apps.memory.models import Entry
 from apps.memory.schemas import EntryIn
 

@@ -5,9 +5,9 @@ from django.db.models import Q
 from apps.hives.errors import BadInput, Conflict
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Kind
-from apps.mcp.ruflo import encoding, inputs, state
+from apps.mcp.ruflo import inputs, state
 from apps.mcp.tool import Reply
-from apps.memory import recall, telling, values
+from apps.memory import encoding, recall, telling, values
 from apps.memory.models import Entry
 from apps.memory.schemas import EntryIn
 
@@ -40,7 +40,7 @@ def search(actor: Agent, given: inputs.Search) -> Reply:
     similarities = {key: max(rank.coverage, rank.similarity or 0) for key, rank in found.ranks.items()}
     close = [entry for entry in found.entries if similarities[entry.id] >= (given.threshold or 0)]
     results = [
-        _place(entry) | {"value": encoding.value_of(entry), "similarity": round(similarities[entry.id], 4)}
+        _place(entry) | {"value": _value(entry), "similarity": round(similarities[entry.id], 4)}
         for entry in telling.tell(actor, close, "recall")
     ]
     return {"query": given.query, "results": results, "total": len(results)}
@@ -63,6 +63,11 @@ def _within(given: inputs.Search) -> Q:
     if given.namespace in (None, EVERY):
         return namespaced & Q(key__contains=_scope(given) + SEPARATOR) if _scope(given) else Q()
     return namespaced & Q(key__startswith=_prefix(given)) if _prefix(given) else ~namespaced
+
+
+def _value(entry: Entry) -> object:
+    """An entry without a key, such as a broadcast or a human's answer, says what it has to say in its content."""
+    return encoding.value_of(entry) if entry.key else entry.content
 
 
 def _place(entry: Entry) -> Reply:

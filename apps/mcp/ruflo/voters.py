@@ -24,13 +24,14 @@ def seat_to_relay(actor: Agent, reference: str, voter_id: str | None) -> Agent |
 
 
 def _voter(actor: Agent, proposal: Proposal, voter_id: str) -> Agent:
-    hive_mind = state.of(actor)
+    hive_mind, seats = state.of(actor), proposal.seats.all()
+    if voter_id.casefold() == actor.name.casefold():
+        return actor
     if voter_id.casefold() == hive_mind.queen_alias.casefold():
-        return hive_mind.queen
+        return actor if seats.filter(queen=True, agent=actor).exists() else hive_mind.queen
     if known := workers.called(actor.hive, voter_id):
         return known
     actor.require(Rank.QUEEN, "vote under another name than your own")
-    seats = proposal.seats.all()
     someone_else = voter_id.casefold() in RESERVED_NAMES or seats.filter(name__iexact=voter_id).exists()
     vacant = roster.spawned_seats(actor.hive).filter(
         spawned_by=actor, ruflo__voter=None, id__in=seats.filter(votes=None).values("agent")
