@@ -26,15 +26,6 @@ class Refused(CommandFailed):
         self.code = problem.get("code")
 
 
-class AsItComes(request.HTTPErrorProcessor):
-    """An error is a reply like any other, and no redirect takes the token elsewhere."""
-
-    def http_response(self, request: Any, response: Any) -> Any:
-        return response
-
-    https_response = http_response
-
-
 @dataclass(frozen=True)
 class Client:
     url: str
@@ -61,11 +52,13 @@ class Client:
     def _from_connection(cls, path: Path) -> "Client":
         try:
             connection = json.loads(path.read_text())
-            return cls(connection["url"], connection["token"])
+            return cls(connection["url"], connection["token"]).in_hive(connection["hive"])
         except (OSError, ValueError, KeyError) as error:
             raise CommandFailed(f"Cannot read the connection {path}. Run `hivecenter connect` again.") from error
 
     def in_hive(self, slug: str | None) -> "Client":
+        if self.prefix:  # A connection has its hive, whatever the shell around it names.
+            return self
         if not slug:
             slugs = [hive["slug"] for hive in self.get("/hives")["items"]]
             if len(slugs) != 1:
@@ -123,7 +116,7 @@ class Client:
         data = None if body is None else json.dumps(body).encode()
         try:
             sent = request.Request(self.url + quote(path, safe="/?&=%+"), data, headers, method=method)
-            with request.build_opener(AsItComes).open(sent, timeout=90) as reply:
+            with _opener(sent.type).open(sent, timeout=90) as reply:
                 return reply.status, reply.headers.get("Content-Type", ""), reply.read()
         except (InvalidURL, ValueError) as error:
             raise CommandFailed(f"Cannot call {self.url}: {error}") from error
@@ -131,10 +124,18 @@ class Client:
             raise ServerAway(f"Cannot reach {self.url}: {getattr(error, 'reason', error)}") from error
 
 
+def _opener(scheme: str) -> request.OpenerDirector:
+    """Without the usual handlers an error is a reply like any other, and no redirect takes the token elsewhere."""
+    opener = request.OpenerDirector()
+    opener.add_handler(request.ProxyHandler())
+    opener.add_handler(request.HTTPSHandler() if scheme == "https" else request.HTTPHandler())
+    opener.add_handler(request.UnknownHandler())
+    return opener
+
+
 def _given(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
 def connect(hive: str | None) -> Client:
-    # A connection's token is an agent's, which has one hive, whatever the shell around it names.
-    return Client.from_environment().in_hive(None if os.environ.get(CONNECTION) else hive)
+    return Client.from_environment().in_hive(hive)

@@ -60,7 +60,7 @@ def connect(
 def _client(hive: str | None, earlier: Connection | None) -> rest.Client:
     """An admin who connects again need not name the hive again."""
     client = rest.Client.from_environment()
-    if not hive and earlier and earlier.url == client.url:
+    if not (hive or client.slug) and earlier and earlier.url == client.url:
         slugs = [each["slug"] for each in client.get("/hives", limit=500)["items"]]
         hive = earlier.hive if earlier.hive in slugs else None
     return client.in_hive(hive)
@@ -96,7 +96,8 @@ def mcp(
 
     from hivecenter.connecting.bridge import Bridge
 
-    asyncio.run(Bridge(rest.Client.from_environment(), None if os.environ.get(rest.CONNECTION) else hive, tools).run())
+    client = rest.Client.from_environment()
+    asyncio.run(Bridge(client, client.slug or hive, tools).run())
 
 
 @app.command()

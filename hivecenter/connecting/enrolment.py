@@ -72,8 +72,9 @@ def retire(connection: Connection) -> str:
         admin = Client.from_environment()
         if admin.url != connection.url:
             raise CommandFailed(f"It is on {connection.url}.")
-        if _token_works(connection):  # Otherwise the name may be another agent's by now.
-            admin.in_hive(connection.hive).delete(f"/agents/{name}")
+        if not _token_works(connection):  # The name may be another agent's by now.
+            return f"The earlier token of {name} no longer worked, so no agent was removed."
+        admin.in_hive(connection.hive).delete(f"/agents/{name}")
     except CommandFailed as error:
         return f"The agent {name} is still in the hive {connection.hive}; remove it in the panel. {error}"
     return f"Removed the agent {name}. What it wrote stays."

@@ -25,7 +25,7 @@ def settings(connection: Connection) -> list[File]:
 def _claude(connection: Connection) -> list[File]:
     server = {
         "type": "http",
-        "url": f"{connection.url}/mcp" + "?tools=ruflo" * (connection.tools == Tools.RUFLO),
+        "url": _address(connection),
         "headersHelper": connection.shell_command("hook", "headers"),
         "alwaysLoad": True,
     }
@@ -37,8 +37,8 @@ def _claude(connection: Connection) -> list[File]:
 
 
 def _codex(connection: Connection) -> list[File]:
-    command, *arguments = bridge_command(connection)
-    server = {"command": command, "args": arguments, "env": connection.environment}
+    # Codex waits only briefly for its tools before the first turn, which is too short to start the bridge.
+    server = {"url": _address(connection), "http_headers_helper": connection.shell_command("hook", "headers")}
     return [
         SettingsFile(".codex/config.toml", [Entry("mcp_servers", connection.server_name, server)]),
         # By default Codex cuts the middle out of a long briefing.
@@ -66,6 +66,10 @@ def _opencode_config(connection: Connection) -> str:
     except ValueError:
         return second
     return usual
+
+
+def _address(connection: Connection) -> str:
+    return f"{connection.url}/mcp" + "?tools=ruflo" * (connection.tools == Tools.RUFLO)
 
 
 def bridge_command(connection: Connection) -> list[str]:

@@ -1,4 +1,4 @@
-"""Claude Code's `headersHelper`, which keeps the token out of `.mcp.json`."""
+"""The headers helper of Claude Code and Codex, which keeps the token out of their settings."""
 
 import json
 

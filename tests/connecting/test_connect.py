@@ -122,7 +122,7 @@ def test_connecting_again_applies_new_options_and_replaces_a_dead_token(hive, pr
     assert agents(hive)["claude-2"] == "queen"
     hive.delete("/agents/claude-2")
     assert "FAIL  claude token" in command("doctor")
-    command("connect", "claude")
+    assert "no agent was removed" in command("connect", "claude")
     assert agents(hive)["claude-2"] == "queen"
     command("connect", "claude", "--name", "regina")
     assert agents(hive) == {"claude": "worker", "regina": "queen"}
@@ -133,13 +133,13 @@ def test_connecting_again_applies_new_options_and_replaces_a_dead_token(hive, pr
 def test_doctor_proves_each_link_and_names_a_broken_one(hive, project, command):
     assert "wrote M-1 over MCP, and read it back" in command("doctor")
     command("connect", "claude", "--gate")
-    command("connect", "codex", "--rank", "observer")
+    command("connect", "opencode", "--rank", "observer")
     checks = json.loads(command("doctor", "--json"))["items"]
     assert [check["ok"] for check in checks] == [True] * 11
     assert len(hive.contents(author="claude")) == 1
     command("connect", "claude", "--undo")
-    project.write(".codex/hooks.json", "{}")
-    assert command("doctor").startswith("failed: 1\nFAIL  codex settings       .codex/hooks.json lacks")
+    project.write("opencode.json", "{}")
+    assert command("doctor").startswith("failed: 1\nFAIL  opencode settings    opencode.json lacks")
 
 
 @pytest.mark.parametrize("filler", ["words ", "🐝"])

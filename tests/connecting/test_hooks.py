@@ -167,7 +167,8 @@ def test_opencodes_plugin_runs_both_hooks(hive, gate, project, command, unavaila
         const hooks = await Hivecenter({ directory: process.cwd() }), output = { system: [] };
         await hooks["experimental.chat.system.transform"]({ sessionID: "1" }, output);
         const args = { command: "git add auth && git commit -m x" };
-        await hooks["tool.execute.before"]({ tool: "bash" }, { args }).catch((error) => (output.denied = error.message));
+        const note = (error) => (output.denied = error.message);
+        await hooks["tool.execute.before"]({ tool: "bash" }, { args }).catch(note);
         console.log(JSON.stringify(output));
     """
     script = project.files()[".opencode/plugins/hivecenter.js"] + driver

@@ -46,7 +46,7 @@ def spawn(actor: Agent, given: inputs.Spawn) -> Reply:
     actor.require(Rank.QUEEN, "spawn workers")
     if given.agent_types and given.agent_type != "worker":
         raise BadInput("invalid_input", "Give agentType or agentTypes, not both.")
-    types: list[str] = list(given.agent_types or [given.agent_type])
+    types: list[str] = [*given.agent_types] if given.agent_types else [given.agent_type]
     with state.at_once(actor):
         state.running(actor)
         if given.action == "retrytask" or given.retry_of:
