@@ -9,12 +9,12 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
-from apps.api import problems
+from apps.api import problems, uploads
 from apps.api.auth import bearer
 from apps.hives import receipts
 
-# These wait on a model, and must hold no lock meanwhile. Their receipt is stored afterwards.
-OUTSIDE_TRANSACTION = ("ask",)
+# These wait on a model and must hold no lock meanwhile, or need a snapshot. Their receipt is stored afterwards.
+OUTSIDE_TRANSACTION = ("ask", "create_checkpoint")
 
 
 def idempotent(run: Callable[..., Any]) -> Callable[..., Any]:
@@ -32,7 +32,7 @@ def idempotent(run: Callable[..., Any]) -> Callable[..., Any]:
             request.auth = caller = bearer(request)  # type: ignore[attr-defined]
             claim = partial(receipts.receipt_for, getattr(caller, "person", None) or caller, key, _digest(request))
             response = None
-            if request.resolver_match and request.resolver_match.url_name in OUTSIDE_TRANSACTION:
+            if _route(request) in OUTSIDE_TRANSACTION:
                 with claim() as receipt:
                     answered = receipt.status is not None
                 response = None if answered else run(request, **parameters)
@@ -50,13 +50,22 @@ def idempotent(run: Callable[..., Any]) -> Callable[..., Any]:
     return once
 
 
+def _route(request: HttpRequest) -> str | None:
+    return request.resolver_match.url_name if request.resolver_match else None
+
+
 def _digest(request: HttpRequest) -> str:
+    return hashlib.sha256(f"{request.get_full_path()}\n".encode() + _essence(request)).hexdigest()
+
+
+def _essence(request: HttpRequest) -> bytes:
     """The same JSON is the same request, however it is spaced or ordered."""
+    if _route(request) in uploads.ROUTES:
+        return hashlib.file_digest(uploads.body_file(request), "sha256").digest()  # type: ignore[arg-type]
     try:
-        body = json.dumps(json.loads(request.body), sort_keys=True).encode()
+        return json.dumps(json.loads(request.body), sort_keys=True).encode()
     except (ValueError, RecursionError):
-        body = request.body
-    return hashlib.sha256(f"{request.get_full_path()}\n".encode() + body).hexdigest()
+        return request.body
 
 
 def _without_token(content: bytes) -> str:

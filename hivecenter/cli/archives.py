@@ -1,3 +1,166 @@
+"""Export, import, checkpoints, and resuming a hive."""
+
+import os
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+from urllib.parse import quote
+
 import typer
 
+from hivecenter.cli import transfers
+from hivecenter.cli.client import Client, HiveOption, JsonOption, connect
+from hivecenter.cli.output import say, show, show_json
+from hivecenter.errors import CommandFailed
+from hivecenter.limits import MAX_ARCHIVE_BYTES
+
 app = typer.Typer()
+checkpoints = typer.Typer()
+app.add_typer(checkpoints, name="checkpoint")
+
+NewTokens = Annotated[bool, typer.Option("--new-tokens", help="Also give each agent a new token, and print it.")]
+
+
+@app.command()
+def export(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write, or - for standard output.")],
+    wanted: Annotated[str, typer.Option("--format", help="hivecenter, ruflo or store.")] = "hivecenter",
+    hive: HiveOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a whole hive to a file, with no secrets."""
+    client = connect(hive)
+    if str(output) == "-":
+        transfers.download(client, "/export", sys.stdout.buffer, format=wanted)
+        return
+    target = output.resolve()
+    if target.exists() and not target.is_file():
+        raise CommandFailed(f"{output} is not a plain file. Name one, or use - for standard output.")
+    try:
+        # An earlier export under that name stays until this one is whole.
+        with TemporaryDirectory(dir=target.parent, prefix=".hivecenter-") as folder:
+            draft = Path(folder, target.name)
+            draft.touch(mode=0o600)
+            with draft.open("wb") as file:
+                transfers.download(client, "/export", file, format=wanted)
+                file.flush()
+                os.fsync(file.fileno())
+            size = draft.replace(target).stat().st_size
+    except OSError as error:
+        raise CommandFailed(f"Cannot write {output}: {error.strerror}.") from error
+    show_json({"path": str(target), "bytes": size}) if as_json else show(f"Wrote {output} ({size:,} bytes).")
+
+
+@app.command("import")
+def import_(
+    file: Annotated[Path, typer.Argument(help="Our archive, ruflo's or a hive-mind.json; - for standard input.")],
+    hive: Annotated[
+        str | None, typer.Option("--hive", envvar="HIVECENTER_HIVE", help="The new hive's slug. By default the file's.")
+    ] = None,
+    keep_people: Annotated[
+        bool, typer.Option("--keep-people", help="Let this server's people in, where the file names them.")
+    ] = False,
+    new_tokens: NewTokens = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a new, paused hive from a file: all of it, or nothing."""
+    client = Client.from_environment()
+    try:
+        with sys.stdin.buffer if str(file) == "-" else file.open("rb") as source:
+            if os.fstat(source.fileno()).st_size > MAX_ARCHIVE_BYTES:
+                raise CommandFailed(f"{file} is too large: an archive may hold {MAX_ARCHIVE_BYTES >> 20} MiB unpacked.")
+            # A pipe has no length, which the client would take for 0.
+            content = source if source.seekable() else source.read(MAX_ARCHIVE_BYTES + 1)
+            query = {"slug": hive or "", "keep_people": keep_people}
+            imported = transfers.post(client, "/imports", content=content, params=query)
+    except OSError as error:
+        raise CommandFailed(f"Cannot read {file}: {error.strerror}.") from error
+    _report(client, imported, new_tokens, as_json)
+
+
+def _report(client: Client, imported: dict[str, Any], new_tokens: bool, as_json: bool) -> None:
+    slug, hive = imported["slug"], client.in_hive(imported["slug"])
+    if new_tokens:
+        tokens = {name: hive.post(f"/agents/{quote(name)}/token")["token"] for name in imported["without_token"]}
+        imported |= {"tokens": tokens, "without_token": []}
+    if as_json:
+        show_json(imported)
+        return
+    counts = ", ".join(f"{part} {count:,}" for part, count in imported["counts"].items())
+    show(f"Made the hive {slug}, paused: {counts or 'empty'}.")
+    for name, token in imported.get("tokens", {}).items():
+        show(f"{name}  {token}")
+    for warning in imported["warnings"]:
+        say(warning)
+    if names := imported["without_token"]:
+        say(f"An archive holds no tokens. Give new ones to {', '.join(names)} at {client.url}/h/{slug}/agents/")
+    say(f"Continue it with: hivecenter resume --hive {slug}")
+
+
+@app.command()
+def resume(hive: HiveOption = None, as_json: JsonOption = False) -> None:
+    """Continue a paused hive, such as one that was just imported."""
+    client = connect(hive)
+    resumed = client.post("/resume")
+    if as_json:
+        show_json(resumed)
+        return
+    show(f"The hive {resumed['slug']} is running.")
+    states = {"running": "goes on", "waiting": "waits for a human", "paused": "stays paused until it is resumed itself"}
+    for status, meaning in states.items():
+        for run in client.get("/runs", status=status)["items"]:
+            show(f"{run['label']} {meaning}.")
+
+
+@checkpoints.callback(invoke_without_command=True)
+def checkpoint(
+    context: typer.Context,
+    name: Annotated[str | None, typer.Option(help="Ends its id, to tell it from others.")] = None,
+    hive: HiveOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Keep an archive of the hive in the server's home folder."""
+    if context.invoked_subcommand:
+        # So that `checkpoint --hive SLUG list` means that hive, whatever the environment says.
+        context.obj = hive
+        context.default_map = {context.invoked_subcommand: {"as_json": as_json}}
+        return
+    saved = transfers.post(connect(hive), "/checkpoints", json={"name": name})
+    show_json(saved) if as_json else show(_line(saved))
+
+
+SourceHive = Annotated[str | None, typer.Option("--hive", help="The hive's slug. Not needed if there is only one.")]
+
+
+@checkpoints.command("list")
+def list_checkpoints(context: typer.Context, hive: SourceHive = None, as_json: JsonOption = False) -> None:
+    """Show the hive's checkpoints, newest first."""
+    client, items, cursor = connect(hive or context.obj), [], ""
+    while cursor is not None:
+        page = client.get("/checkpoints", limit=500, cursor=cursor)
+        items, cursor = items + page["items"], page["next"]
+    if as_json:
+        show_json({"items": items, "next": None})
+    elif items:
+        show("\n".join(map(_line, items)))
+    else:
+        say("There is no checkpoint yet. `hivecenter checkpoint` saves one.")
+
+
+@checkpoints.command()
+def restore(
+    context: typer.Context,
+    checkpoint_id: Annotated[str, typer.Argument(metavar="ID")],
+    slug: Annotated[str, typer.Option("--as", help="The new hive's slug.")],
+    hive: SourceHive = None,
+    new_tokens: NewTokens = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a new, paused hive from a checkpoint."""
+    client, path = connect(hive or context.obj), f"/checkpoints/{quote(checkpoint_id, safe='')}/restore"
+    _report(client, transfers.post(client, path, json={"slug": slug}), new_tokens, as_json)
+
+
+def _line(saved: dict[str, Any]) -> str:
+    return f"{saved['id']}  {saved['bytes']:,} bytes"

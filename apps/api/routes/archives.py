@@ -1,3 +1,61 @@
-from ninja import Router
+"""Export, import and checkpoints."""
 
-router = Router()
+from typing import Any
+
+from django.http import FileResponse
+from ninja import Query, Router
+
+from apps.api import uploads
+from apps.api.auth import AgentRequest, CallerRequest
+from apps.archives import checkpoints, downloads, importing
+from apps.archives.schemas import Checkpoint, CheckpointIn, ExportQuery, Imported, ImportQuery, Restoration
+from apps.hives.paging import Page, PageQuery
+
+router = Router(tags=["Archives"])
+in_hive = Router(tags=["Archives"])
+router.add_router("/hives/{slug:slug}", in_hive)
+
+UNNAMED = CheckpointIn()
+FILE: dict[str, Any] = {
+    "description": "An archive",
+    "content": {
+        "application/gzip": {"schema": {"type": "string", "format": "binary"}},
+        "application/json": {"schema": {"type": "object"}},
+    },
+}
+RETURNS_FILE = {"responses": {200: FILE}}
+
+
+@router.post("/imports", response={201: Imported}, openapi_extra={"requestBody": FILE | {"required": True}})
+def import_hive(request: CallerRequest, query: Query[ImportQuery]) -> Imported:
+    return importing.import_file(request.auth, uploads.body_file(request), query)
+
+
+@in_hive.get("/export", openapi_extra=RETURNS_FILE)
+def export_hive(request: AgentRequest, query: Query[ExportQuery]) -> FileResponse:
+    return downloads.of_hive(request.auth, query.format)
+
+
+@in_hive.post("/checkpoints", response={201: Checkpoint})
+def create_checkpoint(request: AgentRequest, body: CheckpointIn = UNNAMED) -> Checkpoint:
+    return checkpoints.create(request.auth, body)
+
+
+@in_hive.get("/checkpoints", response=Page[Checkpoint])
+def list_checkpoints(request: AgentRequest, query: Query[PageQuery]) -> Page[Checkpoint]:
+    return checkpoints.listing(request.auth, query)
+
+
+@in_hive.delete("/checkpoints/{checkpoint_id}", response=Checkpoint)
+def remove_checkpoint(request: AgentRequest, checkpoint_id: str) -> Checkpoint:
+    return checkpoints.remove(request.auth, checkpoint_id)
+
+
+@in_hive.get("/checkpoints/{checkpoint_id}/archive", openapi_extra=RETURNS_FILE)
+def download_checkpoint(request: AgentRequest, checkpoint_id: str) -> FileResponse:
+    return downloads.of_checkpoint(request.auth, checkpoint_id)
+
+
+@in_hive.post("/checkpoints/{checkpoint_id}/restore", response={201: Imported})
+def restore_checkpoint(request: AgentRequest, checkpoint_id: str, body: Restoration) -> Imported:
+    return checkpoints.restore(request.auth, checkpoint_id, body)

@@ -1,6 +1,77 @@
-from django.urls import URLPattern
+from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import render
+from django.urls import URLPattern, path
 
+from apps.archives import checkpoints, downloads, importing
+from apps.archives.schemas import CheckpointIn, ExportQuery, Imported, ImportQuery, Restoration
+from apps.hives.errors import BadInput
+from apps.hives.models import Agent
+from apps.hives.paging import PageQuery
+from apps.panel.doors import action, filled, signed_in
+from apps.panel.pages.shell import SHELL
 from apps.panel.regions import Page
 
-PAGES: tuple[Page, ...] = ()
-URLS: list[URLPattern] = []
+PAGE = Page("archives", "settings", SHELL)
+
+
+@signed_in
+def archives(request: HttpRequest, viewer: Agent) -> HttpResponse:
+    query = PageQuery(cursor=request.GET.get("cursor"))
+    return PAGE.respond(request, viewer, {}, checkpoints=viewer.is_queen and checkpoints.listing(viewer, query))
+
+
+@signed_in  # type: ignore[arg-type]
+def export(request: HttpRequest, actor: Agent) -> HttpResponseBase:
+    return downloads.of_hive(actor, ExportQuery(**filled(request.GET)).format)
+
+
+@signed_in  # type: ignore[arg-type]
+def download(request: HttpRequest, actor: Agent, checkpoint_id: str) -> HttpResponseBase:
+    return downloads.of_checkpoint(actor, checkpoint_id)
+
+
+@action
+def import_file(request: HttpRequest, actor: Agent) -> HttpResponse:
+    uploads = request.FILES.getlist("file")
+    if not uploads or uploads[0].file is None:
+        raise BadInput("invalid_input", "Choose a file first.")
+    spec = ImportQuery(**filled(request.POST))
+    return _report(request, importing.import_file(actor.person or actor, uploads[0].file, spec))
+
+
+@action
+def save(request: HttpRequest, actor: Agent) -> str:
+    checkpoints.create(actor, CheckpointIn(**filled(request.POST)))
+    return _place(actor)
+
+
+@action
+def restore(request: HttpRequest, actor: Agent, checkpoint_id: str) -> HttpResponse:
+    return _report(request, checkpoints.restore(actor, checkpoint_id, Restoration(**filled(request.POST))))
+
+
+@action
+def remove(request: HttpRequest, actor: Agent, checkpoint_id: str) -> str:
+    checkpoints.remove(actor, checkpoint_id)
+    return _place(actor)
+
+
+def _place(actor: Agent) -> str:
+    return f"/h/{actor.hive.slug}/settings/archives/"
+
+
+def _report(request: HttpRequest, imported: Imported) -> HttpResponse:
+    return render(request, "panel/parts/imported.html", {"imported": imported})
+
+
+PAGES = (PAGE,)
+URLS: list[URLPattern] = [
+    path("settings/archives/", archives),
+    path("settings/archives/export/", export),
+    path("settings/archives/import/", import_file),
+    path("settings/archives/checkpoints/", save),
+    path("settings/archives/checkpoints/<slug:checkpoint_id>/", download),
+    path("settings/archives/checkpoints/<slug:checkpoint_id>/restore/", restore),
+    path("settings/archives/checkpoints/<slug:checkpoint_id>/remove/", remove),
+]

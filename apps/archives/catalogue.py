@@ -1,0 +1,140 @@
+"""What an archive holds, and what it leaves out. Every model is in one list or the other."""
+
+from typing import Any
+
+from apps.archives.shapes import AgentName, Attempt, CitedBlock, Counters, Object, Preview, as_given, whole
+from apps.archives.table import Table
+from apps.decisions import tally
+from apps.decisions.models import Standing
+from apps.hives.fields import Amount, Positive, Seconds, Share
+from apps.hives.policy import Policy, WritePolicy
+from apps.hives.schemas import RoleName, Slug
+from apps.hives.vocabulary import Kind, QueenType, Rank, Strategy, Topology
+from apps.memory.models import Pin, Progress, Status
+from apps.runs import gate
+from apps.runs.flows.index import Flow
+from apps.runs.models import RunStatus, StepStatus
+from apps.runs.outputs import StepKind, Subtask
+from apps.runs.schemas import Budget, Settings
+
+FORMAT, VERSION = "hivecenter", 1
+
+SECRET = "a secret, or a way in"
+DERIVED = "derived from what is archived, and made again on import"
+SERVERS = "the server's own"
+
+# Audiences, such as `agent:12`.
+SCOPES = "scopes"
+# Any string that is the id of something in the archive, or ends in `/` and one.
+MENTIONS = "mentions"
+
+HIVE = Table(
+    "hive",
+    "hives.Hive",
+    via="id",
+    shapes={
+        "slug": Slug,
+        "topology": Topology,
+        "strategy": Strategy,
+        "queen_type": QueenType,
+        "policy_departures": as_given(Policy),
+        "counters": Counters,
+    },
+    without={"id": SERVERS, "paused": SERVERS},
+)
+AGENTS = Table(
+    "agents",
+    "hives.Agent",
+    shapes={"name": AgentName, "rank": Rank, "role": RoleName, "write_policy_given": as_given(WritePolicy)},
+)
+ENTRIES = Table(
+    "entries",
+    "memory.Entry",
+    shapes={"kind": Kind, "status": Status, "pin": Pin, "confidence": Share, "ttl_seconds": Seconds, "data": Any},
+    ids={"confirmed_by": "agents", "cited_by": "agents"},
+    without={"fingerprint": DERIVED, "claim": DERIVED},
+)
+# The server's own entries also name runs and proposals. What an agent wrote stays word for word.
+IN_SERVER_ENTRIES = {"key": MENTIONS, "data": MENTIONS}
+
+TABLES = (
+    AGENTS,
+    ENTRIES,
+    Table("tellings", "memory.Telling", via="entry__hive"),
+    Table(
+        "consolidations",
+        "memory.Consolidation",
+        shapes={"status": Progress, "preview": list[Preview]},
+        ids={"preview.audience": SCOPES, "preview.sources": MENTIONS},
+    ),
+    Table(
+        "proposals",
+        "decisions.Proposal",
+        shapes={
+            "strategy": Strategy,
+            "preset": tally.Preset,
+            "status": tally.Status,
+            "round_seconds": Seconds,
+            "value": Any,
+        },
+    ),
+    Table("seats", "decisions.Seat", via="proposal__hive"),
+    Table("votes", "decisions.Vote", via="proposal__hive", shapes={"standing": Standing}),
+    Table(
+        "runs",
+        "runs.Run",
+        shapes={
+            "flow": Flow,
+            "status": RunStatus,
+            "settings": whole(Settings),
+            "budget": whole(Budget),
+            "approved_plan": list[whole(Subtask)],  # type: ignore[misc]
+            "previous": Object,
+            "running_seconds": Amount,
+        },
+        ids={"named_agents": "agents", "temporary_agents": "agents"},
+        without={"refusing": SERVERS, "cooling": SERVERS},
+    ),
+    Table(
+        "steps",
+        "runs.Step",
+        via="run__hive",
+        shapes={
+            "kind": StepKind,
+            "role": RoleName,
+            "status": StepStatus,
+            "input": Object,
+            "output": Object,
+            "lineage": list[Attempt],
+        },
+        ids={"lineage.agent_id": "agents", "last_note": "notes", "input": MENTIONS},
+        without={"claim_key": SERVERS},
+    ),
+    Table("notes", "runs.Note", via="run__hive"),
+    Table("deliveries", "runs.Delivery", via="note__run__hive"),
+    Table("blocks", "runs.Block", shapes={"rule": gate.Rule}),
+    Table("verdicts", "runs.Verdict", shapes={"blocks": list[CitedBlock]}),
+    Table("spending", "hives.Spending"),
+    Table(
+        "events",
+        "hives.Event",
+        shapes={"seq": Positive, "data": Object},
+        ids={"subject": MENTIONS, "data": MENTIONS},
+    ),
+)
+
+# By model, or by app for all of its models.
+LEFT_OUT = {
+    "hives.Token": SECRET,
+    "hives.LoginLink": SECRET,
+    "hives.Person": SECRET,
+    "sessions": SECRET,
+    "people": SECRET,
+    "webhooks": SECRET,
+    "memory.SearchRow": DERIVED,
+    "hives.Receipt": SERVERS,
+    "llm": SERVERS,
+    "evals": SERVERS,
+    "auth": SERVERS,
+    "contenttypes": SERVERS,
+}

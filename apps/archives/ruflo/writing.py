@@ -1,0 +1,147 @@
+"""Write a hive in ruflo's shape. What ruflo has no place for stays out: runs, events, votes with other options."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+from more_itertools import chunked
+from pydantic import TypeAdapter, ValidationError
+
+from apps.archives import packing
+from apps.archives.ruflo.shapes import QUEEN_PROMPT, WORKER_MANIFEST, Listed, Prompt
+from apps.archives.store import UNDOUBTED
+from apps.decisions.models import PENDING, Proposal
+from apps.decisions.sitting import Sitting
+from apps.decisions.tally import ABSTAIN, APPROVE, REJECT, Status
+from apps.hives.models import Agent, Hive
+from apps.hives.vocabulary import Kind, Rank, Strategy
+from apps.memory import encoding
+from apps.memory.models import Entry
+from apps.memory.models import Status as EntryStatus
+
+TYPES: dict[str, str] = {
+    Kind.FACT: "knowledge",
+    Kind.DECISION: "consensus",
+    Kind.SIGNAL: "context",
+    Kind.QUESTION: "context",
+}
+UNDECIDED = (Status.NO_QUORUM, Status.CANCELLED)
+
+
+def contents(hive: Hive) -> packing.Members:
+    now, workers = timezone.now(), list(hive.agents.workers().filter(person=None))
+    queen = hive.agents.present().filter(rank=Rank.QUEEN, person=None).first()
+    summarised = Q(status=EntryStatus.CONSOLIDATED, key__isnull=False, expires_at__gt=now)
+    entries = Entry.objects.filter(UNDOUBTED | summarised, hive=hive).order_by("-observed_at", "-number")
+    proposals = Proposal.objects.filter(hive=hive, options__contained_by=[APPROVE, REJECT]).order_by("number")
+    state = packing.members(
+        initialized=True,
+        topology=hive.topology,
+        consensusStrategy=hive.strategy,
+        config={"topology": hive.topology, "consensus": hive.strategy, "maxAgents": hive.max_agents, "persist": True},
+        queen={"agentId": queen.name if queen else "queen", "electedAt": hive.created_at, "term": 1},
+        workers=[worker.name for worker in workers],
+        workerMeta={worker.name: {"failedAt": None, "retryOf": None} for worker in workers},
+        consensus=packing.members(
+            pending=map(_pending, _sittings(proposals.filter(status__in=PENDING))),
+            history=map(_closed, _sittings(proposals.exclude(status__in=PENDING))),
+        ),
+        sharedMemory=packing.Members(_memory(entries)),
+        createdAt=hive.created_at,
+        updatedAt=now,
+    )
+    return packing.members(
+        schemaVersion=1,
+        hiveState=state,
+        queenPrompt=_stored(entries, QUEEN_PROMPT, Prompt) or f"You are the queen of the hive {hive.name}.",
+        queenType=hive.queen_type,
+        workerManifest=_stored(entries, WORKER_MANIFEST, list[Listed]) or [_listed(each) for each in workers],
+        timestamp=now,
+    )
+
+
+def _stored(entries: QuerySet[Entry], key: str, shape: Any) -> Any:
+    """The value under that key, if it has the shape that ruflo needs."""
+    entry = entries.filter(key=key).first()
+    value = entry and encoding.value_of(entry)
+    try:
+        TypeAdapter(shape).validate_python(value)
+    except ValidationError:
+        return None
+    return value
+
+
+def _listed(worker: Agent) -> dict[str, Any]:
+    particulars = {"joinedAt": worker.joined_at, "role": "worker"}
+    return {"id": worker.name, "type": worker.role or "worker", "manifest": particulars}
+
+
+def _memory(entries: QuerySet[Entry]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """An entry with no key, or whose key a later one holds for another audience, goes under its label."""
+    used = set()
+    for entry in entries.iterator(packing.ROWS_AT_ONCE):
+        key = next(key for key in (entry.key, entry.label, str(entry.id)) if key and key not in used)
+        used.add(key)
+        stored = {
+            "value": encoding.value_of(entry),
+            "type": TYPES.get(entry.kind, entry.kind),
+            "ttlMs": round(entry.ttl_seconds * 1000) or 1 if entry.ttl_seconds and entry.expires_at else None,
+            "expiresAt": entry.expires_at and _epoch_ms(entry.expires_at),
+            "createdAt": _epoch_ms(entry.created_at),
+            "updatedAt": _epoch_ms(entry.renewed_at),
+        }
+        yield key, stored
+
+
+def _epoch_ms(moment: datetime) -> int:
+    return round(moment.timestamp() * 1000)
+
+
+def _sittings(proposals: QuerySet[Proposal]) -> Iterator[Sitting]:
+    for batch in chunked(proposals.iterator(packing.ROWS_AT_ONCE), packing.ROWS_AT_ONCE):
+        yield from Sitting.of_all(batch)
+
+
+def _vote(proposal: Proposal) -> dict[str, Any]:
+    vote = {
+        "proposalId": proposal.id,
+        "type": proposal.type or "general",
+        "strategy": "bft" if proposal.strategy == Strategy.BYZANTINE else proposal.strategy,
+        "quorumPreset": proposal.preset,
+        "term": proposal.term,
+    }
+    return {name: value for name, value in vote.items() if value is not None}
+
+
+def _pending(sitting: Sitting) -> dict[str, Any]:
+    proposal, poll, names = sitting.proposal, sitting.poll, {seat.id: seat.name for seat in sitting.seats}
+    votes = {names[seat]: each.choice == APPROVE for seat, each in poll.ballots.items() if each.choice != ABSTAIN}
+    pending = _vote(proposal) | {
+        "value": proposal.question if proposal.value is None else proposal.value,
+        "proposedBy": proposal.proposer_name,
+        "proposedAt": proposal.created_at,
+        "votes": votes,
+        "status": "pending",
+        "byzantineVoters": [names[seat] for seat in sorted(poll.barred)],
+        "timeoutAt": proposal.deadline,
+    }
+    rounds = {
+        "totalNodes": proposal.workers,
+        "gossipRound": max(0, proposal.round - 1),
+        "roundTimeoutMs": round(proposal.round_seconds * 1000),
+        "roundStartedAt": proposal.changed_at or proposal.created_at,
+    }
+    return pending | rounds if poll.rule.by_plurality else pending
+
+
+def _closed(sitting: Sitting) -> dict[str, Any]:
+    proposal, choices = sitting.proposal, [ballot.choice for ballot in sitting.poll.ballots.values()]
+    result = "approved" if proposal.winner == APPROVE else "rejected"
+    return _vote(proposal) | {
+        "result": "failed-quorum-not-reached" if proposal.status in UNDECIDED else result,
+        "votes": {"for": choices.count(APPROVE), "against": choices.count(REJECT)},
+        "decidedAt": proposal.closed_at,
+        "absentVoters": sitting.absent,
+    }

@@ -1,0 +1,54 @@
+"""What a column may hold, where its type in the database says too little."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, NotRequired
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, with_config
+from typing_extensions import TypedDict
+
+from apps.hives.fields import Count
+
+
+def _in_utc(moment: datetime) -> datetime:
+    # Far enough from the calendar's ends that any time to live can be added.
+    if not 1000 <= moment.year <= 9000:
+        raise ValueError("is not a plausible date")
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+# A time without a zone is in UTC.
+Time = Annotated[datetime, AfterValidator(_in_utc)]
+# The server's own temporary agents have a slash in their names.
+AgentName = Annotated[str, Field(pattern=r"^\w[\w.@/-]*$", max_length=200)]
+Object = dict[str, Any]
+Counters = dict[str, Count]
+
+
+def whole(schema: type[BaseModel]) -> Any:
+    """JSON that fits the schema, with its defaults filled in."""
+    return Annotated[schema, AfterValidator(lambda value: value.model_dump(mode="json"))]
+
+
+def as_given(schema: type[BaseModel]) -> Any:
+    """JSON that fits the schema, where what is left out follows the default."""
+    return Annotated[schema, AfterValidator(lambda value: value.model_dump(mode="json", exclude_unset=True))]
+
+
+@with_config(ConfigDict(extra="allow"))
+class Attempt(TypedDict):
+    attempt: Count
+    agent: str | None
+    agent_id: int | None
+    started_at: Time
+    ended_at: NotRequired[Time | None]
+    cause: NotRequired[str | None]
+
+
+@with_config(ConfigDict(extra="allow"))
+class Preview(TypedDict):
+    audience: list[str]
+
+
+@with_config(ConfigDict(extra="allow"))
+class CitedBlock(TypedDict):
+    label: Annotated[str, Field(pattern=r"^B-[0-9]{1,13}$")]

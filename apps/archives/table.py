@@ -1,0 +1,100 @@
+"""How a model's rows look in an archive. All but the exceptions comes from the model itself."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from decimal import Decimal
+from functools import cached_property
+from typing import Annotated, Any, NotRequired
+from uuid import UUID
+
+from django.apps import apps
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from pydantic import Field, TypeAdapter, with_config
+from typing_extensions import TypedDict
+
+from apps.archives.shapes import Time
+from apps.hives.fields import Input
+from apps.hives.models import Hive, Person
+from apps.llm.models import Endpoint
+
+# They belong to the server, so a row refers to them by name.
+NAMED_BY: dict[Any, str] = {Person: "username", Endpoint: "name"}
+
+# Numbers stop well short of their columns' limits, because the hive goes on counting from them.
+TYPES: dict[str, Any] = {
+    "BigAutoField": Annotated[int, Field(ge=1, lt=2**62)],
+    "BigIntegerField": Annotated[int, Field(ge=0, lt=2**62)],
+    "BooleanField": bool,
+    "DateField": date,
+    "DateTimeField": Time,
+    "DecimalField": Annotated[Decimal, Field(ge=0, lt=10**11)],
+    "FloatField": Annotated[float, Field(ge=0, le=10**12)],
+    "IntegerField": Annotated[int, Field(ge=0, lt=2**30)],
+    "JSONField": Any,
+    "TextField": str,
+    "UUIDField": UUID,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    label: str
+    # The path from a row to its hive.
+    via: str = "hive"
+    shapes: Mapping[str, Any] = field(default_factory=dict)
+    # Where ids hide, as `column` or `column.key`, and of what: a table's name, SCOPES or MENTIONS.
+    # Keys, foreign keys, UUID columns and `audience` need no line.
+    ids: Mapping[str, str] = field(default_factory=dict)
+    # Columns that are left out, and why.
+    without: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def model(self) -> Any:
+        return apps.get_model(self.label)
+
+    @cached_property
+    def columns(self) -> list[Any]:
+        fields = self.model._meta.concrete_fields
+        return [column for column in fields if column.name not in self.without and column.related_model is not Hive]
+
+    @cached_property
+    def relations(self) -> list[Any]:
+        return [column for column in self.columns if column.is_relation]
+
+    @cached_property
+    def key(self) -> Any:
+        """The column that other rows may refer to, if there is one."""
+        return next((column for column in self.columns if column.primary_key and not column.is_relation), None)
+
+    @cached_property
+    def schema(self) -> TypeAdapter[dict[str, Any]]:
+        """A column that has a default may be missing, so that a later version reads an earlier one's archives."""
+        types = {}
+        for column in self.columns:
+            shape = self.shapes.get(column.name) or _type(column)
+            optional = (column.null or column.has_default()) and not column.primary_key
+            shape = shape | None if column.null else shape
+            types[column.name] = NotRequired[shape] if optional else shape
+        return TypeAdapter(with_config(Input.model_config)(TypedDict(self.name, types)))  # type: ignore[operator]
+
+    def values(self, hive: Hive) -> models.QuerySet[Any, tuple[Any, ...]]:
+        """The hive's rows, oldest first, each as a tuple in the order of `columns`."""
+        names = [
+            f"{column.name}__{NAMED_BY[column.related_model]}" if column.related_model in NAMED_BY else column.name
+            for column in self.columns
+        ]
+        order = "number" if "number" in names else "pk"
+        return self.model.objects.filter(**{self.via: hive.id}).order_by(order).values_list(*names)
+
+
+def _type(column: Any) -> Any:
+    if column.related_model in NAMED_BY:
+        return str
+    if column.is_relation:
+        return _type(column.target_field)
+    if isinstance(column, ArrayField):
+        return list[_type(column.base_field)]  # type: ignore[misc]
+    return TYPES[column.get_internal_type()]

@@ -1,0 +1,38 @@
+"""Calls that carry a file, or take as long as the hive is large."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import httpx2
+
+from hivecenter.cli.client import Client, ServerAway
+from hivecenter.errors import CommandFailed
+
+PATIENT = httpx2.Timeout(90, read=None)
+
+
+def post(client: Client, path: str, **options: Any) -> Any:
+    with _reply(client, "POST", path, "application/json", **options) as reply:
+        return json.loads(reply.read())
+
+
+def download(client: Client, path: str, file: IO[bytes], **query: str) -> None:
+    with _reply(client, "GET", path, "application/", params=query) as reply:
+        file.writelines(reply.iter_bytes())
+
+
+@contextmanager
+def _reply(client: Client, method: str, path: str, expected: str, **options: Any) -> Iterator[httpx2.Response]:
+    address, headers = f"{client.url}/api/v1{client.prefix}{path}", {"Authorization": f"Bearer {client.token}"}
+    try:
+        with httpx2.stream(method, address, headers=headers, timeout=PATIENT, **options) as reply:
+            kind = reply.headers.get("content-type", "")
+            if kind == "application/problem+json":
+                raise CommandFailed(json.loads(reply.read())["detail"])
+            if not reply.is_success or not kind.startswith(expected):
+                raise CommandFailed(f"{client.url} answered {reply.status_code}. Check HIVECENTER_URL.")
+            yield reply
+    except (httpx2.InvalidURL, httpx2.TransportError, UnicodeError) as error:
+        raise ServerAway(f"Cannot reach {client.url}: {error}") from error

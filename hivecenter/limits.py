@@ -1,0 +1,3 @@
+"""Limits that a command checks before it sends, and the server again."""
+
+MAX_ARCHIVE_BYTES = 512 * 2**20
