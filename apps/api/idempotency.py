@@ -61,7 +61,7 @@ def _digest(request: HttpRequest) -> str:
 def _essence(request: HttpRequest) -> bytes:
     """The same JSON is the same request, however it is spaced or ordered."""
     if _route(request) in uploads.ROUTES:
-        return hashlib.file_digest(uploads.body_file(request), "sha256").digest()  # type: ignore[arg-type]
+        return hashlib.file_digest(uploads.body_file(request), "sha256").digest()  # type: ignore[call-overload]
     try:
         return json.dumps(json.loads(request.body), sort_keys=True).encode()
     except (ValueError, RecursionError):

@@ -8,7 +8,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 
 from apps.archives import settling, store
-from apps.archives.catalogue import FORMAT, HIVE, TABLES, VERSION
+from apps.archives.catalogue import AGENTS, FORMAT, HIVE, TABLES, VERSION
 from apps.archives.document import Document, invalid
 from apps.archives.loading import Loader, slug_taken
 from apps.archives.rehearsal import rehearse
@@ -23,11 +23,11 @@ from apps.hives.models import Hive, Person
 from apps.llm.models import Endpoint
 
 HEADER = ("format", "version", "exported_at", HIVE.name)
-# By format: the part that holds its version, and the spellings of the version that can be read.
+# By format: the part that holds its version, and the version that can be read.
 VERSIONS = {
-    Format.HIVECENTER: ("version", (VERSION,)),
-    Format.RUFLO: ("schemaVersion", (1,)),
-    Format.STORE: ("schema_version", ("1.0", "1", 1)),
+    Format.HIVECENTER: ("version", VERSION),
+    Format.RUFLO: ("schemaVersion", 1),
+    Format.STORE: ("schema_version", 1),
 }
 TRANSCRIBERS = {Format.RUFLO: ruflo.transcribe, Format.STORE: store.transcribe}
 
@@ -71,10 +71,10 @@ def _format_of(document: Document) -> Format:
             'hive-mind.json store\'s "schema_version".'
         )
     part, readable = VERSIONS[found]
-    if (version := document.value(part)) not in readable or version is True:
+    if str(version := document.value(part)).removesuffix(".0") != str(readable):
         raise BadInput(
             "unsupported_version",
-            f"{part}: is {json.dumps(version)[:40]}, and this server reads only version {readable[0]} of the {found} "
+            f"{part}: is {json.dumps(version)[:40]}, and this server reads only version {readable} of the {found} "
             "format. Upgrade Hivecenter, or export the hive again.",
         )
     return found
@@ -97,6 +97,7 @@ def _create(
     hive = loader.load(slug)
     settling.catch_up_counters(hive)
     counts = {table.name: table.values(hive).count() for table in TABLES}
+    counts[AGENTS.name] = hive.agents.present().count()
     with upkeep(hive.id, owner.username) as change:
         try:
             warnings += settling.settle(change, owner, loader.orphans)

@@ -3,13 +3,26 @@
 from datetime import UTC, datetime
 from typing import Annotated, Any, NotRequired
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, with_config
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    with_config,
+)
 from typing_extensions import TypedDict
 
 from apps.hives.fields import Count
 
 
-def _in_utc(moment: datetime) -> datetime:
+def _in_utc(given: Any, parse: ValidatorFunctionWrapHandler) -> datetime:
+    try:
+        moment = parse(given)
+    except ValidationError:
+        raise ValueError(f"{str(given)[:40]!r} is no time that can be read; write it as 2026-01-31T09:00:00Z") from None
     # Far enough from the calendar's ends that any time to live can be added.
     if not 1000 <= moment.year <= 9000:
         raise ValueError("is not a plausible date")
@@ -17,7 +30,7 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 # A time without a zone is in UTC.
-Time = Annotated[datetime, AfterValidator(_in_utc)]
+Time = Annotated[datetime, WrapValidator(_in_utc)]
 # The server's own temporary agents have a slash in their names.
 AgentName = Annotated[str, Field(pattern=r"^\w[\w.@/-]*$", max_length=200)]
 Object = dict[str, Any]

@@ -45,7 +45,7 @@ def unpack(file: IO[bytes], document: Document) -> None:
         cause = str(error).partition("\n")[0][:120].rstrip(".")
         if "premature EOF" in cause:
             raise _truncated() from None
-        raise invalid(f"The file is not valid JSON: {cause}.") from None
+        raise invalid(f"The file is not valid JSON: {cause}. `python -m json.tool FILE` names the line.") from None
 
 
 def _peek(file: IO[bytes]) -> bytes:
@@ -79,7 +79,7 @@ class _Splitter:
     def __init__(self, text: IO[str], document: Document) -> None:
         self.text, self.document = text, document
         self.path, self.characters, self.values = "The archive", 0, 0
-        self.events = ijson.basic_parse(self, buf_size=CHUNK)
+        self.events: Iterator[tuple[str, Any]] = ijson.basic_parse(self, buf_size=CHUNK)
 
     def read(self, size: int) -> bytes:
         """The parser reads through here, because it would buffer a string of any length."""

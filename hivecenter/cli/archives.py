@@ -136,7 +136,8 @@ SourceHive = Annotated[str | None, typer.Option("--hive", help="The hive's slug.
 @checkpoints.command("list")
 def list_checkpoints(context: typer.Context, hive: SourceHive = None, as_json: JsonOption = False) -> None:
     """Show the hive's checkpoints, newest first."""
-    client, items, cursor = connect(hive or context.obj), [], ""
+    client, cursor = connect(hive or context.obj), ""
+    items: list[dict[str, Any]] = []
     while cursor is not None:
         page = client.get("/checkpoints", limit=500, cursor=cursor)
         items, cursor = items + page["items"], page["next"]

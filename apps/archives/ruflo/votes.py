@@ -14,7 +14,7 @@ from apps.hives.fields import MAX_CONTENT
 from apps.hives.vocabulary import Strategy
 from apps.memory.layout import clip
 
-OUTCOMES = {
+OUTCOMES: dict[str, dict[str, str]] = {
     "approved": {"status": Status.DECIDED, "winner": APPROVE},
     "rejected": {"status": Status.DECIDED, "winner": REJECT},
     "failed-quorum-not-reached": {"status": Status.NO_QUORUM},
