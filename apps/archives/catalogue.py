@@ -2,7 +2,17 @@
 
 from typing import Any
 
-from apps.archives.shapes import AgentName, Attempt, CitedBlock, Counters, Object, Preview, as_given, whole
+from apps.archives.shapes import (
+    AgentName,
+    Attempt,
+    CitedBlock,
+    ControlState,
+    Counters,
+    Object,
+    Preview,
+    as_given,
+    whole,
+)
 from apps.archives.table import Table
 from apps.decisions import tally
 from apps.decisions.models import Standing
@@ -13,6 +23,7 @@ from apps.hives.vocabulary import Kind, QueenType, Rank, Strategy, Topology
 from apps.memory.models import Pin, Progress, Status
 from apps.runs import gate
 from apps.runs.flows.index import Flow
+from apps.runs.flows.script import ModeChange, Voice
 from apps.runs.models import RunStatus, StepStatus
 from apps.runs.outputs import StepKind, Subtask
 from apps.runs.schemas import Budget, Settings
@@ -38,6 +49,7 @@ HIVE = Table(
         "strategy": Strategy,
         "queen_type": QueenType,
         "policy_departures": as_given(Policy),
+        "control_state": ControlState,
         "counters": Counters,
     },
     without={"id": SERVERS, "paused": SERVERS},
@@ -89,6 +101,8 @@ TABLES = (
             "settings": whole(Settings),
             "budget": whole(Budget),
             "approved_plan": list[whole(Subtask)],  # type: ignore[misc]
+            "mode_changes": list[ModeChange],
+            "mode": QueenType,
             "previous": Object,
             "running_seconds": Amount,
         },
@@ -110,10 +124,12 @@ TABLES = (
         ids={"lineage.agent_id": "agents", "last_note": "notes", "input": MENTIONS},
         without={"claim_key": SERVERS},
     ),
+    Table("divisions", "runs.Division", via="run__hive"),
+    Table("records", "runs.Record", via="agent__hive", without={"waits_until": SERVERS}),
     Table("notes", "runs.Note", via="run__hive"),
     Table("deliveries", "runs.Delivery", via="note__run__hive"),
     Table("blocks", "runs.Block", shapes={"rule": gate.Rule}),
-    Table("verdicts", "runs.Verdict", shapes={"blocks": list[CitedBlock]}),
+    Table("verdicts", "runs.Verdict", shapes={"blocks": list[CitedBlock], "dissent": list[Voice]}),
     Table("spending", "hives.Spending"),
     Table(
         "events",

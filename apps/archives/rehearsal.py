@@ -24,7 +24,6 @@ from apps.memory import presenting as memory
 from apps.runs import presenting as runs
 from apps.runs import prompts, steering, sweep
 from apps.runs.models import OPEN, Run, StepStatus
-from apps.runs.outputs import OUTPUTS
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +62,7 @@ def _read_proposals(owner: Agent, batch: list[Proposal]) -> None:
 def _continue_run(owner: Agent, run: Run) -> None:
     for step in run.steps.iterator(10):
         if step.status == StepStatus.DONE:
-            OUTPUTS[step.kind].model_validate(step.output, context=step.input)
+            step.output_type.model_validate(step.output, context=step.input)
         elif step.status in OPEN:
             prompts.prepare(step, owner)
     sweep.sweep(run)

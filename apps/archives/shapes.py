@@ -15,6 +15,7 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
+from apps.hives.control import Control
 from apps.hives.fields import Count
 
 
@@ -35,6 +36,10 @@ Time = Annotated[datetime, WrapValidator(_in_utc)]
 AgentName = Annotated[str, Field(pattern=r"^\w[\w.@/-]*$", max_length=200)]
 Object = dict[str, Any]
 Counters = dict[str, Count]
+# The control loop's timers are about steps and moments of the old hive, so they start again.
+ControlState = Annotated[
+    Control, AfterValidator(lambda loop: loop.model_dump(include={"resolved", "halted"}, exclude_defaults=True))
+]
 
 
 def whole(schema: type[BaseModel]) -> Any:

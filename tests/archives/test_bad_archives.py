@@ -148,10 +148,8 @@ def test_fuzzed_bytes_are_read_as_the_standard_library_reads_them_or_refused():
 
 
 def test_a_fuzzed_archive_is_refused_or_makes_a_hive_that_can_be_read(owner):
-    import os
-
     archive, chance, outcomes = parsed(exported(busy_hive(owner).hive)), random.Random(7), set()
-    for _ in range(int(os.environ.get("ROUNDS", 25))):
+    for _ in range(25):
         edited = copy.deepcopy(archive)
         what = mutate(edited, chance)
         reply = attempt_import(owner, edited)

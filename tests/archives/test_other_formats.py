@@ -206,10 +206,8 @@ def test_a_fault_in_another_tools_file_is_named_in_that_files_words(owner):
 
 
 def test_a_fuzzed_file_of_another_tool_is_imported_or_refused(owner):
-    import os
-
     chance, outcomes = random.Random(7), set()
-    for sample in [RUFLO, STORE] * int(os.environ.get("ROUNDS", 15)):
+    for sample in [RUFLO, STORE] * 15:
         edited = copy.deepcopy(sample)
         what = mutate(edited, chance)
         outcomes.add(attempt_import(owner, edited).status)

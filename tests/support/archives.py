@@ -79,7 +79,7 @@ def do_steps(agents, rounds=20):
 
 
 def busy_hive(owner):
-    """Something in every table: private and shared memory, votes, a blocked run and one that is under way."""
+    """Something in every table: private and shared memory, votes, and runs: blocked, waiting, under way."""
     hive = owner.new_hive(topology="hierarchical-mesh", policy={"stale_after_seconds": 0, "max_pinned": 7})
     a, b = hive.agent("a", group="red", quota=30), hive.agent("b", group="red", role="coder")
     c, d = hive.agent("c"), hive.agent("d")
@@ -106,12 +106,16 @@ def busy_hive(owner):
     sealed = hive.propose("Roll back?", sealed=True, supersedes=decided["id"])
     a.vote(sealed, "approve")
 
-    blocked = hive.post("/runs", flow="queen", objective=OBJECTIVE)
+    hive.post("/runs", flow="queen", objective=OBJECTIVE)
     do_steps([a, b, c, d])
+    hive.post("/runs", flow="decision", objective="Hire a second queen?")
+    for voter, choice in ((a, "approve"), (b, "reject"), (c, "approve"), (d, "reject")):
+        ballot = voter.post("/steps/claim")
+        voter.post(f"/steps/{ballot['id']}/complete", attempt=1, output={"choice": choice, "rationale": "A hunch."})
     unfinished = hive.post("/runs", flow="queen", objective=OBJECTIVE, agents=["a", "b", "c", "d"])
     hive.post(f"/runs/{unfinished['id']}/notes", text="Mind the idempotency key.")
     do_steps([a, b, c, d], rounds=3)
-    return SimpleNamespace(hive=hive, agents=[a, b, c, d], private=private, blocked=blocked, unfinished=unfinished)
+    return SimpleNamespace(hive=hive, agents=[a, b, c, d], private=private)
 
 
 def view(caller, last_seq):
