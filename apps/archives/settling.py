@@ -20,8 +20,10 @@ Orphans = Mapping[Any, Mapping[int, str]]
 def catch_up_counters(hive: Hive) -> None:
     """So that no number is handed out twice, whatever the archive says."""
     highest = {"event": hive.events.aggregate(last=Max("seq"))["last"]}
-    for model in (table.model for table in TABLES if issubclass(table.model, Numbered)):
-        highest[model._meta.model_name] = model.objects.filter(hive=hive).aggregate(last=Max("number"))["last"]
+    for table in TABLES:
+        if issubclass(table.model, Numbered):
+            counter = table.counter or table.model._meta.model_name
+            highest[counter] = table.values(hive).aggregate(last=Max("number"))["last"]
     hive.counters |= {name: max(last, hive.counters.get(name, 0)) for name, last in highest.items() if last}
     hive.save(update_fields=["counters"])
 

@@ -48,6 +48,8 @@ class Table:
     # Where ids hide, as `column` or `column.key`, and of what: a table's name, SCOPES or MENTIONS.
     # Keys, foreign keys, UUID columns and `audience` need no line.
     ids: Mapping[str, str] = field(default_factory=dict)
+    # What counts its rows' numbers, if that is not named after the model.
+    counter: str | None = None
     # Columns that are left out, and why.
     without: Mapping[str, str] = field(default_factory=dict)
 

@@ -5,12 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
-import httpx2
-
 from hivecenter.cli.client import Client, ServerAway
 from hivecenter.errors import CommandFailed
-
-PATIENT = httpx2.Timeout(90, read=None)
 
 
 def post(client: Client, path: str, **options: Any) -> Any:
@@ -24,10 +20,12 @@ def download(client: Client, path: str, file: IO[bytes], **query: str) -> None:
 
 
 @contextmanager
-def _reply(client: Client, method: str, path: str, expected: str, **options: Any) -> Iterator[httpx2.Response]:
+def _reply(client: Client, method: str, path: str, expected: str, **options: Any) -> Iterator[Any]:
+    import httpx2  # Here, so that the other commands start without it.
+
     address, headers = f"{client.url}/api/v1{client.prefix}{path}", {"Authorization": f"Bearer {client.token}"}
     try:
-        with httpx2.stream(method, address, headers=headers, timeout=PATIENT, **options) as reply:
+        with httpx2.stream(method, address, headers=headers, timeout=httpx2.Timeout(90, read=None), **options) as reply:
             kind = reply.headers.get("content-type", "")
             if kind == "application/problem+json":
                 raise CommandFailed(json.loads(reply.read())["detail"])

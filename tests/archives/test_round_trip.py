@@ -28,7 +28,11 @@ def test_a_busy_hive_comes_back_equal_for_every_reader_and_goes_on_from_there(ow
     busy = busy_hive(owner)
     file, before = exported(busy.hive), busy.hive.get()
     assert [table.name for table in TABLES if not parsed(file)[table.name]] in ([], ["spending"])
-    imported(owner, file)
+    uncounted = parsed(file)
+    counters = uncounted["hive"].pop("counters")
+    assert parsed(exported(imported(owner, uncounted)))["hive"]["counters"] == counters | {
+        "event": counters["event"] + 1
+    }
     copy = imported(owner, file)
     assert (copy.report["warnings"], copy.report["without_token"]) == ([], ["a", "b", "c", "d"])
     a, b, c, d = agents = [with_new_token(copy, agent.name) for agent in busy.agents]
