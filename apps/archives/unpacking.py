@@ -4,6 +4,8 @@ import gzip
 import io
 import json
 import math
+import re
+import sys
 import zlib
 from collections.abc import Iterator
 from decimal import Decimal
@@ -24,6 +26,9 @@ MAX_ROW_CHARACTERS = 64 * 2**20
 MAX_ROW_VALUES = 2**20
 # A row, and the server's own wrapping of an agent's value, add a few levels.
 MAX_ROW_DEPTH = MAX_JSON_DEPTH + 4
+# Python reads no longer integer, and ijson's C parser crashes the process on one.
+MAX_DIGITS = sys.int_info.default_max_str_digits
+DIGIT_TOO_MANY = re.compile(rf"(?<![0-9])([0-9]{{{MAX_DIGITS}}})([0-9])")
 # In ruflo's shape: objects whose members are parts of their own, and the one whose members are rows.
 NESTED = ("hiveState", "hiveState.consensus")
 KEYED = ("hiveState.sharedMemory",)
@@ -40,8 +45,10 @@ def unpack(file: IO[bytes], document: Document) -> None:
     try:
         _Splitter(io.TextIOWrapper(stream, json.detect_encoding(_peek(stream))), document).split()
     except UnicodeError:
-        raise invalid("The file is not UTF-8 text, nor a gzip of it. Save it as UTF-8.") from None
-    except (ijson.JSONError, ValueError, ArithmeticError) as error:
+        raise invalid("The file is not UTF-8 text, or it holds a lone surrogate. Save it as UTF-8.") from None
+    except ArithmeticError:
+        raise invalid("The file holds a number that is too large to read. Write it as a string.") from None
+    except ijson.JSONError as error:
         cause = str(error).partition("\n")[0][:120].rstrip(".")
         if "premature EOF" in cause:
             raise _truncated() from None
@@ -86,8 +93,11 @@ class _Splitter:
         if self.characters > MAX_ROW_CHARACTERS:
             raise oversized(f"{self.path}: a row is too large; it may hold {MAX_ROW_CHARACTERS >> 20} MiB.")
         text = self.text.read(size)
+        while text[-1:].isdigit() and len(text) <= size + MAX_DIGITS and (following := self.text.read(1)):
+            text += following
         self.characters += len(text)
-        return text.encode()
+        # Escaped, that digit is the same within a string, and a syntax error within a number.
+        return DIGIT_TOO_MANY.sub(r"\1\\u003\2", text).encode()
 
     def split(self) -> None:
         if next(self.events)[0] != "start_map":

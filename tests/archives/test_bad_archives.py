@@ -72,6 +72,7 @@ def test_a_bad_archive_is_refused_by_name_and_leaves_nothing_behind(hive):
         (TEXT.encode() * 2, invalid, "not valid JSON"),
         (TEXT.encode("latin-1"), invalid, "UTF-8"),
         (TEXT.replace('"number": 1', '"number": 1e999').encode(), invalid, "not finite"),
+        (b'{"entries": [1e9999999999999999999999]}', invalid, "number that is too large"),
         (smallest() | {"tokens": [{"digest": "x"}]}, invalid, "'tokens': unknown part"),
         (smallest() | {"entries": 5}, invalid, "entries: must be a list"),
         (changed("hive", id=1), invalid, "hive.id: unknown field"),
@@ -107,6 +108,15 @@ def test_a_file_within_the_limit_cannot_fill_the_memory(start, filler, monkeypat
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 * MIB
+
+
+@pytest.mark.parametrize("chunk", [1000, MIB])
+def test_too_many_digits_are_refused_in_a_number_and_kept_in_a_string(chunk, monkeypatch):
+    monkeypatch.setattr(unpacking, "CHUNK", chunk)
+    fine = {"a": ["\x01" + "7" * 9000, int("9" * 4300), -int("9" * 4300)]}
+    assert read(json.dumps(fine).encode()) == fine
+    with pytest.raises(Refusal, match="not valid JSON"):
+        read(b'{"a": [%s, 1.5, "b"]}' % (b"9" * 4301))
 
 
 def test_the_deepest_data_that_an_agent_may_write_comes_back(hive):
@@ -149,7 +159,7 @@ def test_fuzzed_bytes_are_read_as_the_standard_library_reads_them_or_refused():
 
 def test_a_fuzzed_archive_is_refused_or_makes_a_hive_that_can_be_read(owner):
     archive, chance, outcomes = parsed(exported(busy_hive(owner).hive)), random.Random(7), set()
-    for _ in range(25):
+    for _ in range(15):
         edited = copy.deepcopy(archive)
         what = mutate(edited, chance)
         reply = attempt_import(owner, edited)

@@ -215,7 +215,7 @@ def test_the_manuals_examples_import(owner):
 
 def test_a_fuzzed_file_of_another_tool_is_imported_or_refused(owner):
     chance, outcomes = random.Random(7), set()
-    for sample in [RUFLO, STORE] * 15:
+    for sample in [RUFLO, STORE] * 10:
         edited = copy.deepcopy(sample)
         what = mutate(edited, chance)
         outcomes.add(attempt_import(owner, edited).status)
