@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo test lint bench local-model pins
+.PHONY: run demo test lint bench faults local-model pins
 
 run: .venv/installed
 	@exec $(BIN)/hivecenter up $(ARGS)
@@ -20,6 +20,9 @@ lint: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks $(ARGS)
+
+faults: .venv/installed
+	$(BIN)/python -m tests.faults $(ARGS)
 
 local-model: .venv/installed
 	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.txt gguf ml-dtypes safetensors

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import decisions, locomo, memory, runs
+from benchmarks import archives, decisions, hooks, load, locomo, memory, runs
 from benchmarks.harness import Result
 from tests.support.server import Server
 
@@ -20,7 +20,20 @@ def start(server: Server) -> Iterator[Result]:
 
 BENCHMARKS = {
     each.__name__: each
-    for each in (start, memory.writes, memory.growth, memory.consolidation, decisions.ballots, runs.runs, runs.councils)
+    for each in (
+        start,
+        memory.writes,
+        memory.growth,
+        memory.consolidation,
+        decisions.ballots,
+        runs.runs,
+        runs.councils,
+        hooks.hooks,
+        archives.archives,
+        load.idle,
+        load.throughput,
+        load.crowd,
+    )
 }
 
 

@@ -31,7 +31,8 @@ class Result:
         )
 
     def __str__(self) -> str:
-        target = f"at most {self.at_most:g}" if self.at_most else f"at least {self.at_least:g}" if self.at_least else ""
+        bounds = (("at most", self.at_most), ("at least", self.at_least))
+        target = "".join(f"{words} {bound:g}" for words, bound in bounds if bound is not None)
         verdict = f"{'met' if self.met else 'MISSED'}: {target}" if target else "no target"
         return f"{self.name:<52} {self.value:>7.2f}  {verdict:<22} {self.detail}"
 

@@ -12,6 +12,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hivecenter.settings")
 _django = get_asgi_application()
 
 from apps.mcp.endpoint import mcp  # noqa: E402  (needs the apps loaded)
+from apps.ops import metrics  # noqa: E402
 from apps.panel.live.sockets import sockets  # noqa: E402
 
 
@@ -35,4 +36,4 @@ async def _http(scope: Any, receive: Any, send: Any) -> None:
         await (_static if scope["path"].startswith(settings.STATIC_URL) else _django)(scope, receive, send)
 
 
-application = ProtocolTypeRouter({"http": _http, "websocket": sockets})
+application = ProtocolTypeRouter({"http": metrics.timed(_http), "websocket": sockets})

@@ -2,7 +2,7 @@ import gc
 import os
 
 from celery import Celery
-from celery.signals import worker_ready
+from celery.signals import setup_logging, worker_ready
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hivecenter.settings")
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
@@ -17,6 +17,9 @@ ROUNDS = {
     "apps.memory.tasks.embed_new": 3,
     "apps.runs.tasks.adapt": 5,
     "apps.memory.tasks.start_consolidations": 5,
+    "apps.ops.tasks.pulse_upkeep": 10,
+    "apps.ops.tasks.pulse_models": 10,
+    "apps.ops.tasks.forget_old_events": 600,
     "apps.memory.tasks.purge": 600,
     "apps.hives.tasks.forget_old_secrets": 600,
 }
@@ -24,6 +27,7 @@ SLOW = (
     "apps.memory.tasks.consolidate",
     "apps.memory.tasks.embed_new",
     "apps.runs.tasks.serve",
+    "apps.ops.tasks.pulse_models",
     "apps.webhooks.tasks.deliver",
 )
 
@@ -40,3 +44,8 @@ app.conf.beat_schedule = {
 def _spare_the_collector(**_: object) -> None:
     """The model libraries make for a large heap, and each full collection over it stalls every call."""
     gc.set_threshold(50_000, 20, 100)
+
+
+@setup_logging.connect
+def _keep_djangos_logging(**_: object) -> None:
+    """With a receiver here, Celery leaves the loggers as the settings made them."""

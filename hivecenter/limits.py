@@ -1,3 +1,4 @@
 """Limits that a command checks before it sends, and the server again."""
 
 MAX_ARCHIVE_BYTES = 512 * 2**20
+MAX_BODY_BYTES = 8 * 2**20

@@ -4,6 +4,7 @@ from pathlib import Path
 import dj_database_url
 
 from hivecenter.home import Home, cache_folder
+from hivecenter.limits import MAX_BODY_BYTES
 
 _home = Home.locate()
 _package = Path(__file__).parent
@@ -36,6 +37,7 @@ INSTALLED_APPS = [
     "apps.people",
     "apps.archives",
     "apps.evals",
+    "apps.ops",
     "apps.webhooks",
     "apps.api",
     "apps.mcp",
@@ -47,6 +49,7 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "apps.api.problems.WrongMethod",
 ]
@@ -61,7 +64,13 @@ TIME_ZONE = "UTC"
 
 AUTH_USER_MODEL = "hives.Person"
 SESSION_COOKIE_NAME = "hivecenter_session"
-DATA_UPLOAD_MAX_MEMORY_SIZE = 8 * 2**20
+if os.environ.get("HIVECENTER_HTTPS", "").strip().lower() in ("1", "true", "yes", "on"):
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_REDIRECT_EXEMPT = ["^(livez|healthz|readyz|metrics)$"]
+    SECURE_HSTS_SECONDS = 365 * 86_400
+    # These two ask for promises about the other hosts of the domain, which are not Hivecenter's to make.
+    SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_BODY_BYTES
 
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 _database = dj_database_url.parse(os.environ.get("DATABASE_URL") or _home.database_url, conn_health_checks=True)
@@ -92,8 +101,8 @@ EMBEDDING_CACHE = cache_folder() / "models"
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "{asctime} {levelname} {name} {message}", "style": "{"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {"json": {"()": "hivecenter.logs.Formatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     # A refusal is the caller's news, and the path of a sign-in link is a secret.
     "loggers": {"django.request": {"level": "ERROR"}},

@@ -4,7 +4,8 @@ from datetime import timedelta
 import psycopg
 import pytest
 import time_machine
-from django.db import connection
+from django.db import connection, transaction
+from django.test import TransactionTestCase
 from django.utils import timezone
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis
@@ -36,6 +37,18 @@ def django_db_modify_db_settings():
             admin.execute("SELECT pg_reload_conf()")
         yield
         connection.close_pool()
+
+
+def empty_tables(test):
+    """Django truncates every table after a test and then refills its own, which takes longer than most tests do."""
+    tables = connection.introspection.django_table_names(only_existing=True, include_views=False)
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute(
+            "SET LOCAL session_replication_role = replica;" + "".join(f'DELETE FROM "{name}";' for name in tables)
+        )
+
+
+TransactionTestCase._fixture_teardown = empty_tables
 
 
 @pytest.fixture

@@ -1,10 +1,15 @@
+from collections.abc import Callable
+
 from django.db import connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import path, re_path
 from django.views.decorators.csrf import csrf_exempt
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from apps.api import problems
 from apps.api.application import api
+from apps.api.auth import bearer
+from apps.ops import metrics, readiness
 
 
 def livez(request: HttpRequest) -> HttpResponse:
@@ -12,12 +17,31 @@ def livez(request: HttpRequest) -> HttpResponse:
     return JsonResponse({"status": "ok"})
 
 
+def with_problems(view: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    def guarded(request: HttpRequest) -> HttpResponse:
+        try:
+            return view(request)
+        except Exception as error:
+            return problems.handle(request, error)
+
+    return guarded
+
+
+@with_problems
 def healthz(request: HttpRequest) -> HttpResponse:
-    try:
-        connection.ensure_connection()
-    except Exception as error:
-        return problems.handle(request, error)
+    connection.ensure_connection()
     return livez(request)
+
+
+@with_problems
+def readyz(request: HttpRequest) -> HttpResponse:
+    trouble = readiness.trouble()
+    return problems.reply(503, "upkeep_stalled", trouble) if trouble else livez(request)
+
+
+@with_problems
+def prometheus(request: HttpRequest) -> HttpResponse:
+    return HttpResponse(metrics.exposition(bearer(request)), CONTENT_TYPE_LATEST)
 
 
 @csrf_exempt
@@ -30,6 +54,8 @@ def no_such_route(request: HttpRequest) -> HttpResponse:
 urlpatterns = [
     path("livez", livez),
     path("healthz", healthz),
+    path("readyz", readyz),
+    path("metrics", prometheus),
     path("api/v1/", api.urls),
     re_path("^api/", no_such_route),
 ]

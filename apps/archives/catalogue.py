@@ -151,6 +151,7 @@ LEFT_OUT = {
     "hives.Receipt": SERVERS,
     "llm": SERVERS,
     "evals": SERVERS,
+    "ops": SERVERS,
     "auth": SERVERS,
     "contenttypes": SERVERS,
 }

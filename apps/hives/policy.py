@@ -28,6 +28,7 @@ class Policy(Input):
     consolidate_above: Count = 20
     consolidate_min: Count = 5
     purge_after_seconds: Seconds = 30 * 24 * HOUR
+    keep_events_seconds: Seconds = 90 * 24 * HOUR
     confirmations_required: Count = 0
     lease_seconds: Seconds = 60
     model: Label | None = None

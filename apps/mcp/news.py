@@ -24,7 +24,7 @@ async def wait_for(reader: Agent, after: str | None, seconds: float) -> Feed:
     return await waiting.until(reader, seconds, look, lambda page: bool(page.items))
 
 
-def _last_action(reader: Agent) -> str:
+def _last_action(reader: Agent) -> str | None:
     own = Q(actor=reader.name) | Q(type="agent.joined", subject=reader.name)
     latest = Event.objects.filter(own, hive_id=reader.hive_id).order_by("-seq").values_list("seq", flat=True).first()
-    return str(latest or 0)
+    return str(latest) if latest else None

@@ -17,11 +17,11 @@ from apps.memory import reading as entries
 from apps.memory.briefing import brief
 from apps.memory.recall import recall as find_entries
 from apps.memory.schemas import BriefingQuery, EntryIn, RecallQuery
-from apps.runs import claims, notes, starting
+from apps.runs import claims, starting
 from apps.runs import presenting as run_views
 from apps.runs import reading as runs
 from apps.runs.models import Run
-from apps.runs.schemas import RunIn, StepDetail
+from apps.runs.schemas import RunIn
 
 DEFAULT = ToolSet(
     "You are in a hive: a team of agents and humans who share memory and vote. Read `briefing` first, `recall` "
@@ -123,12 +123,7 @@ def start_run(agent: Agent, given: RunIn) -> Reply:
 async def claim_step(agent: Agent, given: inputs.Claim) -> Reply:
     """Take a step of a run, if there is one for you. Do what its `prompt` says, and call `heartbeat` or
     `complete_step` before `lease_until`, or you lose it."""
-
-    def look() -> StepDetail | None:
-        step = claims.claim(agent)
-        return run_views.step_detail(agent, step) if step else None
-
-    step = await waiting.until(agent, given.wait, look, bool)
+    step = await claims.wait_for_step(agent, given.wait)
     shown = {"id", "run", "kind", "role", "attempt", "prompt", "input", "output_schema", "changes_files", "lease_until"}
     return replies.lean(step, shown) if step else {"id": None, "detail": "There is no step for you now."}
 
@@ -136,9 +131,9 @@ async def claim_step(agent: Agent, given: inputs.Claim) -> Reply:
 @tool(unlisted=["usage"])
 def heartbeat(agent: Agent, given: inputs.StepHeartbeat) -> Reply:
     """Renew your lease on a step, and get the humans' new notes. If this is refused, stop working on it."""
-    step, new_notes = claims.heartbeat(agent, given.id, given)
-    shown = [replies.lean(note, {"author", "text"}) for note in notes.present(new_notes)]
-    return replies.lean(run_views.step(step), {"id", "lease_until"}) | {"notes": shown}
+    pulse = claims.heartbeat(agent, given.id, given)
+    shown = [replies.lean(note, {"author", "text"}) for note in pulse.notes]
+    return replies.lean(pulse, {"id", "lease_until", "progress_wanted"}) | {"notes": shown}
 
 
 @tool(unlisted=["usage"])

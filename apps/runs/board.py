@@ -9,6 +9,7 @@ from django.db.models import Q
 
 from apps.decisions.sitting import Sitting
 from apps.decisions.tally import DEFAULT_OPTIONS, Status
+from apps.hives import roster
 from apps.hives.control import ADDED_PREFIX
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import Rank
@@ -82,7 +83,8 @@ class Board:
     def team(self) -> dict[int, Agent]:
         run = self.run
         chosen = (
-            Q(rank=Rank.WORKER, temporary=False, person=None) | Q(name__startswith=ADDED_PREFIX)
+            Q(~Q(id__in=roster.spawned_seats(self.hive).values("id")), rank=Rank.WORKER, temporary=False, person=None)
+            | Q(name__startswith=ADDED_PREFIX)
             if run.named_agents is None
             else Q(id__in=run.named_agents)
         )

@@ -17,7 +17,7 @@ from apps.memory.layout import clip
 from apps.runs import attempts, budgets, engine, notes, presenting, prompts, queries, standing
 from apps.runs.assignment import Hand
 from apps.runs.board import Board
-from apps.runs.models import Note, Run, RunStatus, Step, StepStatus
+from apps.runs.models import Run, RunStatus, Step, StepStatus
 from apps.runs.outputs import SEALED
 from apps.runs.schemas import Heartbeat, Pulse, StepDetail
 from apps.runs.sweep import server_was_down
@@ -72,7 +72,7 @@ def _on_offer(hive: Hive, agent: Agent, now: datetime) -> tuple[Board, Step, Han
     return None
 
 
-def heartbeat(actor: Agent, reference: str | UUID, beat: Heartbeat) -> tuple[Step, list[Note]]:
+def heartbeat(actor: Agent, reference: str | UUID, beat: Heartbeat) -> Pulse:
     """Takes no hive lock, unless it reports usage."""
     step, now = queries.find_step(actor, reference), timezone.now()
     _require_lease(actor, step, beat.attempt, now)
@@ -86,11 +86,7 @@ def heartbeat(actor: Agent, reference: str | UUID, beat: Heartbeat) -> tuple[Ste
         step.run = board.run
     if not renew(step, actor.hive.lease):
         raise _stale(step, beat.attempt)
-    return step, notes.deliver(step, actor, after=step.last_note)
-
-
-def pulse(actor: Agent, reference: str | UUID, beat: Heartbeat) -> Pulse:
-    step, new_notes = heartbeat(actor, reference, beat)
+    new_notes = notes.deliver(step, actor, after=step.last_note)
     return Pulse(
         **dict(presenting.step(step)),
         notes=notes.present(new_notes),

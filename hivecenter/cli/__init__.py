@@ -7,7 +7,7 @@ from hivecenter import hooks
 from hivecenter.errors import CommandFailed
 
 # The modules of this package that hold commands, in the order of the help.
-GROUPS = ("server", "memory", "connect", "demo", "runs", "gate", "work", "archives", "evals")
+GROUPS = ("server", "memory", "connect", "demo", "runs", "councils", "gate", "work", "archives", "evals", "operations")
 
 
 def main() -> None:

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 import typer
 
-from hivecenter.cli import councils
 from hivecenter.cli.client import Client, HiveOption, JsonOption, connect
 from hivecenter.cli.following import NO_VERDICT, exit_status, follow, link, show_verdict
 from hivecenter.cli.output import say, show_json
@@ -15,7 +14,6 @@ from hivecenter.cli.runs import AgentsOption, DimensionsOption, ModelOption
 from hivecenter.errors import CommandFailed
 
 app = typer.Typer()
-app.add_typer(councils.app)
 
 MAX_BYTES = 2 * 2**20
 

@@ -10,7 +10,8 @@ import httpx2
 
 from hivecenter.errors import CommandFailed
 from hivecenter.home import Home, Server
-from hivecenter.local.stack import PYTHON, Environment, django, start_services
+from hivecenter.local.roles import Role, command
+from hivecenter.local.stack import Environment, django, start_services
 from hivecenter.local.supervisor import Program, supervising
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -55,36 +56,8 @@ def serve(home: Home, host: str, port: int, say: Callable[[str], None], on_ready
 
 
 def _programs(env: Environment, host: str, port: int) -> list[Program]:
-    celery = [*PYTHON, "celery", "--app", "hivecenter.celery"]
-    worker = [
-        *celery,
-        "--quiet",
-        "worker",
-        "--pool",
-        "threads",
-        "--without-gossip",
-        "--without-mingle",
-        "--without-heartbeat",
-    ]
-    commands = {
-        "web": [
-            *PYTHON,
-            "daphne",
-            "--verbosity",
-            "0",
-            "--bind",
-            host,
-            "--port",
-            str(port),
-            "hivecenter.asgi:application",
-        ],
-        "upkeep": [*worker, "--queues", "upkeep", "--concurrency", "4"],
-        # Model calls wait on the network, so they get a queue of their own and never starve upkeep.
-        "models": [*worker, "--queues", "models", "--concurrency", "100"],
-        "beat": [*celery, "--quiet", "beat", "--scheduler", "celery.beat:Scheduler"],
-    }
     # daphne and Celery import from their working directory, so it must not be the user's.
-    return [Program(name, command, {"env": env, "cwd": env["HIVECENTER_HOME"]}) for name, command in commands.items()]
+    return [Program(role, command(role, host, port), {"env": env, "cwd": env["HIVECENTER_HOME"]}) for role in Role]
 
 
 def _check_port(host: str, port: int) -> None:

@@ -27,7 +27,7 @@ def get_step(request: AgentRequest, step_id: str) -> StepDetail:
 
 @router.post("/steps/{step_id}/heartbeat", response=Pulse)
 def heartbeat(request: AgentRequest, step_id: str, body: Heartbeat) -> Pulse:
-    return claims.pulse(request.auth, step_id, body)
+    return claims.heartbeat(request.auth, step_id, body)
 
 
 @router.post("/steps/{step_id}/complete", response=StepOut)

@@ -38,9 +38,14 @@ def put(actor: Agent, given: inputs.Memory) -> Reply:
 
 def get(actor: Agent, given: inputs.Memory) -> Reply:
     key = inputs.needed(given.key, "key")
-    if entry := values.get(actor, key):
-        return {"key": key, "exists": True, "value": encoding.value_of(entry)} | _typed(entry)
-    if key == BROADCASTS and (messages := _broadcasts(actor)):
+    entry = values.get(actor, key)
+    messages = _broadcasts(actor) if key == BROADCASTS else []
+    if entry:
+        value = encoding.value_of(entry)
+        # An imported hive keeps its earlier broadcasts under this key.
+        joined = value + messages if isinstance(value, list) else value
+        return {"key": key, "exists": True, "value": joined} | _typed(entry)
+    if messages:
         return {"key": key, "exists": True, "value": messages, "type": "system", "ttlMs": None, "expiresAt": None}
     return {"key": key, "exists": False} | dict.fromkeys(("value", "type", "ttlMs", "expiresAt"))
 

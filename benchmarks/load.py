@@ -1,0 +1,164 @@
+"""The whole server: idle, as fast as it can go, and crowded."""
+
+import asyncio
+import itertools
+import json
+import subprocess
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import psutil
+from websockets.asyncio.client import connect
+
+from benchmarks.harness import Result, note
+from tests.support.api import Caller, OverHttp
+from tests.support.server import Server, eventually, free_port
+from tests.support.sockets import sign_in
+
+POLLERS, PAGES, WRITERS, CROWD_SECONDS = 200, 100, 32, 120
+IDLE_SECONDS, BURST_SECONDS, BURST_WRITERS = 60, 10, 8
+Call = Callable[..., Any]
+
+
+def family(server: Server) -> list[psutil.Process]:
+    launcher = psutil.Process(server.process.pid)
+    return [launcher, *launcher.children(recursive=True)]
+
+
+def megabytes(server: Server) -> float:
+    """A page that processes share is counted once."""
+    total = 0
+    for process in family(server):
+        with suppress(psutil.NoSuchProcess):
+            total += process.memory_full_info().pss
+    return total / 1e6
+
+
+def idle(server: Server) -> Iterator[Result]:
+    """After the demo, with the default embedding model loaded."""
+    server.stop()
+    del server.variables["HIVECENTER_EMBEDDING_MODEL"]
+    server.start().run("demo", "--pace", "0")
+    hive = Caller(server.owner.transport, server.owner.token, "demo")
+    eventually(lambda: hive.get()["memory"]["unembedded"] == 0, 300)
+    hive.recalled("Which port does the database use?")
+    time.sleep(5)
+
+    def busy() -> float:
+        return sum(sum(process.cpu_times()[:4]) for process in family(server))
+
+    before = busy()
+    time.sleep(IDLE_SECONDS)
+    yield Result("Idle: percent of a core", 100 * (busy() - before) / IDLE_SECONDS, "", at_most=2)
+    yield Result("Idle: MB in all processes", megabytes(server), "", at_most=900)
+
+
+@asynccontextmanager
+async def line(port: int, caller: Caller) -> AsyncIterator[Call]:
+    """One kept-alive connection, thin enough to leave the cores to the server."""
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+
+    async def call(method: str, path: str, body: object = None) -> tuple[int, Any]:
+        data = b"" if body is None else json.dumps(body).encode()
+        head = f"Host: localhost\r\nAuthorization: Bearer {caller.token}\r\nContent-Length: {len(data)}"
+        writer.write(f"{method} {caller.prefix}{path} HTTP/1.1\r\n{head}\r\n\r\n".encode() + data)
+        reply = (await reader.readuntil(b"\r\n\r\n")).lower()
+        length = int(reply.partition(b"content-length:")[2].split()[0])
+        return int(reply.split()[1]), json.loads(await reader.readexactly(length))
+
+    try:
+        yield call
+    finally:
+        writer.close()
+
+
+async def write_for(seconds: float, port: int, writer: Caller, statuses: Counter[int]) -> None:
+    until = time.monotonic() + seconds
+    async with line(port, writer) as call:
+        while time.monotonic() < until:
+            status, _ = await call("POST", "/entries", note())
+            statuses[status] += 1
+
+
+def throughput(server: Server) -> Iterator[Result]:
+    services, port = server.home.server(), free_port()
+    shared = {
+        "DATABASE_URL": services.database_url,
+        "REDIS_URL": services.redis_url,
+        "HIVECENTER_SECRET_KEY": server.home.secret_key(),
+    }
+
+    async def burst(ports: Sequence[int], writers: Sequence[Caller]) -> float:
+        statuses: Counter[int] = Counter()
+        pairs = zip(itertools.cycle(ports), writers)
+        await asyncio.gather(*(write_for(BURST_SECONDS, port, writer, statuses) for port, writer in pairs))
+        return statuses[201] / BURST_SECONDS
+
+    with subprocess.Popen([*server.program, "serve", "web", "--port", str(port)], env=server.env | shared) as second:
+        try:
+            first, server.owner = server.owner, Caller(OverHttp(f"http://127.0.0.1:{port}"), server.owner.token)
+            eventually(server.healthy)
+            for ports, count in itertools.product(([server.port], [server.port, port]), (1, 4)):
+                hives = [first.new_hive() for _ in range(count)]
+                writers = [writer for hive in hives for writer in hive.workers(BURST_WRITERS // count, quota=10**9)]
+                yield Result(
+                    f"Writes a second: {count} hives, {len(ports)} web", asyncio.run(burst(ports, writers)), ""
+                )
+        finally:
+            second.terminate()
+
+
+def crowd(server: Server) -> Iterator[Result]:
+    hive = server.owner.new_hive(max_agents=POLLERS + WRITERS)
+    agents = hive.workers(POLLERS + WRITERS, quota=10**9)
+    cookie = "; ".join(f"{name}={value}" for name, value in sign_in(server).cookies.items())
+    first, statuses, memory = hive.get()["last_seq"], Counter[int](), []
+
+    async def poll(agent: Caller) -> int:
+        """Returns how many events it missed."""
+        cursor, seen = first, 0
+        async with line(server.port, agent) as call:
+            while True:
+                status, page = await call("GET", f"/events?after={cursor}&wait=50&limit=500")
+                statuses[status] += 1
+                if status == 200:
+                    cursor, seen = page["cursor"], seen + len(page["items"])
+                    if any(event["data"].get("question") == "The end?" for event in page["items"]):
+                        return int(cursor) - first - seen
+
+    async def watch() -> None:
+        address = f"ws://127.0.0.1:{server.port}/h/{hive.slug}/live/overview/"
+        options = {"additional_headers": {"Cookie": cookie}, "proxy": None, "max_size": None, "ping_interval": None}
+        async with connect(address, origin=server.url, open_timeout=120, **options) as socket:
+            while "The end?" not in await socket.recv():
+                pass
+
+    async def write_and_end() -> None:
+        await asyncio.sleep(10)  # Until the others have connected.
+        writing = asyncio.gather(*(write_for(CROWD_SECONDS, server.port, each, statuses) for each in agents[POLLERS:]))
+        for _ in range(4):
+            await asyncio.sleep(CROWD_SECONDS / 4)
+            memory.append(megabytes(server))
+        await writing
+        await asyncio.to_thread(hive.propose, "The end?")
+
+    async def everyone() -> int:
+        async with asyncio.timeout(3 * CROWD_SECONDS), asyncio.TaskGroup() as group:
+            polls = [group.create_task(poll(agent)) for agent in agents[:POLLERS]]
+            for job in (*(watch() for _ in range(PAGES)), write_and_end()):
+                group.create_task(job)
+        return sum(each.result() for each in polls)
+
+    missed = asyncio.run(everyone())
+    failed = sum(count for status, count in statuses.items() if status >= 500)
+    yield Result("Crowded: 5xx replies", failed, f"by status: {dict(statuses)}", at_most=0)
+    yield Result("Crowded: missed events", missed, "", at_most=0)
+    yield Result(
+        "Crowded: memory at the end / at half time",
+        memory[3] / memory[1],
+        f"{[round(each) for each in memory]} MB",
+        at_most=1.1,
+    )

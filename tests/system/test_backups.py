@@ -1,0 +1,55 @@
+"""Backup and restore, and what each release stored."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.api import Caller
+from tests.support.runs import fresh, play
+from tests.support.server import Server
+
+RELEASES = sorted((Path(__file__).parents[1] / "releases").iterdir())
+
+
+def test_a_backup_of_a_running_server_restores_into_a_new_home_only(server, own_server):
+    hive, file = server.owner.new_hive(), str(own_server.folder / "a backup")
+    writer = hive.agent("writer")
+    writer.write("Kept.")
+    assert server.run("backup", file).returncode == 0
+    assert "exists already" in server.run("backup", file).stderr
+    cut = own_server.folder / "cut"
+    cut.write_bytes(Path(file).read_bytes()[:-2000])
+    assert "is not a backup" in own_server.run("restore", __file__).stderr
+    assert "nothing was changed" in own_server.run("restore", str(cut)).stderr
+    assert own_server.run("restore", file).returncode == 0
+    assert "not empty" in own_server.run("restore", file).stderr
+    assert Caller(own_server.start().owner.transport, writer.token, hive.slug).recalled("kept") == ["Kept."]
+
+
+def holds(now, then):
+    """Whether everything that was there is still there. Later versions may add fields."""
+    if isinstance(then, dict):
+        return all(name in now and holds(now[name], value) for name, value in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+def test_the_database_and_the_archive_of_a_release_open_whole_and_its_council_can_finish(release):
+    expected = json.loads((release / "expected.json").read_text())
+    with Server() as server:
+        assert server.run("restore", str(release / "database.dump")).returncode == 0
+        server.start()
+        assert server.run("import", str(release / "archive.json.gz"), "--hive", "copy").returncode == 0
+        for slug in ("demo", "copy"):
+            hive = Caller(server.owner.transport, server.owner.token, slug)
+            for path, items in expected.items():
+                assert holds([hive.get(f"{path}/{item['label']}") for item in items], items), (slug, path)
+            hive.post("/resume")
+            council = hive.get("/runs/R-2")
+            hive.vote(council["votes"][0], "approve")
+            name = "scripted-architect"
+            play([Caller(hive.transport, hive.post(f"/agents/{name}/token")["token"], slug, name)])
+            assert fresh(hive, council)["verdict"]["winner"] == "approve"
