@@ -7,17 +7,22 @@ from celery.signals import setup_logging, worker_ready
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hivecenter.settings")
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
 
-# Seconds between rounds. A round that waited much longer is dropped, because the next one does the same work.
-ROUNDS = {
+TICK_SECONDS = 2
+# The most seconds between two turns of each round that a tick runs.
+QUICK_ROUNDS = {
     "apps.runs.tasks.sweep": 2,
     "apps.decisions.tasks.close_due": 2,
-    "apps.permissions.tasks.expire_due": 3,
-    "apps.webhooks.tasks.deliver_due": 3,
-    "apps.memory.tasks.expire_due": 3,
-    "apps.memory.tasks.embed_new": 3,
+    "apps.permissions.tasks.expire_due": 9,
+    "apps.webhooks.tasks.deliver_due": 9,
+    "apps.memory.tasks.expire_due": 5,
     "apps.runs.tasks.adapt": 5,
     "apps.memory.tasks.start_consolidations": 5,
-    "apps.ops.tasks.pulse_upkeep": 10,
+    "apps.ops.tasks.pulse_upkeep": 9,
+}
+# Seconds between beat's tasks. One that waited much longer is dropped, because the next does the same work.
+ROUNDS = {
+    "apps.ops.tasks.tick": TICK_SECONDS,
+    "apps.memory.tasks.embed_new": 4,
     "apps.ops.tasks.pulse_models": 10,
     "apps.ops.tasks.forget_old_events": 600,
     "apps.memory.tasks.purge": 600,

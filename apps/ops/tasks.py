@@ -1,6 +1,11 @@
 from celery import shared_task
 
-from apps.ops import readiness, retention
+from apps.ops import readiness, retention, ticking
+
+
+@shared_task
+def tick() -> None:
+    ticking.tick()
 
 
 @shared_task
