@@ -12,6 +12,8 @@ from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
 from apps.memory import queries as entries
 from apps.memory.models import Entry, Status
+from apps.permissions.models import PermissionRequest
+from apps.permissions.queries import awaiting_answer
 from apps.runs.models import Run
 from apps.runs.queries import needing_human
 
@@ -23,6 +25,7 @@ class Inbox:
     questions: QuerySet[Entry]
     disputes: QuerySet[Entry]
     runs: QuerySet[Run]
+    permissions: QuerySet[PermissionRequest]
 
     @classmethod
     def of(cls, viewer: Agent) -> "Inbox":
@@ -38,7 +41,8 @@ class Inbox:
             questions if works else questions.none(),
             disputes if rules else disputes.none(),
             needing_human(viewer.hive) if rules else Run.objects.none(),
+            awaiting_answer(viewer.hive) if rules else PermissionRequest.objects.none(),
         )
 
     def count(self) -> int:
-        return sum(items.count() for items in (self.ballots, self.sign_offs, self.questions, self.disputes, self.runs))
+        return sum(items.count() for items in vars(self).values())

@@ -1,6 +1,10 @@
 from celery import shared_task
+from django.utils import timezone
+
+from apps.hives.rounds import for_each
+from apps.permissions import closing, queries
 
 
 @shared_task
 def expire_due() -> None:
-    pass
+    for_each(set(queries.due(timezone.now()).values_list("hive", flat=True)), closing.close_due)

@@ -1,3 +1,43 @@
-from ninja import Router
+"""Permission requests: an agent asks, and a human answers."""
 
-router = Router()
+from ninja import Query, Router
+
+from apps.api.auth import AgentRequest
+from apps.api.parameters import NO_REASON, Waiting
+from apps.hives.paging import Page
+from apps.memory.schemas import Reason
+from apps.permissions import asking, closing, reading
+from apps.permissions.models import PermissionRequest
+from apps.permissions.schemas import PermissionIn, PermissionOut, PermissionQuery
+
+router = Router(tags=["Permissions"])
+
+
+@router.post("/permissions", response={201: PermissionOut})
+def ask_permission(request: AgentRequest, body: PermissionIn) -> PermissionRequest:
+    return asking.ask(request.auth, body)
+
+
+@router.get("/permissions", response=Page[PermissionOut])
+def list_permissions(request: AgentRequest, query: Query[PermissionQuery]) -> Page[PermissionOut]:
+    return reading.listing(request.auth, query)
+
+
+@router.get("/permissions/{permission_id}", response=PermissionOut)
+async def get_permission(request: AgentRequest, permission_id: str, query: Query[Waiting]) -> PermissionRequest:
+    return await reading.wait_for(request.auth, permission_id, query.wait)
+
+
+@router.post("/permissions/{permission_id}/approve", response=PermissionOut)
+def approve_permission(request: AgentRequest, permission_id: str, body: Reason = NO_REASON) -> PermissionRequest:
+    return closing.approve(request.auth, permission_id, body.reason)
+
+
+@router.post("/permissions/{permission_id}/deny", response=PermissionOut)
+def deny_permission(request: AgentRequest, permission_id: str, body: Reason = NO_REASON) -> PermissionRequest:
+    return closing.deny(request.auth, permission_id, body.reason)
+
+
+@router.post("/permissions/{permission_id}/cancel", response=PermissionOut)
+def cancel_permission(request: AgentRequest, permission_id: str, body: Reason = NO_REASON) -> PermissionRequest:
+    return closing.cancel(request.auth, permission_id, body.reason)

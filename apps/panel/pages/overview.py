@@ -1,11 +1,12 @@
 from typing import Any
+from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
 
 from apps.decisions import closing, presenting
 from apps.decisions.models import Proposal
 from apps.decisions.sitting import Sitting
-from apps.hives import presence
+from apps.hives import presence, spending
 from apps.hives.models import Agent, Event
 from apps.memory import presenting as entry_presenting
 from apps.memory import queries
@@ -14,6 +15,8 @@ from apps.panel.doors import signed_in
 from apps.panel.inbox import Inbox
 from apps.panel.pages.shell import INBOX_TOPICS, RUN_TOPICS, SHELL
 from apps.panel.regions import Page, Parameters, region
+from apps.runs.models import Run, RunStatus, Step, StepStatus
+from apps.runs.outputs import StepKind
 from apps.runs.presenting import briefs
 from apps.runs.queries import active
 
@@ -22,18 +25,33 @@ RECENT = 6
 EVENTS = 40
 
 
-@region(*INBOX_TOPICS, personal=True)
+@region("hive.", *INBOX_TOPICS, personal=True)
 def needs(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     inbox = Inbox.of(viewer)
+    runs = list(inbox.runs[:INBOX_EACH])
+    plans = _plans(runs)
+    permissions = inbox.permissions.select_related("step__run").defer("step__input", "step__prompt", "step__run__diff")
     lists: dict[str, list[Any]] = {
+        "permissions": list(permissions[:INBOX_EACH]),
         "ballots": presenting.proposals(viewer, Sitting.of_all(inbox.ballots[:INBOX_EACH])),
         "sign_offs": presenting.proposals(viewer, Sitting.of_all(inbox.sign_offs[:INBOX_EACH])),
         "questions": list(inbox.questions[:INBOX_EACH]),
-        "runs": briefs(inbox.runs[:INBOX_EACH]),
+        "runs": [(run, plans.get(run.id)) for run in briefs(runs)],
         "disputes": list(inbox.disputes[:INBOX_EACH]),
     }
     count = inbox.count()
-    return lists | {"count": count, "more": count - sum(len(items) for items in lists.values())}
+    return lists | {
+        "count": count,
+        "more": count - sum(len(items) for items in lists.values()),
+        "day_spent": spending.exhausted(viewer.hive),
+    }
+
+
+def _plans(runs: list[Run]) -> dict[UUID, Any]:
+    """The sub-tasks of each run that waits for approval."""
+    waiting = [run for run in runs if run.status == RunStatus.WAITING]
+    steps = Step.objects.filter(run__in=waiting, kind=StepKind.PLAN, status=StepStatus.DONE).order_by("position")
+    return dict(steps.values_list("run", "output__subtasks"))
 
 
 @region(*RUN_TOPICS)

@@ -1,6 +1,53 @@
-from django.urls import URLPattern
+"""What a person settles in the inbox alone: permission requests, the day's budget, and what would otherwise leave it."""
 
+from functools import wraps
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.urls import path
+
+from apps.hives import founding
+from apps.hives.models import Agent
+from apps.hives.schemas import HiveChanges
+from apps.memory.schemas import Reason
+from apps.panel.doors import View, action, chosen, filled
+from apps.panel.pages import memory_actions, run_actions
 from apps.panel.regions import Page
+from apps.permissions import closing
+from apps.runs import steering
+from apps.runs.schemas import Resumption
+
+ANSWERS = {"approve": closing.approve, "deny": closing.deny}
+
+
+@action
+def answer(request: HttpRequest, actor: Agent, reference: str, verb: str) -> None:
+    chosen(ANSWERS, verb)(actor, reference, Reason(**filled(request.POST)).reason)
+
+
+@action
+def raise_daily_budget(request: HttpRequest, actor: Agent, reference: str) -> None:
+    founding.update_hive(actor, HiveChanges.model_validate({"policy": filled(request.POST)}))
+    steering.resume(actor, reference, Resumption.model_validate({}))
+
+
+def in_place(view: View) -> View:
+    """The same action, without going on to the page of what it made."""
+
+    @wraps(view)
+    def staying(request: HttpRequest, **parameters: Any) -> HttpResponse:
+        response = view(request, **parameters)
+        response.headers.pop("HX-Redirect")
+        return response
+
+    return staying
+
 
 PAGES: tuple[Page, ...] = ()
-URLS: list[URLPattern] = []
+URLS = [
+    path("permissions/<slug:reference>/<slug:verb>/", answer),
+    path("inbox/<slug:reference>/daily-budget/", raise_daily_budget),
+    path("inbox/<slug:reference>/send-back/", in_place(run_actions.send_back)),
+    path("inbox/<slug:reference>/correct/", in_place(memory_actions.correct)),
+    path("inbox/<slug:reference>/vote/", in_place(memory_actions.put_to_vote)),
+]
