@@ -18,9 +18,9 @@ def approve(actor: Agent, reference: str | UUID, reason: str | None) -> Permissi
     return _settle(actor, reference, PermissionStatus.APPROVED, reason)
 
 
-def deny(actor: Agent, reference: str | UUID, reason: str | None) -> PermissionRequest:
-    actor.require(Rank.QUEEN, "deny a permission request", human=True)
-    return _settle(actor, reference, PermissionStatus.DENIED, reason)
+def refuse(actor: Agent, reference: str | UUID, reason: str | None) -> PermissionRequest:
+    actor.require(Rank.QUEEN, "refuse a permission request", human=True)
+    return _settle(actor, reference, PermissionStatus.REFUSED, reason)
 
 
 def cancel(actor: Agent, reference: str | UUID, reason: str | None) -> PermissionRequest:

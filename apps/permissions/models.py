@@ -9,7 +9,7 @@ from apps.runs.models import Step
 class PermissionStatus(Word):
     OPEN = "open"
     APPROVED = "approved"
-    DENIED = "denied"
+    REFUSED = "refused"
     EXPIRED = "expired"
     CANCELLED = "cancelled"
 

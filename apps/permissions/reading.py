@@ -47,7 +47,7 @@ def own_requests(reader: Agent) -> Section:
 
 
 def _item(request: PermissionRequest) -> Item:
-    answered = request.status in (PermissionStatus.APPROVED, PermissionStatus.DENIED)
+    answered = request.status in (PermissionStatus.APPROVED, PermissionStatus.REFUSED)
     outcome = f"{request.status} by {request.closed_by} (human)" if answered else f"{request.status}, so not approved"
     scope = ", for one attempt at one step" if request.step_id else ""
     words = f" Reason: {request.reason}" if request.reason else ""

@@ -24,21 +24,21 @@ def claimed(hive, asker):
 
 
 def test_each_outcome_reaches_an_absent_agent_with_the_humans_words(hive, asker, clock):
-    approved, denied, ignored = (ask(asker, action, timeout_seconds=60) for action in ("Test", "Deploy", "Delete"))
+    approved, refused, ignored = (ask(asker, action, timeout_seconds=60) for action in ("Test", "Deploy", "Delete"))
     hive.post(path(approved, "approve"), reason="Only the unit tests.")
-    hive.post(path(denied, "deny"), reason="Not on a Friday.")
+    hive.post(path(refused, "refuse"), reason="Not on a Friday.")
     clock(3600)
 
     outcomes = [
         ("approved", "Only the unit tests."),
-        ("denied", "Not on a Friday."),
+        ("refused", "Not on a Friday."),
         ("expired", "Nobody answered in time."),
     ]
     briefing = asker.get("/briefing")["text"]
     assert "[P-1] approved by owner (human): “Test” Reason: Only the unit tests." in briefing
-    assert "[P-2] denied by owner (human): “Deploy” Reason: Not on a Friday." in briefing
+    assert "[P-2] refused by owner (human): “Deploy” Reason: Not on a Friday." in briefing
     assert "[P-3] expired, so not approved: “Delete”" in briefing
-    replies = [asker.get(path(request)) for request in (approved, denied, ignored)]
+    replies = [asker.get(path(request)) for request in (approved, refused, ignored)]
     assert [(reply["status"], reply["reason"]) for reply in replies] == outcomes
     assert [(event["type"], event["data"]["reason"]) for event in asker.events("permission.")[3:]] == [
         (f"permission.{status}", reason) for status, reason in outcomes
@@ -54,7 +54,7 @@ def test_only_a_human_queen_answers(hive, asker):
     }
     for caller, code in callers.items():
         assert caller.attempt(path(request, "approve")).refusal() == (403, code)
-        assert caller.attempt(path(request, "deny")).refusal() == (403, code)
+        assert caller.attempt(path(request, "refuse")).refusal() == (403, code)
     assert hive.human("sam", "queen").post(path(request, "approve"))["closed_by"] == "sam"
 
 
@@ -75,7 +75,7 @@ def test_beat_expires_a_request_that_nobody_looks_at(hive, asker, clock):
 
 def test_of_two_answers_at_once_one_stands_and_may_be_repeated(hive, asker):
     request, sam = ask(asker), hive.human("sam", "queen")
-    answers = [lambda: hive.attempt(path(request, "approve")), lambda: sam.attempt(path(request, "deny"))]
+    answers = [lambda: hive.attempt(path(request, "approve")), lambda: sam.attempt(path(request, "refuse"))]
     statuses = [reply.status for reply in at_once(answers)]
     assert sorted(statuses) == [200, 409]
     assert [answer().status for answer in answers] == statuses
@@ -86,7 +86,7 @@ def test_the_asker_shows_as_waiting_until_the_answer(hive, asker):
     _, step = claimed(hive, asker)
     request = ask(asker, step=step["id"])
     assert hive.get("/agents/asker")["state"] == "waiting"
-    hive.post(path(request, "deny"))
+    hive.post(path(request, "refuse"))
     assert hive.get("/agents/asker")["state"] == "working"
 
 
@@ -123,7 +123,7 @@ def test_other_workers_and_other_hives_see_nothing(owner, hive, asker):
     assert other.attempt(path(request, "cancel")).status == 404
     assert owner.new_hive().attempt(path(request, "approve")).status == 404
     assert hive.get("/permissions", status="OPEN", asker="Asker")["items"] == [request]
-    assert hive.get("/permissions", status="denied")["items"] == []
+    assert hive.get("/permissions", status="refused")["items"] == []
 
 
 def test_an_agent_cannot_flood_the_inbox(asker):

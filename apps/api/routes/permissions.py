@@ -33,9 +33,9 @@ def approve_permission(request: AgentRequest, permission_id: str, body: Reason =
     return closing.approve(request.auth, permission_id, body.reason)
 
 
-@router.post("/permissions/{permission_id}/deny", response=PermissionOut)
-def deny_permission(request: AgentRequest, permission_id: str, body: Reason = NO_REASON) -> PermissionRequest:
-    return closing.deny(request.auth, permission_id, body.reason)
+@router.post("/permissions/{permission_id}/refuse", response=PermissionOut)
+def refuse_permission(request: AgentRequest, permission_id: str, body: Reason = NO_REASON) -> PermissionRequest:
+    return closing.refuse(request.auth, permission_id, body.reason)
 
 
 @router.post("/permissions/{permission_id}/cancel", response=PermissionOut)

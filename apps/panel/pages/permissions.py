@@ -17,7 +17,7 @@ from apps.permissions import closing
 from apps.runs import steering
 from apps.runs.schemas import Resumption
 
-ANSWERS = {"approve": closing.approve, "deny": closing.deny}
+ANSWERS = {"approve": closing.approve, "refuse": closing.refuse}
 
 
 @action
