@@ -1,3 +1,59 @@
+"""`hivecenter work`: a local coding agent does the hive's steps."""
+
+import json
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from hivecenter.cli.client import HiveOption, connect
+from hivecenter.cli.output import say, show
+
+if TYPE_CHECKING:
+    from hivecenter.worker.steps import News
+
 app = typer.Typer()
+
+
+@app.command()
+def work(
+    agent: Annotated[str | None, typer.Option(help="claude, codex or opencode.")] = None,
+    command: Annotated[str | None, typer.Option(help="Starts a program that speaks the Agent Client Protocol.")] = None,
+    seats: Annotated[int | None, typer.Option(min=1, max=100, help="Agents to work as; 4 by default.")] = None,
+    name: Annotated[str | None, typer.Option(help="Seats are called NAME-1, NAME-2 and so on.")] = None,
+    repo: Annotated[Path, typer.Option(exists=True, file_okay=False, help="The git repository.")] = Path(),
+    base: Annotated[str, typer.Option(help="The branch or commit that each run starts from.")] = "HEAD",
+    allow: Annotated[
+        list[str] | None, typer.Option(help="Commands that writers may run unasked, such as 'pytest *'. Repeatable.")
+    ] = None,
+    permission_timeout: Annotated[
+        float, typer.Option(min=1, help="Seconds until an unanswered request is refused.")
+    ] = 1800,
+    hive: HiveOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each line of the log as JSON.")] = False,
+) -> None:
+    """Claim steps and have a local coding agent do them, each in a git worktree of its own."""
+    # These take a second or two to load, which no other command should pay for.
+    from hivecenter.worker import programs, repository
+
+    program, files, client = programs.choose(agent, command), repository.Repository.at(repo, base), connect(hive)
+    client.get("")
+
+    import asyncio
+
+    from hivecenter.worker.crew import Crew
+
+    report = _as_json if as_json else _as_line
+    patterns = [pattern.strip() for pattern in allow or ()]
+    asyncio.run(Crew(client, program, files, name or program.name, seats, patterns, permission_timeout, report).work())
+
+
+def _as_line(news: "News") -> None:
+    words = (time.strftime("%H:%M:%S"), news.seat, news.run, news.step, news.event + ":" * bool(news.text), news.text)
+    say(" ".join(filter(None, words)))
+
+
+def _as_json(news: "News") -> None:
+    show(json.dumps(asdict(news)))

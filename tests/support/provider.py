@@ -2,8 +2,12 @@
 
 import json
 import threading
+import uuid
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support import streams
+from tests.support.streams import ToolCall
 
 
 @dataclass
@@ -36,7 +40,7 @@ class Request:
 
 
 class MockProvider(ThreadingHTTPServer):
-    """`answer` maps a request to a dict (structured output), a str (plain text), a Failure, or HANG."""
+    """`answer` maps a request to a dict (structured output), a str, a ToolCall, a Failure, or HANG."""
 
     daemon_threads = True
     request_queue_size = 256
@@ -81,10 +85,21 @@ class Handler(BaseHTTPRequestHandler):
         elif isinstance(answer, Failure):
             error = {"type": "error", "error": {"type": "mock", "code": answer.status, "message": answer.message}}
             self.reply(answer.status, json.dumps(error), answer.headers)
+        elif "/responses" in self.path:
+            self.stream(streams.responses(answer, self.call_id, self.server.tokens))
+        elif "/chat/" in self.path and body.get("stream"):
+            self.stream(streams.chat(answer, self.call_id, self.server.tokens))
         elif "/messages" in self.path:
             self.anthropic(body, answer)
         else:
             self.reply(200, json.dumps((self.openai if "/chat/" in self.path else self.google)(body, answer)))
+
+    @property
+    def call_id(self):
+        return f"mockcall{uuid.uuid4().hex[:8]}"
+
+    def stream(self, text):
+        self.reply(200, text, {"Content-Type": "text/event-stream"})
 
     def reply(self, status, text, headers=None):
         self.send_response(status)
@@ -114,14 +129,12 @@ class Handler(BaseHTTPRequestHandler):
         }
 
     def anthropic(self, body, answer):
-        block = {"type": "text", "text": answer if isinstance(answer, str) else json.dumps(answer)}
-        if body.get("tools") and not isinstance(answer, str):
-            block = {
-                "type": "tool_use",
-                "id": f"call{len(self.server.requests)}",
-                "name": body["tools"][0]["name"],
-                "input": answer,
-            }
+        if body.get("tools") and not isinstance(answer, str | ToolCall):
+            answer = ToolCall(body["tools"][0]["name"], answer)
+        if isinstance(answer, ToolCall):
+            block = {"type": "tool_use", "id": self.call_id, "name": answer.name, "input": answer.arguments}
+        else:
+            block = {"type": "text", "text": answer if isinstance(answer, str) else json.dumps(answer)}
         usage = dict(zip(("input_tokens", "output_tokens"), self.server.tokens, strict=True))
         message = {"id": "mock", "type": "message", "role": "assistant", "model": body["model"], "usage": usage}
         if not body.get("stream"):
@@ -130,7 +143,10 @@ class Handler(BaseHTTPRequestHandler):
         if block["type"] == "text":
             start, delta = block | {"text": ""}, {"type": "text_delta", "text": block["text"]}
         else:
-            start, delta = block | {"input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(answer)}
+            start, delta = (
+                block | {"input": {}},
+                {"type": "input_json_delta", "partial_json": json.dumps(block["input"])},
+            )
         events = [
             {"type": "message_start", "message": message | {"content": []}},
             {"type": "content_block_start", "index": 0, "content_block": start},
@@ -139,8 +155,7 @@ class Handler(BaseHTTPRequestHandler):
             {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage},
             {"type": "message_stop"},
         ]
-        stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
-        self.reply(200, stream, {"Content-Type": "text/event-stream"})
+        self.stream(streams.named_events(events))
 
     def google(self, body, answer):
         part = {"text": answer if isinstance(answer, str) else json.dumps(answer)}

@@ -1,4 +1,4 @@
-"""What a person settles in the inbox alone: permission requests, the day's budget, and what would otherwise leave it."""
+"""What a person can do in the inbox alone, and the actions that would otherwise lead away from it."""
 
 from functools import wraps
 from typing import Any

@@ -1,0 +1,75 @@
+"""Runs a command, and leaves none of its descendants behind. It is a process of its own, so it outlives the worker.
+
+Usage: keeper.py LIFELINE PATIENCE COMMAND...
+The tree ends when the command exits, when the pipe LIFELINE closes, or when it is silent for PATIENCE seconds.
+"""
+
+import ctypes
+import os
+import select
+import signal
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+
+PR_SET_CHILD_SUBREAPER = 36
+LOOK_EVERY = 0.5
+GRACE = 2
+
+
+class Tree:
+    def __init__(self, command: list[str]) -> None:
+        if sys.platform == "linux":  # Orphans, such as daemons, become children of this process instead of init.
+            ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        # Python ignores SIGPIPE, which the command would inherit.
+        self.root = os.posix_spawnp(command[0], command, os.environ, setpgroup=0, setsigdef=[signal.SIGPIPE])
+        self.status: int | None = None
+        self.known: set[psutil.Process] = set()
+
+    def look(self) -> set[psutil.Process]:
+        """Those alive now. Remembering them is what finds orphans on other systems."""
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self.root:
+                    self.status = os.waitstatus_to_exitcode(ended[1])
+        self.known = {each for each in self.known if each.is_running()} | {*psutil.Process().children(recursive=True)}
+        return self.known
+
+    def end(self) -> None:
+        deadline = time.monotonic() + GRACE
+        _signal(self.look(), signal.SIGTERM)
+        while (left := self.look()) and time.monotonic() < deadline + GRACE:
+            if time.monotonic() > deadline:
+                _signal(left, signal.SIGKILL)
+            time.sleep(0.02)
+        _signal(left, signal.SIGKILL)
+
+
+def _signal(processes: set[psutil.Process], number: int) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.send_signal(number)
+
+
+def keep(lifeline: int, patience: float, command: list[str]) -> int:
+    os.set_inheritable(lifeline, False)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    tree, heard = Tree(command), time.monotonic()
+    try:
+        while tree.look() and tree.status is None:
+            if select.select([lifeline], [], [], LOOK_EVERY)[0]:
+                if not os.read(lifeline, 1024):
+                    break
+                heard = time.monotonic()
+            elif time.monotonic() - heard > patience:
+                break
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        tree.end()
+    return tree.status or 0
+
+
+if __name__ == "__main__":
+    sys.exit(keep(int(sys.argv[1]), float(sys.argv[2]), sys.argv[3:]))

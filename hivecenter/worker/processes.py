@@ -1,0 +1,65 @@
+"""Start a coding agent under a keeper."""
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import PIPE
+from tempfile import TemporaryFile
+from typing import IO
+
+KEEPER = Path(__file__).with_name("keeper.py")
+TICK_SECONDS = 0.5
+LEAST_PATIENCE = 3
+TAIL_BYTES = 400
+
+
+@dataclass(frozen=True)
+class Child:
+    process: asyncio.subprocess.Process
+    errors: IO[bytes]
+
+    def last_words(self) -> str:
+        descriptor = self.errors.fileno()
+        tail = os.pread(descriptor, TAIL_BYTES, max(0, os.fstat(descriptor).st_size - TAIL_BYTES))
+        return " ".join(tail.decode(errors="replace").split())
+
+
+@asynccontextmanager
+async def kept(command: Sequence[str], folder: Path, env: Mapping[str, str], patience: float) -> AsyncIterator[Child]:
+    """On the way out, the whole tree has ended. It also ends if this process dies, or freezes for `patience`."""
+    lifeline, our_end = os.pipe()
+    with TemporaryFile() as errors, open(our_end, "wb", buffering=0) as ticks:  # noqa: PTH123
+        # -P keeps the repository's own modules off the keeper's path.
+        keeper = [sys.executable, "-P", str(KEEPER), str(lifeline), str(max(patience, LEAST_PATIENCE))]
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *keeper,
+                *command,
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=errors,
+                cwd=folder,
+                env=env,
+                pass_fds=[lifeline],
+                start_new_session=True,
+            )
+        finally:
+            os.close(lifeline)
+        ticking = asyncio.create_task(_tick(ticks))
+        try:
+            yield Child(process, errors)
+        finally:
+            ticking.cancel()
+            ticks.close()
+            await process.communicate(b"")
+
+
+async def _tick(pipe: IO[bytes]) -> None:
+    with suppress(BrokenPipeError):
+        while True:
+            pipe.write(b".")
+            await asyncio.sleep(TICK_SECONDS)

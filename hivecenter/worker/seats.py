@@ -1,0 +1,95 @@
+"""The agents that a worker acts as. Their tokens are kept, so that a restarted worker is the same agents."""
+
+import hashlib
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from hivecenter.errors import CommandFailed
+from hivecenter.home import Home, write_private
+from hivecenter.worker.link import Link, Refused
+
+DEFAULT_SEATS = 4
+
+
+@dataclass(frozen=True)
+class Seat:
+    name: str
+    link: Link
+
+
+@asynccontextmanager
+async def taken(link: Link, prefix: str, wanted: int | None) -> AsyncIterator[list[Seat]]:
+    """The first free ones of PREFIX-1, PREFIX-2 and so on. A token that may not add agents is itself the only seat."""
+    with ExitStack() as held:
+        try:
+            seats = await _take(link, prefix, wanted or DEFAULT_SEATS, held)
+        except Refused as refusal:
+            if refusal.status != 403:
+                raise
+            if (wanted or 1) > 1:
+                raise CommandFailed(
+                    f"{refusal} Use an admin's token for {wanted} seats, or leave out --seats."
+                ) from None
+            seats = [Seat("this token's agent", link)]
+        yield seats
+
+
+async def _take(link: Link, prefix: str, wanted: int, held: ExitStack) -> list[Seat]:
+    seats: list[Seat] = []
+    folder, names = _folder(link), (f"{prefix}-{number}" for number in count(1))
+    while len(seats) < wanted:
+        name = next(names)
+        file, lock = folder / _digest(name.casefold()), FileLock(folder / f"{_digest(name.casefold())}.lock", timeout=0)
+        try:
+            held.enter_context(lock)
+        except Timeout:  # Another worker on this machine sits there.
+            continue
+        if seat := await _kept(link, name, file) or await _new(link, name, file):
+            seats.append(seat)
+    return seats
+
+
+async def _kept(link: Link, name: str, file: Path) -> Seat | None:
+    if not file.exists():
+        return None
+    seat = _seat(link, name, file.read_text())
+    try:
+        await seat.link.get(f"/agents/{name}")
+    except Refused:
+        return None
+    return seat
+
+
+async def _new(link: Link, name: str, file: Path) -> Seat | None:
+    """An agent of that name that is not ours is left alone."""
+    try:
+        token = (await link.post_repeatable("/agents", name=name))["token"]
+    except Refused as refusal:
+        if refusal.code == "name_taken":
+            return None
+        raise
+    write_private(file, token)
+    return _seat(link, name, token)
+
+
+def _seat(link: Link, name: str, token: str) -> Seat:
+    return Seat(name, replace(link, client=replace(link.client, token=token)))
+
+
+def _folder(link: Link) -> Path:
+    home, client = Home.locate(), link.client
+    home.create()
+    # The local server keeps its agents whichever port it is started on.
+    server = "" if (local := home.server()) and local.url == client.url else client.url
+    folder = home.path / "seats" / _digest(server + client.prefix.lower())
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

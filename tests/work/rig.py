@@ -1,0 +1,124 @@
+"""A scratch repository, a running `hivecenter work`, and a scripted model for its agents to talk to."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+from dataclasses import dataclass
+
+from tests.support.server import eventually
+from tests.support.streams import ToolCall
+
+NO_USER_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+
+
+class Checkout:
+    def __init__(self, path, files):
+        self.path = path
+        path.mkdir(parents=True)
+        self.git("init", "--initial-branch", "main")
+        self.commit(files)
+
+    def git(self, *arguments):
+        command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *arguments]
+        env = os.environ | NO_USER_SETTINGS
+        return subprocess.run(command, cwd=self.path, env=env, check=True, capture_output=True).stdout.decode()
+
+    def commit(self, files):
+        for name, content in files.items():
+            (self.path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        self.git("add", "--all")
+        self.git("commit", "--message", "Change")
+
+    def state(self):
+        """All that a user would notice of their checkout."""
+        files = {file.name: file.read_bytes() for file in self.path.iterdir() if file.is_file()}
+        return files, self.git("status", "--porcelain=v2", "--branch"), self.git("stash", "list")
+
+    def branch_of(self, run):
+        name = f"hivecenter/{run['label']}-{run['id'][:8]}"
+        return eventually(lambda: self.git("branch", "--list", name).strip())
+
+    def worktrees(self):
+        return self.git("worktree", "list").splitlines()[1:]
+
+
+class Worker:
+    def __init__(self, server, hive, checkout, *arguments, env):
+        self.log = checkout.path.with_name(f"worker-{id(self)}.log")
+        self.home = server.env["HIVECENTER_HOME"]
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*server.program, "work", "--hive", hive.slug, *arguments],
+                env={"HIVECENTER_HOME": self.home, "TMPDIR": str(checkout.path.parent)} | env,
+                cwd=checkout.path,
+                stdout=log,
+                stderr=log,
+            )
+
+    def __enter__(self):
+        eventually(lambda: "Ctrl-C" in self.output or self.process.poll() is not None, 180)
+        assert self.process.poll() is None, self.output
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+        print(self.output)
+
+    @property
+    def output(self):
+        return self.log.read_text()
+
+    def stop(self, how=signal.SIGINT):
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGCONT)
+            self.process.send_signal(how)
+        return self.process.wait(60)
+
+
+def finished(hive, run, seconds=120):
+    return eventually(lambda: (now := hive.get(f"/runs/{run['id']}", wait=1))["finished_at"] and now, seconds)
+
+
+@dataclass
+class Turn:
+    """What a scripted model knows when it is called."""
+
+    text: str
+    body: dict
+
+    @property
+    def kind(self):
+        return found[1] if (found := re.search(r"# Your step: (\w+)", self.text)) else None
+
+    @property
+    def task(self):
+        return re.search(r"```quoted task\n(.*)", self.text)[1]
+
+    @property
+    def calls_made(self):
+        return len(set(re.findall(r"mockcall\w+", self.text)))
+
+    @property
+    def folder(self):
+        return re.search(r"/\S*hivecenter-work-\w+/files", self.text)[0]
+
+    def play(self, *moves):
+        """The next of these tool calls, and then a last word."""
+        return moves[self.calls_made] if self.calls_made < len(moves) else "Done."
+
+    def submit(self, **output):
+        """Under the name that this program gives the tool."""
+        name = re.search(r'"name": "(\w*submit_result)"', json.dumps(self.body.get("tools")))[1]
+        return ToolCall(name, output, "mcp__hivestep" if name == "submit_result" else None)
+
+
+def scripted(provider, model):
+    """Agents also call their model for titles and the like, without tools."""
+
+    def answer(request):
+        turn = Turn(request.text, request.body)
+        return model(turn) if turn.kind and request.body.get("tools") else "A title"
+
+    provider.answer = answer
