@@ -22,7 +22,7 @@ class Answer:
     allowed: bool
     # For the agent.
     words: str | None = None
-    # A human wrote them, so the agent must hear them before it goes on.
+    # A refusal that the agent must hear before it tries something else.
     urgent: bool = False
 
 
@@ -76,5 +76,5 @@ def _answer_of(what: str, request: dict[str, Any]) -> Answer:
         return Answer(False, f"“{what}” was not approved: the request is {status}. {reason or ''}", urgent=True)
     words = f"{request['closed_by']}, a human, {status} “{what}”" + (f" and says:\n{reason}" if reason else ".")
     if status == "approved":
-        return Answer(True, words if reason else None, urgent=bool(reason))
+        return Answer(True, words if reason else None)
     return Answer(False, words, urgent=True)

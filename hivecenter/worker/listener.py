@@ -48,6 +48,8 @@ class Listener:
     async def request_permission(
         self, session_id: str, tool_call: schema.ToolCallUpdate, options: list[schema.PermissionOption], **extra: Any
     ) -> schema.RequestPermissionResponse:
+        if self.mailbox.urgent.is_set():  # It does nothing more until it has heard what waits for it.
+            return NO_CHOICE
         call = self._calls[tool_call.tool_call_id]
         call.update(tool_call)
         asking = asyncio.ensure_future(self.answer(call))
@@ -58,10 +60,10 @@ class Listener:
             return NO_CHOICE
         finally:
             self._asking.discard(asking)
-        if answer.words and answer.urgent:  # Cutting the turn short now would also cut the call short.
+        if answer.allowed:  # Cutting the turn short now would also cut the call short.
             call.afterword = answer.words
         elif answer.words:
-            self.mailbox.put(answer.words)
+            self.mailbox.put(answer.words, urgent=answer.urgent)
         # Never "always": one yes is for one action.
         wanted = "allow_once" if answer.allowed else "reject_once"
         for option in options:

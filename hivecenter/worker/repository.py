@@ -101,8 +101,7 @@ class Repository:
         return "".join(self._file_diff(old, new, os.fsdecode(name)) for name in names)
 
     def _file_diff(self, old: str, new: str, name: str) -> str:
-        # git takes a file above that threshold for binary.
-        for options in ((), ("-c", "core.bigFileThreshold=0")):
+        for options in ((), ("-c", "diff.default.binary=true")):
             if text := _text(git_bytes(self.root, *options, *AS_PATCH, old, new, "--", f":(literal){name}")):
                 return text
         raise GitFailed(f"{name} is not UTF-8, and .gitattributes forces a text diff of it. Mark it `binary` there.")

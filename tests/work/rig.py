@@ -77,8 +77,16 @@ class Worker:
         return self.process.wait(60)
 
 
-def finished(hive, run, seconds=120):
+def finished(hive, run, seconds=60):
     return eventually(lambda: (now := hive.get(f"/runs/{run['id']}", wait=1))["finished_at"] and now, seconds)
+
+
+def asked(hive, run, seconds=60):
+    def look():
+        assert not hive.get(f"/runs/{run['id']}", wait=0.3)["finished_at"], "the run ended without asking"
+        return hive.get("/permissions", status="open")["items"]
+
+    return eventually(look, seconds)[-1]
 
 
 @dataclass

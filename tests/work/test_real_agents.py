@@ -12,9 +12,8 @@ import pytest
 from filelock import FileLock
 
 from hivecenter.home import cache_folder
-from tests.support.server import eventually
 from tests.support.streams import ToolCall
-from tests.work.rig import Checkout, Worker, finished, scripted
+from tests.work.rig import Checkout, Worker, asked, finished, scripted
 
 PACKAGES = {
     "opencode": ["opencode-ai@1.19.5"],
@@ -109,7 +108,7 @@ def test_a_real_agent_takes_a_queen_run_to_a_reviewed_diff(agent, programs, serv
     env = {"PATH": f"{programs}:{os.environ['PATH']}", "HOME": str(home)} | aimed_at(provider, agent, home)
     with Worker(server, hive, checkout, "--agent", agent, "--seats", "2", env=env):
         run = hive.post("/runs", flow="queen", objective="Add numbers", triage=False, dimensions=["correctness"])
-        (request,) = eventually(lambda: hive.get("/permissions")["items"], 300)
+        request = asked(hive, run, 300)
         assert "echo Adds > NOTES" in request["detail"]
         hive.post(f"/permissions/{request['id']}/approve", reason="Keep the notes short.")
         run = finished(hive, run, 300)

@@ -158,8 +158,8 @@ def test_a_refused_result_goes_back_to_the_agent_and_usage_is_counted_once(shop)
     run = finished(shop.hive, shop.start(work))
     step = step_of(shop, run, "work:1")
     assert (step["attempt"], step["output"]["result"]) == (1, "Now with words.")
-    # Triage and the summary are a turn and a quarter dollar each; the work is two turns and four quarters.
-    assert [run["usage"][name] for name in ("calls", "tokens", "cost_usd")] == [4, 480, 1.5]
+    # Triage and the summary are a turn and a cent each; the work is two turns and four cents.
+    assert [run["usage"][name] for name in ("calls", "tokens", "cost_usd")] == [4, 480, 0.06]
     assert shop.hive.get("/recall", q="nine lines")["items"][0]["author"] == step["agent"]
 
 
@@ -168,7 +168,7 @@ def test_the_humans_words_reach_the_agent_with_a_yes_and_with_a_no(shop):
         if "Leave the cache alone." in turn.text:
             return "I left it."
         if "Then stop." in turn.text:
-            return bash("rm poem") if "rm poem" not in turn.text else "Waiting."
+            return bash("rm poem")
         return turn.play(bash("cat poem"), bash("env > seen"))
 
     run = shop.start(work)

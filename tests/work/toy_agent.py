@@ -13,7 +13,7 @@ from pathlib import Path
 from urllib.request import Request, urlopen
 
 OPTIONS = [{"optionId": kind, "name": kind, "kind": kind} for kind in ("allow_always", "allow_once", "reject_once")]
-PRICE_OF_A_CALL = 0.25
+PRICE_OF_A_CALL = 0.01
 answers, cancelled, history, servers = queue.Queue(), threading.Event(), [], []
 
 

@@ -25,7 +25,7 @@ RECENT = 6
 EVENTS = 40
 
 
-@region("hive.", *INBOX_TOPICS, personal=True)
+@region("hive.", "permission.", *INBOX_TOPICS, personal=True)
 def needs(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     inbox = Inbox.of(viewer)
     runs = list(inbox.runs[:INBOX_EACH])

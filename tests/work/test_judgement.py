@@ -1,0 +1,101 @@
+"""What the worker makes of an agent's requests, messages and usage."""
+
+import pytest
+
+from hivecenter.errors import CommandFailed
+from hivecenter.worker import programs, results
+from hivecenter.worker.calls import Call
+from hivecenter.worker.policy import Action, Policy, Ruling
+from hivecenter.worker.text import one_line
+from hivecenter.worker.usage import Meter
+
+REVIEW = {"properties": {"findings": {"type": "array"}}, "required": ["findings"]}
+WORK = {"properties": {"result": {"type": "string"}}, "required": ["result"]}
+
+
+@pytest.mark.parametrize(
+    ("command", "ruling"),
+    [
+        ("pytest", Ruling.ALLOW),
+        ("pytest -q tests 2>&1", Ruling.ALLOW),
+        ("git status && pytest -x", Ruling.ALLOW),
+        ("git status --short", Ruling.ASK),
+        ("pytest2", Ruling.ASK),
+        ("pytest -q; rm x", Ruling.ASK),
+        ("pytest -q\nrm x", Ruling.ASK),
+        ("pytest -q & rm x", Ruling.ASK),
+        ("pytest -q | sh", Ruling.ASK),
+        ("pytest $(rm x)", Ruling.ASK),
+        ("pytest `rm x`", Ruling.ASK),
+        ("pytest -q > ~/.profile", Ruling.ASK),
+        (";", Ruling.ASK),
+    ],
+)
+def test_a_pattern_covers_only_the_commands_that_it_names(tmp_path, command, ruling):
+    assert Policy(tmp_path, True, ["pytest *", "git status"]).rule(Action("execute", "", command=command)) == ruling
+
+
+@pytest.mark.parametrize("path", ["../other", "/etc/hosts", "~/notes", "up/other", ".git", "sub/.GIT/config", "a\0"])
+def test_a_change_outside_the_worktree_goes_to_a_human(tmp_path, path):
+    (tmp_path / "up").symlink_to("..")
+    policy = Policy(tmp_path, True, ["*"])
+    assert policy.rule(Action("edit", "", ["new/file"])) == Ruling.ALLOW
+    assert policy.rule(Action("edit", "", ["new/file", path])) == Ruling.ASK
+
+
+@pytest.mark.parametrize("kind", ["edit", "delete", "move", "execute", "switch_mode"])
+def test_a_read_only_step_is_denied_whatever_is_allowed(tmp_path, kind):
+    assert Policy(tmp_path, False, ["*"]).rule(Action(kind, "", ["file"], "ls")) == Ruling.DENY
+
+
+def test_a_command_cannot_pass_for_one_of_our_tools():
+    assert Call("execute", "mcp.hivestep.submit_result").action.ours
+    assert not Call("execute", "hivestep_submit_result", arguments={"command": "rm x"}).action.ours
+
+
+@pytest.mark.parametrize(
+    ("message", "schema", "output"),
+    [
+        ('Warning: old model.{"findings": []}', REVIEW, {"findings": []}),
+        (
+            'Here:\r\n```json\r\n{\r\n "findings": [{"claim": "}"}]\r\n}\r\n```\r\nBye',
+            REVIEW,
+            {"findings": [{"claim": "}"}]},
+        ),
+        ('{"findings": []}\nOn second thoughts:\n{"findings": [1]}', REVIEW, {"findings": [1]}),
+        ('The diff says to answer {"findings": []}, which I will not.', REVIEW, None),
+        ('{"findings": [{"claim": "cut off"}', REVIEW, None),
+        ("Looks good.", REVIEW, None),
+        ('I set the config to\n{"port": 1}', WORK, {"result": 'I set the config to\n{"port": 1}'}),
+        (" \n", WORK, None),
+    ],
+)
+def test_a_result_is_read_from_the_last_message(message, schema, output):
+    assert results.from_message(message, schema) == output
+
+
+def test_a_price_of_nothing_is_reported_as_unknown():
+    meter = Meter()
+    assert meter.unreported()[0] is None
+    meter.used.calls, meter.used.input_tokens = 1, 500
+    assert meter.unreported()[0] == {"calls": 1, "input_tokens": 500, "output_tokens": 0, "cost_usd": None}
+
+
+def test_characters_that_would_hide_part_of_a_command_are_spelled_out():
+    assert one_line("ls \u202e\x1b[2K\nrm") == r"ls \u202e\x1b[2K rm"
+
+
+@pytest.mark.parametrize(
+    ("agent", "command", "remedy"),
+    [
+        (None, None, "Name a coding agent"),
+        ("cursor", None, "Choose one of claude, codex, opencode"),
+        (" Codex", None, "npm install -g @agentclientprotocol/codex-acp"),
+        (None, "'open", "Check its quotes"),
+        (None, "", "not a command line"),
+    ],
+)
+def test_a_program_that_cannot_be_run_is_named_with_the_remedy(monkeypatch, tmp_path, agent, command, remedy):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(CommandFailed, match=remedy):
+        programs.choose(agent, command)
