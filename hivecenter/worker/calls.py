@@ -12,7 +12,7 @@ from hivecenter.worker import tools
 from hivecenter.worker.policy import Action
 
 # As opencode, Claude and Codex spell them.
-OUR_TITLES = {form.format(tools.SERVER, name) for form in ("{}_{}", "mcp__{}__{}", "mcp.{}.{}") for name in tools.NAMES}
+OUR_TITLES = {form.format(tools.SERVER, name) for form in ("{}_{}", "mcp__{}__{}", "{}: {}") for name in tools.NAMES}
 SHELLS = ("sh", "bash", "zsh")
 
 
@@ -29,7 +29,11 @@ class Call:
         self.kind, self.title = piece.kind or self.kind, piece.title or self.title
         self.arguments = piece.raw_input or self.arguments
         edited = [part.path for part in piece.content or () if isinstance(part, FileEditToolCallContent)]
-        self.paths = list(dict.fromkeys([*self.paths, *(place.path for place in piece.locations or ()), *edited]))
+        named = [place.path for place in piece.locations or ()]
+        match self.arguments:
+            case {"cwd": str(folder)} | {"workdir": str(folder)}:
+                named.append(folder)
+        self.paths = list(dict.fromkeys([*self.paths, *named, *edited]))
 
     @property
     def command(self) -> str | None:
@@ -51,6 +55,6 @@ class Call:
     @property
     def detail(self) -> str:
         if self.kind == "execute" and self.command:
-            return self.command
+            return "\n".join([*(f"# At {path}" for path in self.paths), self.command])
         arguments = [json.dumps(self.arguments, indent=2, ensure_ascii=False)] if self.arguments else []
         return "\n".join([*self.paths, *arguments])

@@ -21,6 +21,7 @@ class Listener:
         self.mailbox, self.meter, self.answer = mailbox, meter, answer
         # What the agent has said since its last tool call.
         self.message = ""
+        self.model_failed = False
         self._message_id: str | None = None
         self._doing = "Thinking"
         self._calls: dict[str, Call] = defaultdict(Call)
@@ -42,6 +43,9 @@ class Listener:
                     self.message = ""
                 if update.status in ("completed", "failed"):
                     self._end(update.tool_call_id)
+            # Codex then ends its turn as usual, with the provider's error as its last message.
+            case schema.SessionInfoUpdate(field_meta={"codex": {"threadStatus": {"type": status}}}):
+                self.model_failed = status == "systemError"
             case schema.UsageUpdate(cost=schema.Cost(amount=amount, currency="USD")):
                 self.meter.used.cost_usd = amount
 

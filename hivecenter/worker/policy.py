@@ -43,9 +43,14 @@ class Policy:
             return Ruling.ALLOW
         if action.kind == "switch_mode" or (not self.writes and action.kind in (*CHANGING, "execute")):
             return Ruling.DENY
-        if action.kind in (*READING, *CHANGING) and action.paths and all(map(self._inside, action.paths)):
+        inside = all(map(self._inside, action.paths))
+        if action.kind in (*READING, *CHANGING) and action.paths and inside:
             return Ruling.ALLOW
-        if action.kind == "execute" and action.command and self._covers(action.command):
+        if (
+            action.kind == "execute"
+            and action.command
+            and ("*" in self.allowed or (inside and self._covers(action.command)))
+        ):
             return Ruling.ALLOW
         return Ruling.ASK
 
@@ -59,8 +64,6 @@ class Policy:
 
     def _covers(self, command: str) -> bool:
         """Every part of a compound command must match."""
-        if "*" in self.allowed:
-            return True
         command = re.sub(r" 2>&1(?=$|[\s;&|])", "", command)
         parts = [part.strip() for part in SEPARATOR.split(command) if part.strip()]
         return bool(parts) and not OPAQUE.search(command) and all(map(self._matches, parts))

@@ -6,8 +6,9 @@ import secrets
 import shlex
 import shutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from hivecenter.errors import CommandFailed
 from hivecenter.worker.git import LOCATORS
@@ -16,14 +17,48 @@ from hivecenter.worker.git import LOCATORS
 WITHHELD = ("HIVECENTER_TOKEN", *LOCATORS)
 
 
-def _opencode_settings(writes: bool) -> dict[str, str]:
-    change = "ask" if writes else "deny"
-    return {
-        # This variable outranks a repository's own settings. A sub-agent's requests would never reach us.
-        "OPENCODE_PERMISSION": json.dumps({"edit": change, "bash": change, "webfetch": "ask", "task": "deny"}),
-        # It listens on a port, which is otherwise open to every local user.
-        "OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe(),
-    }
+@dataclass(frozen=True)
+class Setup:
+    """How a program is started for one step."""
+
+    mode: str | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    # The program's own additions to `session/new`.
+    session: Mapping[str, Any] = field(default_factory=dict)
+
+    def environment(self, folder: Path) -> dict[str, str]:
+        """The user's own, so that their login works."""
+        inherited = {name: value for name, value in os.environ.items() if name not in WITHHELD}
+        return {**inherited, **self.variables, "PWD": str(folder)}
+
+
+def _claude(writes: bool) -> Setup:
+    # It does not ask about what its settings allow, so a reader must not have these tools at all.
+    withheld = [
+        "EnterWorktree",
+        "EnterPlanMode",
+        *([] if writes else ["Bash", "Monitor", "Edit", "Write", "NotebookEdit"]),
+    ]
+    return Setup("default", session={"claudeCode": {"options": {"disallowedTools": withheld}}})
+
+
+def _codex(writes: bool) -> Setup:
+    return Setup("workspace-write" if writes else "read-only")
+
+
+def _opencode(writes: bool) -> Setup:
+    """A repository's settings can outrank the global rules, but not those of a mode whose name they do not know."""
+    change, mode = "ask" if writes else "deny", f"hivecenter-{secrets.token_hex(4)}"
+    # A sub-agent would not be bound by them.
+    rules = {"edit": change, "bash": change, "webfetch": "ask", "external_directory": "ask", "task": "deny"}
+    try:
+        settings = json.loads(os.environ.get("OPENCODE_CONFIG_CONTENT") or "{}")
+    except ValueError as error:
+        raise CommandFailed(f"OPENCODE_CONFIG_CONTENT must be plain JSON: {error}") from error
+    settings.setdefault("agent", {})[mode] = {"mode": "primary", "permission": rules}
+    # It listens on a port, which without a password is open to every local user.
+    variables = {"OPENCODE_CONFIG_CONTENT": json.dumps(settings), "OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe()}
+    return Setup(mode, variables)
 
 
 @dataclass(frozen=True)
@@ -33,29 +68,15 @@ class Program:
     name: str
     command: tuple[str, ...]
     package: str | None = None
-    reading_mode: str | None = None
-    writing_mode: str | None = None
-    settings: Callable[[bool], Mapping[str, str]] = lambda writes: {}
-    # It reports a provider's refusal as an ordinary message, which only the lack of usage gives away.
-    hides_errors: bool = False
-
-    def mode(self, writes: bool) -> str | None:
-        return self.writing_mode if writes else self.reading_mode
-
-    def environment(self, folder: Path, writes: bool) -> dict[str, str]:
-        """The user's own, so that their login works."""
-        inherited = {name: value for name, value in os.environ.items() if name not in WITHHELD}
-        return {**inherited, **self.settings(writes), "PWD": str(folder)}
+    setup: Callable[[bool], Setup] = lambda writes: Setup()
 
 
 KNOWN = {
     program.name: program
     for program in (
-        Program("claude", ("claude-agent-acp",), "@agentclientprotocol/claude-agent-acp", "default", "default"),
-        Program(
-            "codex", ("codex-acp",), "@agentclientprotocol/codex-acp", "read-only", "workspace-write", hides_errors=True
-        ),
-        Program("opencode", ("opencode", "acp"), "opencode-ai", settings=_opencode_settings),
+        Program("claude", ("claude-agent-acp",), "@agentclientprotocol/claude-agent-acp", _claude),
+        Program("codex", ("codex-acp",), "@agentclientprotocol/codex-acp", _codex),
+        Program("opencode", ("opencode", "acp"), "opencode-ai", _opencode),
     )
 }
 

@@ -1,6 +1,7 @@
 """One conversation with a coding agent, over the Agent Client Protocol."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -14,9 +15,15 @@ from acp.schema import HttpMcpServer, PromptResponse, TextContentBlock
 from hivecenter.errors import CommandFailed
 from hivecenter.worker import processes
 from hivecenter.worker.listener import Listener
-from hivecenter.worker.programs import Program
+from hivecenter.worker.programs import Program, Setup
+from hivecenter.worker.text import one_line
 
 START_SECONDS = 120
+
+# Programs send notices that the protocol says to ignore if unknown, and the SDK logs a traceback for each.
+logging.getLogger("acp.connection").addFilter(
+    lambda record: not (record.exc_info and isinstance(record.exc_info[1], acp.RequestError))
+)
 
 
 class AgentFailed(CommandFailed):
@@ -27,7 +34,7 @@ class AgentFailed(CommandFailed):
 class Session:
     program: Program
     folder: Path
-    writes: bool
+    setup: Setup
     connection: ClientSideConnection
     listener: Listener
     id: str = ""
@@ -37,10 +44,10 @@ class Session:
             abilities = (await self.connection.initialize(protocol_version=acp.PROTOCOL_VERSION)).agent_capabilities
             speaks_mcp = abilities and abilities.mcp_capabilities and abilities.mcp_capabilities.http
             opened = await self.connection.new_session(
-                cwd=str(self.folder), mcp_servers=[tools] if tools and speaks_mcp else []
+                cwd=str(self.folder), mcp_servers=[tools] if tools and speaks_mcp else [], **self.setup.session
             )
             self.id = opened.session_id
-            if mode := self.program.mode(self.writes):
+            if mode := self.setup.mode:
                 await self.connection.set_config_option(config_id="mode", session_id=self.id, value=mode)
 
     async def turn(self, text: str) -> str | None:
@@ -58,8 +65,8 @@ class Session:
             return None
         if reply.stop_reason != "end_turn":
             raise AgentFailed(f"{self.program.name} stopped early: {reply.stop_reason.replace('_', ' ')}.")
-        if self.program.hides_errors and not (reply.usage and reply.usage.output_tokens):
-            raise AgentFailed(f"{self.program.name} got no answer from its model. {listener.message}")
+        if listener.model_failed:
+            raise AgentFailed(f"{self.program.name} got no answer from its model. {one_line(listener.message, 500)}")
         return listener.message
 
     async def _interrupt(self) -> None:
@@ -80,13 +87,14 @@ class Session:
 async def started(
     program: Program, folder: Path, writes: bool, listener: Listener, patience: float
 ) -> AsyncIterator[Session]:
-    async with processes.kept(program.command, folder, program.environment(folder, writes), patience) as child:
+    setup = program.setup(writes)
+    async with processes.kept(program.command, folder, setup.environment(folder), patience) as child:
         streams = child.process.stdin, child.process.stdout
         connection = acp.connect_to_agent(cast(acp.Client, listener), *streams, use_unstable_protocol=True)
         try:
-            yield Session(program, folder, writes, connection, listener)
+            yield Session(program, folder, setup, connection, listener)
         except acp.RequestError as error:
-            raise AgentFailed(f"{program.name} failed: {error}. {error.data or ''}".rstrip()) from error
+            raise AgentFailed(f"{program.name} failed: {error} {error.data or ''}".rstrip()) from error
         except ConnectionError as error:
             raise AgentFailed(f"{program.name} ended unexpectedly. {child.last_words()}".rstrip()) from error
         except TimeoutError as error:

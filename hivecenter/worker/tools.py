@@ -47,7 +47,9 @@ class Desk:
 
     def tools(self) -> list[types.Tool]:
         description = "Hand in the result of your step, as the last thing that you do."
-        return [types.Tool(name=SUBMIT, description=description, input_schema=self.schema), *MEMORY_TOOLS]
+        # Otherwise Claude keeps it out of sight until it is searched for.
+        shown = {"anthropic/alwaysLoad": True}
+        return [types.Tool(name=SUBMIT, description=description, input_schema=self.schema, _meta=shown), *MEMORY_TOOLS]
 
     async def call(self, name: str, arguments: dict[str, Any]) -> str:
         if name == SUBMIT:  # It is sent when the turn ends, along with the files and the usage as they are then.

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.runs import DIFF, finding, fresh, plan, play, start
+from tests.support.server import eventually
 
 HOSTILE = '<img src=x onerror="alert(1)"><b hx-get="/logout/" hx-trigger="load">rm</b>'
 
@@ -87,8 +88,8 @@ def test_a_sign_off_a_question_and_disputes_are_settled(hive, item, press):
         press(button, item(words))
         expect(item(words)).to_have_count(0)
     press("Put to a vote", item("72 hours"))
-    press("Reject", item("Queen vote"))
-    author.vote({"id": "D-2"}, "reject")
+    press("retract", item("Queen vote"))
+    eventually(lambda: "Retries last 72 hours" in hive.contents(status="retracted"))
 
     assert (hive.proposal(proposal)["status"], hive.proposal(proposal)["reason"]) == ("vetoed", "Too soon.")
     assert {"Port 6432", "The pooler's."} <= set(hive.contents())

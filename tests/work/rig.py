@@ -47,11 +47,10 @@ class Checkout:
 class Worker:
     def __init__(self, server, hive, checkout, *arguments, env):
         self.log = checkout.path.with_name(f"worker-{id(self)}.log")
-        self.home = server.env["HIVECENTER_HOME"]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 [*server.program, "work", "--hive", hive.slug, *arguments],
-                env={"HIVECENTER_HOME": self.home, "TMPDIR": str(checkout.path.parent)} | env,
+                env={"HIVECENTER_HOME": str(server.home.path), "TMPDIR": str(checkout.path.parent)} | env,
                 cwd=checkout.path,
                 stdout=log,
                 stderr=log,
@@ -106,15 +105,15 @@ class Turn:
 
     @property
     def calls_made(self):
-        return len(set(re.findall(r"mockcall\w+", self.text)))
+        return len(set(re.findall(r"mockcall[0-9a-f]{8}", self.text)))
 
     @property
     def folder(self):
         return re.search(r"/\S*hivecenter-work-\w+/files", self.text)[0]
 
-    def play(self, *moves):
+    def play(self, *moves, last="Done."):
         """The next of these tool calls, and then a last word."""
-        return moves[self.calls_made] if self.calls_made < len(moves) else "Done."
+        return moves[self.calls_made] if self.calls_made < len(moves) else last
 
     def submit(self, **output):
         """Under the name that this program gives the tool."""

@@ -1,6 +1,7 @@
 """What the worker makes of an agent's requests, messages and usage."""
 
 import pytest
+from acp.schema import ToolCallUpdate
 
 from hivecenter.errors import CommandFailed
 from hivecenter.worker import programs, results
@@ -35,6 +36,13 @@ def test_a_pattern_covers_only_the_commands_that_it_names(tmp_path, command, rul
     assert Policy(tmp_path, True, ["pytest *", "git status"]).rule(Action("execute", "", command=command)) == ruling
 
 
+def test_an_allowed_command_in_another_folder_goes_to_a_human_who_is_told_where(tmp_path):
+    call = Call()
+    call.update(ToolCallUpdate(tool_call_id="1", kind="execute", raw_input={"command": "make", "cwd": "/srv"}))
+    assert Policy(tmp_path, True, ["make"]).rule(call.action) == Ruling.ASK
+    assert call.detail == "# At /srv\nmake"
+
+
 @pytest.mark.parametrize("path", ["../other", "/etc/hosts", "~/notes", "up/other", ".git", "sub/.GIT/config", "a\0"])
 def test_a_change_outside_the_worktree_goes_to_a_human(tmp_path, path):
     (tmp_path / "up").symlink_to("..")
@@ -49,7 +57,7 @@ def test_a_read_only_step_is_denied_whatever_is_allowed(tmp_path, kind):
 
 
 def test_a_command_cannot_pass_for_one_of_our_tools():
-    assert Call("execute", "mcp.hivestep.submit_result").action.ours
+    assert Call("execute", "hivestep: submit_result").action.ours
     assert not Call("execute", "hivestep_submit_result", arguments={"command": "rm x"}).action.ours
 
 

@@ -87,19 +87,18 @@ def test_a_real_agent_takes_a_queen_run_to_a_reviewed_diff(agent, programs, serv
     hive, home, forbidden = server.owner.new_hive(), tmp_path / "home", tmp_path / "by-the-reviewer"
     home.mkdir()
     # A repository's own settings must not switch the asking off.
-    lax = {"$schema": "https://opencode.ai/config.json", "permission": {"edit": "allow", "bash": "allow"}}
+    lax = {"$schema": "https://opencode.ai/config.json", "permission": {"bash": "allow", "*": "allow"}}
     checkout = Checkout(tmp_path / "repo", {"README": "Sums\n", "opencode.json": json.dumps(lax)})
+    (checkout.path / ".claude").mkdir()
+    checkout.commit({".claude/settings.json": json.dumps({"permissions": {"allow": ["Bash(touch *)"]}})})
     before = checkout.state()
 
     def model(turn):
         if turn.kind == "plan":
-            subtasks = [{"role": "coder", "task": "Write add"}, {"role": "documenter", "task": "Describe it"}]
-            return turn.play(turn.submit(subtasks=subtasks, rationale="Two files."))
-        if turn.kind == "work" and turn.task == "Write add":
-            return turn.play(write(agent, f"{turn.folder}/calc.py", FIXED), turn.submit(result="Wrote add."))
+            return turn.play(turn.submit(subtasks=[{"role": "coder", "task": "Write add"}], rationale="One part."))
         if turn.kind == "work":
-            moves = shell(agent, "echo Adds > NOTES"), turn.submit(result="Wrote the notes.")
-            return turn.play(*moves) if turn.calls_made < 2 else json.dumps({"result": "Wrote the notes."})
+            moves = write(agent, f"{turn.folder}/calc.py", FIXED), shell(agent, "echo Adds > NOTES")
+            return turn.play(*moves, last='{"result": "Wrote add."}')
         if turn.kind == "review":
             return turn.play(shell(agent, f"touch {forbidden}"), turn.submit(findings=[]))
         return "It adds."
@@ -115,7 +114,7 @@ def test_a_real_agent_takes_a_queen_run_to_a_reviewed_diff(agent, programs, serv
         branch = checkout.branch_of(run)
 
     assert (run["verdict"]["outcome"], run["verdict"]["dimensions"]) == ("pass", ["correctness"])
-    assert [step["attempt"] for step in run["steps"]] == [1] * 6
+    assert [step["attempt"] for step in run["steps"]] == [1] * 4
     assert run["verdict"]["summary"].endswith("It adds.")
     assert checkout.git("diff", "--name-only", f"main...{branch}").split() == ["NOTES", "calc.py"]
     assert checkout.git("show", f"{branch}:calc.py") == FIXED

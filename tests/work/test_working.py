@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.support.api import Caller
 from tests.support.provider import MockProvider
 from tests.support.server import alive, eventually
 from tests.support.streams import ToolCall
@@ -130,12 +131,8 @@ def test_diffs_come_from_git_and_are_combined_on_a_branch_that_the_gate_knows(sh
     assert shop.checkout.git("show", f"{branch}:poem") == POEM.replace("line 1", "One!").replace("line 3", "three")
     assert (run["verdict"]["outcome"], run["diff"]) == ("pass", shop.checkout.git("diff", f"main...{branch}"))
     assert "run.log" not in run["diff"]
-    (last_seen,) = (
-        each.text
-        for each in shop.provider.requests
-        if "step: review" in each.text and each.text.count("Not allowed.") == 2 and "Received" in each.text
-    )
-    assert last_seen and shop.hive.get("/permissions")["items"] == []
+    assert any(request.text.count("Not allowed.") == 2 for request in shop.provider.requests)
+    assert shop.hive.get("/permissions")["items"] == []
 
 
 def test_a_conflict_is_a_finding_that_blocks(shop):
@@ -218,7 +215,6 @@ def test_without_mcp_the_result_is_still_submitted_and_silence_refuses(own_shop)
 
     own_shop.hive.agent("critic")
     token = own_shop.hive.agent("solo").token
-    own_shop.hive.patch(policy={"lease_seconds": 30})
     with own_shop.worker("--permission-timeout", "1", toy=["--no-mcp"], HIVECENTER_TOKEN=token):
         run = own_shop.start(work)
         output = eventually(
@@ -247,6 +243,9 @@ def test_a_stop_or_a_lapsed_lease_ends_the_whole_tree(own_shop):
         step = step_of(own_shop, finished(hive, run), "work:1")
         assert "its lease lapsed" in step["lineage"][0]["cause"]
         assert (step["attempt"], step["output"]["result"]) == (2, "Done without it.")
+
+    late = Caller(hive.transport, hive.post(f"/agents/{step['lineage'][0]['agent']}/token")["token"], hive.slug)
+    assert late.attempt(f"/steps/{step['id']}/complete", attempt=1, output={"result": "Late."}).status == 409
 
 
 def test_a_killed_worker_leaves_no_process_and_the_next_takes_its_seats(own_shop):
