@@ -55,6 +55,17 @@ def test_a_plan_is_approved_and_both_budgets_are_raised(hive, item, press):
     assert (fresh(hive, run)["status"], hive.get()["policy"]["daily_tokens"]) == ("running", 20_000_000)
 
 
+def test_a_council_that_waits_for_the_queen_is_one_item(hive, item, press):
+    agents = hive.workers(2)
+    run = start(hive, "council", "Move the keys?", rounds=0)
+    play(agents)
+    expect(item("Move the keys?").get_by_role("link", name="Read the debate in R-1")).to_be_visible()
+    press("Approve", item("Move the keys?"))
+    expect(item("Move the keys?")).to_have_count(0)
+    play(agents)
+    assert fresh(hive, run)["verdict"]["winner"] == "approve"
+
+
 def test_blocked_verdicts_are_waived_sent_back_or_left(hive, item, press):
     agents = hive.workers(2)
     runs = [start(hive, "review", name, diff=DIFF + name, dimensions=["security"]) for name in ("Ann", "Bob", "Cy")]

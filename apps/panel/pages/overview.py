@@ -43,6 +43,7 @@ def needs(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     return lists | {
         "count": count,
         "more": count - sum(len(items) for items in lists.values()),
+        "awaiting": list(active(viewer.hive).exclude(awaited=None).only("number", "awaited")),
         "day_spent": spending.exhausted(viewer.hive),
     }
 
