@@ -14,7 +14,7 @@ from hivecenter.worker.policy import Policy, Ruling
 from hivecenter.worker.text import one_line, printable
 
 LONGEST_DETAIL = 16_000
-VERBS = {"execute": "Run", "edit": "Change", "delete": "Delete", "move": "Move", "read": "Read", "fetch": "Fetch"}
+VERBS = {"edit": "Change", "delete": "Delete", "move": "Move", "read": "Read", "search": "Search"}
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,11 @@ class Approvals:
 
 
 def _summary(call: Call) -> str:
-    subject = call.command if call.kind == "execute" else ", ".join(call.paths)
-    return one_line(f"{VERBS.get(call.kind, 'Use')}: {subject or call.title or 'a tool with no name'}")
+    if call.command:
+        return one_line(f"Run: {call.command}")
+    if call.kind in VERBS and call.paths:
+        return one_line(f"{VERBS[call.kind]}: {', '.join(call.paths)}")
+    return one_line(f"Use: {call.title or 'a tool with no name'}")
 
 
 def _answer_of(what: str, request: dict[str, Any]) -> Answer:

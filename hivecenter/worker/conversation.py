@@ -60,7 +60,8 @@ class Conversation:
                 continue
             output = self.desk.submitted
             if output is None and message:
-                output = results.from_message(message, self.desk.schema)
+                # From an agent that has shown that it can use the tool, "Noted" is not a result.
+                output = results.from_message(message, self.desk.schema, prose=not self.desk.ever_submitted)
             if output is None and mailbox.messages and (refusals := refusals + 1) <= REFUSALS:
                 continue
             if (fault := await self._hand_in(output)) is None:

@@ -41,7 +41,8 @@ class Policy:
     def rule(self, action: Action) -> Ruling:
         if action.ours or action.kind == "think":
             return Ruling.ALLOW
-        if action.kind == "switch_mode" or (not self.writes and action.kind in (*CHANGING, "execute")):
+        acts = action.kind in (*CHANGING, "execute") or (action.kind == "other" and action.command)
+        if action.kind == "switch_mode" or (acts and not self.writes):
             return Ruling.DENY
         inside = all(map(self._inside, action.paths))
         if action.kind in (*READING, *CHANGING) and action.paths and inside:

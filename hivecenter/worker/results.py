@@ -15,12 +15,12 @@ def asked_of_agent(schema: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def from_message(message: str, schema: dict[str, Any]) -> dict[str, Any] | None:
+def from_message(message: str, schema: dict[str, Any], *, prose: bool = True) -> dict[str, Any] | None:
     """The last JSON object with a field of the schema or, where one free text is all that it needs, the message."""
     if fitting := [found for found in _objects(message) if found.keys() & schema["properties"].keys()]:
         return fitting[-1]
     match schema["required"]:
-        case [name] if schema["properties"][name].get("type") == "string" and message.strip():
+        case [name] if prose and schema["properties"][name].get("type") == "string" and message.strip():
             return {name: message.strip()}
     return None
 

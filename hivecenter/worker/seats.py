@@ -44,17 +44,18 @@ async def _take(link: Link, prefix: str, wanted: int, held: ExitStack) -> list[S
     folder, names = _folder(link), (f"{prefix}-{number}" for number in count(1))
     while len(seats) < wanted:
         name = next(names)
-        file, lock = folder / _digest(name.casefold()), FileLock(folder / f"{_digest(name.casefold())}.lock", timeout=0)
+        file = folder / _digest(name.casefold())
         try:
-            held.enter_context(lock)
+            held.enter_context(FileLock(file.with_suffix(".lock"), timeout=0))
         except Timeout:  # Another worker on this machine sits there.
             continue
-        if seat := await _kept(link, name, file) or await _new(link, name, file):
+        if seat := await _new(link, name, file) or await _kept(link, name, file):
             seats.append(seat)
     return seats
 
 
 async def _kept(link: Link, name: str, file: Path) -> Seat | None:
+    """An agent of that name that is not ours is left alone."""
     if not file.exists():
         return None
     seat = _seat(link, name, file.read_text())
@@ -66,7 +67,6 @@ async def _kept(link: Link, name: str, file: Path) -> Seat | None:
 
 
 async def _new(link: Link, name: str, file: Path) -> Seat | None:
-    """An agent of that name that is not ours is left alone."""
     try:
         token = (await link.post_repeatable("/agents", name=name))["token"]
     except Refused as refusal:

@@ -44,6 +44,7 @@ class Desk:
     step_id: str
     schema: dict[str, Any]
     submitted: dict[str, Any] | None = None
+    ever_submitted: bool = False
 
     def tools(self) -> list[types.Tool]:
         description = "Hand in the result of your step, as the last thing that you do."
@@ -53,7 +54,7 @@ class Desk:
 
     async def call(self, name: str, arguments: dict[str, Any]) -> str:
         if name == SUBMIT:  # It is sent when the turn ends, along with the files and the usage as they are then.
-            self.submitted = arguments
+            self.submitted, self.ever_submitted = arguments, True
             return "Received. End your turn now; you will be told if it needs correcting."
         if name == "recall":
             found = (await self.link.get("/recall", q=str(arguments.get("q", "")), limit=10))["items"]

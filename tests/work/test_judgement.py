@@ -51,7 +51,7 @@ def test_a_change_outside_the_worktree_goes_to_a_human(tmp_path, path):
     assert policy.rule(Action("edit", "", ["new/file", path])) == Ruling.ASK
 
 
-@pytest.mark.parametrize("kind", ["edit", "delete", "move", "execute", "switch_mode"])
+@pytest.mark.parametrize("kind", ["edit", "delete", "move", "execute", "other", "switch_mode"])
 def test_a_read_only_step_is_denied_whatever_is_allowed(tmp_path, kind):
     assert Policy(tmp_path, False, ["*"]).rule(Action(kind, "", ["file"], "ls")) == Ruling.DENY
 

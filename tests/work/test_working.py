@@ -146,8 +146,10 @@ def test_a_conflict_is_a_finding_that_blocks(shop):
 
 def test_a_refused_result_goes_back_to_the_agent_and_usage_is_counted_once(shop):
     def work(turn):
+        if "The turn ended without a result." in turn.text:
+            return '{"result": "Now with words."}'
         if "output.result: must not be blank" in turn.text:
-            return "Now with words."
+            return "Sorry about that."
         return turn.play(
             ToolCall("hivestep_remember", {"content": "The poem has nine lines."}), turn.submit(result=" ")
         )
@@ -155,8 +157,8 @@ def test_a_refused_result_goes_back_to_the_agent_and_usage_is_counted_once(shop)
     run = finished(shop.hive, shop.start(work))
     step = step_of(shop, run, "work:1")
     assert (step["attempt"], step["output"]["result"]) == (1, "Now with words.")
-    # Triage and the summary are a turn and a cent each; the work is two turns and four cents.
-    assert [run["usage"][name] for name in ("calls", "tokens", "cost_usd")] == [4, 480, 0.06]
+    # Triage and the summary are a turn and a cent each; the work is three turns and five cents.
+    assert [run["usage"][name] for name in ("calls", "tokens", "cost_usd")] == [5, 600, 0.07]
     assert shop.hive.get("/recall", q="nine lines")["items"][0]["author"] == step["agent"]
 
 
