@@ -18,7 +18,7 @@ SEEN_RESOLUTION = timedelta(seconds=2)
 Caller = Agent | Person
 
 
-def _digest(secret: str) -> str:
+def digest(secret: str) -> str:
     # The secrets are 256 random bits, so a fast hash is enough.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
@@ -30,30 +30,34 @@ def owner() -> Person:
 
 def issue_token(holder: Caller, label: str = "") -> str:
     secret = f"hc_{secrets.token_urlsafe(32)}"
-    holder.tokens.create(digest=_digest(secret), label=label)
+    holder.tokens.create(digest=digest(secret), label=label)
     return secret
 
 
 def authenticate(secret: str) -> Caller:
-    token = Token.objects.select_related("agent__hive", "person").filter(digest=_digest(secret)).first()
+    token = Token.objects.select_related("agent__hive", "person").filter(digest=digest(secret)).first()
     holder = (token.agent or token.person) if token else None
     if holder is None or (isinstance(holder, Person) and not holder.is_active):
         raise Unauthenticated(
             "invalid_token", "This token is unknown or was revoked. Ask an admin of the hive for a new one."
         )
     if isinstance(holder, Agent):
-        holder.token_digest = _digest(secret)
+        holder.token_digest = digest(secret)
     return holder
 
 
-def login_path(person: Person) -> str:
+def login_secret(person: Person) -> str:
     secret = secrets.token_urlsafe(32)
-    LoginLink.objects.create(digest=_digest(secret), person=person, expires_at=timezone.now() + LINK_LIFETIME)
-    return f"/login/{secret}/"
+    LoginLink.objects.create(digest=digest(secret), person=person, expires_at=timezone.now() + LINK_LIFETIME)
+    return secret
+
+
+def login_path(person: Person) -> str:
+    return f"/login/{login_secret(person)}/"
 
 
 def redeem_link(secret: str) -> Person | None:
-    links = LoginLink.objects.filter(digest=_digest(secret), expires_at__gt=timezone.now(), person__is_active=True)
+    links = LoginLink.objects.filter(digest=digest(secret), expires_at__gt=timezone.now(), person__is_active=True)
     link = links.select_related("person").first()
     # Of two simultaneous visits, only one deletes the row.
     return link.person if link and links.delete()[0] else None

@@ -1,13 +1,33 @@
 """The owner's list of model endpoints. No other model is ever called."""
 
+import time
+
 from django.db.models import QuerySet
+from pydantic import BaseModel, Field
 
 from apps.hives import access
 from apps.hives.errors import BadInput, Conflict, NotFound
+from apps.hives.fields import Output
 from apps.hives.models import Agent, Hive
 from apps.hives.schemas import EndpointIn
 from apps.hives.vocabulary import OutputMode, Provider
+from apps.hives.waiting import release_connection
+from apps.llm import calls
 from apps.llm.models import Endpoint
+
+
+class Ready(BaseModel):
+    ready: bool
+
+
+class Trial(Output):
+    """One small call to a model."""
+
+    ok: bool
+    failure: str | None
+    seconds: float
+    tokens: int
+    cost_usd: float | None = Field(description="Null when the price is unknown.")
 
 
 def add(caller: access.Caller, spec: EndpointIn) -> Endpoint:
@@ -28,9 +48,7 @@ def listing(caller: access.Caller) -> QuerySet[Endpoint]:
 
 def remove(caller: access.Caller, name: str) -> Endpoint:
     access.require_owner(caller, "remove a model")
-    endpoint = Endpoint.objects.filter(name=name.lower()).first()
-    if endpoint is None:
-        raise NotFound("model_not_found", f"There is no model called {name!r}. GET /api/v1/models lists them.")
+    endpoint = _existing(name)
     users = {hive.slug for hive in Hive.objects.filter(policy_departures__model=endpoint.name)}
     users.update(Agent.objects.present().filter(endpoint=endpoint).values_list("hive__slug", flat=True))
     if users:
@@ -41,6 +59,27 @@ def remove(caller: access.Caller, name: str) -> Endpoint:
     endpoint.agents.update(endpoint=None)
     endpoint.delete()
     return endpoint
+
+
+def try_out(caller: access.Caller, name: str) -> Trial:
+    """Asks for structured output as a step would, so it proves the address, the key and the output mode."""
+    access.require_owner(caller, "test a model")
+    endpoint, failure = _existing(name), None
+    release_connection()
+    started = time.monotonic()
+    try:
+        usage = calls.call(endpoint, Ready, "This is a test of the connection.", "Answer with ready set to true.").usage
+    except calls.ModelFailed as error:
+        usage, failure = error.usage, str(error)
+    seconds = round(time.monotonic() - started, 2)
+    cost = None if usage.cost_usd is None else float(usage.cost_usd)
+    return Trial(ok=failure is None, failure=failure, seconds=seconds, tokens=usage.tokens, cost_usd=cost)
+
+
+def _existing(name: str) -> Endpoint:
+    if endpoint := Endpoint.objects.filter(name=name.lower()).first():
+        return endpoint
+    raise NotFound("model_not_found", f"There is no model called {name!r}. GET /api/v1/models lists them.")
 
 
 def named(name: str) -> Endpoint:

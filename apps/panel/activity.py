@@ -14,6 +14,11 @@ PHRASES = {
     "agent.updated": "changed {subject}",
     "agent.removed": "removed {subject}",
     "agent.token_replaced": "replaced the token of {subject}",
+    "agent.token_revoked": "revoked the token of {subject}",
+    "invitation.created": "invited a person as {rank}",
+    "invitation.revoked": "revoked an invitation",
+    "webhook.added": "added a webhook",
+    "webhook.removed": "removed a webhook",
     "entry.written": "wrote {kind}",
     "entry.pin_skipped": "had no room to pin",
     "entry.consolidated": "folded stale entries into",
@@ -43,6 +48,8 @@ PHRASES = {
     "review.reported": "reported {key} in",
     "review.verified": "marked a finding {verdict} in",
     "synthesis.started": "began to sum up",
+    "review.critiqued": "wrote a critique in",
+    "verdict.dismissed": "left the block on",
     "verdict.reached": "ruled {outcome} on",
     "verdict.waived": "waived a block of",
     "proposal.voted": "voted in",
@@ -50,6 +57,22 @@ PHRASES = {
     "proposal.round": "ended round {round} of",
     "proposal.awaiting_queen": "needs the queen's vote in",
     "proposal.awaiting_sign_off": "needs a sign-off for",
+}
+# The first words of the event types, for the timeline's filter.
+AREAS = {
+    "entry": "Entries",
+    "consolidation": "Consolidations",
+    "proposal": "Proposals",
+    "run": "Runs",
+    "plan": "Plans",
+    "step": "Steps",
+    "worker": "Work and failures",
+    "review": "Reviews",
+    "verdict": "Verdicts",
+    "permission": "Permission requests",
+    "agent": "Agents",
+    "model": "Model failures",
+    "hive": "The hive",
 }
 PLACES = {
     "entry": "memory/?entry={subject}",

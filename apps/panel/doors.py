@@ -22,6 +22,7 @@ CONTENT_SECURITY_POLICY = (
 )
 
 View = Callable[..., HttpResponse]
+Action = Callable[..., HttpResponse | str | None]
 Service = TypeVar("Service")
 
 
@@ -60,14 +61,20 @@ def signed_in(view: View) -> View:
     return as_caller
 
 
-def action(view: Callable[..., HttpResponse | str | None]) -> View:
+def action(view: Action) -> View:
     """A POST. The view returns a reply, a place to go, or nothing if the live regions will show the result."""
+    return require_POST(signed_in(_answering(view)))
 
-    @require_POST
-    @signed_in
+
+def open_action(view: Action) -> View:
+    """An action for someone who may not be signed in yet."""
+    return require_POST(open_door(_answering(view)))
+
+
+def _answering(view: Action) -> View:
     @wraps(view)
-    def act(request: HttpRequest, caller: access.Caller, **parameters: Any) -> HttpResponse:
-        result = view(request, caller, **parameters)
+    def act(request: HttpRequest, *caller: access.Caller, **parameters: Any) -> HttpResponse:
+        result = view(request, *caller, **parameters)
         if isinstance(result, str):
             return HttpResponseClientRedirect(result) if _from_htmx(request) else redirect(result)
         return result or HttpResponse(status=204)
@@ -89,6 +96,14 @@ def filled(form: QueryDict, *lists: str) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value and name != "csrfmiddlewaretoken"}
 
 
+def show_once(request: HttpRequest, caption: str, secret: str) -> HttpResponse:
+    return render(request, "panel/parts/secret.html", {"caption": caption, "secret": secret})
+
+
+def address_of(request: HttpRequest) -> str:
+    return request.META.get("REMOTE_ADDR", "")
+
+
 def _from_htmx(request: HttpRequest) -> bool:
     return bool(request.htmx)  # type: ignore[attr-defined]
 
@@ -96,4 +111,5 @@ def _from_htmx(request: HttpRequest) -> bool:
 def _refuse(request: HttpRequest, refusal: Refusal) -> HttpResponse:
     if _from_htmx(request):
         return HttpResponse(refusal.detail, "text/plain; charset=utf-8", refusal.status)
-    return render(request, "panel/refusal.html", {"refusal": refusal}, status=refusal.status)
+    here = request.get_full_path() if request.method == "GET" else "/"
+    return render(request, "panel/refusal.html", {"refusal": refusal, "here": here}, status=refusal.status)

@@ -23,6 +23,30 @@ Loader = Callable[[Agent, Parameters], dict[str, Any]]
 
 
 @dataclass(frozen=True)
+class Section:
+    """An item of the navigation."""
+
+    name: str
+    icon: str
+
+    @property
+    def path(self) -> str:
+        return "" if self.name == "overview" else f"{self.name}/"
+
+
+SECTIONS = (
+    Section("overview", "home"),
+    Section("runs", "runs"),
+    Section("decisions", "vote"),
+    Section("memory", "mem"),
+    Section("agents", "agent"),
+    Section("timeline", "clock"),
+    Section("evaluations", "chart"),
+    Section("settings", "set"),
+)
+
+
+@dataclass(frozen=True)
 class Region:
     name: str
     load: Loader
@@ -58,7 +82,6 @@ def common_context(viewer: Agent) -> dict[str, Any]:
 @dataclass(frozen=True)
 class Page:
     name: str
-    # The item of the navigation that it belongs to.
     section: str
     regions: tuple[Region, ...]
 
@@ -67,6 +90,7 @@ class Page:
         context |= common_context(viewer) | {
             "viewer": viewer,
             "hives": access.hives_of(viewer.person or viewer),
+            "sections": SECTIONS,
             "section": self.section,
             "parameters": read,
             "socket": f"/h/{viewer.hive.slug}/live/{self.name}/?{urlencode(read)}",

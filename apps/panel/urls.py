@@ -2,6 +2,7 @@ from django.urls import include, path, register_converter
 from django.urls.converters import StringConverter
 
 from apps.panel.pages import (
+    account,
     agents,
     archives,
     decisions,
@@ -10,10 +11,14 @@ from apps.panel.pages import (
     memory,
     memory_actions,
     overview,
+    palette,
+    people,
     permissions,
     run_actions,
     runs,
     settings,
+    timeline,
+    webhooks,
 )
 
 
@@ -25,6 +30,8 @@ register_converter(NameConverter, "name")
 
 in_hive = [
     path("", overview.overview),
+    path("needs/", entrance.needs_count),
+    path("palette/", palette.palette),
     path("memory/", memory.memory),
     path("memory/add/", memory_actions.add),
     path("memory/briefing/", memory_actions.show_briefing),
@@ -54,12 +61,25 @@ in_hive = [
     path("steer/<slug:verb>/", run_actions.steer_hive),
     path("agents/", agents.agents),
     path("agents/add/", agents.add),
+    path("agents/<name:name>/editor/", agents.editor),
+    path("agents/<name:name>/change/", agents.change),
+    path("agents/<name:name>/rank/", agents.set_rank),
     path("agents/<name:name>/token/", agents.replace_token),
+    path("agents/<name:name>/revoke/", agents.revoke_token),
     path("agents/<name:name>/remove/", agents.remove),
+    path("timeline/", timeline.timeline),
     path("settings/", settings.settings),
     path("settings/save/", settings.save),
+    path("settings/triggers/", settings.set_trigger),
     path("settings/models/", settings.add_model),
     path("settings/models/<name:name>/remove/", settings.remove_model),
+    path("settings/models/<name:name>/test/", settings.try_model),
+    path("settings/invitations/", people.invite),
+    path("settings/invitations/<slug:invitation_id>/revoke/", people.revoke),
+    path("settings/people/<name:name>/link/", people.sign_in_link),
+    path("settings/webhooks/", webhooks.add),
+    path("settings/webhooks/<slug:webhook_id>/<slug:verb>/", webhooks.act),
+    path("settings/webhooks/<slug:webhook_id>/retry/<slug:delivery_id>/", webhooks.retry),
     *archives.URLS,
     *evaluations.URLS,
     *permissions.URLS,
@@ -70,7 +90,15 @@ urlpatterns = [
     path("hives/", entrance.hives),
     path("hives/list/", entrance.hive_list),
     path("hives/create/", entrance.create_hive),
+    path("hives/demo/", entrance.play_demo),
+    path("sign-in/", entrance.sign_in),
     path("login/<slug:secret>/", entrance.login),
     path("logout/", entrance.logout),
+    path("join/<slug:secret>/", account.invitation),
+    path("join/<slug:secret>/accept/", account.join),
+    path("account/", account.account),
+    path("account/password/", account.change_password),
+    path("account/tokens/", account.create_token),
+    path("account/tokens/<slug:token_id>/revoke/", account.revoke_token),
     path("h/<slug:slug>/", include(in_hive)),
 ]

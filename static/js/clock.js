@@ -20,6 +20,10 @@
     ago: (moment, past) => (past < 5 ? "just now" : `${span(past, 1)} ago`),
     left: (moment, past) => `${span(-past, 2)} left`,
     date: (moment) => moment.toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),
+    exact: (moment) =>
+      moment.toLocaleString([], { month: "short", day: "numeric" }) +
+      " " +
+      moment.toLocaleTimeString([], { hourCycle: "h23" }),
     clock: (moment, past) =>
       Math.abs(past) < 18 * 3600
         ? moment.toLocaleTimeString([], { hour: "2-digit", minute: "2-digit", hourCycle: "h23" })
@@ -40,5 +44,5 @@
 
   tick();
   setInterval(tick, 1000);
-  document.addEventListener("htmx:wsAfterMessage", tick);
+  for (const name of ["htmx:wsAfterMessage", "htmx:afterSwap"]) document.addEventListener(name, tick);
 })();

@@ -3,17 +3,22 @@
   const on = (name, handle) => document.addEventListener(name, handle);
 
   function showRefusal(element, text) {
+    if (element.matches("[data-quiet]")) return;
     const control = element.closest("[data-control]");
     const slot = [...(control?.querySelectorAll(".refusal") ?? [])].find(
       (each) => each.closest("[data-control]") === control,
     );
-    if (slot) slot.textContent = text;
+    (slot ?? document.getElementById("refusal")).textContent = text;
   }
 
   on("htmx:beforeRequest", (event) => showRefusal(event.detail.elt, ""));
+  // A request that a newer one replaced has not failed.
+  on("htmx:sendAbort", (event) => showRefusal(event.detail.elt, ""));
   on("htmx:afterRequest", ({ detail: { elt, xhr, successful } }) => {
     if (successful) {
       if (elt.matches("[data-resets]")) elt.reset();
+      if (elt.matches("[data-closes]")) elt.closest("dialog").close();
+      document.getElementById(elt.dataset.shows)?.showModal();
     } else if (xhr.getResponseHeader("Content-Type")?.startsWith("text/plain")) {
       showRefusal(elt, xhr.responseText);
     } else {
@@ -24,6 +29,35 @@
 
   on("click", ({ target }) => document.getElementById(target.closest("[data-opens]")?.dataset.opens)?.showModal());
   document.querySelector("dialog[data-open]")?.showModal();
+
+  // A link to a dialog opens it, and a link to a form's panel puts the cursor in it.
+  function followFragment() {
+    const target = document.getElementById(location.hash.slice(1));
+    if (!target?.matches("dialog")) return target?.querySelector(":scope > form .field")?.focus();
+    target.showModal();
+    history.replaceState(null, "", location.pathname + location.search);
+  }
+  followFragment();
+  addEventListener("hashchange", followFragment);
+
+  on("click", async ({ target }) => {
+    const button = target.closest("[data-copies]");
+    if (!button) return;
+    const source = button.previousElementSibling;
+    const label = button.querySelector("span");
+    getSelection().selectAllChildren(source);
+    // Browsers offer the clipboard only on localhost and over HTTPS.
+    const copied = await navigator.clipboard?.writeText(source.textContent).then(
+      () => true,
+      () => false,
+    );
+    label.textContent = copied ? "Copied" : "Press Ctrl-C";
+    setTimeout(() => (label.textContent = "Copy"), 3000);
+  });
+  on(
+    "click",
+    ({ target }) => target.closest(".switcher") || document.querySelector(".switcher")?.removeAttribute("open"),
+  );
   on("change", ({ target }) => target.matches("[data-submits]") && target.form.requestSubmit());
   on("input", ({ target }) => target.form?.querySelector("[data-fades]")?.replaceChildren());
   // These forms only hold a reason for their buttons, and Enter must not choose one.
@@ -33,6 +67,6 @@
   const scroller = document.querySelector("main.with-drawer > .stack") ?? document.querySelector("main");
   const place = new URL(location);
   place.searchParams.delete("entry");
-  if (sessionStorage.place === place.href) scroller.scrollTop = Number(sessionStorage.scroll);
+  if (sessionStorage.place === place.href && !location.hash) scroller.scrollTop = Number(sessionStorage.scroll);
   addEventListener("pagehide", () => Object.assign(sessionStorage, { place: place.href, scroll: scroller.scrollTop }));
 })();

@@ -1,5 +1,10 @@
 // Keeps the page's socket honest, and keeps live updates away from what the person is doing.
 (() => {
+  Idiomorph.defaults.callbacks.beforeNodeMorphed = (old, fresh) =>
+    !(old.matches?.("[data-keep]") && fresh.matches?.("[data-keep]"));
+  // The person opens things, and the keys give a row its tabindex.
+  Idiomorph.defaults.callbacks.beforeAttributeUpdated = (name) => name !== "open" && name !== "tabindex";
+
   const indicator = document.getElementById("connection");
   if (!indicator) return;
 
@@ -14,7 +19,8 @@
 
   function show(state) {
     indicator.dataset.state = state;
-    document.getElementById("stale").hidden = state === "live";
+    document.getElementById("stale").hidden = state === "live" || state === "signed-out";
+    document.getElementById("signed-out").hidden = state !== "signed-out";
   }
 
   htmx.createWebSocket = (url) => {
@@ -45,20 +51,8 @@
     }
   }, 500);
 
-  const title = document.title;
-  function countInTitle() {
-    const count = document.querySelector("[data-needs]")?.dataset.needs;
-    document.title = count ? `(${count}) ${title}` : title;
-  }
-  countInTitle();
-
   indicator.addEventListener("htmx:wsAfterMessage", () => {
     heard = Date.now();
     show("live");
-    countInTitle();
   });
-
-  Idiomorph.defaults.callbacks.beforeNodeMorphed = (old, fresh) =>
-    !(old.matches?.("[data-keep]") && fresh.matches?.("[data-keep]"));
-  Idiomorph.defaults.callbacks.beforeAttributeUpdated = (name) => name !== "open";
 })();

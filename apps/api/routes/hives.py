@@ -5,13 +5,14 @@ from pydantic import Field
 
 from apps.api.auth import AgentRequest
 from apps.api.parameters import Waiting
-from apps.hives import feed, founding, paging, presence, roster, waiting
+from apps.hives import feed, founding, paging, presence, revoking, roster, waiting
 from apps.hives.fields import Line, Prose
 from apps.hives.models import Agent
 from apps.hives.paging import Page, PageQuery
-from apps.hives.schemas import AgentChanges, AgentIn, AgentOut, AgentWithToken, Feed, HiveChanges
+from apps.hives.schemas import AgentChanges, AgentIn, AgentOut, AgentWithToken, EventOut, Feed, HiveChanges
 from apps.memory import reading, spec
 from apps.memory.schemas import HiveDetail, Spec
+from apps.runs import timeline
 
 router = Router(tags=["Hives"])
 
@@ -45,6 +46,12 @@ async def read_events(request: AgentRequest, query: Query[FeedQuery]) -> Feed:
     )
 
 
+@router.get("/timeline", response=Page[EventOut])
+def read_timeline(request: AgentRequest, query: Query[timeline.TimelineQuery]) -> dict[str, object]:
+    events, cursor = timeline.page(request.auth, query)
+    return {"items": events, "next": cursor}
+
+
 @router.post("/agents", response={201: AgentWithToken})
 def add_agent(request: AgentRequest, body: AgentIn) -> AgentWithToken:
     return _with_token(*roster.add(request.auth, body))
@@ -75,6 +82,11 @@ def remove_agent(request: AgentRequest, name: Line) -> AgentOut:
 @router.post("/agents/{name}/token", response=AgentWithToken)
 def replace_token(request: AgentRequest, name: Line) -> AgentWithToken:
     return _with_token(*roster.rotate_token(request.auth, name))
+
+
+@router.delete("/agents/{name}/token", response=AgentOut)
+def revoke_token(request: AgentRequest, name: Line) -> AgentOut:
+    return _described(revoking.revoke_token(request.auth, name))
 
 
 def _described(agent: Agent) -> AgentOut:

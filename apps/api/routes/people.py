@@ -1,3 +1,85 @@
-from ninja import Router
+"""Accounts, personal tokens and invitations."""
 
-router = Router()
+from django.http import HttpRequest
+from ninja import Query, Router
+
+from apps.api.auth import AgentRequest, CallerRequest, bearer
+from apps.hives import access, paging
+from apps.hives.fields import Line
+from apps.hives.paging import Page, PageQuery
+from apps.people import accounts, invitations, passwords
+from apps.people.schemas import (
+    Acceptance,
+    InvitationIn,
+    InvitationOut,
+    Membership,
+    NewInvitation,
+    NewToken,
+    PasswordChange,
+    PersonOut,
+    SignInLink,
+    TokenIn,
+    TokenOut,
+)
+
+router, in_hive = Router(tags=["People"]), Router(tags=["People"])
+router.add_router("/hives/{slug:slug}", in_hive)
+
+
+@router.get("/me", response=PersonOut)
+def get_account(request: CallerRequest) -> PersonOut:
+    return accounts.describe(accounts.person_of(request.auth))
+
+
+# Not a POST, whose receipt under an Idempotency-Key would keep a fast hash of the password.
+@router.put("/me/password", response=PersonOut)
+def change_password(request: CallerRequest, body: PasswordChange) -> PersonOut:
+    person = accounts.person_of(request.auth)
+    passwords.change(person, body, request.META.get("REMOTE_ADDR", ""))
+    return accounts.describe(person)
+
+
+@router.post("/me/tokens", response={201: NewToken})
+def create_personal_token(request: CallerRequest, body: TokenIn) -> NewToken:
+    return accounts.create_token(request.auth, body)
+
+
+@router.get("/me/tokens", response=Page[TokenOut])
+def list_personal_tokens(request: CallerRequest, query: Query[PageQuery]) -> dict[str, object]:
+    tokens, cursor = paging.cut(accounts.tokens(request.auth), query, "-id")
+    return {"items": tokens, "next": cursor}
+
+
+@router.delete("/me/tokens/{token_id}", response=TokenOut)
+def revoke_personal_token(request: CallerRequest, token_id: str) -> TokenOut:
+    return accounts.revoke_token(request.auth, token_id)
+
+
+@router.post("/people/{name}/login-link", response={201: SignInLink})
+def create_login_link(request: CallerRequest, name: Line) -> SignInLink:
+    return SignInLink(token=accounts.sign_in_secret(request.auth, name))
+
+
+@router.post("/invitations/accept", response={201: Membership}, auth=None)
+def accept_invitation(request: HttpRequest, body: Acceptance) -> Membership:
+    """With a personal token, that person joins. With no token, `name` and `password` make a new account."""
+    known = accounts.person_of(bearer(request)) if "Authorization" in request.headers else None
+    member = invitations.accept(body, known)
+    token = access.issue_token(member.person, "first token") if member.person and not known else None
+    return Membership(hive=member.hive.slug, name=member.name, rank=member.rank, token=token)
+
+
+@in_hive.post("/invitations", response={201: NewInvitation})
+def invite(request: AgentRequest, body: InvitationIn) -> NewInvitation:
+    return invitations.invite(request.auth, body)
+
+
+@in_hive.get("/invitations", response=Page[InvitationOut])
+def list_invitations(request: AgentRequest, query: Query[PageQuery]) -> dict[str, object]:
+    found, cursor = paging.cut(invitations.listing(request.auth), query, "-id")
+    return {"items": found, "next": cursor}
+
+
+@in_hive.delete("/invitations/{invitation_id}", response=InvitationOut)
+def revoke_invitation(request: AgentRequest, invitation_id: str) -> InvitationOut:
+    return invitations.revoke(request.auth, invitation_id)

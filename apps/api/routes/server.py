@@ -39,3 +39,8 @@ def list_models(request: CallerRequest, query: Query[PageQuery]) -> dict[str, ob
 @router.delete("/models/{name}", response=EndpointOut, tags=["Models"])
 def remove_model(request: CallerRequest, name: Line) -> Endpoint:
     return endpoints.remove(request.auth, name)
+
+
+@router.post("/models/{name}/test", response=endpoints.Trial, tags=["Models"])
+def try_model(request: CallerRequest, name: Line) -> endpoints.Trial:
+    return endpoints.try_out(request.auth, name)

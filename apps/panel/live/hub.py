@@ -30,6 +30,8 @@ COALESCE_SECONDS = 0.05
 class Watcher:
     agent_id: int
     session_key: str
+    # The hash of their password when they connected. A new password ends every login made under the old one.
+    password: str
     page: Page
     parameters: Parameters
     send: Callable[[str], Awaitable[None]]
@@ -76,9 +78,9 @@ class Hub:
         """What changed for each watcher. Those who signed out or were removed are left out."""
         closing.close_due(self.hive_id)
         hive = Hive.objects.get(id=self.hive_id)
-        viewers = (
-            hive.agents.present().filter(person__is_active=True).in_bulk({watcher.agent_id for watcher in watchers})
-        )
+        people = hive.agents.present().filter(person__is_active=True).select_related("person")
+        viewers = people.in_bulk({watcher.agent_id for watcher in watchers})
+        passwords = {viewer.id: viewer.person.password for viewer in viewers.values() if viewer.person}
         sessions = Session.objects.filter(
             session_key__in={watcher.session_key for watcher in watchers}, expire_date__gt=timezone.now()
         )
@@ -102,7 +104,7 @@ class Hub:
         messages = {
             watcher: changes(watcher, viewers[watcher.agent_id])
             for watcher in watchers
-            if watcher.agent_id in viewers and watcher.session_key in signed_in
+            if passwords.get(watcher.agent_id) == watcher.password and watcher.session_key in signed_in
         }
         self.seq = hive.last_seq
         if refresh:

@@ -36,9 +36,8 @@ class PanelSocket(AsyncWebsocketConsumer):
             await self._dismiss()
             return
         parameters = filled(QueryDict(self.scope["query_string"]))
-        self.watcher = hub.Watcher(
-            viewer.id, self.scope["session"].session_key, PAGES[route["page"]], parameters, self.send, self._dismiss
-        )
+        login = self.scope["session"].session_key, self.scope["user"].password
+        self.watcher = hub.Watcher(viewer.id, *login, PAGES[route["page"]], parameters, self.send, self._dismiss)
         self.hub = hub.join(viewer.hive_id, self.watcher)
 
     async def disconnect(self, code: Any) -> None:

@@ -1,36 +1,98 @@
+"""The Agents page."""
+
+import shlex
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from apps.hives import presence, roster
-from apps.hives.models import Agent
+from apps.hives import presence, revoking, roster
+from apps.hives.models import Agent, Token
 from apps.hives.roles import ROLES
-from apps.hives.schemas import AgentIn
-from apps.hives.vocabulary import Rank
+from apps.hives.schemas import AgentChanges, AgentIn
+from apps.hives.vocabulary import Kind, Rank
+from apps.llm.models import Endpoint
+from apps.memory import usage
+from apps.panel import topology, typed
 from apps.panel.doors import action, filled, signed_in
-from apps.panel.pages.shell import INBOX_TOPICS, SHELL
-from apps.panel.regions import Page, Parameters, region
+from apps.panel.pages.shell import INBOX_TOPICS, RUN_TOPICS, SHELL
+from apps.panel.regions import Page, Parameters, common_context, region
+
+TOPICS = ("agent.", *INBOX_TOPICS, *RUN_TOPICS)
+CLEARABLE = ("role", "group", "model", "persona")
 
 
-@region("agent.", *INBOX_TOPICS)
+@region(*TOPICS)
 def members(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
-    return {"agents": presence.describe(viewer.hive, viewer.hive.agents.present().select_related("endpoint"))}
+    hive = viewer.hive
+    present = hive.agents.present().filter(person=None)
+    found, quotas = list(present.select_related("endpoint")), usage.of_agents(present)
+    with_token = set(Token.objects.filter(agent__hive=hive).values_list("agent", flat=True))
+    return {
+        "members": [
+            {"agent": shown, "quota": quotas.get(agent.id), "has_token": agent.id in with_token}
+            for agent, shown in zip(found, presence.describe(hive, found), strict=True)
+        ]
+    }
 
 
-PAGE = Page("agents", "agents", (*SHELL, members))
+@region(*TOPICS)
+def picture(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    hive = viewer.hive
+    workers = presence.describe(hive, hive.agents.workers().select_related("endpoint"))
+    return {"picture": topology.draw(hive.topology_in_force, workers)}
+
+
+PAGE = Page("agents", "agents", (*SHELL, members, picture))
+
+
+def _choices() -> dict[str, Any]:
+    return {"ranks": list(Rank), "roles": ROLES.values(), "models": Endpoint.objects.order_by("name")}
 
 
 @signed_in
 def agents(request: HttpRequest, viewer: Agent) -> HttpResponse:
-    return PAGE.respond(request, viewer, {}, ranks=list(Rank), roles=ROLES.values())
+    return PAGE.respond(request, viewer, {}, **_choices())
+
+
+@signed_in
+def editor(request: HttpRequest, viewer: Agent, name: str) -> HttpResponse:
+    viewer.require(Rank.ADMIN, "change an agent")
+    context = common_context(viewer) | _choices() | {"agent": roster.named(viewer, name), "kinds": list(Kind)}
+    return render(request, "panel/parts/agent_editor.html", context)
+
+
+def _quota(fields: dict[str, Any]) -> dict[str, Any]:
+    return {"max_entries_per_session": typed.number(fields.pop("quota"))} if "quota" in fields else {}
 
 
 @action
 def add(request: HttpRequest, actor: Agent) -> HttpResponse:
     fields = filled(request.POST)
-    quota = {"max_entries_per_session": fields.pop("quota")} if "quota" in fields else {}
-    return _show_token(request, *roster.add(actor, AgentIn.model_validate(fields | {"write_policy": quota})))
+    policy = _quota(fields)
+    return _show_token(request, *roster.add(actor, AgentIn.model_validate(fields | {"write_policy": policy})))
+
+
+@action
+def change(request: HttpRequest, actor: Agent, name: str) -> None:
+    fields, before = filled(request.POST, "kinds"), roster.named(actor, name).write_policy
+    every = fields.get("reads_every_seconds")
+    policy = _quota(fields) | {
+        "entry_format": fields.get("entry_format"),
+        "reads_every_seconds": every and typed.seconds(every, "Reads memory every"),
+    }
+    # Left alone, the kinds go on following the rank, and a list of occasions stays a list.
+    if set(kinds := fields.get("kinds", [])) != set(before.kinds):
+        policy["kinds"] = kinds
+    if fields.get("writes_on") != before.occasions:
+        policy["writes_on"] = fields.get("writes_on")
+    changes = {field: fields.get(field) for field in ("rank", *CLEARABLE)} | {"write_policy": policy}
+    roster.update(actor, name, AgentChanges.model_validate(changes))
+
+
+@action
+def set_rank(request: HttpRequest, actor: Agent, name: str) -> None:
+    roster.update(actor, name, AgentChanges.model_validate({"rank": request.POST.get("rank", "")}))
 
 
 @action
@@ -39,10 +101,17 @@ def replace_token(request: HttpRequest, actor: Agent, name: str) -> HttpResponse
 
 
 @action
+def revoke_token(request: HttpRequest, actor: Agent, name: str) -> None:
+    revoking.revoke_token(actor, name)
+
+
+@action
 def remove(request: HttpRequest, actor: Agent, name: str) -> None:
     roster.remove(actor, name)
 
 
 def _show_token(request: HttpRequest, agent: Agent, token: str) -> HttpResponse:
-    address = request.build_absolute_uri(f"/api/v1/hives/{agent.hive.slug}")
-    return render(request, "panel/parts/token.html", {"agent": agent, "token": token, "address": address})
+    origin = request.build_absolute_uri("/").rstrip("/")
+    command = f"HIVECENTER_URL={shlex.quote(origin)} HIVECENTER_TOKEN={token} hivecenter connect claude"
+    context = {"agent": agent, "token": token, "origin": origin, "command": command}
+    return render(request, "panel/parts/token.html", context)

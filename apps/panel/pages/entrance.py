@@ -1,16 +1,25 @@
 """Signing in and out, and choosing a hive."""
 
 from django.contrib import auth
+from django.db.models import Count, OuterRef, Q, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_GET
 
 from apps.hives import access, founding
 from apps.hives.errors import Unauthenticated
-from apps.hives.models import Person
+from apps.hives.models import Agent, Event, Hive, Person
 from apps.hives.schemas import HiveIn
 from apps.hives.vocabulary import Strategy, Topology
-from apps.panel.doors import action, filled, open_door, signed_in
+from apps.panel import demo
+from apps.panel.doors import action, address_of, filled, open_action, open_door, signed_in
+from apps.panel.pages.shell import badge
+from apps.people import passwords
+from apps.people.schemas import Credentials
+
+# In the session of someone who came by a sign-in link, and so may set a password without the old one.
+VOUCHED_FOR = "vouched_for"
 
 
 @require_GET
@@ -18,9 +27,19 @@ from apps.panel.doors import action, filled, open_door, signed_in
 def login(request: HttpRequest, secret: str) -> HttpResponse:
     if person := access.redeem_link(secret):
         auth.login(request, person)
-    elif not request.user.is_authenticated:
+        request.session[VOUCHED_FOR] = True
+        return redirect("/" if person.is_owner else "/account/")
+    if not request.user.is_authenticated:
         raise Unauthenticated("link_used", "This sign-in link has been used, or is more than a day old.")
     return redirect("/")
+
+
+@open_action
+def sign_in(request: HttpRequest) -> str:
+    credentials = Credentials(name=request.POST.get("name", ""), password=request.POST.get("password", ""))
+    auth.login(request, passwords.sign_in(credentials, address_of(request)))
+    place = request.POST.get("next", "")
+    return place if place.startswith("/") and url_has_allowed_host_and_scheme(place, None) else "/"
 
 
 @action
@@ -35,22 +54,41 @@ def home(request: HttpRequest, person: Person) -> HttpResponse:
     return redirect(f"/h/{hives[0].slug}/" if len(hives) == 1 else "/hives/")
 
 
+def _at_a_glance(person: Person) -> QuerySet[Hive]:
+    latest = Event.objects.filter(hive=OuterRef("id")).order_by("-seq").values("at")[:1]
+    return (
+        Hive.objects.filter(id__in=access.hives_of(person))
+        .annotate(size=Count("agents", filter=Q(agents__person=None, agents__removed_at=None)))
+        .annotate(active_at=Subquery(latest))
+        .order_by("slug")
+    )
+
+
 @signed_in
 def hives(request: HttpRequest, person: Person) -> HttpResponse:
-    context = {
-        "hives": access.hives_of(person),
-        "person": person,
-        "topologies": list(Topology),
-        "strategies": list(Strategy),
-    }
-    return render(request, "panel/hives.html", context)
+    choices = {"topologies": list(Topology), "strategies": list(Strategy)}
+    return render(request, "panel/hives.html", {"hives": _at_a_glance(person), "person": person, **choices})
 
 
 @signed_in
 def hive_list(request: HttpRequest, person: Person) -> HttpResponse:
-    return render(request, "panel/parts/hive_list.html", {"hives": access.hives_of(person)})
+    return render(request, "panel/parts/hive_list.html", {"hives": _at_a_glance(person)})
+
+
+@signed_in
+def needs_count(request: HttpRequest, viewer: Agent) -> HttpResponse:
+    """Lists of hives ask for this once a hive is in view, so that they cost the same however many there are."""
+    return render(request, "panel/regions/badge.html", badge.load(viewer, {}))
 
 
 @action
 def create_hive(request: HttpRequest, person: Person) -> str:
     return f"/h/{founding.create_hive(person, HiveIn(**filled(request.POST))).hive.slug}/"
+
+
+@action
+def play_demo(request: HttpRequest, person: Person) -> str:
+    # The socket's own address: the Host header is the caller's word, and the demo sends a token there.
+    host, port = request.META["SERVER_NAME"], request.META["SERVER_PORT"]
+    own_url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return f"/h/{demo.start(person, own_url).slug}/"

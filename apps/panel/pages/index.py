@@ -1,6 +1,17 @@
 """The pages that a socket may ask to watch."""
 
-from apps.panel.pages import agents, archives, decisions, evaluations, memory, overview, permissions, runs, settings
+from apps.panel.pages import (
+    agents,
+    archives,
+    decisions,
+    evaluations,
+    memory,
+    overview,
+    permissions,
+    runs,
+    settings,
+    timeline,
+)
 
 PAGES = {
     page.name: page
@@ -12,6 +23,7 @@ PAGES = {
         decisions.LIST,
         decisions.DETAIL,
         agents.PAGE,
+        timeline.PAGE,
         settings.PAGE,
         *archives.PAGES,
         *evaluations.PAGES,

@@ -1,40 +1,42 @@
+"""The Settings page: the hive's policy and the server's models. People and webhooks have modules of their own."""
+
+from typing import Any
+
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
 
 from apps.hives import endpoints, founding
 from apps.hives.models import Agent
 from apps.hives.schemas import EndpointIn, HiveChanges
-from apps.hives.vocabulary import Provider, Strategy, Topology
+from apps.hives.vocabulary import OutputMode, Provider, Rank
 from apps.llm.models import Endpoint
+from apps.panel import setting_forms
 from apps.panel.doors import action, filled, signed_in
+from apps.panel.pages.people import people
 from apps.panel.pages.shell import SHELL
-from apps.panel.regions import Page
+from apps.panel.pages.webhooks import webhooks
+from apps.panel.regions import Page, Parameters, region
 
-POLICY_FIELDS = {
-    "confirmations_required": "Confirmations that a worker's fact needs",
-    "max_pinned": "Most pins",
-    "stale_after_seconds": "Stale after (seconds)",
-    "consolidate_every_seconds": "Consolidate every (seconds)",
-    "consolidate_above": "Consolidate at once above",
-    "consolidate_min": "Fewest entries to consolidate",
-    "daily_tokens": "Tokens a day",
-    "daily_usd": "USD a day",
-}
 
-PAGE = Page("settings", "settings", SHELL)
+@region("hive.")
+def triggers(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    return {"paths": viewer.hive.policy.trigger_paths}
+
+
+PAGE = Page("settings", "settings", (*SHELL, triggers, people, webhooks))
 
 
 @signed_in
 def settings(request: HttpRequest, viewer: Agent) -> HttpResponse:
-    policy = viewer.hive.policy
     return PAGE.respond(
         request,
         viewer,
         {},
-        numbers=[(name, label, f"{getattr(policy, name):.13g}") for name, label in POLICY_FIELDS.items()],
+        forms=setting_forms.filled_in(viewer.hive),
         models=Endpoint.objects.order_by("name"),
-        topologies=list(Topology),
-        strategies=list(Strategy),
         providers=list(Provider),
+        outputs=list(OutputMode),
+        ranks=list(Rank),
     )
 
 
@@ -44,16 +46,27 @@ def _place(actor: Agent) -> str:
 
 @action
 def save(request: HttpRequest, actor: Agent) -> HttpResponse:
-    fields = filled(request.POST)
-    policy = {name: fields.pop(name) for name in POLICY_FIELDS if name in fields} | {"model": fields.pop("model", None)}
-    founding.update_hive(actor, HiveChanges.model_validate(fields | {"policy": policy}))
+    founding.update_hive(actor, setting_forms.changes(request.POST))
     return HttpResponse("Saved.")
+
+
+@action
+def set_trigger(request: HttpRequest, actor: Agent) -> None:
+    """A glob with no dimensions is removed."""
+    fields = filled(request.POST, "dimensions")
+    paths = {fields.get("glob", ""): fields.get("dimensions")}
+    founding.update_hive(actor, HiveChanges.model_validate({"policy": {"trigger_paths": paths}}))
 
 
 @action
 def add_model(request: HttpRequest, actor: Agent) -> str:
     endpoints.add(actor.person or actor, EndpointIn(**filled(request.POST)))
     return _place(actor)
+
+
+@action
+def try_model(request: HttpRequest, actor: Agent, name: str) -> HttpResponse:
+    return render(request, "panel/parts/trial.html", {"trial": endpoints.try_out(actor.person or actor, name)})
 
 
 @action

@@ -11,7 +11,7 @@ from apps.panel.inbox import Inbox
 from apps.panel.regions import Parameters, region
 from apps.runs.queries import active
 
-INBOX_TOPICS = ("proposal.", "entry.", "run.", "plan.", "verdict.")
+INBOX_TOPICS = ("proposal.", "entry.", "run.", "plan.", "verdict.", "permission.")
 RUN_TOPICS = ("run.", "plan.", "step.", "worker.", "review.", "synthesis.", "verdict.", "hive.")
 
 

@@ -1,6 +1,7 @@
+import html
 from collections.abc import Mapping
 from datetime import datetime
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from django import template
 from django.utils.html import format_html
@@ -13,13 +14,14 @@ from apps.memory.layout import clip
 from apps.panel import lanes, tallies
 
 register = template.Library()
-for _filter in (clip, spell, tallies.stance, tallies.blocs, tallies.bar, tallies.decides, lanes.phases):
+for _filter in (clip, spell, html.unescape, tallies.stance, tallies.blocs, tallies.bar, tallies.decides, lanes.phases):
     register.filter(_filter)
 
 _markdown = (
     MarkdownIt("commonmark", {"html": False, "breaks": True}).enable("table").disable(["image", "heading", "lheading"])
 )
 
+PLAIN = ("idle", "t3")
 # A status is an icon, a word and a colour.
 LOOKS = {
     "working": ("work", "busy"),
@@ -48,6 +50,7 @@ LOOKS = {
     "refuted": ("x", "t2"),
     "confirmed": ("check", "t2"),
     "delivered": ("check", "ok"),
+    "pending": ("clock", "t2"),
     "pass": ("check", "ok"),
     "pass_with_notes": ("check", "ok"),
     "active": ("check", "ok"),
@@ -68,6 +71,17 @@ def pairs(mapping: Mapping[str, int]) -> list[tuple[str, int]]:
     return list(mapping.items())
 
 
+@register.filter
+def host(url: str) -> str:
+    """The rest of a webhook's address is often its secret."""
+    return urlsplit(url).hostname or ""
+
+
+@register.filter
+def tone(word: str) -> str:
+    return LOOKS.get(word, PLAIN)[1]
+
+
 @register.simple_tag
 def icon(name: str) -> SafeString:
     return format_html('<svg class="i" aria-hidden="true"><use href="#i-{}"/></svg>', name)
@@ -75,8 +89,7 @@ def icon(name: str) -> SafeString:
 
 @register.simple_tag
 def status(word: str) -> SafeString:
-    name, tone = LOOKS.get(word, ("idle", "t3"))
-    return format_html('<span class="st {}">{}{}</span>', tone, icon(name), spoken(word))
+    return format_html('<span class="st {}">{}{}</span>', tone(word), icon(LOOKS.get(word, PLAIN)[0]), spoken(word))
 
 
 @register.simple_tag

@@ -1,0 +1,42 @@
+"""Play the scripted demo for an owner who has no terminal at hand."""
+
+import logging
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from django.db import connection
+
+from apps.hives import access
+from apps.hives.errors import Unavailable
+from apps.hives.models import Hive, Person, Token
+from hivecenter.cli.client import Client
+from hivecenter.cli.demo import play
+
+logger = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 15
+
+_stage = ThreadPoolExecutor(4, "demo")
+
+
+def start(person: Person, own_url: str) -> Hive:
+    """Returns the demo's hive as soon as it exists, so that the person can watch it fill."""
+    access.require_owner(person, "play the demo")
+    earlier = list(Hive.objects.values_list("id", flat=True))
+    playing: Future[None] = _stage.submit(_play, own_url, access.issue_token(person, "scripted demo"))
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while (hive := Hive.objects.exclude(id__in=earlier).first()) is None:
+        if playing.done() or time.monotonic() > deadline:
+            raise Unavailable("demo_failed", "The demo did not start. `hivecenter demo` in a terminal says why.")
+        time.sleep(0.1)
+    return hive
+
+
+def _play(url: str, token: str) -> None:
+    try:
+        play(Client(url, token))
+    except Exception:
+        logger.exception("The demo stopped")
+    finally:
+        Token.objects.filter(digest=access.digest(token)).delete()
+        connection.close()

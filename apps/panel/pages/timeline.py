@@ -1,0 +1,53 @@
+"""The Timeline page: the event log, and the replay of a finished run."""
+
+import json
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+
+from apps.hives.errors import NotFound
+from apps.hives.models import Agent
+from apps.hives.vocabulary import CONSOLIDATOR, SERVER
+from apps.panel.activity import AREAS, describe
+from apps.panel.doors import filled, signed_in
+from apps.panel.pages.shell import SHELL
+from apps.panel.regions import Page, Parameters, region
+from apps.panel.replay import replay
+from apps.runs import timeline as log
+from apps.runs.models import Run
+
+RUNS_OFFERED = 20
+MOST_FRAMES = 2000
+LONGEST_DATA = 2000
+
+
+@region("", reads=("agent", "run", "type", "cursor"))
+def events(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    try:
+        found, cursor = log.page(viewer, log.TimelineQuery.model_validate(parameters))
+    except NotFound as missing:
+        return {"missing": missing.detail}
+    rows = [(event, describe(event), json.dumps(event.data, indent=2, ensure_ascii=False)) for event in found]
+    return {"rows": rows, "next": cursor, "longest": LONGEST_DATA}
+
+
+PAGE = Page("timeline", "timeline", (*SHELL, events))
+
+
+@signed_in
+def timeline(request: HttpRequest, viewer: Agent) -> HttpResponse:
+    parameters = filled(request.GET)
+    runs = Run.objects.filter(hive=viewer.hive).only("number", "objective", "status").order_by("-number")
+    run = runs.filter(Run.called(parameters.get("run", ""))).first()
+    finished = run is not None and not run.active
+    names = {SERVER, CONSOLIDATOR, *viewer.hive.agents.present().values_list("name", flat=True)}
+    return PAGE.respond(
+        request,
+        viewer,
+        parameters,
+        run=run,
+        replay=run and finished and replay(list(log.of_run(viewer, run).order_by("seq")[:MOST_FRAMES])),
+        runs=runs[:RUNS_OFFERED],
+        names=sorted(names | {parameters.get("agent", SERVER)}, key=str.casefold),
+        areas=AREAS,
+    )

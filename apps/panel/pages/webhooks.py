@@ -1,0 +1,45 @@
+"""The owner's webhooks and their log, on the Settings page."""
+
+from typing import Any
+
+from django.db.models import Prefetch
+from django.http import HttpRequest
+
+from apps.hives.models import Agent
+from apps.panel.doors import action, chosen, filled
+from apps.panel.regions import ALWAYS, Parameters, region
+from apps.webhooks import managing
+from apps.webhooks.models import Delivery
+from apps.webhooks.schemas import DeliveryOut, WebhookIn
+
+DELIVERIES_SHOWN = 20
+SERVICES = {"test": managing.send_test, "remove": managing.remove}
+
+
+@region(ALWAYS, personal=True)
+def webhooks(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    if not (viewer.person and viewer.person.is_owner):
+        return {}
+    latest = Prefetch("deliveries", Delivery.objects.order_by("-id")[:DELIVERIES_SHOWN], to_attr="log")
+    return {
+        "webhooks": [
+            (webhook, [DeliveryOut.model_validate(each) for each in webhook.log])
+            for webhook in managing.listing(viewer).prefetch_related(latest)
+        ]
+    }
+
+
+@action
+def add(request: HttpRequest, actor: Agent) -> None:
+    spec = WebhookIn.model_validate({"topics": []} | filled(request.POST, "topics"))
+    managing.add(actor, spec, request.build_absolute_uri("/"))
+
+
+@action
+def act(request: HttpRequest, actor: Agent, webhook_id: str, verb: str) -> None:
+    chosen(SERVICES, verb)(actor, webhook_id)
+
+
+@action
+def retry(request: HttpRequest, actor: Agent, webhook_id: str, delivery_id: str) -> None:
+    managing.retry(actor, webhook_id, delivery_id)

@@ -1,0 +1,99 @@
+"""The topology as a picture: the workers on a circle, the queens in its middle, and a line for who reads whom."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from more_itertools import map_reduce
+
+from apps.hives.schemas import AgentOut
+from apps.hives.vocabulary import Topology
+
+RADIUS = 92
+# Past this many, names and a line for each pair would only be noise.
+MOST_IN_DETAIL = 16
+MEANINGS = {
+    Topology.MESH: "Everyone sees what a worker writes.",
+    Topology.HIERARCHICAL: "What a worker writes goes to the queens, and to no other worker.",
+    Topology.HIERARCHICAL_MESH: "What a worker writes stays in its group. A confident fact reaches everyone.",
+    Topology.RING: "What a worker writes goes to the next one, clockwise.",
+    Topology.STAR: "Only queens write, and every worker reads them.",
+}
+
+
+@dataclass(frozen=True)
+class Node:
+    agent: AgentOut
+    angle: float
+
+    @property
+    def place(self) -> str:
+        return _point(self.angle)
+
+    @property
+    def label(self) -> str:
+        """A long name loses its middle, because names in one hive tend to start alike."""
+        name = self.agent.name
+        return name if len(name) <= 12 else f"{name[:3]}…{name[-8:]}"
+
+    @property
+    def label_place(self) -> str:
+        return _point(self.angle, RADIUS + 16)
+
+    @property
+    def anchor(self) -> str:
+        side = math.sin(self.angle)
+        return "middle" if abs(side) < 0.1 else "start" if side > 0 else "end"
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Its lines are SVG paths, around the origin."""
+
+    nodes: list[Node]
+    detailed: bool
+    dot: float
+    spokes: list[str]
+    links: list[str]
+    # Behind the workers who share what they write, with their group's name.
+    bands: list[tuple[str, str]]
+    meaning: str
+
+
+def draw(topology: Topology, workers: Sequence[AgentOut]) -> Picture:
+    """`workers` are in joining order, which is the ring's."""
+    grouped = topology == Topology.HIERARCHICAL_MESH
+    ordered = sorted(workers, key=lambda worker: worker.group or "") if grouped else workers
+    nodes = [Node(worker, math.tau * index / len(workers)) for index, worker in enumerate(ordered)]
+    detailed = len(nodes) <= MOST_IN_DETAIL
+    teams = map_reduce((node for node in nodes if grouped and node.agent.group), lambda node: node.agent.group or "")
+    if topology == Topology.MESH:
+        teams["everyone"] = nodes
+    if topology == Topology.RING and len(nodes) > 1:
+        gap = 0.14 * detailed
+        links = [_arc(node.angle + gap, node.angle + math.tau / len(nodes) - gap) for node in nodes]
+    else:
+        links = [f"M{a.place}L{b.place}" for team in teams.values() if detailed for a, b in combinations(team, 2)]
+    start, end = (20, RADIUS - 12) if topology == Topology.STAR else (RADIUS - 10, 24)
+    return Picture(
+        nodes,
+        detailed,
+        dot=round(max(1.5, min(7, 240 / (len(nodes) or 1))), 1),
+        spokes=[f"M{_point(node.angle, start)}L{_point(node.angle, end)}" for node in nodes],
+        links=links,
+        bands=[(name, _band(team, whole=not grouped)) for name, team in teams.items() if team],
+        meaning=MEANINGS[topology],
+    )
+
+
+def _band(team: Sequence[Node], *, whole: bool) -> str:
+    return _arc(0, math.tau - 0.01) if whole else _arc(team[0].angle, team[-1].angle + 0.01)
+
+
+def _arc(start: float, end: float) -> str:
+    return f"M{_point(start)}A{RADIUS} {RADIUS} 0 {int(end - start > math.pi)} 1 {_point(end)}"
+
+
+def _point(angle: float, radius: float = RADIUS) -> str:
+    return f"{radius * math.sin(angle):.1f} {-radius * math.cos(angle):.1f}"

@@ -1,0 +1,46 @@
+import uuid
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Q
+
+from apps.hives.models import Hive
+from apps.hives.vocabulary import Word
+
+
+class Topic(Word):
+    NEEDS_YOU = "needs_you"
+    VERDICT = "verdict"
+
+
+class DeliveryStatus(Word):
+    PENDING = "pending"
+    DELIVERED = "delivered"
+    FAILED = "failed"
+
+
+class Webhook(models.Model):
+    hive = models.ForeignKey(Hive, models.CASCADE, related_name="+")
+    url = models.TextField()
+    topics = ArrayField(models.TextField())
+    # Signing needs the secret itself, so unlike a token it is not hashed.
+    secret = models.TextField()
+    # Where the links in its messages lead. Background work has no request to learn that from.
+    panel_url = models.TextField()
+    created_at = models.DateTimeField()
+
+
+class Delivery(models.Model):
+    webhook = models.ForeignKey(Webhook, models.CASCADE, related_name="deliveries")
+    # The same on every try, so that a receiver can drop a repeat.
+    message_id = models.UUIDField(default=uuid.uuid4)
+    body = models.JSONField()
+    status = models.TextField(default=DeliveryStatus.PENDING.value)
+    # Every `Attempt` so far.
+    attempts = models.JSONField(default=list)
+    # When it is next tried. During a try, when that try counts as lost.
+    due_at = models.DateTimeField(null=True)
+    created_at = models.DateTimeField()
+
+    class Meta:
+        indexes = [models.Index("due_at", condition=Q(due_at__isnull=False), name="delivery_due")]

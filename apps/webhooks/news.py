@@ -1,0 +1,65 @@
+"""Which events are worth a message, and what it says."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from apps.decisions.models import Seat
+from apps.hives.models import Event
+from apps.hives.vocabulary import HUMANS, Kind
+from apps.webhooks.models import Topic
+
+
+@dataclass(frozen=True)
+class News:
+    headline: str
+    detail: str
+    # Under the hive's address in the panel. The inbox is at the top.
+    place: str = ""
+    topics: tuple[Topic, ...] = (Topic.NEEDS_YOU,)
+
+
+def _about_proposal(event: Event, need: str) -> News:
+    return News(f"{event.data['label']} needs {need}", event.data["question"], f"decisions/{event.subject}/")
+
+
+def _opened(event: Event) -> News | None:
+    """A queen who sits with workers is told later, once only her vote is missing."""
+    seats = list(Seat.objects.filter(proposal=event.subject).select_related("agent"))
+    voters = [seat for seat in seats if not seat.queen] or seats
+    if any(seat.agent is None or seat.agent.human for seat in voters):
+        return _about_proposal(event, "a human's vote")
+    return None
+
+
+def _written(event: Event) -> News | None:
+    if event.data["kind"] == Kind.QUESTION and HUMANS in event.data["to"]:
+        return News(f"{event.actor} asks", event.data["excerpt"])
+    return None
+
+
+def _about_run(event: Event, headline: str, topics: tuple[Topic, ...] = (Topic.NEEDS_YOU,)) -> News:
+    return News(headline, event.data["excerpt"], f"runs/{event.subject}/", topics)
+
+
+def _paused(event: Event) -> News | None:
+    return _about_run(event, event.data["cause"].rstrip(".")) if event.data.get("needs_human") else None
+
+
+def _verdict(event: Event) -> News:
+    outcome = event.data["outcome"]
+    topics = tuple(Topic) if outcome == "blocked" else (Topic.VERDICT,)
+    return _about_run(event, f"{event.data['label']} ended as {outcome.replace('_', ' ')}", topics)
+
+
+REPORTERS: dict[str, Callable[[Event], News | None]] = {
+    "proposal.opened": _opened,
+    "proposal.awaiting_queen": lambda event: _about_proposal(event, "the queen's vote"),
+    "proposal.awaiting_sign_off": lambda event: _about_proposal(event, "a sign-off"),
+    "entry.written": _written,
+    "entry.disputed": lambda event: News(f"{event.actor} disputes {event.data['label']}", event.data["excerpt"]),
+    "run.waiting": lambda event: _about_run(event, f"The plan of {event.data['label']} needs approval"),
+    "run.paused": _paused,
+    "verdict.reached": _verdict,
+    "permission.requested": lambda event: News(f"{event.actor} asks for permission", event.data.get("title", "")),
+    "hive.control_halted": lambda event: News("The control loop has halted", event.data.get("reason", ""), "agents/"),
+}

@@ -1,0 +1,53 @@
+from datetime import datetime
+from typing import Annotated
+from uuid import UUID
+
+from pydantic import Field, HttpUrl
+
+from apps.hives.fields import Input, Output, Several
+from apps.hives.schemas import EventOut
+from apps.hives.serials import Serial
+from apps.webhooks.models import DeliveryStatus, Topic
+
+
+class WebhookIn(Input):
+    url: HttpUrl
+    topics: Annotated[Several[Topic], Field(min_length=1)] = list(Topic)
+    panel_url: HttpUrl | None = Field(None, description="Where links lead. By default the address of this request.")
+
+
+class WebhookOut(Output):
+    id: Serial
+    url: str
+    topics: list[Topic]
+    panel_url: str
+    secret: str
+    created_at: datetime
+
+
+class Message(Output):
+    """What is sent. Slack reads the first three fields and ignores the others."""
+
+    text: str
+    mrkdwn: bool = False
+    unfurl_links: bool = False
+    hive: str
+    url: str
+    topics: list[Topic]
+    event: EventOut | None = Field(description="Null in a test message.")
+
+
+class Attempt(Output):
+    at: datetime
+    http_status: int | None
+    failure: str | None
+
+
+class DeliveryOut(Output):
+    id: Serial
+    message_id: UUID
+    body: Message
+    status: DeliveryStatus
+    attempts: list[Attempt]
+    due_at: datetime | None
+    created_at: datetime

@@ -1,0 +1,64 @@
+"""Send what is due, and try again later if that fails."""
+
+import asyncio
+import json
+from datetime import datetime, timedelta
+
+import httpx2
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from apps.hives.waiting import release_connection
+from apps.webhooks import signing
+from apps.webhooks.models import Delivery, DeliveryStatus
+from apps.webhooks.schemas import Attempt
+
+PATIENCE_SECONDS = 10
+LEASE = timedelta(minutes=1)
+# Seconds from each failure to the next try.
+PAUSES = (5, 60, 300, 1800, 7200, 21_600)
+KEPT_FOR = timedelta(days=30)
+
+
+def due() -> QuerySet[Delivery]:
+    return Delivery.objects.filter(due_at__lte=timezone.now())
+
+
+def send(delivery_id: int) -> None:
+    now = timezone.now()
+    # Of two workers that were handed this delivery, one moves the date. If that one dies, it falls due again.
+    if not due().filter(id=delivery_id).update(due_at=now + LEASE):
+        return
+    held = Delivery.objects.filter(id=delivery_id, due_at=now + LEASE)
+    if (delivery := held.select_related("webhook").first()) is None:
+        return
+    release_connection()
+    attempt, asked_to_wait = asyncio.run(_post(delivery, now))
+    tries = len(delivery.attempts)
+    status, due_at = DeliveryStatus.FAILED if attempt.failure else DeliveryStatus.DELIVERED, None
+    if attempt.failure and tries < len(PAUSES):
+        pause = min(max(PAUSES[tries], asked_to_wait), PAUSES[-1])
+        status, due_at = DeliveryStatus.PENDING, timezone.now() + timedelta(seconds=pause)
+    held.update(status=status, due_at=due_at, attempts=[*delivery.attempts, attempt.model_dump(mode="json")])
+    delivery.webhook.deliveries.filter(due_at=None, created_at__lt=now - KEPT_FOR).delete()
+
+
+async def _post(delivery: Delivery, now: datetime) -> tuple[Attempt, int]:
+    """Also returns the seconds in the reply's Retry-After. Redirects are not followed, and the body is not read."""
+    webhook, body = delivery.webhook, json.dumps(delivery.body).encode()
+    signed = signing.headers(webhook.secret, str(delivery.message_id), int(now.timestamp()), body)
+    headers = signed | {"Content-Type": "application/json", "User-Agent": "Hivecenter"}
+    try:
+        async with (
+            asyncio.timeout(PATIENCE_SECONDS),
+            httpx2.AsyncClient(timeout=None) as http,
+            http.stream("POST", webhook.url, content=body, headers=headers) as reply,
+        ):
+            failure = None if reply.is_success else f"It answered HTTP {reply.status_code}."
+            wait = reply.headers.get("Retry-After", "")[:9]
+            return Attempt(at=now, http_status=reply.status_code, failure=failure), int(wait) if wait.isdecimal() else 0
+    except TimeoutError:
+        failure = f"It gave no answer within {PATIENCE_SECONDS} s."
+    except Exception as error:  # Whatever goes wrong, it must reach the log and use up a try.
+        failure = f"It could not be reached: {error!r}"[:300]
+    return Attempt(at=now, http_status=None, failure=failure), 0
