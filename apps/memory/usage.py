@@ -7,13 +7,14 @@ from django.utils import timezone
 from pydantic import Field
 
 from apps.hives.fields import Output
-from apps.hives.models import Agent
+from apps.hives.models import Hive
 from apps.hives.policy import WritePolicy
 from apps.memory.models import Entry
 from apps.memory.quota import WINDOW
 
 
 class QuotaUse(Output):
+    name: str
     quota: int
     past_hour: int = Field(description="Entries with no session label.")
     session: str | None = Field(description="The session that it began last.")
@@ -28,7 +29,9 @@ def _first(entries: QuerySet[Entry], column: str, order: str) -> Subquery:
     return Subquery(entries.order_by(order).values(column)[:1])
 
 
-def of_agents(agents: QuerySet[Agent]) -> dict[int, QuotaUse]:
+def of_hive(hive: Hive) -> dict[int, QuotaUse]:
+    """By agent id. Humans have no quota."""
+    agents = hive.agents.present().filter(person=None)
     own = Entry.objects.filter(author=OuterRef("id"))
     unlabelled = own.filter(session="")
     counted = unlabelled.filter(

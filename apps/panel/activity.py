@@ -32,6 +32,16 @@ PHRASES = {
     "hive.paused": "paused the hive",
     "hive.resumed": "resumed the hive",
     "hive.stopped": "stopped the hive",
+    "hive.imported": "imported the hive",
+    "hive.topology_resolved": "switched the topology to {topology}",
+    "hive.control_halted": "halted the control loop",
+    "hive.control_restarted": "restarted the control loop",
+    "permission.requested": "asked for permission in",
+    "permission.approved": "gave {asker} permission in",
+    "permission.denied": "denied {asker} permission in",
+    "permission.expired": "let the request of {asker} expire in",
+    "permission.cancelled": "cancelled the request of {asker} in",
+    "queen.subqueen.failure": "lost the sub-queen of {group} in",
     "run.done": "finished",
     "run.failed": "could not carry out",
     "run.cancelled": "stopped",
@@ -39,13 +49,13 @@ PHRASES = {
     "run.waiting": "needs the plan approved for",
     "plan.ready": "planned",
     "plan.approved": "approved the plan of",
-    "step.started": "started {key} in",
-    "step.done": "finished {key} in",
-    "worker.started": "started {key} in",
-    "worker.done": "finished {key} in",
+    "step.started": "started a step of",
+    "step.done": "finished a step of",
+    "worker.started": "started a step of",
+    "worker.done": "finished a step of",
     "worker.failed": "failed at {key} in",
     "worker.absent": "left {key} absent in",
-    "review.reported": "reported {key} in",
+    "review.reported": "reported a review of",
     "review.verified": "marked a finding {verdict} in",
     "synthesis.started": "began to sum up",
     "review.critiqued": "wrote a critique in",
@@ -77,6 +87,7 @@ AREAS = {
 PLACES = {
     "entry": "memory/?entry={subject}",
     "proposal": "decisions/{subject}/",
+    "permission": "timeline/?type=permission",
     "consolidation": "memory/#consolidations",
 }
 DETAILS = ("headline", "cause", "reason", "title", "excerpt")
@@ -100,6 +111,8 @@ def describe(event: Event) -> Line:
     phrase = PHRASES.get(event.type, verb.replace("_", " "))
     if event.type == "proposal.voted" and facts["choice"]:
         phrase = "voted {choice}, too late, in" if facts["late"] else "voted {choice} in"
+    if event.type == "run.waiting" and facts["proposal"]:
+        phrase = "waits for a human's decision in"
     details = ("question",) if event.type == "proposal.opened" else DETAILS
     return Line(
         event.seq,

@@ -1,6 +1,7 @@
 """The topology as a picture: the workers on a circle, the queens in its middle, and a line for who reads whom."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -12,7 +13,7 @@ from apps.hives.vocabulary import Topology
 
 RADIUS = 92
 # Past this many, names and a line for each pair would only be noise.
-MOST_IN_DETAIL = 16
+MOST_IN_DETAIL = 12
 MEANINGS = {
     Topology.MESH: "Everyone sees what a worker writes.",
     Topology.HIERARCHICAL: "What a worker writes goes to the queens, and to no other worker.",
@@ -32,14 +33,12 @@ class Node:
         return _point(self.angle)
 
     @property
-    def label(self) -> str:
-        """A long name loses its middle, because names in one hive tend to start alike."""
-        name = self.agent.name
-        return name if len(name) <= 12 else f"{name[:3]}…{name[-8:]}"
+    def label(self) -> list[str]:
+        return textwrap.wrap(self.agent.name, 11, max_lines=2, placeholder="…")
 
     @property
     def label_place(self) -> str:
-        return _point(self.angle, RADIUS + 16)
+        return _point(self.angle, RADIUS + 15 + 12 * abs(math.cos(self.angle)) ** 3)
 
     @property
     def anchor(self) -> str:

@@ -41,6 +41,13 @@ def _about_run(event: Event, headline: str, topics: tuple[Topic, ...] = (Topic.N
     return News(headline, event.data["excerpt"], f"runs/{event.subject}/", topics)
 
 
+def _waiting(event: Event) -> News | None:
+    """If it waits for a vote, that proposal has said so."""
+    if event.data.get("proposal"):
+        return None
+    return _about_run(event, f"The plan of {event.data['label']} needs approval")
+
+
 def _paused(event: Event) -> News | None:
     return _about_run(event, event.data["cause"].rstrip(".")) if event.data.get("needs_human") else None
 
@@ -57,9 +64,9 @@ REPORTERS: dict[str, Callable[[Event], News | None]] = {
     "proposal.awaiting_sign_off": lambda event: _about_proposal(event, "a sign-off"),
     "entry.written": _written,
     "entry.disputed": lambda event: News(f"{event.actor} disputes {event.data['label']}", event.data["excerpt"]),
-    "run.waiting": lambda event: _about_run(event, f"The plan of {event.data['label']} needs approval"),
+    "run.waiting": _waiting,
     "run.paused": _paused,
     "verdict.reached": _verdict,
-    "permission.requested": lambda event: News(f"{event.actor} asks for permission", event.data.get("title", "")),
-    "hive.control_halted": lambda event: News("The control loop has halted", event.data.get("reason", ""), "agents/"),
+    "permission.requested": lambda event: News(f"{event.actor} asks for permission", event.data["excerpt"]),
+    "hive.control_halted": lambda event: News("The control loop has halted", event.data["cause"], "agents/"),
 }

@@ -20,15 +20,25 @@ def browser(unavailable):
 
 
 @pytest.fixture
-def blank_page(browser):
-    """Any script error, or anything that the Content-Security-Policy blocks, fails the test."""
-    context = browser.new_context(viewport={"width": 1440, "height": 900})
-    page, faults = context.new_page(), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-    yield page
-    context.close()
+def new_page(browser):
+    """Each has cookies of its own. Any script error, or anything that the Content-Security-Policy blocks, fails."""
+    pages, faults = [], []
+
+    def another():
+        pages.append(page := browser.new_context(viewport={"width": 1440, "height": 900}).new_page())
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        return page
+
+    yield another
+    for page in pages:
+        page.context.close()
     assert faults == []
+
+
+@pytest.fixture
+def blank_page(new_page):
+    return new_page()
 
 
 @pytest.fixture(scope="session")

@@ -68,3 +68,25 @@ def test_a_draft_its_focus_and_an_open_item_survive_a_burst_of_events(page, hive
     page.keyboard.type("ght")
     expect(draft).to_have_value("Half a thought")
     expect(draft).to_be_focused()
+
+
+def test_the_timeline_stands_still_under_its_reader_and_then_catches_up(page, hive, visit, press):
+    def burst(word, count):
+        hive.post("/entries/batch", entries=[{"kind": "fact", "content": f"{word} {n}."} for n in range(count)])
+
+    burst("Old", 50)
+    visit("timeline/")
+    row = page.get_by_role("listitem").filter(has_text="Old 10.")
+    row.get_by_role("group").click()
+    place = row.bounding_box()
+    page.keyboard.press("/")
+    page.keyboard.type("Half a thou")
+    burst("New", 100)
+    expect(page.get_by_text("Show new events")).to_be_visible()
+    page.keyboard.type("ght")
+    expect(page.get_by_role("combobox", name="Command")).to_have_value("Half a thought")
+    page.keyboard.press("Escape")
+    expect(row.locator("pre")).to_be_visible()
+    assert row.bounding_box() == place
+    press("Show new events")
+    expect(page.get_by_text("New 99.", exact=True)).to_be_in_viewport()

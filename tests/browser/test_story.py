@@ -53,5 +53,9 @@ def test_from_the_printed_link_to_the_queens_vote(blank_page, own_server):
     decided = coder.proposal(proposal)
     assert (decided["winner"], decided["seats"][-1]["rationale"]) == ("approve", "The fix is urgent.")
 
+    page.goto(f"{own_server.url}/hives/")
+    page.get_by_role("button", name="Play the demo").click()
+    expect(page.get_by_role("region", name="Activity")).to_contain_text("scripted-architect wrote decision M-1")
+
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()

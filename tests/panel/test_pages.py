@@ -1,52 +1,22 @@
 import re
 
-import pytest
 from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from apps.hives import access
-from apps.hives.models import Person
 from apps.memory import tasks
+from tests.support.panel import PATHS, browser_of, fill
+from tests.support.server import free_port
 
 MARKUP = '<img src=x onerror=alert(1)><b hx-post="/logout/">"\''
+FILTERS = ("q", "entry", "tag", "agent", "run", "type")
+POSTS = r'hx-post="([^"]*)'
 HTMX = {"HX-Request": "true"}
 
 
-def browser_of(name="owner", **options):
-    client = Client(**options)
-    client.get(access.login_path(Person.objects.get(username=name)))
-    return client
-
-
 def pages(hive):
-    paths = [
-        "",
-        "memory/",
-        "memory/?entry=M-1",
-        "memory/?q=img",
-        "decisions/",
-        "decisions/D-1/",
-        "agents/",
-        "settings/",
-    ]
-    return [f"/h/{hive.slug}/{path}" for path in paths]
-
-
-def fill(hive, text="Text", prefix="w"):
-    a, b = (hive.agent(f"{prefix}{n}", group=text) for n in (1, 2))
-    entry = a.write(
-        f"{text} ![x](http://127.0.0.1/x.png) [y](javascript:alert(1))",
-        key=text,
-        tags=[text],
-        thread=text,
-        data={text: text},
-    )
-    b.act("dispute", entry, reason=text)
-    a.write(text, kind="question", to="humans")
-    proposal = a.propose(text, options=[text, "items"], type=text, value=text, cites=[entry["id"]])
-    b.vote(proposal, text, rationale=text)
-    hive.vote(a.propose(text, sign_off=True, voters=[]), "approve")
+    return [f"/h/{hive.slug}/{path}" for path in PATHS]
 
 
 def test_a_sign_in_link_works_once_and_for_a_day(clock, hive):
@@ -80,14 +50,18 @@ def test_an_action_needs_a_post_with_the_csrf_token(hive):
 
 def test_agents_text_stays_text_on_every_page(owner):
     hive = owner.new_hive(name=MARKUP, policy={"consolidate_min": 1, "stale_after_seconds": 0})
+    hive.post("/webhooks", url=f"http://127.0.0.1:{free_port()}/")
     fill(hive, MARKUP)
     hive.write(MARKUP, kind="task")
     tasks.consolidate(hive.post("/consolidations")["id"])
     client = browser_of()
-    for page in [*pages(hive), "/hives/", f"/h/{hive.slug}/memory/briefing/"]:
+    step = hive.get("/runs/R-1")["steps"][0]["id"]
+    parts = ["memory/briefing/", "palette/?q=img", "agents/w1/editor/", f"steps/{step}/"]
+    invitation = f"/join/{hive.post('/invitations')['token']}/"
+    for page in [*pages(hive), "/hives/", invitation, *(f"/h/{hive.slug}/{part}" for part in parts)]:
         response = client.get(page)
-        assert "&lt;img" in response.text
-        assert not re.search(r'<img|<b hx-|href="javascript', response.text)
+        assert "&lt;img" in response.text, page
+        assert not re.search(r'<img|<b hx-|href="javascript', response.text), page
         assert "default-src 'none'; script-src 'self'" in response["Content-Security-Policy"]
 
 
@@ -95,32 +69,48 @@ def test_an_observer_sees_no_control_and_is_refused_anyway(hive):
     fill(hive)
     hive.human("olga", "observer")
     client = browser_of("olga")
-    for page in pages(hive)[:-1]:
-        assert set(re.findall(r'hx-post="([^"]*)', client.get(page).text)) == {"/logout/"}
-    refused = client.post(f"/h/{hive.slug}/memory/M-1/pin/", headers=HTMX)
+    base, owners = f"/h/{hive.slug}/", browser_of()
+    hive.post("/webhooks", url=f"http://127.0.0.1:{free_port()}/private")
+    hive.outside().post("/models", name="m", provider="openai", model="m", base_url=f"http://127.0.0.1:{free_port()}")
+    offered, before = set(), hive.get()["last_seq"]
+    for page in [*pages(hive), f"{base}palette/", f"{base}agents/w1/editor/"]:
+        seen = client.get(page).text
+        assert set(re.findall(POSTS, seen)) <= {"/logout/"} and "/private" not in seen, page
+        offered.update(re.findall(POSTS, owners.get(page).text))
+    # Working out a threshold changes nothing, and a form that is sent blank may be refused for that first.
+    for place in offered - {"/logout/", f"{base}decisions/threshold/"}:
+        assert client.post(place, headers=HTMX).status_code in (403, 422), place
+    assert hive.get()["last_seq"] == before
+    refused = client.post(f"{base}memory/M-1/pin/", headers=HTMX)
     assert (refused.status_code, "rank queen" in refused.text) == (403, True)
 
 
-@pytest.mark.parametrize("query", ["kind=rumour", "status=x", "cursor=x", "q=%00", "entry=%00", "tag=%00"])
-def test_a_bad_filter_is_explained(hive, query):
-    assert browser_of().get(f"/h/{hive.slug}/memory/?{query}").status_code in (200, 410, 422)
+def test_a_bad_filter_is_explained(hive):
+    client = browser_of()
+    for page in ("memory", "timeline", "palette"):
+        for query in ("kind=rumour", "status=x", "cursor=x", *(f"{name}=%00" for name in FILTERS)):
+            assert client.get(f"/h/{hive.slug}/{page}/?{query}").status_code in (200, 410, 422), (page, query)
 
 
-def test_a_pages_query_count_does_not_grow_with_the_hive(clock, hive):
+def test_a_pages_query_count_does_not_grow_with_the_hive(clock, owner, hive):
     def counts():
-        found = []
-        for page in pages(hive):
+        found = {}
+        for page in [*pages(hive), "/hives/", "/account/", f"/h/{hive.slug}/palette/?q=img"]:
             with CaptureQueriesContext(connection) as queries:
                 client.get(page)
-            found.append(len(queries))
+            found[page] = len(queries)
         return found
 
     client = browser_of()
+    hive.post("/webhooks", url=f"http://127.0.0.1:{free_port()}/")
     fill(hive, "img")
     small = counts()
-    for number in range(8):
+    for number in range(3):
+        hive.post("/webhooks", url=f"http://127.0.0.1:{free_port()}/{number}")
         fill(hive, f"img {number}", f"team{number}-")
-    assert all(now <= before for now, before in zip(counts(), small, strict=True))
+        hive.human(f"person{number}", "worker")
+        owner.new_hive()
+    assert {page: (small[page], count) for page, count in counts().items() if count > small[page]} == {}
 
 
 def test_a_form_as_people_type_it_gives_a_clean_entry(hive):

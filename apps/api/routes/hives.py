@@ -10,7 +10,7 @@ from apps.hives.fields import Line, Prose
 from apps.hives.models import Agent
 from apps.hives.paging import Page, PageQuery
 from apps.hives.schemas import AgentChanges, AgentIn, AgentOut, AgentWithToken, EventOut, Feed, HiveChanges
-from apps.memory import reading, spec
+from apps.memory import reading, spec, usage
 from apps.memory.schemas import HiveDetail, Spec
 from apps.runs import timeline
 
@@ -87,6 +87,11 @@ def replace_token(request: AgentRequest, name: Line) -> AgentWithToken:
 @router.delete("/agents/{name}/token", response=AgentOut)
 def revoke_token(request: AgentRequest, name: Line) -> AgentOut:
     return _described(revoking.revoke_token(request.auth, name))
+
+
+@router.get("/quotas", response=Page[usage.QuotaUse])
+def list_quotas(request: AgentRequest) -> dict[str, object]:
+    return {"items": list(usage.of_hive(request.auth.hive).values()), "next": None}
 
 
 def _described(agent: Agent) -> AgentOut:

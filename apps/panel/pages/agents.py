@@ -25,8 +25,7 @@ CLEARABLE = ("role", "group", "model", "persona")
 @region(*TOPICS)
 def members(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     hive = viewer.hive
-    present = hive.agents.present().filter(person=None)
-    found, quotas = list(present.select_related("endpoint")), usage.of_agents(present)
+    found, quotas = list(hive.agents.present().filter(person=None).select_related("endpoint")), usage.of_hive(hive)
     with_token = set(Token.objects.filter(agent__hive=hive).values_list("agent", flat=True))
     return {
         "members": [

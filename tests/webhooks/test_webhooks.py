@@ -1,0 +1,153 @@
+import base64
+import hmac
+import sys
+from functools import partial
+
+import pytest
+from django.utils import timezone
+
+from apps.webhooks import sending, tasks
+from apps.webhooks.models import Delivery
+from tests.support.api import at_once
+from tests.support.finishing import reviewed_run
+from tests.support.receiver import Receiver
+from tests.support.server import free_port
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as listening:
+        yield listening
+
+
+@pytest.fixture
+def webhook(hive, receiver):
+    return hive.post("/webhooks", url=receiver.url)
+
+
+def send_due():
+    for delivery in sending.due().order_by("id"):
+        tasks.deliver(delivery.id)
+
+
+def log(hive, webhook):
+    return hive.get(f"/webhooks/{webhook['id']}/deliveries")["items"]
+
+
+def test_a_message_is_signed_and_an_agents_words_cannot_mention_or_link(clock, hive, webhook, receiver):
+    hive.agent("coder").write("<!channel> May I\n<http://example.invalid|go> & ship?", kind="question", to="humans")
+    send_due()
+    [(headers, body)], [message] = receiver.received, receiver.messages
+    assert message["text"] == (
+        f"[{hive.slug}] coder asks: &lt;!channel&gt; May I &lt;http://example.invalid|go&gt; &amp; ship?\n"
+        f"http://testserver/h/{hive.slug}/"
+    )
+    assert message["event"] == hive.events("entry.written")[0]
+    signed = f"{headers['webhook-id']}.{int(timezone.now().timestamp())}.".encode() + body
+    digest = hmac.digest(base64.b64decode(webhook["secret"].removeprefix("whsec_")), signed, "sha256")
+    assert headers["webhook-signature"] == f"v1,{base64.b64encode(digest).decode()}"
+    assert [each["status"] for each in log(hive, webhook)] == ["delivered"]
+
+
+def test_whatever_needs_a_human_is_sent_once_and_nothing_else(owner, hive, webhook):
+    owner.new_hive().propose("In another hive?")
+    hive.propose("The queen sits alone?")
+    worker = hive.agent("w")
+    worker.write("For another agent?", kind="question", to="owner")
+    worker.act("dispute", hive.write("Doubtful."))
+    worker.vote(worker.propose("Only the queen is left?"), "approve")
+    worker.vote(hive.propose("Sign?", strategy="quorum", sign_off=True), "approve")
+    worker.vote(hive.propose("Settled among agents?", strategy="quorum"), "approve")
+    hive.post(
+        "/runs",
+        flow="queen",
+        objective="Plan",
+        triage=False,
+        review="critic",
+        approve_plan=True,
+        agents=["w", hive.agent("v").name],
+    )
+    plan = {"subtasks": [{"role": "coder", "task": "Do it"}], "rationale": "Short."}
+    worker.post(f"/steps/{worker.post('/steps/claim')['id']}/complete", attempt=1, output=plan)
+    hive.patch(policy={"daily_tokens": 0})
+    hive.post("/runs", flow="queen", objective="Spend", review="critic")
+    assert [each["body"]["event"]["type"] for each in reversed(log(hive, webhook))] == [
+        "proposal.opened",
+        "entry.disputed",
+        "proposal.awaiting_queen",
+        "proposal.awaiting_sign_off",
+        "run.waiting",
+        "run.paused",
+    ]
+
+
+def test_a_blocked_verdict_is_news_under_both_topics_and_a_pass_under_one(hive, webhook, receiver):
+    urgent, agents = hive.post("/webhooks", url=f"{receiver.url}/urgent", topics="Needs-You"), hive.workers(3)
+    reviewed_run(hive, agents, "Clean")
+    reviewed_run(hive, agents, "Risky", unsafe=True)
+
+    def headlines(which):
+        return [each["body"]["text"].splitlines()[0].partition("] ")[2] for each in log(hive, which)]
+
+    assert headlines(webhook) == ["R-2 ended as blocked: Risky", "R-1 ended as pass: Clean"]
+    assert headlines(urgent) == ["R-2 ended as blocked: Risky"]
+
+
+def test_a_failure_is_tried_six_more_times_ever_later_and_then_on_request(clock, hive, webhook, receiver):
+    receiver.status, delivery = 500, hive.post(f"/webhooks/{webhook['id']}/test")
+    send_due()
+    for tries, pause in enumerate((5, 60, 300, 1800, 7200, 21_600), 1):
+        clock(pause - 1)
+        send_due()
+        assert len(receiver.received) == tries
+        clock(1)
+        send_due()
+    [failed] = log(hive, webhook)
+    assert (failed["status"], [attempt["http_status"] for attempt in failed["attempts"]]) == ("failed", [500] * 7)
+    receiver.status = 204
+    hive.post(f"/webhooks/{webhook['id']}/deliveries/{delivery['id']}/retry")
+    send_due()
+    assert log(hive, webhook)[0]["status"] == "delivered"
+    assert {headers["webhook-id"] for headers, _ in receiver.received} == {delivery["message_id"]}
+
+
+def test_retry_after_is_kept_and_a_redirect_is_not_followed(clock, hive, webhook, receiver):
+    receiver.status, receiver.headers = 307, {"Retry-After": "40", "Location": receiver.url}
+    hive.post(f"/webhooks/{webhook['id']}/test")
+    for seconds, received in ((0, 1), (39, 1), (1, 2)):
+        clock(seconds)
+        send_due()
+        assert len(receiver.received) == received
+
+
+def test_silence_and_a_closed_port_are_logged_with_their_cause(hive, webhook, receiver, monkeypatch):
+    receiver.status, closed = None, hive.post("/webhooks", url=f"http://127.0.0.1:{free_port()}/")
+    for each, patience, cause in ((closed, 10, "could not be reached"), (webhook, 0.2, "no answer")):
+        monkeypatch.setattr(sending, "PATIENCE_SECONDS", patience)
+        tasks.deliver(hive.post(f"/webhooks/{each['id']}/test")["id"])
+        assert cause in log(hive, each)[0]["attempts"][0]["failure"]
+
+
+def test_workers_handed_one_delivery_send_it_once_and_a_killed_workers_falls_due_again(
+    clock, hive, webhook, receiver, monkeypatch
+):
+    delivery = hive.post(f"/webhooks/{webhook['id']}/test")
+    with monkeypatch.context() as patched, pytest.raises(SystemExit):
+        patched.setattr(sending, "release_connection", sys.exit)
+        send_due()
+    clock(60)
+    at_once([partial(tasks.deliver, delivery["id"])] * 4)
+    assert len(receiver.received) == 1
+
+
+def test_only_the_owner_sees_or_sets_an_address(owner, hive, webhook, receiver):
+    admin, own = hive.human("adam", "admin"), f"/webhooks/{webhook['id']}"
+    calls = [("GET", "/webhooks"), ("DELETE", own), ("POST", f"{own}/test"), ("GET", f"{own}/deliveries")]
+    assert {admin.send(*call).refusal() for call in calls} == {(403, "owner_only")}
+    assert admin.attempt("/webhooks", url=receiver.url).refusal() == (403, "owner_only")
+    assert receiver.url not in str(admin.events())
+    assert owner.new_hive().send("DELETE", own).status == 404
+    assert [hive.attempt("/webhooks", url=url).status for url in ("not an address", receiver.url)] == [422, 409]
+    hive.post(f"{own}/test")
+    hive.delete(own)
+    assert not Delivery.objects.exists()
