@@ -41,7 +41,8 @@ PHRASES = {
     "permission.denied": "denied {asker} permission in",
     "permission.expired": "let the request of {asker} expire in",
     "permission.cancelled": "cancelled the request of {asker} in",
-    "queen.subqueen.failure": "lost the sub-queen of {group} in",
+    "queen.subqueen.failure": "gave the work of the sub-queen of {group} to the queen in",
+    "run.mode_proposed": "proposed the {mode} mode for",
     "run.done": "finished",
     "run.failed": "could not carry out",
     "run.cancelled": "stopped",
@@ -78,6 +79,7 @@ AREAS = {
     "step": "Steps",
     "worker": "Work and failures",
     "review": "Reviews",
+    "queen": "Sub-queen failures",
     "verdict": "Verdicts",
     "permission": "Permission requests",
     "agent": "Agents",
@@ -113,6 +115,8 @@ def describe(event: Event) -> Line:
         phrase = "voted {choice}, too late, in" if facts["late"] else "voted {choice} in"
     if event.type == "run.waiting" and facts["proposal"]:
         phrase = "waits for a human's decision in"
+    if event.type == "queen.subqueen.failure" and facts["promoted"]:
+        phrase = "promoted {promoted} to sub-queen of {group} in"
     details = ("question",) if event.type == "proposal.opened" else DETAILS
     return Line(
         event.seq,

@@ -16,6 +16,7 @@ from apps.panel import typed
 
 class Style(StrEnum):
     TEXT = auto()
+    PROSE = auto()
     NUMBER = auto()
     DURATION = auto()
     LIFETIME = auto()
@@ -40,7 +41,7 @@ class Setting:
         return f"{value:,.13g}" if self.style == Style.NUMBER else value
 
     def read(self, text: str) -> Any:
-        if (self.style, text.lower()) in ((Style.LIFETIME, typed.FOR_GOOD), (Style.MODEL, "")):
+        if (self.style, text.lower()) in ((Style.LIFETIME, typed.FOR_GOOD), (Style.MODEL, ""), (Style.PROSE, "")):
             return None
         if not text:
             raise BadInput("invalid_input", f"{self.label}: must not be blank.")
@@ -74,6 +75,11 @@ FORMS = {
         "Daily budget",
         "Reaching either pauses the runs, and tells you.",
         (Setting("policy.daily_usd", "USD a day"), Setting("policy.daily_tokens", "Tokens a day")),
+    ),
+    "councils": Form(
+        "Councils",
+        "Left blank, the built-in rules of debate apply.",
+        (Setting("policy.council_protocol", "Rules of debate, for every seat's prompt", Style.PROSE),),
     ),
     "memory": Form(
         "Memory",

@@ -27,7 +27,9 @@ def page(reader: Agent, query: TimelineQuery) -> tuple[list[Event], str | None]:
 
 
 def of_run(reader: Agent, run: Run) -> QuerySet[Event]:
-    """A run's own events are found by index, and they fence in those of its steps."""
+    """A run's own events are found by index, and they fence in those of its steps and votes."""
     fence = Event.objects.filter(subject=str(run.id)).aggregate(first=Min("seq"), last=Max("seq"))
-    events = Event.objects.filter(reader.visible, data__run=str(run.id), seq__gte=fence["first"] or 0)
+    votes = [str(proposal) for proposal in run.divisions.values_list("proposal", flat=True)]
+    belongs = Q(data__run=str(run.id)) | Q(subject__in=votes)
+    events = Event.objects.filter(reader.visible, belongs, seq__gte=fence["first"] or 0)
     return events if run.active else events.filter(seq__lte=fence["last"] or 0)

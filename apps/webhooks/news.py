@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from uuid import UUID
 
 from apps.decisions.models import Seat
 from apps.hives.models import Event
@@ -24,7 +25,9 @@ def _about_proposal(event: Event, need: str) -> News:
 
 def _opened(event: Event) -> News | None:
     """A queen who sits with workers is told later, once only her vote is missing."""
-    seats = list(Seat.objects.filter(proposal=event.subject).select_related("agent"))
+    if event.data["deadline"] is None:  # A run's vote, whose workers vote as it opens.
+        return None
+    seats = list(Seat.objects.filter(proposal=UUID(event.subject)).select_related("agent"))
     voters = [seat for seat in seats if not seat.queen] or seats
     if any(seat.agent is None or seat.agent.human for seat in voters):
         return _about_proposal(event, "a human's vote")

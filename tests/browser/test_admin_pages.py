@@ -3,7 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.support.api import Caller
-from tests.support.finishing import reviewed_run
+from tests.support.panel import reviewed_run
 from tests.support.receiver import Receiver
 
 

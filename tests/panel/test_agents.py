@@ -2,8 +2,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from apps.hives.models import Hive
 from apps.hives.vocabulary import Topology
 from apps.panel import topology
+from tests.support.panel import browser_of
+from tests.support.runs import claim, start
 
 
 def test_quota_use_counts_the_past_hour_and_the_latest_session(clock, hive):
@@ -27,6 +30,25 @@ def test_a_revoked_agent_keeps_its_place_and_returns_with_a_new_token(hive):
     agent.token = hive.post("/agents/a/token")["token"]
     assert agent.write("Back.")["author"] == "a"
     assert hive.send("DELETE", "/agents/owner/token").refusal() == (409, "not_an_agent")
+
+
+def test_the_page_shows_an_agents_score_and_never_takes_an_unknown_price_for_nothing(hive):
+    agent = hive.agent("a")
+    start(hive, "decision")
+    ballot, usage = {"choice": "approve", "rationale": "Fine."}, {"input_tokens": 1200, "output_tokens": 34}
+    agent.post(f"/steps/{claim(agent)['id']}/complete", attempt=1, output=ballot, usage=usage)
+    page = browser_of().get(f"/h/{hive.slug}/agents/").text
+    assert f"Score </i>{hive.get('/standings')['items'][0]['score']:.2f}" in page
+    assert 'title="1,234 tokens"><i>Cost </i>unknown' in page
+
+
+def test_a_halted_control_loop_is_a_banner_until_it_is_restarted(owner):
+    hive, client = owner.new_hive(topology="adaptive"), browser_of()
+    Hive.objects.update(control_state={"resolved": "mesh", "halted": "It kept changing its mind."})
+    assert "stays mesh. It kept changing its mind." in client.get(f"/h/{hive.slug}/memory/").text
+    client.post(f"/h/{hive.slug}/control/restart/")
+    page = client.get(f"/h/{hive.slug}/agents/").text
+    assert "It has resolved to mesh" in page and "has halted" not in page
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,18 @@ def test_saving_the_forms_as_they_are_shown_changes_nothing(owner):
     assert hive.get() == before | {"last_seq": before["last_seq"] + 1}
 
 
+def test_a_councils_rules_and_personas_are_set_and_cleared(hive):
+    client, place = browser_of(), f"/h/{hive.slug}/settings/"
+    for rules, method, wanted in (
+        ("Be brief.\r\nBe kind.\r\n", "Count.", ("Be brief.\nBe kind.", {"accountant": "Count."})),
+        ("", "", (None, {})),
+    ):
+        client.post(f"{place}save/", {"policy.council_protocol": rules})
+        client.post(f"{place}personas/", {"persona": "Accountant", "method": method})
+        policy = hive.get()["policy"]
+        assert (policy["council_protocol"], policy["personas"]) == wanted
+
+
 def test_a_model_test_makes_one_call_and_names_a_failure(owner, hive, provider):
     name = hive.use_model(provider)
     provider.says({"ready": True}, Failure(401))

@@ -1,6 +1,7 @@
 from apps.hives.models import Event
 from apps.panel.replay import replay
-from tests.support.finishing import reviewed_run
+from tests.support.panel import reviewed_run
+from tests.support.runs import play, start
 
 
 def test_the_timeline_pages_backwards_and_narrows_by_agent_type_and_run(hive):
@@ -16,6 +17,17 @@ def test_the_timeline_pages_backwards_and_narrows_by_agent_type_and_run(hive):
     assert hive.everything("/timeline", type="entry.pinned") == hive.events("entry.pinned")
     assert hive.everything("/timeline", run="r-1") == [each for each in log if each["data"].get("run") == first["id"]]
     assert hive.send("GET", "/timeline?run=R-9").refusal() == (404, "run_not_found")
+
+
+def test_a_runs_timeline_holds_its_votes_and_no_others(hive):
+    team = hive.workers(2)
+    start(hive, "decision", strategy="quorum")
+    hive.propose("Meanwhile?")
+    play(team)
+    events = hive.everything("/timeline", run="R-1", type="proposal")
+    assert [(each["type"], each["data"]["label"]) for each in reversed(events)] == [
+        (f"proposal.{what}", "D-2") for what in ("opened", "voted", "voted", "closed")
+    ]
 
 
 def test_the_timeline_shows_an_agent_only_what_it_may_see(owner):

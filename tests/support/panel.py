@@ -1,11 +1,12 @@
 """The panel as tests visit it, and a hive with something on every page."""
 
-from tests.support.finishing import reviewed_run
+from tests.support.runs import FAIL, ballot, finding, fresh, plan, play, start
 
 PATHS = (
     "",
     "runs/",
     "runs/R-1/",
+    "runs/R-2/",
     "decisions/",
     "decisions/D-1/",
     "memory/",
@@ -30,10 +31,28 @@ def browser_of(name="owner", **options):
     return client
 
 
+def names(agents):
+    return [agent.name for agent in agents]
+
+
+def reviewed_run(hive, agents, text="Ship it", *, unsafe=False):
+    """Three agents carry it to its verdict, and its first step fails once."""
+    run = start(hive, "review", text, agents=names(agents))
+    review = {"findings": [finding("safety", text, path=text, recommendation=text)] * unsafe}
+    first = [FAIL]
+    answers = {
+        "review": lambda step: first.pop() if first else review,
+        "verify": {"verdict": "confirmed", "reason": text},
+        "synthesize": {"summary": text},
+    }
+    play(agents, answers)
+    return fresh(hive, run)
+
+
 def fill(hive, text="Text", prefix="w"):
     """`text` goes into every field that an agent controls, so it must be one line of at most 200 characters."""
     policy = {"writes_on": text, "entry_format": text}
-    a, b, c = (hive.agent(f"{prefix}{n}", group=text, persona=text, write_policy=policy) for n in (1, 2, 3))
+    a, b, _ = team = [hive.agent(f"{prefix}{n}", group=text, persona=text, write_policy=policy) for n in (1, 2, 3)]
     entry = a.write(
         f"{text} ![x](/x.png) [y](javascript:alert(1))",
         key=text,
@@ -47,10 +66,12 @@ def fill(hive, text="Text", prefix="w"):
     proposal = a.propose(text, options=[text, "items"], type=text, value=text, cites=[entry["id"]])
     b.vote(proposal, text, rationale=text)
     hive.vote(a.propose(text, sign_off=True, voters=[]), "approve")
-    reviewed_run(hive, [a, b, c], text, unsafe=True)
-    hive.post("/runs", flow="queen", objective=text, review="critic", agents=[a.name, b.name])
-    step = a.post("/steps/claim") or b.post("/steps/claim")
-    holder = {a.name: a, b.name: b}[hive.get(f"/runs/{step['run']}")["steps"][0]["agent"]]
-    holder.post(f"/steps/{step['id']}/heartbeat", attempt=1, progress=text)
-    hive.patch(policy={"trigger_paths": {f"{prefix}/{text}"[:200]: [text]}})
+    reviewed_run(hive, team, text, unsafe=True)
+    start(hive, "council", text, agents=names(team), strategy="quorum")
+    said = {"position": {"stance": "approve", "argument": text}, "ballot": ballot("approve", text)}
+    play(team, said | {"synthesize": {"summary": text}})
+    start(hive, "queen", text, review="critic", agents=names(team), triage=False)
+    *_, held = play(team, {"plan": plan(text, rationale=text)}, until="work")
+    held.by.post(f"/steps/{held['id']}/heartbeat", attempt=1, progress=text)
+    hive.patch(policy={"trigger_paths": {f"{prefix}/{text}"[:200]: [text]}, "personas": {text: text}})
     hive.post("/invitations", note=text)

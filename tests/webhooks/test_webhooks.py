@@ -6,11 +6,16 @@ from functools import partial
 import pytest
 from django.utils import timezone
 
+from apps.hives.changes import upkeep
+from apps.hives.control import Action, Verb
+from apps.hives.models import Hive
+from apps.runs import adapting
 from apps.webhooks import sending, tasks
 from apps.webhooks.models import Delivery
 from tests.support.api import at_once
-from tests.support.finishing import reviewed_run
+from tests.support.panel import reviewed_run
 from tests.support.receiver import Receiver
+from tests.support.runs import play, start
 from tests.support.server import free_port
 
 
@@ -58,25 +63,23 @@ def test_whatever_needs_a_human_is_sent_once_and_nothing_else(owner, hive, webho
     worker.vote(worker.propose("Only the queen is left?"), "approve")
     worker.vote(hive.propose("Sign?", strategy="quorum", sign_off=True), "approve")
     worker.vote(hive.propose("Settled among agents?", strategy="quorum"), "approve")
-    hive.post(
-        "/runs",
-        flow="queen",
-        objective="Plan",
-        triage=False,
-        review="critic",
-        approve_plan=True,
-        agents=["w", hive.agent("v").name],
-    )
-    plan = {"subtasks": [{"role": "coder", "task": "Do it"}], "rationale": "Short."}
-    worker.post(f"/steps/{worker.post('/steps/claim')['id']}/complete", attempt=1, output=plan)
+    team = [worker, hive.agent("v")]
+    start(hive, review="critic", approve_plan=True)
+    play(team)
+    start(hive, "decision")
+    play(team)
+    with upkeep(Hive.objects.get(slug=hive.slug).id) as change:
+        adapting._do(change, Action(Verb.HALT, "It kept changing its mind."))
     hive.patch(policy={"daily_tokens": 0})
-    hive.post("/runs", flow="queen", objective="Spend", review="critic")
+    start(hive, review="critic")
     assert [each["body"]["event"]["type"] for each in reversed(log(hive, webhook))] == [
         "proposal.opened",
         "entry.disputed",
         "proposal.awaiting_queen",
         "proposal.awaiting_sign_off",
         "run.waiting",
+        "proposal.awaiting_queen",
+        "hive.control_halted",
         "run.paused",
     ]
 

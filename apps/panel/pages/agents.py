@@ -17,19 +17,21 @@ from apps.panel import topology, typed
 from apps.panel.doors import action, filled, signed_in
 from apps.panel.pages.shell import INBOX_TOPICS, RUN_TOPICS, SHELL
 from apps.panel.regions import Page, Parameters, common_context, region
+from apps.runs import adapting, standing
 
 TOPICS = ("agent.", *INBOX_TOPICS, *RUN_TOPICS)
-CLEARABLE = ("role", "group", "model", "persona")
+OWN_FIELDS = ("rank", "role", "group", "model", "persona")
 
 
 @region(*TOPICS)
 def members(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     hive = viewer.hive
-    found, quotas = list(hive.agents.present().filter(person=None).select_related("endpoint")), usage.of_hive(hive)
+    found = list(hive.agents.present().filter(person=None).select_related("endpoint"))
+    quotas, standings = usage.of_hive(hive), standing.of_hive(hive)
     with_token = set(Token.objects.filter(agent__hive=hive).values_list("agent", flat=True))
     return {
         "members": [
-            {"agent": shown, "quota": quotas.get(agent.id), "has_token": agent.id in with_token}
+            (shown, quotas.get(agent.id), standings.get(agent.id), agent.id in with_token)
             for agent, shown in zip(found, presence.describe(hive, found), strict=True)
         ]
     }
@@ -85,7 +87,7 @@ def change(request: HttpRequest, actor: Agent, name: str) -> None:
         policy["kinds"] = kinds
     if fields.get("writes_on") != before.occasions:
         policy["writes_on"] = fields.get("writes_on")
-    changes = {field: fields.get(field) for field in ("rank", *CLEARABLE)} | {"write_policy": policy}
+    changes = {field: fields.get(field) for field in OWN_FIELDS} | {"write_policy": policy}
     roster.update(actor, name, AgentChanges.model_validate(changes))
 
 
@@ -107,6 +109,11 @@ def revoke_token(request: HttpRequest, actor: Agent, name: str) -> None:
 @action
 def remove(request: HttpRequest, actor: Agent, name: str) -> None:
     roster.remove(actor, name)
+
+
+@action
+def restart_control(request: HttpRequest, actor: Agent) -> None:
+    adapting.restart(actor)
 
 
 def _show_token(request: HttpRequest, agent: Agent, token: str) -> HttpResponse:

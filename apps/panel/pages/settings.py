@@ -16,6 +16,7 @@ from apps.panel.pages.people import people
 from apps.panel.pages.shell import SHELL
 from apps.panel.pages.webhooks import webhooks
 from apps.panel.regions import Page, Parameters, region
+from apps.runs.personas import PERSONAS
 
 
 @region("hive.")
@@ -23,7 +24,12 @@ def triggers(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     return {"paths": viewer.hive.policy.trigger_paths}
 
 
-PAGE = Page("settings", "settings", (*SHELL, triggers, people, webhooks))
+@region("hive.")
+def personas(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    return {"personas": viewer.hive.policy.personas, "built_in": list(PERSONAS)}
+
+
+PAGE = Page("settings", "settings", (*SHELL, triggers, personas, people, webhooks))
 
 
 @signed_in
@@ -50,12 +56,21 @@ def save(request: HttpRequest, actor: Agent) -> HttpResponse:
     return HttpResponse("Saved.")
 
 
+def _put(actor: Agent, mapping: str, key: str, value: object) -> None:
+    """With no value, the key is removed."""
+    founding.update_hive(actor, HiveChanges.model_validate({"policy": {mapping: {key: value}}}))
+
+
 @action
 def set_trigger(request: HttpRequest, actor: Agent) -> None:
-    """A glob with no dimensions is removed."""
     fields = filled(request.POST, "dimensions")
-    paths = {fields.get("glob", ""): fields.get("dimensions")}
-    founding.update_hive(actor, HiveChanges.model_validate({"policy": {"trigger_paths": paths}}))
+    _put(actor, "trigger_paths", fields.get("glob", ""), fields.get("dimensions"))
+
+
+@action
+def set_persona(request: HttpRequest, actor: Agent) -> None:
+    fields = filled(request.POST)
+    _put(actor, "personas", fields.get("persona", ""), fields.get("method"))
 
 
 @action

@@ -51,6 +51,7 @@ LOOKS = {
     "confirmed": ("check", "t2"),
     "delivered": ("check", "ok"),
     "pending": ("clock", "t2"),
+    "halted": ("block", "bad"),
     "pass": ("check", "ok"),
     "pass_with_notes": ("check", "ok"),
     "active": ("check", "ok"),
