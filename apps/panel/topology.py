@@ -47,6 +47,15 @@ class Node:
 
 
 @dataclass(frozen=True)
+class Band:
+    """Lies behind the workers who share what they write."""
+
+    path: str
+    group: str = ""
+    label_place: str = ""
+
+
+@dataclass(frozen=True)
 class Picture:
     """Its lines are SVG paths, around the origin."""
 
@@ -55,39 +64,42 @@ class Picture:
     dot: float
     spokes: list[str]
     links: list[str]
-    # Behind the workers who share what they write, with their group's name.
-    bands: list[tuple[str, str]]
+    bands: list[Band]
     meaning: str
 
 
 def draw(topology: Topology, workers: Sequence[AgentOut]) -> Picture:
     """`workers` are in joining order, which is the ring's."""
-    grouped = topology == Topology.HIERARCHICAL_MESH
-    ordered = sorted(workers, key=lambda worker: worker.group or "") if grouped else workers
-    nodes = [Node(worker, math.tau * index / len(workers)) for index, worker in enumerate(ordered)]
-    detailed = len(nodes) <= MOST_IN_DETAIL
+    grouped, detailed = topology == Topology.HIERARCHICAL_MESH, len(workers) <= MOST_IN_DETAIL
+    groups = map_reduce(workers, lambda worker: worker.group if grouped else None)
+    # Empty places between the groups keep their bands apart.
+    gap: list[None] = [None] * (len(workers) // 20 if 1 < len(groups) <= MOST_IN_DETAIL else 0)
+    places = [place for members in groups.values() for place in (*members, *gap)]
+    nodes = [Node(worker, math.tau * index / len(places)) for index, worker in enumerate(places) if worker]
     teams = map_reduce((node for node in nodes if grouped and node.agent.group), lambda node: node.agent.group or "")
-    if topology == Topology.MESH:
-        teams["everyone"] = nodes
+    bands = [_band(group, team, named=len(teams) <= MOST_IN_DETAIL) for group, team in teams.items()]
+    if topology == Topology.MESH and nodes:
+        teams, bands = {"": nodes}, [Band(_arc(0, math.tau - 0.01))]
     if topology == Topology.RING and len(nodes) > 1:
-        gap = 0.14 * detailed
-        links = [_arc(node.angle + gap, node.angle + math.tau / len(nodes) - gap) for node in nodes]
+        margin = 0.14 * detailed
+        links = [_arc(node.angle + margin, node.angle + math.tau / len(nodes) - margin) for node in nodes]
     else:
         links = [f"M{a.place}L{b.place}" for team in teams.values() if detailed for a, b in combinations(team, 2)]
     start, end = (20, RADIUS - 12) if topology == Topology.STAR else (RADIUS - 10, 24)
     return Picture(
         nodes,
         detailed,
-        dot=round(max(1.5, min(7, 240 / (len(nodes) or 1))), 1),
+        dot=round(max(1.5, min(7, 200 / (len(places) or 1))), 1),
         spokes=[f"M{_point(node.angle, start)}L{_point(node.angle, end)}" for node in nodes],
         links=links,
-        bands=[(name, _band(team, whole=not grouped)) for name, team in teams.items() if team],
+        bands=bands,
         meaning=MEANINGS[topology],
     )
 
 
-def _band(team: Sequence[Node], *, whole: bool) -> str:
-    return _arc(0, math.tau - 0.01) if whole else _arc(team[0].angle, team[-1].angle + 0.01)
+def _band(group: str, team: Sequence[Node], *, named: bool) -> Band:
+    first, last = team[0].angle, team[-1].angle
+    return Band(_arc(first, last + 0.01), group if named else "", _point((first + last) / 2, RADIUS - 36))
 
 
 def _arc(start: float, end: float) -> str:

@@ -27,7 +27,7 @@ def test_an_agent_is_added_with_a_working_command_changed_shut_out_and_removed(p
     editor.get_by_label("Entries a session").fill("1,000")
     editor.get_by_label("fact").uncheck()
     press("Save")
-    expect(row).to_contain_text("1 of 1000")
+    expect(row).to_contain_text("1 of 1,000")
     assert agent.attempt("/entries", kind="fact", content="Again.").status == 403
     press("Edit")
     press("Revoke token")

@@ -105,11 +105,11 @@ def test_a_pages_query_count_does_not_grow_with_the_hive(clock, owner, hive):
     hive.post("/webhooks", url=f"http://127.0.0.1:{free_port()}/")
     fill(hive, "img")
     small = counts()
-    for number in range(3):
-        hive.post("/webhooks", url=f"http://127.0.0.1:{free_port()}/{number}")
-        fill(hive, f"img {number}", f"team{number}-")
-        hive.human(f"person{number}", "worker")
-        owner.new_hive()
+    hive.post("/webhooks", url=f"http://127.0.0.1:{free_port()}/second")
+    fill(hive, "img again", "more")
+    hive.human("ada", "worker")
+    owner.post("/me/tokens", label="second")
+    owner.new_hive()
     assert {page: (small[page], count) for page, count in counts().items() if count > small[page]} == {}
 
 

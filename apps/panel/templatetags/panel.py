@@ -10,6 +10,8 @@ from markdown_it import MarkdownIt
 
 from apps.decisions.schemas import ProposalOut
 from apps.hives.durations import spell
+from apps.hives.schemas import AgentOut
+from apps.hives.vocabulary import State
 from apps.memory.layout import clip
 from apps.panel import lanes, tallies
 
@@ -70,6 +72,11 @@ def spoken(word: str) -> str:
 def pairs(mapping: Mapping[str, int]) -> list[tuple[str, int]]:
     """`mapping.items` in a template would look up an option called "items"."""
     return list(mapping.items())
+
+
+@register.filter
+def busiest_first(agents: list[AgentOut]) -> list[AgentOut]:
+    return sorted(agents, key=lambda agent: list(State).index(agent.state))
 
 
 @register.filter
