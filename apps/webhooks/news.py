@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from uuid import UUID
 
+from django.db.models import Q
+
 from apps.decisions.models import Seat
 from apps.hives.models import Event
 from apps.hives.vocabulary import HUMANS, Kind
@@ -19,19 +21,14 @@ class News:
     topics: tuple[Topic, ...] = (Topic.NEEDS_YOU,)
 
 
-def _about_proposal(event: Event, need: str) -> News:
-    return News(f"{event.data['label']} needs {need}", event.data["question"], f"decisions/{event.subject}/")
+def _about_proposal(event: Event, state: str) -> News:
+    return News(f"{event.data['label']} {state}", event.data["question"], f"decisions/{event.subject}/")
 
 
 def _opened(event: Event) -> News | None:
-    """A queen who sits with workers is told later, once only her vote is missing."""
-    if event.data["deadline"] is None:  # A run's vote, whose workers vote as it opens.
-        return None
-    seats = list(Seat.objects.filter(proposal=UUID(event.subject)).select_related("agent"))
-    voters = [seat for seat in seats if not seat.queen] or seats
-    if any(seat.agent is None or seat.agent.human for seat in voters):
-        return _about_proposal(event, "a human's vote")
-    return None
+    """A run's vote has no deadline, and its workers vote as it opens. If it then needs the queen, it says so."""
+    humans = Seat.objects.filter(Q(agent=None) | Q(agent__person__isnull=False), proposal=UUID(event.subject))
+    return _about_proposal(event, "is open for a human's vote") if event.data["deadline"] and humans.exists() else None
 
 
 def _written(event: Event) -> News | None:
@@ -63,8 +60,8 @@ def _verdict(event: Event) -> News:
 
 REPORTERS: dict[str, Callable[[Event], News | None]] = {
     "proposal.opened": _opened,
-    "proposal.awaiting_queen": lambda event: _about_proposal(event, "the queen's vote"),
-    "proposal.awaiting_sign_off": lambda event: _about_proposal(event, "a sign-off"),
+    "proposal.awaiting_queen": lambda event: _about_proposal(event, "waits for the queen's vote"),
+    "proposal.awaiting_sign_off": lambda event: _about_proposal(event, "needs a sign-off"),
     "entry.written": _written,
     "entry.disputed": lambda event: News(f"{event.actor} disputes {event.data['label']}", event.data["excerpt"]),
     "run.waiting": _waiting,

@@ -54,7 +54,7 @@ def test_a_message_is_signed_and_an_agents_words_cannot_mention_or_link(clock, h
     assert [each["status"] for each in log(hive, webhook)] == ["delivered"]
 
 
-def test_whatever_needs_a_human_is_sent_once_and_nothing_else(owner, hive, webhook):
+def test_whatever_needs_a_human_is_sent_and_nothing_else(owner, hive, webhook):
     owner.new_hive().propose("In another hive?")
     hive.propose("The queen sits alone?")
     worker = hive.agent("w")
@@ -75,6 +75,7 @@ def test_whatever_needs_a_human_is_sent_once_and_nothing_else(owner, hive, webho
     assert [each["body"]["event"]["type"] for each in reversed(log(hive, webhook))] == [
         "proposal.opened",
         "entry.disputed",
+        "proposal.opened",
         "proposal.awaiting_queen",
         "proposal.awaiting_sign_off",
         "run.waiting",
