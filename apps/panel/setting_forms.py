@@ -76,11 +76,6 @@ FORMS = {
         "Reaching either pauses the runs, and tells you.",
         (Setting("policy.daily_usd", "USD a day"), Setting("policy.daily_tokens", "Tokens a day")),
     ),
-    "councils": Form(
-        "Councils",
-        "Left blank, the built-in rules of debate apply.",
-        (Setting("policy.council_protocol", "Rules of debate, for every seat's prompt", Style.PROSE),),
-    ),
     "memory": Form(
         "Memory",
         "",
@@ -99,6 +94,11 @@ FORMS = {
         "How long entries live",
         f"Such as 30 min, 4 h, 7 d or “{typed.FOR_GOOD}”.",
         tuple(Setting(f"policy.ttl_seconds.{kind}", kind.capitalize(), Style.LIFETIME) for kind in Kind),
+    ),
+    "councils": Form(
+        "Councils",
+        "Left blank, the built-in rules of debate apply.",
+        (Setting("policy.council_protocol", "Rules of debate, for every seat's prompt", Style.PROSE),),
     ),
 }
 SETTINGS = {setting.path: setting for form in FORMS.values() for setting in form.settings}

@@ -77,7 +77,9 @@ def draw(topology: Topology, workers: Sequence[AgentOut]) -> Picture:
     places = [place for members in groups.values() for place in (*members, *gap)]
     nodes = [Node(worker, math.tau * index / len(places)) for index, worker in enumerate(places) if worker]
     teams = map_reduce((node for node in nodes if grouped and node.agent.group), lambda node: node.agent.group or "")
-    bands = [_band(group, team, named=len(teams) <= MOST_IN_DETAIL) for group, team in teams.items()]
+    # A group's name goes outside the circle, unless its workers' names are there.
+    label_radius = RADIUS - 36 if detailed else RADIUS + 32
+    bands = [_band(group if len(teams) <= MOST_IN_DETAIL else "", team, label_radius) for group, team in teams.items()]
     if topology == Topology.MESH and nodes:
         teams, bands = {"": nodes}, [Band(_arc(0, math.tau - 0.01))]
     if topology == Topology.RING and len(nodes) > 1:
@@ -97,9 +99,9 @@ def draw(topology: Topology, workers: Sequence[AgentOut]) -> Picture:
     )
 
 
-def _band(group: str, team: Sequence[Node], *, named: bool) -> Band:
+def _band(group: str, team: Sequence[Node], label_radius: float) -> Band:
     first, last = team[0].angle, team[-1].angle
-    return Band(_arc(first, last + 0.01), group if named else "", _point((first + last) / 2, RADIUS - 36))
+    return Band(_arc(first, last + 0.01), group, _point((first + last) / 2, label_radius))
 
 
 def _arc(start: float, end: float) -> str:

@@ -16,6 +16,7 @@ PATHS = (
     "timeline/",
     "timeline/?run=R-1",
     "settings/",
+    "settings/archives/",
 )
 
 

@@ -14,6 +14,7 @@ from apps.hives.schemas import AgentOut
 from apps.hives.vocabulary import State
 from apps.memory.layout import clip
 from apps.panel import lanes, tallies
+from apps.webhooks.schemas import DeliveryOut
 
 register = template.Library()
 for _filter in (clip, spell, html.unescape, tallies.stance, tallies.blocs, tallies.bar, tallies.decides, lanes.phases):
@@ -54,6 +55,7 @@ LOOKS = {
     "delivered": ("check", "ok"),
     "pending": ("clock", "t2"),
     "halted": ("block", "bad"),
+    "retrying": ("undo", "bad"),
     "pass": ("check", "ok"),
     "pass_with_notes": ("check", "ok"),
     "active": ("check", "ok"),
@@ -77,6 +79,11 @@ def pairs(mapping: Mapping[str, int]) -> list[tuple[str, int]]:
 @register.filter
 def busiest_first(agents: list[AgentOut]) -> list[AgentOut]:
     return sorted(agents, key=lambda agent: list(State).index(agent.state))
+
+
+@register.filter
+def delivery_status(delivery: DeliveryOut) -> str:
+    return "retrying" if delivery.due_at and delivery.attempts else delivery.status
 
 
 @register.filter
