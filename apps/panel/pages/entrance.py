@@ -1,5 +1,6 @@
 """Signing in and out, and choosing a hive."""
 
+from django.conf import settings
 from django.contrib import auth
 from django.db.models import Count, OuterRef, Q, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
@@ -17,6 +18,7 @@ from apps.panel.doors import action, address_of, filled, open_action, open_door,
 from apps.panel.pages.shell import badge
 from apps.people import passwords
 from apps.people.schemas import Credentials
+from hivecenter.home import Home
 
 # In the session of someone who came by a sign-in link, and so may set a password without the old one.
 VOUCHED_FOR = "vouched_for"
@@ -88,7 +90,12 @@ def create_hive(request: HttpRequest, person: Person) -> str:
 
 @action
 def play_demo(request: HttpRequest, person: Person) -> str:
-    # The socket's own address: the Host header is the caller's word, and the demo sends a token there.
+    return f"/h/{demo.start(person, _own_url(request)).slug}/"
+
+
+def _own_url(request: HttpRequest) -> str:
+    """Never from the Host header: that is the caller's word, and the demo sends a token there."""
+    if settings.SECURE_SSL_REDIRECT:
+        return Home.locate().url()
     host, port = request.META["SERVER_NAME"], request.META["SERVER_PORT"]
-    own_url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    return f"/h/{demo.start(person, own_url).slug}/"
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
