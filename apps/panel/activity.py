@@ -14,6 +14,11 @@ PHRASES = {
     "agent.updated": "changed {subject}",
     "agent.removed": "removed {subject}",
     "agent.token_replaced": "replaced the token of {subject}",
+    "agent.token_revoked": "revoked the token of {subject}",
+    "invitation.created": "invited a person as {rank}",
+    "invitation.revoked": "revoked an invitation",
+    "webhook.added": "added a webhook",
+    "webhook.removed": "removed a webhook",
     "entry.written": "wrote {kind}",
     "entry.pin_skipped": "had no room to pin",
     "entry.consolidated": "folded stale entries into",
@@ -27,6 +32,17 @@ PHRASES = {
     "hive.paused": "paused the hive",
     "hive.resumed": "resumed the hive",
     "hive.stopped": "stopped the hive",
+    "hive.imported": "imported the hive",
+    "hive.topology_resolved": "switched the topology to {topology}",
+    "hive.control_halted": "halted the control loop",
+    "hive.control_restarted": "restarted the control loop",
+    "permission.requested": "asked for permission in",
+    "permission.approved": "gave {asker} permission in",
+    "permission.denied": "denied {asker} permission in",
+    "permission.expired": "let the request of {asker} expire in",
+    "permission.cancelled": "cancelled the request of {asker} in",
+    "queen.subqueen.failure": "gave the work of the sub-queen of {group} to the queen in",
+    "run.mode_proposed": "proposed the {mode} mode for",
     "run.done": "finished",
     "run.failed": "could not carry out",
     "run.cancelled": "stopped",
@@ -34,15 +50,17 @@ PHRASES = {
     "run.waiting": "needs the plan approved for",
     "plan.ready": "planned",
     "plan.approved": "approved the plan of",
-    "step.started": "started {key} in",
-    "step.done": "finished {key} in",
-    "worker.started": "started {key} in",
-    "worker.done": "finished {key} in",
+    "step.started": "started a step of",
+    "step.done": "finished a step of",
+    "worker.started": "started a step of",
+    "worker.done": "finished a step of",
     "worker.failed": "failed at {key} in",
     "worker.absent": "left {key} absent in",
-    "review.reported": "reported {key} in",
+    "review.reported": "reported a review of",
     "review.verified": "marked a finding {verdict} in",
     "synthesis.started": "began to sum up",
+    "review.critiqued": "wrote a critique in",
+    "verdict.dismissed": "left the block on",
     "verdict.reached": "ruled {outcome} on",
     "verdict.waived": "waived a block of",
     "proposal.voted": "voted in",
@@ -51,9 +69,27 @@ PHRASES = {
     "proposal.awaiting_queen": "needs the queen's vote in",
     "proposal.awaiting_sign_off": "needs a sign-off for",
 }
+# The first words of the event types, for the timeline's filter.
+AREAS = {
+    "entry": "Entries",
+    "consolidation": "Consolidations",
+    "proposal": "Proposals",
+    "run": "Runs",
+    "plan": "Plans",
+    "step": "Steps",
+    "worker": "Work and failures",
+    "review": "Reviews",
+    "queen": "Sub-queen failures",
+    "verdict": "Verdicts",
+    "permission": "Permission requests",
+    "agent": "Agents",
+    "model": "Model failures",
+    "hive": "The hive",
+}
 PLACES = {
     "entry": "memory/?entry={subject}",
     "proposal": "decisions/{subject}/",
+    "permission": "timeline/?type=permission",
     "consolidation": "memory/#consolidations",
 }
 DETAILS = ("headline", "cause", "reason", "title", "excerpt")
@@ -77,6 +113,10 @@ def describe(event: Event) -> Line:
     phrase = PHRASES.get(event.type, verb.replace("_", " "))
     if event.type == "proposal.voted" and facts["choice"]:
         phrase = "voted {choice}, too late, in" if facts["late"] else "voted {choice} in"
+    if event.type == "run.waiting" and facts["proposal"]:
+        phrase = "waits for a human's decision in"
+    if event.type == "queen.subqueen.failure" and facts["promoted"]:
+        phrase = "promoted {promoted} to sub-queen of {group} in"
     details = ("question",) if event.type == "proposal.opened" else DETAILS
     return Line(
         event.seq,

@@ -1,0 +1,78 @@
+"""The panel as tests visit it, and a hive with something on every page."""
+
+from tests.support.runs import FAIL, ballot, finding, fresh, plan, play, start
+
+PATHS = (
+    "",
+    "runs/",
+    "runs/R-1/",
+    "runs/R-2/",
+    "decisions/",
+    "decisions/D-1/",
+    "memory/",
+    "memory/?entry=M-1",
+    "memory/?q=img",
+    "agents/",
+    "timeline/",
+    "timeline/?run=R-1",
+    "settings/",
+    "settings/archives/",
+)
+
+
+def browser_of(name="owner", **options):
+    """In this process only."""
+    from django.test import Client
+
+    from apps.hives import access
+    from apps.hives.models import Person
+
+    client = Client(**options)
+    client.get(access.login_path(Person.objects.get(username=name)))
+    return client
+
+
+def names(agents):
+    return [agent.name for agent in agents]
+
+
+def reviewed_run(hive, agents, text="Ship it", *, unsafe=False):
+    """Three agents carry it to its verdict, and its first step fails once."""
+    run = start(hive, "review", text, agents=names(agents))
+    review = {"findings": [finding("safety", text, path=text, recommendation=text)] * unsafe}
+    first = [FAIL]
+    answers = {
+        "review": lambda step: first.pop() if first else review,
+        "verify": {"verdict": "confirmed", "reason": text},
+        "synthesize": {"summary": text},
+    }
+    play(agents, answers)
+    return fresh(hive, run)
+
+
+def fill(hive, text="Text", prefix="w"):
+    """`text` goes into every field that an agent controls, so it must be one line of at most 200 characters."""
+    policy = {"writes_on": text, "entry_format": text}
+    a, b, _ = team = [hive.agent(f"{prefix}{n}", group=text, persona=text, write_policy=policy) for n in (1, 2, 3)]
+    entry = a.write(
+        f"{text} ![x](/x.png) [y](javascript:alert(1))",
+        key=text,
+        tags=[text],
+        thread=text,
+        session=text,
+        data={text: text},
+    )
+    b.act("dispute", entry, reason=text)
+    a.write(text, kind="question", to="humans")
+    proposal = a.propose(text, options=[text, "items"], type=text, value=text, cites=[entry["id"]])
+    b.vote(proposal, text, rationale=text)
+    hive.vote(a.propose(text, sign_off=True, voters=[]), "approve")
+    reviewed_run(hive, team, text, unsafe=True)
+    start(hive, "council", text, agents=names(team), strategy="quorum")
+    said = {"position": {"stance": "approve", "argument": text}, "ballot": ballot("approve", text)}
+    play(team, said | {"synthesize": {"summary": text}})
+    start(hive, "queen", text, review="critic", agents=names(team), triage=False)
+    *_, held = play(team, {"plan": plan(text, rationale=text)}, until="work")
+    held.by.post(f"/steps/{held['id']}/heartbeat", attempt=1, progress=text)
+    hive.patch(policy={"trigger_paths": {f"{prefix}/{text}"[:200]: [text]}, "personas": {text: text}})
+    hive.post("/invitations", note=text)
