@@ -44,25 +44,26 @@ class Answered(BaseModel):
 
 def ask(actor: Agent, question: str) -> Reply:
     found = recall.search(actor, question, EVIDENCE, within=~Q(kind=Kind.QUESTION))
-    notice = found.notice
     # An observer only reads, and so spends nothing.
-    if (model := actor.hive.policy.model) and found.entries and actor.has(Rank.WORKER):
-        evidence = {entry.label: entry for entry in telling.tell(actor, found.entries, "ask")}
-        prompt = (
-            f"Question: {json.dumps(question, ensure_ascii=False)}\n\nEntries:\n{as_quoted(list(evidence.values()))}"
-        )
-        try:
-            output = spending.call_model(
-                actor.hive, model, Answered, render_to_string("prompts/ask.txt"), prompt, evidence
-            )
-        except ModelFailed as failure:
-            cause = str(failure) if actor.member.sees_all else failure.brief
-            notice = f"{cause} This answer is quoted from memory instead."
-        else:
-            return _reply(
-                output.answer, [evidence[label] for label in dict.fromkeys(output.citations)], "model", notice
-            )
-    ranked = [(entry, found.ranks[entry.id]) for entry in found.entries]
+    if not (model := actor.hive.policy.model) or not found.entries or not actor.has(Rank.WORKER):
+        return _quote(actor, found, found.notice)
+    try:
+        return compose(actor, model, question, found)
+    except ModelFailed as failure:
+        cause = str(failure) if actor.member.sees_all else failure.brief
+        return _quote(actor, found, f"{cause} This answer is quoted from memory instead. {found.notice or ''}".strip())
+
+
+def compose(actor: Agent, model: str, question: str, found: recall.Found) -> Reply:
+    """A model's answer from what was found."""
+    evidence = {entry.label: entry for entry in telling.tell(actor, found.entries, "ask")}
+    prompt = f"Question: {json.dumps(question, ensure_ascii=False)}\n\nEntries:\n{as_quoted(list(evidence.values()))}"
+    output = spending.call_model(actor.hive, model, Answered, render_to_string("prompts/ask.txt"), prompt, evidence)
+    return _reply(output.answer, [evidence[label] for label in dict.fromkeys(output.citations)], "model", found.notice)
+
+
+def _quote(actor: Agent, found: recall.Found, notice: str | None) -> Reply:
+    ranked = [(entry, found.ranks[entry.number]) for entry in found.entries]
     whole = [entry for entry, rank in ranked if math.isclose(rank.coverage, 1)]
     near = [
         entry for entry, rank in ranked if rank.coverage >= NEAR_COVERAGE or (rank.similarity or 0) >= NEAR_SIMILARITY

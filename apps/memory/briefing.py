@@ -64,7 +64,8 @@ def _sections(reader: Agent, query: BriefingQuery) -> tuple[list[Section], dict[
     ]
     if query.q and query.q.strip():
         within = Q(tags__contains=[query.tag]) if query.tag else None
-        sections.append(section("For your query", recall.search(reader, query.q, PER_SECTION, within=within).entries))
+        found = recall.search(reader, query.q, PER_SECTION, within=within)
+        sections.append(section("For your query" + " (partial: a search shard is down)" * found.partial, found.entries))
     else:
         sections.append(
             section(

@@ -1,28 +1,38 @@
-"""Keep the search rows: words with the write, vectors afterwards."""
+"""Keep the search index: words with the write, the shards and the vectors afterwards."""
 
 import json
 import re
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from django.db import connection
 from django.db.models import Q
+from pydantic_core import to_json
 
+from apps.hives.vocabulary import Kind
 from apps.llm import embeddings
-from apps.memory.models import Entry, SearchRow
+from apps.memory import clues, filing, shards
+from apps.memory.models import LIVE, Entry, SearchRow
+from apps.memory.shards import Shard, ShardDown
+from apps.memory.tsqueries import quoted
 
 MAX_INDEXED = 40_000
 MAX_DATA_INDEXED = 2_000
-EMBED_CHUNK = 32
+EMBED_CHUNK = 64
 EMBED_SECONDS = 30
 
 # PostgreSQL would keep a path or a dotted name as one word, and drop whatever looks like a tag.
 JOINERS = re.compile(r"[/\\_<>@:]|(?<=[^\W\d])\.(?=\w)")
 
 INSERT = """
-    INSERT INTO memory_searchrow (entry_id, words, embedded_with)
-    SELECT id, to_tsvector('english', text), '' FROM unnest(%s::uuid[], %s::text[]) AS new (id, text)
+    INSERT INTO memory_searchrow (entry_id, hive_id, number, audience, federated, live, words, filed, embedded_with)
+    SELECT id, hive_id, number, audience, federated, live, to_tsvector('english', text) || marks, false, ''
+    FROM json_to_recordset(%s) AS new (
+        id uuid, hive_id bigint, number bigint, audience text[], federated bool, live bool, text text, marks tsvector
+    )
+    ON CONFLICT (entry_id) DO UPDATE SET words = excluded.words, filed = false, embedded_with = ''
 """
 
 _embedding = threading.Lock()
@@ -33,9 +43,24 @@ def separated(text: str) -> str:
 
 
 def index_words(entries: Sequence[Entry]) -> None:
-    if entries:
+    rows = [
+        {
+            "id": entry.id,
+            "hive_id": entry.hive_id,
+            "number": entry.number,
+            "audience": entry.audience,
+            "federated": entry.federated,
+            "live": entry.status in LIVE,
+            "text": separated(_words(entry)),
+            "marks": _marks(entry),
+        }
+        for entry in entries
+        # The server's signal about an entry may quote a retracted claim, which recall must not find.
+        if not (entry.kind == Kind.SIGNAL and entry.author_id is None and entry.cites)
+    ]
+    if rows:
         with connection.cursor() as cursor:
-            cursor.execute(INSERT, [[entry.id for entry in entries], [separated(_words(entry)) for entry in entries]])
+            cursor.execute(INSERT, [to_json(rows).decode()])
 
 
 def _words(entry: Entry) -> str:
@@ -44,26 +69,37 @@ def _words(entry: Entry) -> str:
     return " ".join([entry.key or "", *entry.tags, entry.content, data])[:MAX_INDEXED]
 
 
+def _marks(entry: Entry) -> str:
+    """Their weight, B, tells them from words."""
+    marks = clues.marks_of(entry.author_name, entry.observed_at, entry.content)
+    return " ".join(f"{quoted(mark)}:1B" for mark in marks)
+
+
 def embed_new() -> int:
-    """Embed for a while, and return how many rows were done. A change of model makes every row new."""
+    """File what is new, embed for a while, and return how many rows were embedded. A new model makes every row new."""
+    filing.file_new()
     model = embeddings.model_name()
     if model is None or not _embedding.acquire(blocking=False):
         return 0
-    # Two ranges use the index, where "not equal" would read every row.
-    waiting = SearchRow.objects.filter(Q(embedded_with__lt=model) | Q(embedded_with__gt=model))
     done, deadline = 0, time.monotonic() + EMBED_SECONDS
     try:
-        while time.monotonic() < deadline and (
-            rows := list(waiting.values_list("entry", "entry__key", "entry__content")[:EMBED_CHUNK])
-        ):
-            vectors = embeddings.embed_documents([f"{key}: {content}" if key else content for _, key, content in rows])
-            if vectors is None:
-                break
-            embedded = [
-                SearchRow(entry_id=row[0], vector=vector, embedded_with=model)
-                for row, vector in zip(rows, vectors, strict=True)
-            ]
-            done += SearchRow.objects.bulk_update(embedded, ["vector", "embedded_with"])
+        while time.monotonic() < deadline and (more := sum(_embed(shard, model) for shard in shards.layout())):
+            done += more
     finally:
         _embedding.release()
     return done
+
+
+def _embed(shard: Shard, model: str) -> int:
+    # Two ranges use the index, where "not equal" would read every row.
+    outdated = Q(embedded_with__lt=model) | Q(embedded_with__gt=model)
+    waiting = SearchRow.objects.filter(outdated, shard.holds, filed=True, live=True).select_related("entry")
+    needed = waiting.only("hive_id", "number", "live", "entry__key", "entry__content")
+    # Texts of a like length are embedded together with less padding.
+    rows = [] if shard.fault else sorted(needed[:EMBED_CHUNK], key=lambda row: len(row.entry.content))
+    texts = [f"{row.entry.key}: {row.entry.content}" if row.entry.key else row.entry.content for row in rows]
+    if texts and (vectors := embeddings.embed_documents(texts)):
+        with filing.turn(), suppress(ShardDown):
+            if shard in shards.layout():
+                return filing.ship(shard, rows, vectors, model)
+    return 0

@@ -1,11 +1,9 @@
 from datetime import datetime, timedelta
 
 from django.contrib.postgres.fields import ArrayField
-from django.contrib.postgres.indexes import GinIndex
 from django.contrib.postgres.search import SearchVectorField
 from django.db import models
 from django.db.models import Q
-from pgvector.django import HalfVectorField
 
 from apps.hives.models import Agent, Numbered
 from apps.hives.vocabulary import HUMANS, Kind, Word
@@ -105,6 +103,7 @@ class Entry(Numbered):
         ]
         indexes = [
             models.Index("hive", "kind", "number", name="entry_by_kind"),
+            models.Index("hive", "number", condition=Q(status__in=LIVE), name="entry_live"),
             models.Index("fingerprint", name="entry_by_fingerprint"),
             models.Index("author", "session", "ordinal", name="entry_by_author"),
             models.Index("hive", "key", "status", condition=Q(key__isnull=False), name="entry_by_key"),
@@ -157,15 +156,35 @@ class Entry(Numbered):
 
 
 class SearchRow(models.Model):
-    """What recall searches. Derived from the entry: the words with the write, the vector in the background."""
+    """An entry's words, and how far they have got on their way to its shard.
+
+    The write makes this row, so it never waits for a shard, and recall searches it here until it is filed.
+    """
 
     entry = models.OneToOneField(Entry, models.CASCADE, primary_key=True, related_name="search")
+    hive_id = models.BigIntegerField()
+    number = models.BigIntegerField()
+    audience = ArrayField(models.TextField())
+    federated = models.BooleanField()
     words = SearchVectorField()
-    vector = HalfVectorField(null=True)
+    # A trigger on the entry's status keeps this, and has the row filed again. Shards hold only what is live.
+    live = models.BooleanField()
+    filed = models.BooleanField(default=False)
     embedded_with = models.TextField(default="")
 
     class Meta:
-        indexes = [GinIndex(fields=["words"]), models.Index(fields=["embedded_with"])]
+        indexes = [
+            models.Index("hive_id", "number", condition=Q(filed=False), name="search_unfiled"),
+            models.Index("embedded_with", condition=Q(filed=True, live=True), name="search_by_model"),
+        ]
+
+
+class ShardFault(models.Model):
+    """Why a shard did not answer. The row goes away once it does."""
+
+    table = models.TextField(primary_key=True)
+    cause = models.TextField()
+    at = models.DateTimeField()
 
 
 class Telling(models.Model):

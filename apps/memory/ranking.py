@@ -1,116 +1,132 @@
-"""Order the entries that might answer a query."""
+"""Order the entries that might answer a query. Entries are known here by their numbers."""
 
+import heapq
 import math
-import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+
+from apps.memory.clues import TELLS_TIME, Query
 
 K1, B = 0.9, 0.4
 # Cosine similarity: unrelated texts stay under the first, and an entry that shares no word needs the second.
 UNRELATED, RELATED = 0.1, 0.3
-MEANING = 1.6
+MEANING = 1.8
+# The shares that an entry gets of its neighbours' scores and of the best score in its thread.
 PREVIOUS, NEXT, THREAD = 0.5, 0.25, 0.25
-AUTHOR, DATE = 0.5, 0.6
-MONTHS = (
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-)
+# The share by which each of these raises a score.
+AUTHOR, DATE, TIME, LATEST, CONFIRMED, DISPUTED = 0.6, 0.4, 0.25, 0.3, 0.1, -0.2
+# "Thanks, will do" matches many queries and answers none. An entry has its full substance at this many words.
+SUBSTANCE, SUBSTANTIAL = 0.3, 15
+
+
+@dataclass(slots=True)
+class Match:
+    """What the index knows of an entry."""
+
+    # How often each of the query's terms and marks occurs in it, and how many distinct words it has.
+    counts: Mapping[str, int]
+    length: int
+    # None until it is embedded.
+    similarity: float | None
 
 
 @dataclass(frozen=True)
 class Candidate:
-    id: Hashable
     number: int
-    author: str
     observed_at: datetime
     thread: str | None
-    # How often each of the query's terms occurs in it, and how many distinct words it has.
-    matches: Mapping[str, int]
-    length: int
-    # None until it is embedded.
-    similarity: float | None
-    previous: Hashable | None = None
-    next: Hashable | None = None
+    confirmed: bool = False
+    disputed: bool = False
+    previous: int | None = None
+    next: int | None = None
 
 
 @dataclass(frozen=True)
 class Ranked:
-    id: Hashable
+    number: int
     score: float
     # The share of the query's weight that its words cover.
     coverage: float
     similarity: float | None
 
 
-def term_weights(frequencies: Mapping[str, int], total: int) -> dict[str, float]:
+def weigh(terms: Iterable[str], counts: Collection[Mapping[str, int]]) -> dict[str, float]:
     """Inverse document frequency. A word that occurs nowhere weighs as one that occurs once."""
-    frequencies = {term: max(1, count) for term, count in frequencies.items()}
+    seen = Counter(term for entry in counts for term in entry)
+    frequencies = {term: max(1, seen[term]) for term in terms}
     return {
-        term: math.log(1 + (max(total, count) - count + 0.5) / (count + 0.5)) for term, count in frequencies.items()
+        term: math.log(1 + (max(len(counts), count) - count + 0.5) / (count + 0.5))
+        for term, count in frequencies.items()
     }
 
 
-def names(query: str, author: str) -> bool:
-    return re.search(rf"(?<![\w-]){re.escape(author)}(?![\w-])", query, re.IGNORECASE) is not None
+class Ranking:
+    """BM25 and cosine, added; then an entry's place in its thread, and what the query says of author and time."""
 
+    def __init__(self, query: Query, matches: Mapping[int, Match]) -> None:
+        self.query = query
+        self.matches = matches
+        self.terms = {number: self._terms_in(match) for number, match in matches.items()}
+        self.weights = weigh(query.terms, self.terms.values())
+        usual_length = max(1, sum(match.length for match in matches.values()) / (len(matches) or 1))
+        words = {number: self._bm25(number, usual_length) for number, terms in self.terms.items() if terms}
+        best = max(words.values(), default=1)
+        self.own = {number: _blend(words.get(number, 0) / best, match.similarity) for number, match in matches.items()}
 
-def dates(query: str, moment: datetime) -> bool:
-    """Whether the query names this day or its month, and no other year."""
-    years = re.findall(r"\b(?:19|20)\d\d\b", query)
-    month = MONTHS[moment.month - 1]
-    # "may" is usually a verb.
-    spelled = (
-        re.search(r"(?<!^)\bMay\b|\bmay,? \d|\d may\b", query)
-        if month == "may"
-        else re.search(rf"\b{month}\b", query, re.IGNORECASE)
-    )
-    return f"{moment:%Y-%m-%d}" in query or (spelled is not None and (not years or str(moment.year) in years))
+    def shortlist(self, size: int) -> list[int]:
+        """The best by what the index alone can tell, which is the month but neither the day nor the thread."""
 
+        def promise(number: int) -> tuple[float, int]:
+            counts = self.matches[number].counts
+            dated = any(all(mark in counts for mark in date) for date in self.query.dates)
+            return self._raised(number, self.own[number], dated), number
 
-def rank(query: str, weights: Mapping[str, float], candidates: Sequence[Candidate]) -> list[Ranked]:
-    """BM25 and cosine, added; then the neighbours in a thread, the author and the date."""
-    if not candidates:
-        return []
-    usual_length = max(1, sum(candidate.length for candidate in candidates) / len(candidates))
-    words = {candidate.id: _bm25(candidate, weights, usual_length) for candidate in candidates}
-    best = max(words.values()) or 1
-    own = {candidate.id: _blend(words[candidate.id] / best, candidate.similarity) for candidate in candidates}
-    named = {author for author in {candidate.author for candidate in candidates} if names(query, author)}
-    found = {c.id for c in candidates if c.matches or (c.similarity or 0) >= RELATED or c.author in named}
-    thread_best: dict[str | None, float] = {}
-    for candidate in candidates:
-        thread_best[candidate.thread] = max(thread_best.get(candidate.thread, 0), own[candidate.id])
+        return heapq.nlargest(size, filter(self._found, self.matches), key=promise)
 
-    ranked = []
-    for candidate in sorted(candidates, key=lambda candidate: (candidate.observed_at, candidate.number), reverse=True):
-        if found.isdisjoint((candidate.id, candidate.previous, candidate.next)):
-            continue
-        score = own[candidate.id]
-        if candidate.thread is None:
-            score *= 1 + THREAD  # It is the best of a thread of one.
-        else:
-            score += PREVIOUS * own.get(candidate.previous, 0) + NEXT * own.get(candidate.next, 0)
-            score += THREAD * thread_best[candidate.thread]
-        score += AUTHOR * (candidate.author in named) + DATE * dates(query, candidate.observed_at)
-        coverage = sum(weights[term] for term in candidate.matches) / (sum(weights.values()) or 1)
-        ranked.append(Ranked(candidate.id, score, coverage, candidate.similarity))
-    return sorted(ranked, key=lambda hit: -hit.score)
+    def rank(self, candidates: Sequence[Candidate]) -> list[Ranked]:
+        candidates = sorted(
+            (each for each in candidates if each.number in self.matches),
+            key=lambda candidate: (candidate.observed_at, candidate.number),
+        )
+        thread_best: dict[str | None, float] = {}
+        for candidate in candidates:
+            thread_best[candidate.thread] = max(thread_best.get(candidate.thread, 0), self.own[candidate.number])
+        whole = sum(self.weights.values()) or 1
+        ranked = []
+        for place, candidate in enumerate(candidates, 1):
+            number, day = candidate.number, candidate.observed_at.date()
+            # An entry without a thread is the best of a thread of one.
+            score = self.own[number] + THREAD * (
+                thread_best[candidate.thread] if candidate.thread else self.own[number]
+            )
+            score += PREVIOUS * self.own.get(candidate.previous or 0, 0) + NEXT * self.own.get(candidate.next or 0, 0)
+            score = self._raised(number, score, max((period.nearness(day) for period in self.query.periods), default=0))
+            score *= 1 + CONFIRMED * candidate.confirmed + DISPUTED * candidate.disputed
+            score *= 1 + LATEST * self.query.asks_latest * place / len(candidates)
+            coverage = sum(self.weights[term] for term in self.terms[number]) / whole
+            ranked.append(Ranked(number, score, coverage, self.matches[number].similarity))
+        return sorted(ranked[::-1], key=lambda hit: -hit.score)  # Of equals, the latest comes first.
 
+    def _terms_in(self, match: Match) -> dict[str, int]:
+        """An entry counts as holding its author's name."""
+        signature = {term: 1 for mark, name in self.query.authors.items() if mark in match.counts for term in name}
+        return signature | {term: count for term, count in match.counts.items() if term in self.query.terms}
 
-def _bm25(candidate: Candidate, weights: Mapping[str, float], usual_length: float) -> float:
-    damping = K1 * (1 - B + B * candidate.length / usual_length)
-    return sum(weights[term] * count * (K1 + 1) / (count + damping) for term, count in candidate.matches.items())
+    def _bm25(self, number: int, usual_length: float) -> float:
+        damping = K1 * (1 - B + B * self.matches[number].length / usual_length)
+        return sum(self.weights[term] * n * (K1 + 1) / (n + damping) for term, n in self.terms[number].items())
+
+    def _found(self, number: int) -> bool:
+        return bool(self.terms[number]) or (self.matches[number].similarity or 0) >= RELATED
+
+    def _raised(self, number: int, score: float, dated: float) -> float:
+        match = self.matches[number]
+        score *= 1 + AUTHOR * (not self.query.authors.keys().isdisjoint(match.counts))
+        score *= 1 + TIME * (self.query.asks_when and TELLS_TIME in match.counts)
+        score *= 1 + SUBSTANCE * min(1, match.length / SUBSTANTIAL)
+        return score + DATE * dated * (1 + score)
 
 
 def _blend(words: float, similarity: float | None) -> float:

@@ -1,154 +1,146 @@
 """Find live, visible entries by words and meaning together."""
 
-from collections.abc import Collection, Hashable
+import heapq
+from collections.abc import Collection
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
-from typing import Any
 
 from django.db import connection
-from django.db.models import (
-    BooleanField,
-    Case,
-    Count,
-    F,
-    FloatField,
-    Func,
-    IntegerField,
-    JSONField,
-    OuterRef,
-    Q,
-    QuerySet,
-    Subquery,
-    Value,
-    When,
-)
-from pgvector import HalfVector
-from pgvector.django import CosineDistance
+from django.db.models import BooleanField, ExpressionWrapper, OuterRef, Q, QuerySet, Subquery
+from django.db.models.expressions import RawSQL
 
 from apps.hives.models import Agent
 from apps.llm import embeddings
-from apps.memory import indexing, presenting, queries, ranking, telling
-from apps.memory.models import Entry
+from apps.memory import clues, indexing, presenting, queries, ranking, telling
+from apps.memory.models import Entry, Status
+from apps.memory.ranking import Candidate, Match, Ranked, Ranking
 from apps.memory.schemas import Hit, Recalled, RecallQuery, Scope
+from apps.memory.searching import Index
 
 MAX_TERMS = 32
-# How many entries each way of searching puts forward, and how many of the best bring their neighbours.
-POOL = 100
-WITH_NEIGHBOURS = 30
+# So many of the latest entries are all scored. Of older ones, each shard puts forward its best.
+RECENT = 2000
+OLDER_BY_WORDS, OLDER_BY_MEANING = 100, 300
+# How many entries are looked at in their threads, and how many of the best bring their neighbours.
+POOL, LEADERS = 100, 30
+
+TERMS = "SELECT lexeme FROM unnest(to_tsvector('english', %s)) ORDER BY positions[1] LIMIT %s"
 
 
 @dataclass(frozen=True)
 class Found:
     entries: list[Entry]
-    ranks: dict[Hashable, ranking.Ranked]
-    # Why meaning played no part, if it did not.
+    # By the entry's number.
+    ranks: dict[int, Ranked]
+    by_meaning: bool
+    partial: bool
+    # Why meaning played no part, or what was out of reach.
     notice: str | None
 
 
 def recall(reader: Agent, query: RecallQuery) -> Recalled:
     found = search(reader, query.q, query.limit, federated=query.scope == Scope.FEDERATED)
-    hits = presenting.entries_as(Hit, reader, telling.tell(reader, found.entries, "recall"))
-    for hit in hits:
-        hit.score = round(found.ranks[hit.id].score, 4)
-    return Recalled(items=hits, method="words" if found.notice else "words+meaning", notice=found.notice)
+    told = telling.tell(reader, found.entries, "recall")
+    hits = presenting.entries_as(Hit, reader, told)
+    for hit, entry in zip(hits, told, strict=True):
+        hit.score = round(found.ranks[entry.number].score, 4)
+    method = "words+meaning" if found.by_meaning else "words"
+    return Recalled(items=hits, method=method, partial=found.partial, notice=found.notice)
 
 
 def search(reader: Agent, text: str, limit: int, *, federated: bool = False, within: Q | None = None) -> Found:
     live = queries.live(reader, federated=federated).filter(within or Q())
+    authors = _authors_named(reader, live, text)
+    query = clues.Query(text, _terms(text), {clues.by(name): terms for name, terms in authors.items()})
     trouble = embeddings.trouble()
-    vector = None if trouble else embeddings.embed_query(text)
-    searcher = Searcher(live, text, vector)
-    ranks = {hit.id: hit for hit in searcher.rank(reader, max(POOL, limit))[:limit]}
-    entries = live.in_bulk(ranks)
-    notice = None if vector else f"Searched by words alone. {trouble or 'The embedding model is not downloaded yet.'}"
-    return Found([entries[entry_id] for entry_id in ranks if entry_id in entries], ranks, notice)
+    vector = None if trouble else embeddings.embed_query(clues.without_names(text, authors))
+    index = Index(reader.hive_id, vector)
+    reach = reader.visible | Q(hive_id=reader.hive_id, federated=True) if federated else reader.visible
+    ranks = {hit.number: hit for hit in Search(query, index, live, reach).rank(limit)}
+    entries = {entry.number: entry for entry in live.filter(number__in=ranks)}
+    notices = []
+    if vector is None:
+        notices.append(f"Searched by words alone. {trouble or 'The embedding model is not downloaded yet.'}")
+    if index.missing:
+        notices.append(f"This is partial: {index.missing} of {len(index.shards)} search shards did not answer.")
+    ordered = [entries[number] for number in ranks if number in entries]
+    return Found(ordered, ranks, vector is not None, index.missing > 0, " ".join(notices) or None)
 
 
-class Matches(Func):
-    """Whether an entry has any of these terms. PostgreSQL's own query parsers would demand all of them."""
-
-    template = "(%(expressions)s::tsquery)"
-    arg_joiner = " @@ "
-    output_field = BooleanField()
-
-    def __init__(self, terms: Collection[str]) -> None:
-        quoted = ("'" + term.replace("\\", "\\\\").replace("'", "''") + "'" for term in terms)
-        super().__init__(F("search__words"), Value(" | ".join(quoted)))
+def _terms(text: str) -> list[str]:
+    with connection.cursor() as cursor:
+        return [term for (term,) in cursor.execute(TERMS, [indexing.separated(text), MAX_TERMS])]
 
 
-class Occurrences(Func):
-    """How often each of these terms occurs in an entry."""
-
-    template = (
-        "(SELECT coalesce(jsonb_object_agg(lexeme, cardinality(positions)), '{}') FROM unnest(%(expressions)s::text[]))"
-    )
-    arg_joiner = ") WHERE lexeme = ANY("
-    output_field = JSONField()
-
-    def __init__(self, terms: Collection[str]) -> None:
-        super().__init__(F("search__words"), Value(list(terms)))
+def _authors_named(reader: Agent, live: QuerySet[Entry], text: str) -> dict[str, list[str]]:
+    """Each with the terms of its name. A name without any, such as "a", is too common a word to mean the agent."""
+    members = reader.hive.agents.values_list("id", "name")
+    named = [name for agent, name in members if clues.names(text, name) and live.filter(author=agent).exists()]
+    return {name: terms for name in named if (terms := _terms(name))}
 
 
-class Searcher:
-    def __init__(self, live: QuerySet[Entry], text: str, vector: list[float] | None) -> None:
-        self.live = live.filter(search__isnull=False)
-        self.text = text
-        self.embedded = Q(search__embedded_with=embeddings.model_name())
-        self.distance = CosineDistance("search__vector", HalfVector(vector)) if vector else None
-        self.weights = self._weights()
+def _numbered(numbers: Collection[int]) -> RawSQL:
+    """`number__in`, without Django's cost for each of several hundred values."""
+    return RawSQL("memory_entry.number = ANY(%s::bigint[])", [list(numbers)], BooleanField())
 
-    def rank(self, reader: Agent, pool: int) -> list[ranking.Ranked]:
-        authors = [name for name in reader.hive.agents.values_list("name", flat=True) if ranking.names(self.text, name)]
-        shortlists = [self.live.filter(author_name__in=authors).order_by("-number")]
-        if self.weights:
-            covered = reduce(
-                add, (Case(When(Matches([term]), then=weight), default=0.0) for term, weight in self.weights.items())
-            )
-            shortlists.append(self.live.filter(Matches(self.weights)).order_by(covered.desc(), "-number"))
-        if self.distance:
-            shortlists.append(self.live.filter(self.embedded).order_by(self.distance))
-        candidates = self._describe(
-            {entry_id for rows in shortlists for entry_id in rows.values_list("id", flat=True)[:pool]}
+
+@dataclass(frozen=True)
+class Search:
+    """The index only proposes. Nothing is scored or counted that `live` does not hold, so scores leak nothing."""
+
+    query: clues.Query
+    index: Index
+    live: QuerySet[Entry]
+    # The part of `live` that a shard can apply, so that hidden entries take no place among its best.
+    reach: Q
+
+    def rank(self, limit: int) -> list[Ranked]:
+        recent = list(self.live.order_by("-number").values_list("number", flat=True)[:RECENT])
+        matches = self._match(recent)
+        if len(recent) == RECENT:
+            matches |= self._match(self._older(recent[-1], matches, limit))
+        scores = Ranking(self.query, matches)
+        shortlist = scores.shortlist(max(POOL, limit))
+        candidates = self._describe(shortlist)
+        leaders = {hit.number for hit in scores.rank(candidates)[:LEADERS]}
+        candidates += self._describe(
+            _neighbours([each for each in candidates if each.number in leaders]) - {*shortlist}
         )
-        best = [candidates[hit.id] for hit in self._rank(candidates)[:WITH_NEIGHBOURS]]
-        neighbours = {link for candidate in best for link in (candidate.previous, candidate.next) if link}
-        return self._rank(candidates | self._describe(neighbours - candidates.keys()))
+        if unmatched := self._match(_neighbours(candidates) - matches.keys()):
+            scores = Ranking(self.query, matches | unmatched)
+        return scores.rank(candidates)[:limit]
 
-    def _rank(self, candidates: dict[Hashable, ranking.Candidate]) -> list[ranking.Ranked]:
-        return ranking.rank(self.text, self.weights, list(candidates.values()))
+    def _match(self, numbers: Collection[int]) -> dict[int, Match]:
+        return self.index.match(numbers, [*self.query.sought, clues.TELLS_TIME])
 
-    def _weights(self) -> dict[str, float]:
-        """Counted over what the reader may see, so that scores say nothing about the rest."""
-        with connection.cursor() as cursor:
-            sql = "SELECT lexeme FROM unnest(to_tsvector('english', %s)) ORDER BY positions[1] LIMIT %s"
-            cursor.execute(sql, [indexing.separated(self.text), MAX_TERMS])
-            terms = [row[0] for row in cursor.fetchall()]
-        if not terms:
-            return {}
-        counters = {f"term{index}": Count("number", filter=Q(Matches([term]))) for index, term in enumerate(terms)}
-        counts = self.live.filter(Matches(terms)).aggregate(**counters)
-        return ranking.term_weights(
-            {term: counts[name] for term, name in zip(terms, counters, strict=True)}, self.live.count()
-        )
+    def _older(self, before: int, recent: dict[int, Match], limit: int) -> list[int]:
+        """By its words, an older entry is of interest only if it holds more of the query than the recent leaders."""
+        counts = [match.counts for match in recent.values()]
+        weights = ranking.weigh(self.query.sought, counts)
+        covered = [sum(weights.get(term, 0) for term in terms) for terms in counts]
+        wanted = max(LEADERS, limit)
+        bar = heapq.nlargest(wanted, covered + [0] * wanted)[-1]
+        among = self.reach & Q(number__lt=before)
+        proposed = {
+            *self.index.best_by_words(among, weights, bar, max(OLDER_BY_WORDS, limit)),
+            *self.index.best_by_meaning(among, max(OLDER_BY_MEANING, limit)),
+        }
+        return list(self.live.filter(_numbered(proposed)).values_list("number", flat=True))
 
-    def _describe(self, ids: Collection[Any]) -> dict[Hashable, ranking.Candidate]:
-        thread = self.live.filter(thread=OuterRef("thread")).values("id")
-        similarity = (
-            Case(When(self.embedded, then=1 - self.distance), output_field=FloatField())
-            if self.distance
-            else Value(None, FloatField())
-        )
-        rows = self.live.filter(id__in=ids).values_list(
-            "id",
+    def _describe(self, numbers: Collection[int]) -> list[Candidate]:
+        if not numbers:
+            return []
+        thread = self.live.filter(thread=OuterRef("thread")).values("number")
+        rows = self.live.filter(_numbered(numbers)).values_list(
             "number",
-            "author_name",
             "observed_at",
             "thread",
-            Occurrences(self.weights),
-            Func("search__words", function="length", output_field=IntegerField()),
-            similarity,
+            ExpressionWrapper(~Q(confirmed_by=[]), BooleanField()),
+            ExpressionWrapper(Q(status=Status.DISPUTED), BooleanField()),
             Subquery(thread.filter(number__lt=OuterRef("number")).order_by("-number")[:1]),
             Subquery(thread.filter(number__gt=OuterRef("number")).order_by("number")[:1]),
         )
-        return {row[0]: ranking.Candidate(*row) for row in rows}
+        return [Candidate(*row) for row in rows]
+
+
+def _neighbours(candidates: Collection[Candidate]) -> set[int]:
+    return {number for candidate in candidates for number in (candidate.previous, candidate.next) if number}

@@ -142,6 +142,7 @@ class Hit(EntryOut):
 class Recalled(Output):
     items: list[Hit]
     method: Literal["words", "words+meaning"]
+    partial: bool = Field(description="A shard of the search index did not answer, so entries may be missing.")
     notice: str | None
 
 

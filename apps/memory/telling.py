@@ -8,7 +8,6 @@ from django.utils import timezone
 
 from apps.hives.changes import Change
 from apps.hives.models import Agent
-from apps.hives.rows import insert
 from apps.hives.vocabulary import SERVER, Kind
 from apps.memory import storing
 from apps.memory.drafting import draft
@@ -79,5 +78,4 @@ def signal(change: Change, agents: Sequence[Agent], about: Entry, text: str) -> 
             audience=sorted(agent.member.scope for agent in agents),
             ttl_seconds=SIGNAL_SECONDS,
         )
-        storing.enter(change, notice)
-        insert([notice])  # With no search row: it may quote a retracted claim, which recall must not find.
+        storing.add(change, notice)

@@ -18,18 +18,19 @@ from hivecenter.local.packages import programs
 from hivecenter.local.supervisor import Program, Supervisor
 
 
-def start_postgres(supervisor: Supervisor) -> str:
+def start_postgres(supervisor: Supervisor, *, durable: bool = True) -> str:
     home = supervisor.home
     folder = _prepare(supervisor)
     if not home.postgres.exists():
         supervisor.say(f"Creating the database in {home.postgres}")
-        _create_cluster(home, folder)
+        _create_cluster(home, folder, durable)
     # The launcher holds the home's lock and has ended its earlier children, so a lock file is stale unless its
     # server is still there. PostgreSQL alone would mistake an unreaped or reused process id for that server.
     if not _listening(home.sockets / ".s.PGSQL.5432"):
         (home.postgres / "postmaster.pid").unlink(missing_ok=True)
         (home.sockets / ".s.PGSQL.5432.lock").unlink(missing_ok=True)
     settings = ["listen_addresses=", f"unix_socket_directories={home.sockets}", "max_connections=200", "jit=off"]
+    settings += [] if durable else ["fsync=off"]
     command = [str(folder / "postgres"), "-D", str(home.postgres), *(f"--{setting}" for setting in settings)]
     supervisor.start(Program("postgres", command, _as_service_user(), signal.SIGINT, service=True))
     supervisor.wait_until("postgres", lambda: _ensure_database(home))
@@ -83,12 +84,13 @@ def _private_folder(path: Path) -> None:
     os.chown(path, user, options.get("group", -1))
 
 
-def _create_cluster(home: Home, folder: Path) -> None:
+def _create_cluster(home: Home, folder: Path, durable: bool) -> None:
     """Build it aside and rename it, so that an interrupted first start leaves no half-made database."""
     draft = home.path / "postgres.new"
     shutil.rmtree(draft, ignore_errors=True)
     _private_folder(draft)
     flags = ["--username=hivecenter", "--auth=trust", "--encoding=UTF8", "--locale-provider=builtin", "--locale=C"]
+    flags += [] if durable else ["--no-sync"]
     command = [str(folder / "initdb"), *flags, "--builtin-locale=C.UTF-8", str(draft)]
     result = subprocess.run(command, capture_output=True, text=True, check=False, **_as_service_user())
     if result.returncode:

@@ -1,11 +1,27 @@
 import uuid
 
 import django.contrib.postgres.fields
-import django.contrib.postgres.indexes
 import django.contrib.postgres.search
 import django.db.models.deletion
-import pgvector.django.halfvec
+import pgvector.django
 from django.db import migrations, models
+
+from apps.memory import shard_tables
+
+# Statuses change in many places, some in bulk, and none of them may leave a dead entry in the index or a live one out.
+FOLLOW_STATUS = """
+    CREATE FUNCTION memory_is_live(status text) RETURNS boolean IMMUTABLE
+    RETURN status IN ('active', 'unconfirmed', 'disputed');
+
+    CREATE FUNCTION memory_refile() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        UPDATE memory_searchrow SET live = memory_is_live(NEW.status), filed = false, embedded_with = ''
+        WHERE entry_id = NEW.id;
+        RETURN NULL;
+    END $$;
+
+    CREATE TRIGGER refile AFTER UPDATE OF status ON memory_entry FOR EACH ROW
+    WHEN (memory_is_live(OLD.status) <> memory_is_live(NEW.status)) EXECUTE FUNCTION memory_refile();
+"""
 
 
 class Migration(migrations.Migration):
@@ -101,6 +117,14 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="ShardFault",
+            fields=[
+                ("table", models.TextField(primary_key=True, serialize=False)),
+                ("cause", models.TextField()),
+                ("at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
             name="Telling",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -176,20 +200,43 @@ class Migration(migrations.Migration):
                         to="memory.entry",
                     ),
                 ),
+                ("hive_id", models.BigIntegerField()),
+                ("number", models.BigIntegerField()),
+                ("audience", django.contrib.postgres.fields.ArrayField(base_field=models.TextField(), size=None)),
+                ("federated", models.BooleanField()),
                 ("words", django.contrib.postgres.search.SearchVectorField()),
-                ("vector", pgvector.django.halfvec.HalfVectorField(null=True)),
+                ("live", models.BooleanField()),
+                ("filed", models.BooleanField(default=False)),
                 ("embedded_with", models.TextField(default="")),
             ],
             options={
                 "indexes": [
-                    django.contrib.postgres.indexes.GinIndex(fields=["words"], name="memory_sear_words_200c09_gin"),
-                    models.Index(fields=["embedded_with"], name="memory_sear_embedde_449d86_idx"),
+                    models.Index(
+                        models.F("hive_id"),
+                        models.F("number"),
+                        condition=models.Q(("filed", False)),
+                        name="search_unfiled",
+                    ),
+                    models.Index(
+                        models.F("embedded_with"),
+                        condition=models.Q(("filed", True), ("live", True)),
+                        name="search_by_model",
+                    ),
                 ],
             },
         ),
         migrations.AddIndex(
             model_name="entry",
             index=models.Index(models.F("hive"), models.F("kind"), models.F("number"), name="entry_by_kind"),
+        ),
+        migrations.AddIndex(
+            model_name="entry",
+            index=models.Index(
+                models.F("hive"),
+                models.F("number"),
+                condition=models.Q(("status__in", ["active", "unconfirmed", "disputed"])),
+                name="entry_live",
+            ),
         ),
         migrations.AddIndex(
             model_name="entry",
@@ -285,5 +332,13 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="telling",
             constraint=models.UniqueConstraint(models.F("entry"), models.F("agent"), name="one_telling_per_agent"),
+        ),
+        migrations.RunSQL(FOLLOW_STATUS, "DROP FUNCTION memory_refile, memory_is_live CASCADE"),
+        migrations.RunSQL(
+            [
+                shard_tables.parent(shard_tables.PARENT),
+                shard_tables.only_partition(f"{shard_tables.PARENT}_0", shard_tables.PARENT),
+            ],
+            f"DROP TABLE {shard_tables.PARENT}",
         ),
     ]

@@ -1,0 +1,143 @@
+"""Where the search index is, and how to use a part of it that may not answer."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+from django.db import DatabaseError, connection, transaction
+from django.db.backends.utils import CursorWrapper
+from django.db.models import BooleanField
+from django.db.models.expressions import RawSQL
+from django.utils import timezone
+
+from apps.hives.waiting import release_connection
+from apps.memory.models import ShardFault
+from apps.memory.shard_tables import PARENT
+
+logger = logging.getLogger(__name__)
+
+PATIENCE = 5
+# A shard that failed is left alone for this long, unless the background finds it well first.
+AVOID_FOR = timedelta(seconds=15)
+
+# PostgreSQL's catalogue is the one record of the layout. A partition's name ends in its place.
+LAYOUT = f"""
+    SELECT relname, srvoptions, fault.cause, fault.at FROM pg_inherits
+    JOIN pg_class ON pg_class.oid = inhrelid
+    LEFT JOIN pg_foreign_server ON srvname = relname
+    LEFT JOIN memory_shardfault AS fault ON fault.table = relname
+    WHERE inhparent = '{PARENT}'::regclass ORDER BY length(relname), relname
+"""
+
+Result = TypeVar("Result")
+
+
+class ShardDown(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Shard:
+    table: str
+    place: int
+    count: int
+    # The options of its foreign server. Empty for a table of this database.
+    server: dict[str, str]
+    fault: str | None
+    avoided: bool
+
+    @property
+    def address(self) -> str:
+        return address(self.server) if self.server else "this database"
+
+    @property
+    def holds(self) -> RawSQL:
+        """A filter for the search rows that belong here."""
+        row = "memory_searchrow.hive_id, memory_searchrow.number"
+        sql = f"satisfies_hash_partition('{PARENT}'::regclass, %s, %s, {row})"
+        return RawSQL(sql, [self.count, self.place], BooleanField())
+
+
+def layout() -> list[Shard]:
+    with connection.cursor() as cursor:
+        rows = cursor.execute(LAYOUT).fetchall()
+    lately = timezone.now() - AVOID_FOR
+    return [
+        Shard(table, place, len(rows), parse_options(options), cause, avoided=cause is not None and at > lately)
+        for place, (table, options, cause, at) in enumerate(rows)
+    ]
+
+
+def address(server: dict[str, str]) -> str:
+    return "{host}:{port}/{dbname}".format_map(server)
+
+
+def parse_options(options: Sequence[str] | None) -> dict[str, str]:
+    return dict(option.split("=", 1) for option in options or ())
+
+
+@contextmanager
+def using(shard: Shard, seconds: float = PATIENCE) -> Iterator[CursorWrapper]:
+    """A transaction on one shard. Another server's failure is recorded, and raised as `ShardDown`."""
+    connection.ensure_connection()
+    try:
+        with transaction.atomic(), connection.cursor() as cursor:
+            if shard.server:
+                cursor.execute("SET LOCAL statement_timeout = %s", [int(seconds * 1000)])
+            yield cursor
+    except DatabaseError as error:
+        if not shard.server and shard in layout():
+            raise
+        _record_fault(shard, " ".join(str(error).split())[:300])
+        raise ShardDown(shard.address) from error
+
+
+def _record_fault(shard: Shard, cause: str) -> None:
+    if shard.fault is None:
+        logger.warning("The search shard at %s is not answering: %s", shard.address, cause)
+    ShardFault.objects.update_or_create(table=shard.table, defaults={"cause": cause, "at": timezone.now()})
+
+
+def answers(shard: Shard) -> bool:
+    """Try it now, and forget its fault if it is well."""
+    with suppress(ShardDown):
+        with using(shard) as cursor:
+            cursor.execute(f"SELECT number FROM {shard.table} LIMIT 1")
+        ShardFault.objects.filter(table=shard.table).delete()
+        return True
+    return False
+
+
+def ask_each(shards: Sequence[Shard], ask: Callable[[CursorWrapper, str], Result]) -> dict[str, Result]:
+    """What each shard that answers says, by its table. Other servers are asked at the same time."""
+    answered: dict[str, Result] = {}
+
+    def ask_one(shard: Shard) -> None:
+        with suppress(ShardDown), using(shard) as cursor:
+            answered[shard.table] = ask(cursor, shard.table)
+
+    def ask_aside(shard: Shard) -> None:
+        try:
+            ask_one(shard)
+        finally:
+            connection.close()
+
+    if not any(shard.server for shard in shards):
+        for shard in shards:
+            ask_one(shard)
+        return answered
+    # postgres_fdw takes half a minute more to give up on a frozen server, so the waiting is done here.
+    release_connection()
+    pool = ThreadPoolExecutor(len(shards), "shard")
+    asked = {pool.submit(ask_aside, shard): shard for shard in shards}
+    pool.shutdown(wait=False)
+    done, late = wait(asked, PATIENCE)
+    for future in done:
+        future.result()
+    for future in late:
+        _record_fault(asked[future], f"It gave no answer within {PATIENCE} s.")
+    return dict(answered)
