@@ -1,34 +1,38 @@
-"""Recall@10 on LoCoMo (Maharana et al., arXiv 2402.17753), from a file that you supply."""
+"""Recall@10 on LoCoMo (Maharana et al., arXiv 2402.17753) through a real server's REST API, from a file of yours."""
 
-import json
-import re
 import statistics
-from datetime import UTC, datetime
 from pathlib import Path
 
+from apps.evals import locomo, scoring
+from apps.evals.scenario import Scenario
 from benchmarks.harness import Result
+from tests.support.api import Caller
 from tests.support.server import Server, eventually
 
 
 def recall_at_ten(file: Path) -> Result:
-    shares = []
     with Server() as server:
         del server.variables["HIVECENTER_EMBEDDING_MODEL"]
-        server.start()
-        for sample in json.loads(file.read_bytes()):
-            hive, talk, turn_of = server.owner.new_hive(), sample["conversation"], {}
-            speakers = {talk[key]: hive.agent(talk[key], quota=10**6) for key in ("speaker_a", "speaker_b")}
-            for sitting in (key for key in talk if re.fullmatch(r"session_\d+", key)):
-                day = datetime.strptime(talk[f"{sitting}_date_time"], "%I:%M %p on %d %B, %Y").replace(tzinfo=UTC)
-                for turn in talk[sitting]:
-                    content = f"{turn['text']} {turn.get('blip_caption', '')}"
-                    entry = speakers[turn["speaker"]].write(content, thread=sitting, observed_at=day.isoformat())
-                    turn_of[entry["id"]] = turn["dia_id"]
-            eventually(lambda hive=hive: not hive.get()["memory"]["unembedded"], 600)
-            for question in sample["qa"]:
-                if question["category"] <= 4 and (
-                    evidence := set(re.findall(r"D\d+:\d+", " ".join(question["evidence"])))
-                ):
-                    found = {turn_of[hit["id"]] for hit in hive.get("/recall", q=question["question"])["items"]}
-                    shares.append(len(evidence & found) / len(evidence))
-    return Result("Recall@10 on LoCoMo, in percent", 100 * statistics.mean(shares), f"{len(shares)} questions")
+        owner = server.start().owner
+        conversations = [shares(owner.new_hive(), scenario) for scenario in locomo.read(file.read_bytes())]
+    every = [share for conversation in conversations for share in conversation]
+    each = ", ".join(f"{100 * statistics.mean(conversation):.1f}" for conversation in conversations if conversation)
+    detail = f"{len(every)} questions; by conversation {each}"
+    return Result("Recall@10 on LoCoMo, in percent", 100 * statistics.mean(every), detail, at_least=78)
+
+
+def shares(hive: Caller, scenario: Scenario) -> list[float]:
+    """For each question, the share of its evidence among the first ten results."""
+    speakers = {name: hive.agent(name or "writer", quota=10**6) for name in {turn.speaker for turn in scenario.turns}}
+    ids = [
+        speakers[turn.speaker].write(turn.content, thread=turn.thread, observed_at=turn.observed_at.isoformat())["id"]
+        for turn in scenario.turns
+    ]
+    eventually(lambda: not hive.get()["memory"]["unembedded"], 600)
+    return [
+        scoring.recall(
+            [hit["id"] for hit in hive.get("/recall", q=question.text)["items"]],
+            [ids[turn] for turn in question.evidence],
+        )
+        for question in scenario.questions
+    ]

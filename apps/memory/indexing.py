@@ -75,13 +75,13 @@ def _marks(entry: Entry) -> str:
     return " ".join(f"{quoted(mark)}:1B" for mark in marks)
 
 
-def embed_new() -> int:
+def embed_new(seconds: float = EMBED_SECONDS, *, wait: bool = False) -> int:
     """File what is new, embed for a while, and return how many rows were embedded. A new model makes every row new."""
-    filing.file_new()
+    filing.file_new(wait=wait)
     model = embeddings.model_name()
-    if model is None or not _embedding.acquire(blocking=False):
+    if model is None or not _embedding.acquire(blocking=wait):
         return 0
-    done, deadline = 0, time.monotonic() + EMBED_SECONDS
+    done, deadline = 0, time.monotonic() + seconds
     try:
         while time.monotonic() < deadline and (more := sum(_embed(shard, model) for shard in shards.layout())):
             done += more

@@ -89,13 +89,14 @@ class Ranking:
         candidates = sorted(
             (each for each in candidates if each.number in self.matches),
             key=lambda candidate: (candidate.observed_at, candidate.number),
+            reverse=True,
         )
         thread_best: dict[str | None, float] = {}
         for candidate in candidates:
             thread_best[candidate.thread] = max(thread_best.get(candidate.thread, 0), self.own[candidate.number])
         whole = sum(self.weights.values()) or 1
         ranked = []
-        for place, candidate in enumerate(candidates, 1):
+        for age, candidate in enumerate(candidates):
             number, day = candidate.number, candidate.observed_at.date()
             # An entry without a thread is the best of a thread of one.
             score = self.own[number] + THREAD * (
@@ -104,10 +105,10 @@ class Ranking:
             score += PREVIOUS * self.own.get(candidate.previous or 0, 0) + NEXT * self.own.get(candidate.next or 0, 0)
             score = self._raised(number, score, max((period.nearness(day) for period in self.query.periods), default=0))
             score *= 1 + CONFIRMED * candidate.confirmed + DISPUTED * candidate.disputed
-            score *= 1 + LATEST * self.query.asks_latest * place / len(candidates)
+            score *= 1 + LATEST * self.query.asks_latest * (1 - age / len(candidates))
             coverage = sum(self.weights[term] for term in self.terms[number]) / whole
             ranked.append(Ranked(number, score, coverage, self.matches[number].similarity))
-        return sorted(ranked[::-1], key=lambda hit: -hit.score)  # Of equals, the latest comes first.
+        return sorted(ranked, key=lambda hit: -hit.score)  # Of equals, the latest comes first.
 
     def _terms_in(self, match: Match) -> dict[str, int]:
         """An entry counts as holding its author's name."""

@@ -51,10 +51,14 @@ def login_link() -> None:
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False)
 def manage(context: typer.Context) -> None:
     """Run any manage.py command against the server's database."""
+    run_manage(*context.args)
+
+
+def run_manage(*arguments: str) -> None:
     from hivecenter.local.stack import PYTHON, reach_services
 
     with reach_services(Home.locate(), say) as env:
-        status = subprocess.run([*PYTHON, "django", *context.args], env=env, check=False).returncode
+        status = subprocess.run([*PYTHON, "django", *arguments], env=env, check=False).returncode
     raise typer.Exit(status)
 
 

@@ -1,3 +1,35 @@
-from ninja import Router
+"""The results of `hivecenter eval run`."""
 
-router = Router()
+from ninja import Query, Router
+
+from apps.api.auth import CallerRequest
+from apps.evals import records
+from apps.evals.schemas import Comparisons, EvaluationOut, Outcome, OutcomeQuery
+from apps.hives.paging import Page, PageQuery
+
+router = Router(tags=["Evaluations"])
+
+
+@router.get("/evaluations", response=Page[EvaluationOut])
+def list_evaluations(request: CallerRequest, query: Query[PageQuery]) -> Page[EvaluationOut]:
+    return records.listing(query)
+
+
+@router.get("/evaluations/comparisons", response=Comparisons)
+def compare_evaluations(request: CallerRequest) -> Comparisons:
+    return Comparisons(items=records.comparisons())
+
+
+@router.get("/evaluations/{evaluation_id}", response=EvaluationOut)
+def get_evaluation(request: CallerRequest, evaluation_id: str) -> EvaluationOut:
+    return records.get(evaluation_id)
+
+
+@router.get("/evaluations/{evaluation_id}/questions", response=Page[Outcome])
+def list_evaluation_questions(request: CallerRequest, evaluation_id: str, query: Query[OutcomeQuery]) -> Page[Outcome]:
+    return records.outcomes(evaluation_id, query)
+
+
+@router.delete("/evaluations/{evaluation_id}", response=EvaluationOut)
+def delete_evaluation(request: CallerRequest, evaluation_id: str) -> EvaluationOut:
+    return records.delete(request.auth, evaluation_id)

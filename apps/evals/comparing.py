@@ -1,0 +1,76 @@
+"""Set each team beside the single agent."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import median
+
+from more_itertools import map_reduce
+
+from apps.evals.schemas import Arrangement, Comparison, Contender, Figure, Scores, Verdict, counted
+
+ENOUGH_SEEDS = 3
+TOLERATED_LOSS = 0.05
+GUARDED = ("distractor_resistance", "adversarial_distractor", "temporal_trap")
+
+
+def compare(runs: Iterable[Scores]) -> list[Comparison]:
+    """One comparison for each set of conditions, the latest first, so that the two measures never meet."""
+    latest_first = sorted(runs, key=lambda run: run.finished_at, reverse=True)
+    return [_comparison(alike) for alike in map_reduce(latest_first, lambda run: run.conditions).values()]
+
+
+def _comparison(runs: Sequence[Scores]) -> Comparison:
+    # A seed that was run again counts once, by its latest result.
+    counting = {(run.team, run.seed): run for run in reversed(runs)}.values()
+    ordered = sorted(counting, key=lambda run: (list(Arrangement).index(run.topology), run.num_agents, run.team))
+    teams = map_reduce(ordered, lambda run: run.team)
+    single = _contender(teams[Arrangement.SINGLE], None) if Arrangement.SINGLE in teams else None
+    contenders = [_contender(seeds, single) for seeds in teams.values()]
+    return Comparison(
+        conditions=runs[0].conditions,
+        measure=runs[0].measure,
+        categories=list(dict.fromkeys(name for contender in contenders for name in contender.categories)),
+        contenders=contenders,
+        warnings=list(_warnings(contenders, single)),
+    )
+
+
+def _figure(scores: Iterable[float], baseline: Figure | None) -> Figure:
+    score = round(median(scores), 6)
+    return Figure(score=score, difference=round(score - baseline.score, 6) if baseline else None)
+
+
+def _contender(runs: Sequence[Scores], single: Contender | None) -> Contender:
+    is_single = runs[0].topology == Arrangement.SINGLE
+    baseline = None if is_single else single
+    scores = map_reduce((pair for run in runs for pair in run.categories.items()), lambda p: p[0], lambda p: p[1])
+    categories = {name: _figure(each, baseline and baseline.categories.get(name)) for name, each in scores.items()}
+    overall = _figure((run.score for run in runs), baseline)
+    reasons = list(_shortfalls(overall, categories))
+    verdict = Verdict.NOT_BETTER if reasons else Verdict.BETTER
+    return Contender(
+        **dict(overall),
+        team=runs[0].team,
+        topology=runs[0].topology,
+        seeds=sorted(run.seed for run in runs),
+        categories=categories,
+        verdict=Verdict.BASELINE if is_single else verdict if baseline else None,
+        reasons=reasons,
+    )
+
+
+def _shortfalls(overall: Figure, categories: dict[str, Figure]) -> Iterator[str]:
+    if overall.difference is not None and overall.difference <= 0:
+        yield "its median is not higher"
+    for name, figure in categories.items():
+        if (loss := -(figure.difference or 0)) > (0 if name in GUARDED else TOLERATED_LOSS):
+            yield f"{name} is down {100 * loss:.1f} points"
+
+
+def _warnings(contenders: Sequence[Contender], single: Contender | None) -> Iterator[str]:
+    if single is None:
+        yield "There is no run of `single` under these conditions, so there is no baseline."
+    for each in contenders:
+        if len(each.seeds) < ENOUGH_SEEDS:
+            yield f"{each.team}: only {counted(len(each.seeds), 'seed')}. A verdict needs {ENOUGH_SEEDS} to be trusted."
+        if single and each.seeds != single.seeds:
+            yield f"{each.team}: its seeds are not those of `single`, so it was asked other questions."

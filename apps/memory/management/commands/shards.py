@@ -1,0 +1,37 @@
+import json
+import sys
+from dataclasses import asdict
+from typing import Any
+
+from django.core.management import BaseCommand, CommandParser
+
+from apps.hives.errors import Refusal
+from apps.memory import placing
+
+
+class Command(BaseCommand):
+    help = "Carry out `hivecenter shards`, and then print the state of each shard."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("action", choices=("status", "place", "rebuild"))
+        parser.add_argument("urls", nargs="*")
+        parser.add_argument("--json", action="store_true")
+
+    def handle(self, *args: Any, **options: Any) -> str:
+        try:
+            if options["action"] == "place":
+                placing.place(options["urls"])
+            elif options["action"] == "rebuild":
+                placing.rebuild()
+        except Refusal as refusal:
+            sys.exit(f"hivecenter: {refusal}")
+        standings = placing.standings()
+        if options["json"]:
+            return json.dumps({"items": [asdict(standing) for standing in standings]}, indent=2)
+        return "\n".join(map(_line, standings))
+
+
+def _line(shard: placing.Standing) -> str:
+    state = f"down: {shard.fault}" if shard.fault else "up"
+    return f"{shard.address}: {shard.rows:,} rows, {shard.waiting:,} waiting, {state}"

@@ -1,0 +1,85 @@
+"""Recall as a hive grows.
+
+The entries are the long-horizon generator's notes, written through REST. Embedding 110,000 of them would take a quarter
+of an hour, so they get random vectors, which cost as much to search. Queries and the small hive are really embedded.
+"""
+
+import statistics
+import time
+from collections.abc import Iterator
+from itertools import count, islice
+from random import Random
+
+import psycopg
+from pgvector import HalfVector
+
+from apps.evals import generator
+from benchmarks import locomo
+from benchmarks.harness import Result, fill, milliseconds
+from tests.support.api import Caller
+from tests.support.server import Server, eventually
+
+MODEL, DIMENSIONS = "Xenova/all-MiniLM-L6-v2", 384
+VECTORS = 1009
+# Words that most entries hold are the hard case for an index.
+BROAD = ["billing", "the nightly build finished with warnings", "review of the search dashboards", "tests", "seconds"]
+
+FAKE_EMBEDDING = """
+    UPDATE memory_shardrow AS target SET embedded_with = %(model)s, (vector, bits) = (
+        SELECT one.vector + other.vector, binary_quantize(one.vector + other.vector) FROM random AS one, random AS other
+        WHERE one.place = target.number %% %(count)s AND other.place = target.number / %(count)s
+    ) WHERE embedded_with = ''
+"""
+
+
+def notes() -> Iterator[dict[str, object]]:
+    for seed in count():
+        for place, turn in enumerate(generator.generate(generator.MAX_TURNS, seed).turns):
+            yield {"kind": "fact", "content": turn.content, "thread": f"{seed}-{place // 20}"}
+
+
+def grown(server: Server, size: int) -> Caller:
+    """A hive of this size, as it stands once the background and autovacuum are done with it."""
+    server.stop()
+    server.variables["HIVECENTER_EMBEDDING_MODEL"] = "none"
+    hive = server.start().owner.new_hive()
+    reader = hive.agent("reader", quota=10**9)
+    fill(reader, islice(notes(), size))
+    rng = Random(size)
+    vectors = [HalfVector([rng.gauss() for _ in range(DIMENSIONS)]).to_text() for _ in range(VECTORS)]
+    with psycopg.connect(server.home.database_url, autocommit=True) as database:
+        eventually(lambda: not database.execute("SELECT 1 FROM memory_searchrow WHERE NOT filed").fetchone(), 600)
+        database.execute("CREATE TEMP TABLE random (place int PRIMARY KEY, vector halfvec)")
+        database.cursor().executemany("INSERT INTO random VALUES (%s, %s)", enumerate(vectors))
+        database.execute(FAKE_EMBEDDING, {"model": MODEL, "count": VECTORS})
+        database.execute("UPDATE memory_searchrow SET embedded_with = %s", [MODEL])
+        database.execute("VACUUM ANALYZE")
+    server.stop()
+    server.variables["HIVECENTER_EMBEDDING_MODEL"] = MODEL
+    return Caller(server.start().owner.transport, reader.token, hive.slug)
+
+
+def timed(reader: Caller, query: str) -> float:
+    started = time.perf_counter()
+    found = reader.get("/recall", q=query)
+    elapsed = time.perf_counter() - started
+    if found["method"] != "words+meaning" or len(found["items"]) < 10:
+        raise RuntimeError(f"Recall did not do its whole work for {query!r}: {found['notice']}")
+    return elapsed
+
+
+def scale(server: Server) -> Iterator[Result]:
+    """Each size has a server of its own, so that the two share no table."""
+    scenario = generator.generate(1000, seed=0)
+    queries = [question.text for question in scenario.questions] + BROAD * 4
+    with Server() as other:
+        other.variables["HIVECENTER_EMBEDDING_MODEL"] = MODEL
+        alone = statistics.mean(locomo.shares(other.start().owner.new_hive(), scenario))
+        smaller, larger = grown(other, 10_000), grown(server, 100_000)
+        samples = [(timed(smaller, query), timed(larger, query)) for query in BROAD + queries][len(BROAD) :]
+    few, many = (statistics.quantiles(column, n=20) for column in zip(*samples, strict=True))
+    detail = f"{milliseconds(many[-1], few[-1])}; medians {milliseconds(many[9], few[9])}"
+    yield Result("Recall among 100,000 entries / 10,000 (p95)", many[-1] / few[-1], detail, at_most=3)
+    beside = statistics.mean(locomo.shares(server.owner.new_hive(), scenario))
+    detail = f"{100 * beside:.1f} against {100 * alone:.1f} recall@10"
+    yield Result("A small hive's recall beside that one / alone", beside / alone, detail, at_least=1)
