@@ -28,7 +28,7 @@ def _comparison(runs: Sequence[Scores]) -> Comparison:
     return Comparison(
         conditions=runs[0].conditions,
         measure=runs[0].measure,
-        categories=list(dict.fromkeys(name for contender in contenders for name in contender.categories)),
+        categories=sorted({name for contender in contenders for name in contender.categories}),
         contenders=contenders,
         warnings=list(_warnings(contenders, single)),
     )
@@ -62,8 +62,12 @@ def _shortfalls(overall: Figure, categories: dict[str, Figure]) -> Iterator[str]
     if overall.difference is not None and overall.difference <= 0:
         yield "its median is not higher"
     for name, figure in categories.items():
-        if (loss := -(figure.difference or 0)) > (0 if name in GUARDED else TOLERATED_LOSS):
-            yield f"{name} is down {100 * loss:.1f} points"
+        if loses_too_much(name, figure):
+            yield f"{name} is down {-100 * (figure.difference or 0):.1f} points"
+
+
+def loses_too_much(category: str, figure: Figure) -> bool:
+    return -(figure.difference or 0) > (0 if category in GUARDED else TOLERATED_LOSS)
 
 
 def _warnings(contenders: Sequence[Contender], single: Contender | None) -> Iterator[str]:

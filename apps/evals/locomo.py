@@ -100,8 +100,9 @@ def _date(text: Any, path: str) -> datetime:
     """Read it twice, with other guesses for whatever it leaves open. A whole, unambiguous date reads the same."""
     try:
         iso = re.match(r"\s*\d{4}", text) is not None
-        one = parser.parse(text, default=datetime(2000, 1, 1, tzinfo=UTC))
-        other = parser.parse(text, default=datetime(2004, 3, 3, tzinfo=UTC), dayfirst=not iso)
+        spelled = re.sub(r"(?i)\bon\b", "", text)  # In capitals it would pass for a time zone.
+        one = parser.parse(spelled, default=datetime(2000, 1, 1, tzinfo=UTC))
+        other = parser.parse(spelled, default=datetime(2004, 3, 3, tzinfo=UTC), dayfirst=not iso)
     except (ValueError, TypeError, OverflowError):
         one = other = None
     if one is None or one != other or one.year < 1000:

@@ -86,7 +86,7 @@ def score(plan: Plan, outcomes: Sequence[Outcome], models: Models | None) -> Sco
         **dict(plan),
         measure=Measure.GRADED if models else Measure.EVIDENCE,
         score=round(fmean(parts), 6),
-        categories={name: round(value, 6) for name, value in categories.items()},
+        categories={name: round(value, 6) for name, value in sorted(categories.items())},
         questions=len(outcomes),
         embedding_model=embeddings.model_name(),
         model=models.answers if models else None,

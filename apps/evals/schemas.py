@@ -140,6 +140,11 @@ class Contender(Figure):
     verdict: Verdict | None = Field(description="Null without a run of `single` to compare with.")
     reasons: list[str]
 
+    @property
+    def particulars(self) -> list[str]:
+        """The team without its topology."""
+        return self.team.split(", ")[1:]
+
 
 class Comparison(Output):
     conditions: str

@@ -28,7 +28,7 @@ def of_comparison(comparison: Comparison) -> str:
         return points(figure.score) + ("" if figure.difference is None else f" {change(figure.difference):>6}")
 
     teams = comparison.contenders
-    headings = [team.team.split(", ") for team in teams]
+    headings = [[team.topology, *team.particulars] for team in teams]
     rows = [
         *(["", *(" ".join(lines[at : at + 1]) for lines in headings)] for at in range(max(map(len, headings)))),
         *([name, *(cell(team.categories.get(name)) for team in teams)] for name in comparison.categories),

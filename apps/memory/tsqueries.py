@@ -19,7 +19,7 @@ def outweighing(weights: Mapping[str, float], bar: float) -> str:
     heaviest = sorted(weights, key=lambda term: -weights[term])
     enough = [term for term in heaviest if weights[term] > bar + ROUNDING]
     rest = heaviest[len(enough) :]
-    # The terms that are left out count as present, so that nothing is missed.
+    # The lightest terms are not combined, and count as present.
     granted = sum(weights[term] for term in rest[MOST_COMBINED:])
 
     def combinations(terms: Sequence[str], lacking: float) -> Iterator[list[str]]:

@@ -1,0 +1,25 @@
+import json
+
+from playwright.sync_api import expect
+
+
+def test_a_sharded_run_reaches_the_open_page_and_can_be_asked_again(server, page, visit, tmp_path):
+    def scores(folder):
+        return json.loads((tmp_path / folder / "scores.json").read_text()) | {"finished_at": None}
+
+    visit("evaluations/")
+    hives = server.owner.everything("/hives")
+    flags = ["eval", "run", "--topology", "distributed", "--num-agents", "3", "--turns", "50", "--seed", "7"]
+    learned = server.run(*flags, "--output-dir", "learned", cwd=tmp_path)
+    assert (learned.returncode, "Asking 15/15" in learned.stderr) == (0, True), learned.stderr
+    assert len(scores("learned")["categories"]) == 15 and 0.4 < scores("learned")["score"] < 1
+    assert server.owner.everything("/hives") == hives
+
+    page.get_by_role("row", name="Numerical precision").get_by_role("link").click()
+    page.locator(".asked summary").click()
+    expect(page.get_by_role("list", name="What recall gave").get_by_text("Evidence", exact=True)).to_be_visible()
+
+    flags += ["--skip-learning", "--load-db", "learned", "--parallel-workers", "4", "--output-dir", "again"]
+    again = server.run(*flags, cwd=tmp_path)
+    assert ("Learning" in again.stderr, scores("again")) == (False, scores("learned"))
+    assert "--seed is 8, but" in server.run(*flags, "--seed", "8", cwd=tmp_path).stderr

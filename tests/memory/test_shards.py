@@ -1,0 +1,173 @@
+"""The search index on three real PostgreSQL servers."""
+
+from contextlib import ExitStack, contextmanager
+
+import psutil
+import psycopg
+import pytest
+from django.db import connection
+
+from apps.hives.errors import BadInput
+from apps.llm import embeddings
+from apps.memory import placing, recall, shards, tasks
+from apps.memory.models import SearchRow
+from hivecenter.local.scratch import scratch_postgres
+from hivecenter.local.services import start_postgres
+from tests.memory.test_recall import embedder  # noqa: F401
+
+NOTES = [f"Crate {number} is in the harbour." for number in range(40)]
+
+
+@pytest.fixture(scope="module")
+def servers():
+    with ExitStack() as stack:
+        yield [stack.enter_context(scratch_postgres(print)) for _ in range(3)]
+
+
+@pytest.fixture
+def urls(servers, transactional_db):
+    placing.rebuild()  # Emptying the tables between tests does not reach the index.
+    yield [server.home.database_url for server in servers]
+    placing.place([])
+
+
+@pytest.fixture
+def stocked(hive, urls):
+    write_all(hive, NOTES)
+    placing.place(urls)
+    return hive
+
+
+def write_all(hive, contents):
+    hive.post("/entries/batch", entries=[{"kind": "fact", "content": content} for content in contents])
+
+
+def on_server(url, statement):
+    """Its rows for each shard table there."""
+    with psycopg.connect(url) as server:
+        tables = server.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'").fetchall()
+        return [server.execute(statement.format(table)).rowcount for (table,) in tables]
+
+
+def sizes(urls):
+    return [size for url in urls for size in on_server(url, "SELECT FROM {}")]
+
+
+@contextmanager
+def stopped(server):
+    server.end_all()
+    try:
+        yield
+    finally:
+        start_postgres(server, durable=False)
+
+
+@pytest.mark.parametrize("recent", [2000, 5])
+def test_three_servers_answer_as_one_does(hive, urls, embedder, monkeypatch, recent):  # noqa: F811
+    def answers():
+        found = [hive.get("/recall", q=q) for q in ("crate 7", "shipping container at the docks", "refund")]
+        return [(each["partial"], [(hit["id"], hit["score"]) for hit in each["items"]]) for each in found]
+
+    monkeypatch.setattr(recall, "RECENT", recent)
+    write_all(hive, ["Customers get their money back.", *NOTES])
+    tasks.embed_new()
+    alone = answers()
+    placing.place(urls)
+    assert all(hits for _, hits in alone) and answers() == alone
+    assert sum(sizes(urls)) == 41 and min(sizes(urls)) > 0
+    placing.place([])
+    assert (answers(), sizes(urls), hive.get()["memory"]["unembedded"]) == (alone, [], 0)
+
+
+def test_a_shard_sends_its_best_and_no_vector(hive, urls, embedder, monkeypatch):  # noqa: F811
+    def explain(execute, sql, parameters, many, context):
+        if table in sql:
+            execute(f"EXPLAIN VERBOSE {sql}", parameters, many, context)
+            remote.extend(line for (line,) in context["cursor"].fetchall() if "Remote SQL" in line)
+        return execute(sql, parameters, many, context)
+
+    def in_this_thread(each, ask):
+        with connection.cursor() as cursor, connection.execute_wrapper(explain):
+            return {shard.table: ask(cursor, shard.table) for shard in each}
+
+    remote = []
+    write_all(hive, NOTES)
+    placing.place(urls)
+    tasks.embed_new()
+    table = shards.layout()[0].table
+    monkeypatch.setattr(recall, "RECENT", 5)
+    monkeypatch.setattr(shards, "ask_each", in_this_thread)
+    hive.agent("reader").recalled("crate 7")
+    compared, by_words, by_meaning, _ = remote
+    assert "<=>" in compared and embeddings.CUSTOM_MODEL in compared
+    assert all(part in by_words for part in ("@@", "audience &&", "LIMIT"))
+    assert all(part in by_meaning for part in ("<~>", "audience &&", "LIMIT"))
+
+
+def test_with_a_shard_down_writes_succeed_recall_is_partial_and_it_catches_up(stocked, servers, urls):
+    lost = sizes(urls)[1]
+    later = [f"Barrel {number} is on the quay." for number in range(20)]
+    with stopped(servers[1]):
+        found = stocked.get("/recall", q="harbour", limit=100)
+        assert (len(found["items"]), found["partial"]) == (40 - lost, True)
+        assert "1 of 3 search shards did not answer" in found["notice"]
+        assert "partial" in stocked.get("/briefing", q="harbour")["text"]
+        assert "partial" in stocked.post("/ask", question="Where is crate 3?")["notice"]
+        write_all(stocked, later)
+        stocked.act("retract", {"id": "M-1"})
+        tasks.embed_new()
+        assert sorted(stocked.recalled("quay", limit=100)) == sorted(later)
+        assert [(bool(each.fault), bool(each.waiting)) for each in placing.standings()] == [
+            (False, False),
+            (True, True),
+            (False, False),
+        ]
+    tasks.embed_new()
+    found = stocked.get("/recall", q="harbour quay", limit=100)
+    assert (len(found["items"]), found["partial"], sum(sizes(urls))) == (59, False, 59)
+
+
+def test_a_frozen_shard_is_given_up_on_and_then_left_alone(stocked, servers):
+    assert not stocked.get("/recall", q="harbour")["partial"]
+    postmaster = psutil.Process(servers[0].children["postgres"].process.pid)
+    postmaster.suspend()
+    family = [postmaster, *postmaster.children()]
+    try:
+        for process in family:
+            process.suspend()
+        assert stocked.get("/recall", q="harbour")["partial"]
+        assert [shard.avoided for shard in shards.layout()] == [True, False, False]
+    finally:
+        for process in family:
+            process.resume()
+
+
+def test_a_server_that_is_gone_for_good_is_replaced_from_the_entries(stocked, servers, urls):
+    with stopped(servers[2]):
+        placing.place(urls[:2])
+        found = stocked.get("/recall", q="harbour", limit=100)
+        assert (len(found["items"]), found["partial"], sum(sizes(urls[:2]))) == (40, False, 40)
+    on_server(urls[2], "DROP TABLE {}")
+
+
+def test_a_rebuild_needs_nothing_but_the_entries(stocked, urls):
+    reader = stocked.agent("reader")
+    reader.entry({"id": "M-1"})
+    stocked.act("retract", {"id": "M-1"})  # Its signal to the reader quotes it.
+    on_server(urls[0], "DROP TABLE {}")
+    SearchRow.objects.all().delete()
+    placing.rebuild()
+    assert (sorted(reader.recalled("harbour", limit=100)), sum(sizes(urls))) == (sorted(NOTES[1:]), 39)
+
+
+def test_a_server_that_cannot_be_used_is_named_and_nothing_changes(stocked, urls):
+    before = shards.layout(), sizes(urls)
+    for bad, cause in [
+        (urls[1].replace("hivecenter@", "hivecenter:s3cret@") + "_missing", '"hivecenter_missing" does not exist'),
+        ("db.internal:5432", "postgresql://USER"),
+        ("postgresql://user:s3cret@[", "postgresql://USER"),
+    ]:
+        with pytest.raises(BadInput, match=cause) as refusal:
+            placing.place([urls[0], bad])
+        assert "s3cret" not in refusal.value.detail
+    assert (shards.layout(), sizes(urls)) == before
