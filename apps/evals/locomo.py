@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from dateutil import parser
+from dateutil import parser  # type: ignore[import-untyped]
 from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from apps.evals.scenario import Question, Scenario, Turn

@@ -13,10 +13,12 @@ K1, B = 0.9, 0.4
 # Cosine similarity: unrelated texts stay under the first, and an entry that shares no word needs the second.
 UNRELATED, RELATED = 0.1, 0.3
 MEANING = 1.8
+# Words are scored against the best entry and against the whole query, so that the best of poor matches stays poor.
+OF_BEST, OF_QUERY = 0.5, 0.3
 # The shares that an entry gets of its neighbours' scores and of the best score in its thread.
 PREVIOUS, NEXT, THREAD = 0.5, 0.25, 0.25
 # The share by which each of these raises a score.
-AUTHOR, DATE, TIME, LATEST, CONFIRMED, DISPUTED = 0.6, 0.4, 0.25, 0.3, 0.1, -0.2
+AUTHOR, DATE, TIME, LATEST, OPENER, CONFIRMED, DISPUTED = 0.6, 0.8, 0.25, 0.3, 0.2, 0.1, -0.2
 # "Thanks, will do" matches many queries and answers none. An entry has its full substance at this many words.
 SUBSTANCE, SUBSTANTIAL = 0.3, 15
 
@@ -67,13 +69,20 @@ class Ranking:
 
     def __init__(self, query: Query, matches: Mapping[int, Match]) -> None:
         self.query = query
-        self.matches = matches
+        self.matches = dict(matches)
         self.terms = {number: self._terms_in(match) for number, match in matches.items()}
         self.weights = weigh(query.terms, self.terms.values())
-        usual_length = max(1, sum(match.length for match in matches.values()) / (len(matches) or 1))
-        words = {number: self._bm25(number, usual_length) for number, terms in self.terms.items() if terms}
-        best = max(words.values(), default=1)
-        self.own = {number: _blend(words.get(number, 0) / best, match.similarity) for number, match in matches.items()}
+        self.whole = sum(self.weights.values()) or 1
+        self.usual_length = max(1, sum(match.length for match in matches.values()) / (len(matches) or 1))
+        words = {number: self._bm25(number) for number, terms in self.terms.items() if terms}
+        self.scale = OF_BEST * max(words.values(), default=0) + OF_QUERY * self.whole
+        self.own = {n: _blend(words.get(n, 0) / self.scale, match.similarity) for n, match in matches.items()}
+
+    def admit(self, matches: Mapping[int, Match]) -> None:
+        """Score more entries by the same yardstick."""
+        for number, match in matches.items():
+            self.matches[number], self.terms[number] = match, self._terms_in(match)
+            self.own[number] = _blend(self._bm25(number) / self.scale, match.similarity)
 
     def shortlist(self, size: int) -> list[int]:
         """The best by what the index alone can tell, which is the month but neither the day nor the thread."""
@@ -94,29 +103,31 @@ class Ranking:
         thread_best: dict[str | None, float] = {}
         for candidate in candidates:
             thread_best[candidate.thread] = max(thread_best.get(candidate.thread, 0), self.own[candidate.number])
-        whole = sum(self.weights.values()) or 1
         ranked = []
         for age, candidate in enumerate(candidates):
             number, day = candidate.number, candidate.observed_at.date()
-            # An entry without a thread is the best of a thread of one.
-            score = self.own[number] + THREAD * (
-                thread_best[candidate.thread] if candidate.thread else self.own[number]
-            )
+            own = self.own[number]
+            # An entry without a thread is the opener and the best of a thread of one.
+            score = own + THREAD * (thread_best[candidate.thread] if candidate.thread else own)
             score += PREVIOUS * self.own.get(candidate.previous or 0, 0) + NEXT * self.own.get(candidate.next or 0, 0)
+            score *= 1 + OPENER * (candidate.previous is None)
             score = self._raised(number, score, max((period.nearness(day) for period in self.query.periods), default=0))
             score *= 1 + CONFIRMED * candidate.confirmed + DISPUTED * candidate.disputed
             score *= 1 + LATEST * self.query.asks_latest * (1 - age / len(candidates))
-            coverage = sum(self.weights[term] for term in self.terms[number]) / whole
+            coverage = sum(self.weights[term] for term in self.terms[number]) / self.whole
             ranked.append(Ranked(number, score, coverage, self.matches[number].similarity))
-        return sorted(ranked, key=lambda hit: -hit.score)  # Of equals, the latest comes first.
+        return sorted(ranked, key=lambda hit: -hit.score)  # Of equals, the latest stays first.
 
     def _terms_in(self, match: Match) -> dict[str, int]:
         """An entry counts as holding its author's name."""
-        signature = {term: 1 for mark, name in self.query.authors.items() if mark in match.counts for term in name}
-        return signature | {term: count for term, count in match.counts.items() if term in self.query.terms}
+        terms = {term: count for term, count in match.counts.items() if term in self.query.terms}
+        for mark, name in self.query.authors.items():
+            if mark in match.counts:
+                terms = {term: 1 for term in name if term in self.query.terms} | terms
+        return terms
 
-    def _bm25(self, number: int, usual_length: float) -> float:
-        damping = K1 * (1 - B + B * self.matches[number].length / usual_length)
+    def _bm25(self, number: int) -> float:
+        damping = K1 * (1 - B + B * self.matches[number].length / self.usual_length)
         return sum(self.weights[term] * n * (K1 + 1) / (n + damping) for term, n in self.terms[number].items())
 
     def _found(self, number: int) -> bool:

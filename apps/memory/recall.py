@@ -101,12 +101,10 @@ class Search:
         scores = Ranking(self.query, matches)
         shortlist = scores.shortlist(max(POOL, limit))
         candidates = self._describe(shortlist)
-        leaders = {hit.number for hit in scores.rank(candidates)[:LEADERS]}
-        candidates += self._describe(
-            _neighbours([each for each in candidates if each.number in leaders]) - {*shortlist}
-        )
-        if unmatched := self._match(_neighbours(candidates) - matches.keys()):
-            scores = Ranking(self.query, matches | unmatched)
+        leading = {hit.number for hit in scores.rank(candidates)[:LEADERS]}
+        leaders = [candidate for candidate in candidates if candidate.number in leading]
+        candidates += self._describe(_neighbours(leaders).difference(shortlist))
+        scores.admit(self._match(_neighbours(candidates) - matches.keys()))
         return scores.rank(candidates)[:limit]
 
     def _match(self, numbers: Collection[int]) -> dict[int, Match]:

@@ -87,7 +87,8 @@ def using(shard: Shard, seconds: float = PATIENCE) -> Iterator[CursorWrapper]:
     try:
         with transaction.atomic(), connection.cursor() as cursor:
             if shard.server:
-                cursor.execute("SET LOCAL statement_timeout = %s", [int(seconds * 1000)])
+                # With no statistics of a foreign table, the planner would fetch all its rows and sort them here.
+                cursor.execute("SET LOCAL enable_sort = off; SET LOCAL statement_timeout = %s", [int(seconds * 1000)])
             yield cursor
     except DatabaseError as error:
         if not shard.server and shard in layout():

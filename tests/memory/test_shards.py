@@ -87,7 +87,7 @@ def test_a_shard_sends_its_best_and_no_vector(hive, urls, embedder, monkeypatch)
         return execute(sql, parameters, many, context)
 
     def in_this_thread(each, ask):
-        with connection.cursor() as cursor, connection.execute_wrapper(explain):
+        with shards.using(each[0]) as cursor, connection.execute_wrapper(explain):
             return {shard.table: ask(cursor, shard.table) for shard in each}
 
     remote = []

@@ -40,7 +40,7 @@ def _chart(comparison: Comparison, every_run: list[EvaluationOut]) -> Chart:
 
     def bars(category: str | None) -> list[Bar | None]:
         figures = [(team, team.categories.get(category) if category else team) for team in comparison.contenders]
-        return [figure and Bar(figure, latest[team.team], _tone(category, figure)) for team, figure in figures]
+        return [Bar(figure, latest[team.team], _tone(category, figure)) if figure else None for team, figure in figures]
 
     return Chart(comparison, bars(None), [(name, bars(name)) for name in comparison.categories], runs)
 
