@@ -21,7 +21,7 @@ from apps.memory.shards import Shard
 # A query takes a connection of the pool for each.
 MAX_SHARDS = 8
 LOGIN = ("user", "password")
-TUNING = {"extensions": "vector", "batch_size": "500", "fetch_size": "2000", "tcp_user_timeout": "5000"}
+TUNING = {"extensions": "vector", "batch_size": "500", "fetch_size": "1000", "tcp_user_timeout": "5000"}
 NEXT = f"{PARENT}_next"
 
 # libpq's connection parameters.
@@ -137,6 +137,10 @@ def _attach(cursor: CursorWrapper, server: Server, table: str, bounds: str) -> N
     cursor.execute(f"CREATE SERVER {table} FOREIGN DATA WRAPPER postgres_fdw {options(address | TUNING)}")
     cursor.execute(f"CREATE USER MAPPING FOR CURRENT_USER SERVER {table} {options(login)}")
     cursor.execute(f"CREATE FOREIGN TABLE {table} PARTITION OF {NEXT} {bounds} SERVER {table}")
+    twin = options({"table_name": table, "use_remote_estimate": "true"})
+    cursor.execute(
+        f"CREATE FOREIGN TABLE {shard_tables.estimated(table)} ({shard_tables.COLUMNS}) SERVER {table} {twin}"
+    )
     # The database server connects by itself, and may not reach what this process does.
     cursor.execute(f"SELECT number FROM {table}")
 

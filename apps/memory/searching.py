@@ -25,7 +25,7 @@ MATCH = """
     ) AS compared
 """
 # The table takes the name that Django gave it in the filter.
-BEST = "SELECT number FROM {table} AS memory_searchrow WHERE %s AND %s ORDER BY %s, number DESC LIMIT %s"
+BEST = "SELECT number FROM {sorter} AS memory_searchrow WHERE %s AND %s ORDER BY %s, number DESC LIMIT %s"
 LEXEME = re.compile(r"'((?:[^']|'')+)':(\S+)")
 
 
@@ -71,12 +71,12 @@ class Index:
         return [number for (number,) in self._rows(BEST % (where, condition, order, limit), [*parameters, *values])]
 
     def _rows(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
-        def ask(cursor: CursorWrapper, table: str) -> list[Any]:
-            return cursor.execute(sql.format(table=table), parameters).fetchall()
+        def ask(cursor: CursorWrapper, shard: shards.Shard) -> list[Any]:
+            return cursor.execute(sql.format(table=shard.table, sorter=shard.sorter), parameters).fetchall()
 
         # A row is on its shard before it counts as filed, so in this order none slips between the two.
         with connection.cursor() as cursor:
-            unfiled = ask(cursor, UNFILED)
+            unfiled = cursor.execute(sql.format(table=UNFILED, sorter=UNFILED), parameters).fetchall()
         answers = shards.ask_each(self.answering, ask)
         self.answering = [shard for shard in self.answering if shard.table in answers]
         return [row for rows in (unfiled, *answers.values()) for row in rows]

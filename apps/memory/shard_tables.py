@@ -27,3 +27,11 @@ def indexes(table: str) -> str:
 
 def only_partition(table: str, parent_name: str) -> str:
     return f"CREATE TABLE {table} PARTITION OF {parent_name} {bounds(0, 1)}; {indexes(table)}"
+
+
+def estimated(table: str) -> str:
+    """A second name for a foreign partition, under which the planner asks the other server for its estimates.
+
+    Only then does it send a LIMIT there. The partition itself does without, or it might stop sending aggregates.
+    """
+    return f"{table}_estimated"

@@ -15,6 +15,7 @@ from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
 from apps.hives.waiting import release_connection
+from apps.memory import shard_tables
 from apps.memory.models import ShardFault
 from apps.memory.shard_tables import PARENT
 
@@ -55,6 +56,11 @@ class Shard:
         return address(self.server) if self.server else "this database"
 
     @property
+    def sorter(self) -> str:
+        """The table to ask for its best rows."""
+        return shard_tables.estimated(self.table) if self.server else self.table
+
+    @property
     def holds(self) -> RawSQL:
         """A filter for the search rows that belong here."""
         row = "memory_searchrow.hive_id, memory_searchrow.number"
@@ -87,7 +93,7 @@ def using(shard: Shard, seconds: float = PATIENCE) -> Iterator[CursorWrapper]:
     try:
         with transaction.atomic(), connection.cursor() as cursor:
             if shard.server:
-                # With no statistics of a foreign table, the planner would fetch all its rows and sort them here.
+                # A planner that expects few rows would fetch them all and sort them here.
                 cursor.execute("SET LOCAL enable_sort = off; SET LOCAL statement_timeout = %s", [int(seconds * 1000)])
             yield cursor
     except DatabaseError as error:
@@ -113,13 +119,13 @@ def answers(shard: Shard) -> bool:
     return False
 
 
-def ask_each(shards: Sequence[Shard], ask: Callable[[CursorWrapper, str], Result]) -> dict[str, Result]:
+def ask_each(shards: Sequence[Shard], ask: Callable[[CursorWrapper, Shard], Result]) -> dict[str, Result]:
     """What each shard that answers says, by its table. Other servers are asked at the same time."""
     answered: dict[str, Result] = {}
 
     def ask_one(shard: Shard) -> None:
         with suppress(ShardDown), using(shard) as cursor:
-            answered[shard.table] = ask(cursor, shard.table)
+            answered[shard.table] = ask(cursor, shard)
 
     def ask_aside(shard: Shard) -> None:
         try:

@@ -88,16 +88,19 @@ def test_a_shard_sends_its_best_and_no_vector(hive, urls, embedder, monkeypatch)
 
     def in_this_thread(each, ask):
         with shards.using(each[0]) as cursor, connection.execute_wrapper(explain):
-            return {shard.table: ask(cursor, shard.table) for shard in each}
+            return {shard.table: ask(cursor, shard) for shard in each}
 
     remote = []
     write_all(hive, NOTES)
     placing.place(urls)
     tasks.embed_new()
     table = shards.layout()[0].table
+    on_server(urls[0], "ANALYZE {}")
+    monkeypatch.setattr(recall, "OLDER_BY_WORDS", 1)
+    monkeypatch.setattr(recall, "OLDER_BY_MEANING", 1)
     monkeypatch.setattr(recall, "RECENT", 5)
     monkeypatch.setattr(shards, "ask_each", in_this_thread)
-    hive.agent("reader").recalled("crate 7")
+    hive.agent("reader").recalled("crate 7", limit=1)
     compared, by_words, by_meaning, _ = remote
     assert "<=>" in compared and embeddings.CUSTOM_MODEL in compared
     assert all(part in by_words for part in ("@@", "audience &&", "LIMIT"))
