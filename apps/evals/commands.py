@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from django.db import DatabaseError
+from django.utils.text import slugify
 from pydantic import TypeAdapter, ValidationError
 
 from apps.evals import comparing, databases, planning, pupil, records, running, saving, tables
@@ -34,8 +35,7 @@ def run(as_json: bool = False, **given: object) -> None:
         plan, scenarios = planning.plan(flags, say)
     models = Models(flags.model, flags.grader or flags.model) if flags.model else None
     usable = _endpoints(models) if models else []
-    folder = flags.output_dir or Path("evaluations", plan.scenario, plan.team.replace(", ", "_").replace(" ", "-"))
-    folder = folder if flags.output_dir else folder / f"seed-{plan.seed}"
+    folder = flags.output_dir or Path("evaluations", plan.scenario, slugify(plan.team), f"seed-{plan.seed}")
     folder.mkdir(parents=True, exist_ok=True)
 
     with databases.scratch(SHARDS if plan.topology == Arrangement.DISTRIBUTED else 0, say):

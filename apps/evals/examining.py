@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from statistics import fmean
+from threading import Semaphore
 
 from apps.evals import grading, scoring
 from apps.evals.grading import Models
@@ -10,10 +11,14 @@ from apps.evals.scenario import Question
 from apps.evals.schemas import Arrangement, Outcome, Part, Plan, Seen
 from apps.hives.errors import Unavailable
 from apps.hives.models import Agent
+from apps.hives.waiting import release_connection
 from apps.memory import asking, recall
 from apps.memory.layout import clip
 
 SHOWN = 500
+
+# Many workers may wait on a model, but more than a few searches at once would only queue for connections.
+_searching = Semaphore(4)
 
 
 @dataclass(frozen=True)
@@ -35,8 +40,10 @@ def tasks(lesson: Lesson) -> list[Task]:
 
 def examine(plan: Plan, task: Task, models: Models | None) -> Outcome:
     question, entries = task.question, task.lesson.entries
-    asker = Agent.objects.select_related("hive").get(id=task.asker)
-    found = recall.search(asker, question.text, asking.EVIDENCE, federated=plan.topology == Arrangement.FEDERATED)
+    with _searching:
+        asker = Agent.objects.select_related("hive").get(id=task.asker)
+        found = recall.search(asker, question.text, asking.EVIDENCE, federated=plan.topology == Arrangement.FEDERATED)
+        release_connection()
     if found.partial:
         raise Unavailable("shard_down", "A scratch shard stopped answering, so the score would be wrong. Run it again.")
     results = [entry.number for entry in found.entries]

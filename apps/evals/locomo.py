@@ -87,13 +87,15 @@ def _scenario(sample: Sample, index: int) -> Scenario:
 
 def _turns(conversation: dict[str, Any], path: str) -> Iterator[tuple[str, Turn]]:
     sittings = [name for name in conversation if re.fullmatch(r"session_\d{1,9}", name)]
+    spellings: dict[str, str] = {}
     for sitting in sorted(sittings, key=lambda name: int(name.removeprefix("session_"))):
         date = _date(conversation.get(f"{sitting}_date_time"), f"{path}.{sitting}_date_time")
         for said in _valid(SITTING, conversation[sitting], path, sitting):
             content = f"{said.text} {said.blip_caption or ''}".strip()
             if not 0 < len(content) <= MAX_CONTENT:
                 raise _malformed(f"{path}.{sitting}: {said.dia_id} must have 1 to {MAX_CONTENT:,} characters of text.")
-            yield said.dia_id.upper(), Turn(content, date, thread=sitting, speaker=said.speaker)
+            speaker = spellings.setdefault(said.speaker.casefold(), said.speaker)
+            yield said.dia_id.upper(), Turn(content, date, thread=sitting, speaker=speaker)
 
 
 def _date(text: Any, path: str) -> datetime:

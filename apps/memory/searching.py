@@ -10,7 +10,7 @@ from django.db.models import Q
 from pgvector import HalfVector
 
 from apps.llm import embeddings
-from apps.memory import shards, tsqueries
+from apps.memory import fanning, shards, tsqueries
 from apps.memory.models import SearchRow
 from apps.memory.ranking import Match
 
@@ -77,7 +77,7 @@ class Index:
         # A row is on its shard before it counts as filed, so in this order none slips between the two.
         with connection.cursor() as cursor:
             unfiled = cursor.execute(sql.format(table=UNFILED, sorter=UNFILED), parameters).fetchall()
-        answers = shards.ask_each(self.answering, ask)
+        answers = fanning.ask_each(self.answering, ask)
         self.answering = [shard for shard in self.answering if shard.table in answers]
         return [row for rows in (unfiled, *answers.values()) for row in rows]
 

@@ -1,12 +1,10 @@
-"""Where the search index is, and how to use a part of it that may not answer."""
+"""Where the parts of the search index are, and which of them answer."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeVar
 
 from django.db import DatabaseError, connection, transaction
 from django.db.backends.utils import CursorWrapper
@@ -14,7 +12,6 @@ from django.db.models import BooleanField
 from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
-from apps.hives.waiting import release_connection
 from apps.memory import shard_tables
 from apps.memory.models import ShardFault
 from apps.memory.shard_tables import PARENT
@@ -33,8 +30,6 @@ LAYOUT = f"""
     LEFT JOIN memory_shardfault AS fault ON fault.table = relname
     WHERE inhparent = '{PARENT}'::regclass ORDER BY length(relname), relname
 """
-
-Result = TypeVar("Result")
 
 
 class ShardDown(Exception):
@@ -99,11 +94,11 @@ def using(shard: Shard, seconds: float = PATIENCE) -> Iterator[CursorWrapper]:
     except DatabaseError as error:
         if not shard.server and shard in layout():
             raise
-        _record_fault(shard, " ".join(str(error).split())[:300])
+        record_fault(shard, " ".join(str(error).split())[:300])
         raise ShardDown(shard.address) from error
 
 
-def _record_fault(shard: Shard, cause: str) -> None:
+def record_fault(shard: Shard, cause: str) -> None:
     if shard.fault is None:
         logger.warning("The search shard at %s is not answering: %s", shard.address, cause)
     ShardFault.objects.update_or_create(table=shard.table, defaults={"cause": cause, "at": timezone.now()})
@@ -117,34 +112,3 @@ def answers(shard: Shard) -> bool:
         ShardFault.objects.filter(table=shard.table).delete()
         return True
     return False
-
-
-def ask_each(shards: Sequence[Shard], ask: Callable[[CursorWrapper, Shard], Result]) -> dict[str, Result]:
-    """What each shard that answers says, by its table. Other servers are asked at the same time."""
-    answered: dict[str, Result] = {}
-
-    def ask_one(shard: Shard) -> None:
-        with suppress(ShardDown), using(shard) as cursor:
-            answered[shard.table] = ask(cursor, shard)
-
-    def ask_aside(shard: Shard) -> None:
-        try:
-            ask_one(shard)
-        finally:
-            connection.close()
-
-    if not any(shard.server for shard in shards):
-        for shard in shards:
-            ask_one(shard)
-        return answered
-    # postgres_fdw takes half a minute more to give up on a frozen server, so the waiting is done here.
-    release_connection()
-    pool = ThreadPoolExecutor(len(shards), "shard")
-    asked = {pool.submit(ask_aside, shard): shard for shard in shards}
-    pool.shutdown(wait=False)
-    done, late = wait(asked, PATIENCE)
-    for future in done:
-        future.result()
-    for future in late:
-        _record_fault(asked[future], f"It gave no answer within {PATIENCE} s.")
-    return dict(answered)

@@ -32,7 +32,7 @@ def conversation():
             "speaker_a": "Mary Ann",
             "speaker_b": "Bo",
             "session_2_date_time": "9:05 am on 1 June, 2023",
-            "session_2": [{"speaker": "Bo", "dia_id": "D2:1", "text": "I sold the kayak."}],
+            "session_2": [{"speaker": "BO", "dia_id": "D2:1", "text": "I sold the kayak."}],
             "session_1_date_time": "1:56 pm on 8 May, 2023",
             "session_1": [
                 {"speaker": "Mary Ann", "dia_id": "D1:1", "text": "Look!", "blip_caption": "a photo of a parrot"},

@@ -56,6 +56,7 @@ def test_a_conversation_becomes_dated_turns_and_questions_with_evidence():
     [scenario] = locomo.read(changed().encode())
     first = scenario.turns[0]
     assert (first.content, first.speaker, first.thread) == ("Look! a photo of a parrot", "Mary Ann", "session_1")
+    assert [turn.speaker for turn in scenario.turns[1:]] == ["Bo", "Bo"]
     assert first.observed_at == datetime(2023, 5, 8, 13, 56, tzinfo=UTC)
     assert [(each.category, each.answer, each.evidence) for each in scenario.questions] == [
         ("single_hop", "Mary Ann", (0,)),

@@ -9,11 +9,12 @@ from django.db import connection
 
 from apps.hives.errors import BadInput
 from apps.llm import embeddings
-from apps.memory import placing, recall, shards, tasks
+from apps.memory import fanning, placing, recall, shards, tasks
 from apps.memory.models import SearchRow
 from hivecenter.local.scratch import scratch_postgres
 from hivecenter.local.services import start_postgres
 from tests.memory.test_recall import embedder  # noqa: F401
+from tests.support.api import at_once
 
 NOTES = [f"Crate {number} is in the harbour." for number in range(40)]
 
@@ -99,7 +100,7 @@ def test_a_shard_sends_its_best_and_no_vector(hive, urls, embedder, monkeypatch)
     monkeypatch.setattr(recall, "OLDER_BY_WORDS", 1)
     monkeypatch.setattr(recall, "OLDER_BY_MEANING", 1)
     monkeypatch.setattr(recall, "RECENT", 5)
-    monkeypatch.setattr(shards, "ask_each", in_this_thread)
+    monkeypatch.setattr(fanning, "ask_each", in_this_thread)
     hive.agent("reader").recalled("crate 7", limit=1)
     compared, by_words, by_meaning, _ = remote
     assert "<=>" in compared and embeddings.CUSTOM_MODEL in compared
@@ -130,7 +131,7 @@ def test_with_a_shard_down_writes_succeed_recall_is_partial_and_it_catches_up(st
     assert (len(found["items"]), found["partial"], sum(sizes(urls))) == (59, False, 59)
 
 
-def test_a_frozen_shard_is_given_up_on_and_then_left_alone(stocked, servers):
+def test_a_frozen_shard_is_given_up_on_and_leaves_connections_for_writers(stocked, servers):
     assert not stocked.get("/recall", q="harbour")["partial"]
     postmaster = psutil.Process(servers[0].children["postgres"].process.pid)
     postmaster.suspend()
@@ -138,8 +139,10 @@ def test_a_frozen_shard_is_given_up_on_and_then_left_alone(stocked, servers):
     try:
         for process in family:
             process.suspend()
-        assert stocked.get("/recall", q="harbour")["partial"]
+        assert all(at_once([lambda: stocked.get("/recall", q="harbour")["partial"]] * 25))
         assert [shard.avoided for shard in shards.layout()] == [True, False, False]
+        pool = connection.pool.get_stats()
+        assert pool["pool_size"] - pool["pool_available"] < pool["pool_max"] / 2
     finally:
         for process in family:
             process.resume()
