@@ -1,116 +1,144 @@
-"""Order the entries that might answer a query."""
+"""Order the entries that might answer a query. Entries are known here by their numbers."""
 
+import heapq
 import math
-import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+
+from apps.memory.clues import TELLS_TIME, Query
 
 K1, B = 0.9, 0.4
 # Cosine similarity: unrelated texts stay under the first, and an entry that shares no word needs the second.
 UNRELATED, RELATED = 0.1, 0.3
-MEANING = 1.6
+MEANING = 1.8
+# Words are scored against the best entry and against the whole query, so that the best of poor matches stays poor.
+OF_BEST, OF_QUERY = 0.5, 0.3
+# The shares that an entry gets of its neighbours' scores and of the best score in its thread.
 PREVIOUS, NEXT, THREAD = 0.5, 0.25, 0.25
-AUTHOR, DATE = 0.5, 0.6
-MONTHS = (
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-)
+# The share by which each of these raises a score.
+AUTHOR, DATE, TIME, LATEST, OPENER, CONFIRMED, DISPUTED = 0.6, 0.8, 0.25, 0.3, 0.2, 0.1, -0.2
+# "Thanks, will do" matches many queries and answers none. An entry has its full substance at this many words.
+SUBSTANCE, SUBSTANTIAL = 0.3, 15
+
+
+@dataclass(slots=True)
+class Match:
+    """What the index knows of an entry."""
+
+    # How often each of the query's terms and marks occurs in it, and how many distinct words it has.
+    counts: Mapping[str, int]
+    length: int
+    # None until it is embedded.
+    similarity: float | None
 
 
 @dataclass(frozen=True)
 class Candidate:
-    id: Hashable
     number: int
-    author: str
     observed_at: datetime
     thread: str | None
-    # How often each of the query's terms occurs in it, and how many distinct words it has.
-    matches: Mapping[str, int]
-    length: int
-    # None until it is embedded.
-    similarity: float | None
-    previous: Hashable | None = None
-    next: Hashable | None = None
+    confirmed: bool = False
+    disputed: bool = False
+    previous: int | None = None
+    next: int | None = None
 
 
 @dataclass(frozen=True)
 class Ranked:
-    id: Hashable
+    number: int
     score: float
     # The share of the query's weight that its words cover.
     coverage: float
     similarity: float | None
 
 
-def term_weights(frequencies: Mapping[str, int], total: int) -> dict[str, float]:
+def weigh(terms: Iterable[str], counts: Collection[Mapping[str, int]]) -> dict[str, float]:
     """Inverse document frequency. A word that occurs nowhere weighs as one that occurs once."""
-    frequencies = {term: max(1, count) for term, count in frequencies.items()}
+    seen = Counter(term for entry in counts for term in entry)
+    frequencies = {term: max(1, seen[term]) for term in terms}
     return {
-        term: math.log(1 + (max(total, count) - count + 0.5) / (count + 0.5)) for term, count in frequencies.items()
+        term: math.log(1 + (max(len(counts), count) - count + 0.5) / (count + 0.5))
+        for term, count in frequencies.items()
     }
 
 
-def names(query: str, author: str) -> bool:
-    return re.search(rf"(?<![\w-]){re.escape(author)}(?![\w-])", query, re.IGNORECASE) is not None
+class Ranking:
+    """BM25 and cosine, added; then an entry's place in its thread, and what the query says of author and time."""
 
+    def __init__(self, query: Query, matches: Mapping[int, Match]) -> None:
+        self.query = query
+        self.matches = dict(matches)
+        self.terms = {number: self._terms_in(match) for number, match in matches.items()}
+        self.weights = weigh(query.terms, self.terms.values())
+        self.whole = sum(self.weights.values()) or 1
+        self.usual_length = max(1, sum(match.length for match in matches.values()) / (len(matches) or 1))
+        words = {number: self._bm25(number) for number, terms in self.terms.items() if terms}
+        self.scale = OF_BEST * max(words.values(), default=0) + OF_QUERY * self.whole
+        self.own = {n: _blend(words.get(n, 0) / self.scale, match.similarity) for n, match in matches.items()}
 
-def dates(query: str, moment: datetime) -> bool:
-    """Whether the query names this day or its month, and no other year."""
-    years = re.findall(r"\b(?:19|20)\d\d\b", query)
-    month = MONTHS[moment.month - 1]
-    # "may" is usually a verb.
-    spelled = (
-        re.search(r"(?<!^)\bMay\b|\bmay,? \d|\d may\b", query)
-        if month == "may"
-        else re.search(rf"\b{month}\b", query, re.IGNORECASE)
-    )
-    return f"{moment:%Y-%m-%d}" in query or (spelled is not None and (not years or str(moment.year) in years))
+    def admit(self, matches: Mapping[int, Match]) -> None:
+        """Score more entries by the same yardstick."""
+        for number, match in matches.items():
+            self.matches[number], self.terms[number] = match, self._terms_in(match)
+            self.own[number] = _blend(self._bm25(number) / self.scale, match.similarity)
 
+    def shortlist(self, size: int) -> list[int]:
+        """The best by what the index alone can tell, which is the month but neither the day nor the thread."""
 
-def rank(query: str, weights: Mapping[str, float], candidates: Sequence[Candidate]) -> list[Ranked]:
-    """BM25 and cosine, added; then the neighbours in a thread, the author and the date."""
-    if not candidates:
-        return []
-    usual_length = max(1, sum(candidate.length for candidate in candidates) / len(candidates))
-    words = {candidate.id: _bm25(candidate, weights, usual_length) for candidate in candidates}
-    best = max(words.values()) or 1
-    own = {candidate.id: _blend(words[candidate.id] / best, candidate.similarity) for candidate in candidates}
-    named = {author for author in {candidate.author for candidate in candidates} if names(query, author)}
-    found = {c.id for c in candidates if c.matches or (c.similarity or 0) >= RELATED or c.author in named}
-    thread_best: dict[str | None, float] = {}
-    for candidate in candidates:
-        thread_best[candidate.thread] = max(thread_best.get(candidate.thread, 0), own[candidate.id])
+        def promise(number: int) -> tuple[float, int]:
+            counts = self.matches[number].counts
+            dated = any(all(mark in counts for mark in date) for date in self.query.dates)
+            return self._raised(number, self.own[number], dated), number
 
-    ranked = []
-    for candidate in sorted(candidates, key=lambda candidate: (candidate.observed_at, candidate.number), reverse=True):
-        if found.isdisjoint((candidate.id, candidate.previous, candidate.next)):
-            continue
-        score = own[candidate.id]
-        if candidate.thread is None:
-            score *= 1 + THREAD  # It is the best of a thread of one.
-        else:
-            score += PREVIOUS * own.get(candidate.previous, 0) + NEXT * own.get(candidate.next, 0)
-            score += THREAD * thread_best[candidate.thread]
-        score += AUTHOR * (candidate.author in named) + DATE * dates(query, candidate.observed_at)
-        coverage = sum(weights[term] for term in candidate.matches) / (sum(weights.values()) or 1)
-        ranked.append(Ranked(candidate.id, score, coverage, candidate.similarity))
-    return sorted(ranked, key=lambda hit: -hit.score)
+        return heapq.nlargest(size, filter(self._found, self.matches), key=promise)
 
+    def rank(self, candidates: Sequence[Candidate]) -> list[Ranked]:
+        candidates = sorted(
+            (each for each in candidates if each.number in self.matches),
+            key=lambda candidate: (candidate.observed_at, candidate.number),
+            reverse=True,
+        )
+        thread_best: dict[str | None, float] = {}
+        for candidate in candidates:
+            thread_best[candidate.thread] = max(thread_best.get(candidate.thread, 0), self.own[candidate.number])
+        ranked = []
+        for age, candidate in enumerate(candidates):
+            number, day = candidate.number, candidate.observed_at.date()
+            own = self.own[number]
+            # An entry without a thread is the opener and the best of a thread of one.
+            score = own + THREAD * (thread_best[candidate.thread] if candidate.thread else own)
+            score += PREVIOUS * self.own.get(candidate.previous or 0, 0) + NEXT * self.own.get(candidate.next or 0, 0)
+            score *= 1 + OPENER * (candidate.previous is None)
+            score = self._raised(number, score, max((period.nearness(day) for period in self.query.periods), default=0))
+            score *= 1 + CONFIRMED * candidate.confirmed + DISPUTED * candidate.disputed
+            score *= 1 + LATEST * self.query.asks_latest * (1 - age / len(candidates))
+            coverage = sum(self.weights[term] for term in self.terms[number]) / self.whole
+            ranked.append(Ranked(number, score, coverage, self.matches[number].similarity))
+        return sorted(ranked, key=lambda hit: -hit.score)  # Of equals, the latest stays first.
 
-def _bm25(candidate: Candidate, weights: Mapping[str, float], usual_length: float) -> float:
-    damping = K1 * (1 - B + B * candidate.length / usual_length)
-    return sum(weights[term] * count * (K1 + 1) / (count + damping) for term, count in candidate.matches.items())
+    def _terms_in(self, match: Match) -> dict[str, int]:
+        """An entry counts as holding its author's name."""
+        terms = {term: count for term, count in match.counts.items() if term in self.query.terms}
+        for mark, name in self.query.authors.items():
+            if mark in match.counts:
+                terms = {term: 1 for term in name if term in self.query.terms} | terms
+        return terms
+
+    def _bm25(self, number: int) -> float:
+        damping = K1 * (1 - B + B * self.matches[number].length / self.usual_length)
+        return sum(self.weights[term] * n * (K1 + 1) / (n + damping) for term, n in self.terms[number].items())
+
+    def _found(self, number: int) -> bool:
+        return bool(self.terms[number]) or (self.matches[number].similarity or 0) >= RELATED
+
+    def _raised(self, number: int, score: float, dated: float) -> float:
+        match = self.matches[number]
+        score *= 1 + AUTHOR * (not self.query.authors.keys().isdisjoint(match.counts))
+        score *= 1 + TIME * (self.query.asks_when and TELLS_TIME in match.counts)
+        score *= 1 + SUBSTANCE * min(1, match.length / SUBSTANTIAL)
+        return score + DATE * dated * (1 + score)
 
 
 def _blend(words: float, similarity: float | None) -> float:

@@ -1,0 +1,114 @@
+"""Where the parts of the search index are, and which of them answer."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db import DatabaseError, connection, transaction
+from django.db.backends.utils import CursorWrapper
+from django.db.models import BooleanField
+from django.db.models.expressions import RawSQL
+from django.utils import timezone
+
+from apps.memory import shard_tables
+from apps.memory.models import ShardFault
+from apps.memory.shard_tables import PARENT
+
+logger = logging.getLogger(__name__)
+
+PATIENCE = 5
+# A shard that failed is left alone for this long, unless the background finds it well first.
+AVOID_FOR = timedelta(seconds=15)
+
+# PostgreSQL's catalogue is the one record of the layout. A partition's name ends in its place.
+LAYOUT = f"""
+    SELECT relname, srvoptions, fault.cause, fault.at FROM pg_inherits
+    JOIN pg_class ON pg_class.oid = inhrelid
+    LEFT JOIN pg_foreign_server ON srvname = relname
+    LEFT JOIN memory_shardfault AS fault ON fault.table = relname
+    WHERE inhparent = '{PARENT}'::regclass ORDER BY length(relname), relname
+"""
+
+
+class ShardDown(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Shard:
+    table: str
+    place: int
+    count: int
+    # The options of its foreign server. Empty for a table of this database.
+    server: dict[str, str]
+    fault: str | None
+    avoided: bool
+
+    @property
+    def address(self) -> str:
+        return address(self.server) if self.server else "this database"
+
+    @property
+    def sorter(self) -> str:
+        """The table to ask for its best rows."""
+        return shard_tables.estimated(self.table) if self.server else self.table
+
+    @property
+    def holds(self) -> RawSQL:
+        """A filter for the search rows that belong here."""
+        row = "memory_searchrow.hive_id, memory_searchrow.number"
+        sql = f"satisfies_hash_partition('{PARENT}'::regclass, %s, %s, {row})"
+        return RawSQL(sql, [self.count, self.place], BooleanField())
+
+
+def layout() -> list[Shard]:
+    with connection.cursor() as cursor:
+        rows = cursor.execute(LAYOUT).fetchall()
+    lately = timezone.now() - AVOID_FOR
+    return [
+        Shard(table, place, len(rows), parse_options(options), cause, avoided=cause is not None and at > lately)
+        for place, (table, options, cause, at) in enumerate(rows)
+    ]
+
+
+def address(server: dict[str, str]) -> str:
+    return "{host}:{port}/{dbname}".format_map(server)
+
+
+def parse_options(options: Sequence[str] | None) -> dict[str, str]:
+    return dict(option.split("=", 1) for option in options or ())
+
+
+@contextmanager
+def using(shard: Shard, seconds: float = PATIENCE) -> Iterator[CursorWrapper]:
+    """A transaction on one shard. Another server's failure is recorded, and raised as `ShardDown`."""
+    connection.ensure_connection()
+    try:
+        with transaction.atomic(), connection.cursor() as cursor:
+            if shard.server:
+                # A planner that expects few rows would fetch them all and sort them here.
+                cursor.execute("SET LOCAL enable_sort = off; SET LOCAL statement_timeout = %s", [int(seconds * 1000)])
+            yield cursor
+    except DatabaseError as error:
+        if not shard.server and shard in layout():
+            raise
+        record_fault(shard, " ".join(str(error).split())[:300])
+        raise ShardDown(shard.address) from error
+
+
+def record_fault(shard: Shard, cause: str) -> None:
+    if shard.fault is None:
+        logger.warning("The search shard at %s is not answering: %s", shard.address, cause)
+    ShardFault.objects.update_or_create(table=shard.table, defaults={"cause": cause, "at": timezone.now()})
+
+
+def answers(shard: Shard) -> bool:
+    """Try it now, and forget its fault if it is well."""
+    with suppress(ShardDown):
+        with using(shard) as cursor:
+            cursor.execute(f"SELECT number FROM {shard.table} LIMIT 1")
+        ShardFault.objects.filter(table=shard.table).delete()
+        return True
+    return False
