@@ -10,6 +10,7 @@ from apps.archives.shapes import (
     Counters,
     Object,
     Preview,
+    StrategyAsSpelt,
     as_given,
     whole,
 )
@@ -21,6 +22,7 @@ from apps.hives.policy import Policy, WritePolicy
 from apps.hives.schemas import RoleName, Slug
 from apps.hives.vocabulary import Kind, QueenType, Rank, Strategy, Topology
 from apps.memory.models import Pin, Progress, Status
+from apps.permissions.models import PermissionStatus
 from apps.runs import gate
 from apps.runs.flows.index import Flow
 from apps.runs.flows.script import ModeChange, Voice
@@ -68,6 +70,8 @@ ENTRIES = Table(
 )
 # The server's own entries also name runs and proposals. What an agent wrote stays word for word.
 IN_SERVER_ENTRIES = {"key": MENTIONS, "data": MENTIONS}
+RUFLO_HIVE = Table("ruflo_hive", "mcp.RufloHive", shapes={"consensus": StrategyAsSpelt})
+RUFLO_WORKERS = Table("ruflo_workers", "mcp.RufloWorker", via="agent__hive")
 
 TABLES = (
     AGENTS,
@@ -130,6 +134,9 @@ TABLES = (
     Table("deliveries", "runs.Delivery", via="note__run__hive"),
     Table("blocks", "runs.Block", shapes={"rule": gate.Rule}),
     Table("verdicts", "runs.Verdict", shapes={"blocks": list[CitedBlock], "dissent": list[Voice]}),
+    Table("permissions", "permissions.PermissionRequest", shapes={"status": PermissionStatus}, counter="permission"),
+    RUFLO_HIVE,
+    RUFLO_WORKERS,
     Table("spending", "hives.Spending"),
     Table(
         "events",
@@ -148,6 +155,7 @@ LEFT_OUT = {
     "people": SECRET,
     "webhooks": SECRET,
     "memory.SearchRow": DERIVED,
+    "memory.ShardFault": SERVERS,
     "hives.Receipt": SERVERS,
     "llm": SERVERS,
     "evals": SERVERS,

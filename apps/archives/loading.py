@@ -15,7 +15,7 @@ from apps.hives.changes import Change
 from apps.hives.errors import Conflict
 from apps.hives.models import Hive
 from apps.hives.rows import insert
-from apps.memory import indexing
+from apps.memory import storing
 from apps.memory.drafting import draft
 from apps.memory.models import Entry
 
@@ -83,9 +83,7 @@ class Loader:
                 setattr(entry, name, renew(getattr(entry, name)))
             twin = draft(change, entry.kind, entry.content, key=entry.key, thread=entry.thread, data=entry.data)  # type: ignore[arg-type]
             entry.fingerprint, entry.claim = twin.fingerprint, twin.claim
-        insert(entries)
-        # The server's signals may quote a retracted claim, which recall must not find.
-        indexing.index_words([each for each in entries if each.author_id or not (each.kind == "signal" and each.cites)])
+        storing.store(entries)
 
 
 def slug_taken(slug: str) -> Conflict:

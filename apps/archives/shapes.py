@@ -17,6 +17,7 @@ from typing_extensions import TypedDict
 
 from apps.hives.control import Control
 from apps.hives.fields import Count
+from apps.hives.vocabulary import Strategy
 
 
 def _in_utc(given: Any, parse: ValidatorFunctionWrapHandler) -> datetime:
@@ -34,6 +35,7 @@ def _in_utc(given: Any, parse: ValidatorFunctionWrapHandler) -> datetime:
 Time = Annotated[datetime, WrapValidator(_in_utc)]
 # The server's own temporary agents have a slash in their names.
 AgentName = Annotated[str, Field(pattern=r"^\w[\w.@/-]*$", max_length=200)]
+StrategyAsSpelt = Annotated[str, AfterValidator(lambda word: Strategy(word) and word)]
 Object = dict[str, Any]
 Counters = dict[str, Count]
 # The control loop's timers are about steps and moments of the old hive, so they start again.

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 import time_machine
 
+from apps.hives.models import Agent
+from apps.mcp.ruflo import consensus, inputs, lifecycle, memory
 from apps.memory import encoding
 from apps.memory.models import Entry
 from tests.support.archives import attempt_import, exported, imported, mutate, parsed, row_counts
@@ -24,6 +26,7 @@ MANIFEST = [
     {"id": "w-2", "type": "monitor"},
     {"id": "w-3", "type": "tester"},
 ]
+TYPED = ("value", "type", "ttlMs", "expiresAt")
 VALUES = {"text": "port 6432", "object": {"a": [1, 2.5]}, "nothing": None, "zero": 0, "blank": "", "word": "null"}
 
 
@@ -140,11 +143,29 @@ def test_ruflos_votes_keep_their_counts_and_invent_no_voter(owner):
     ]
 
 
+def test_ruflos_tools_work_on_the_hive_and_on_a_copy_of_it(owner):
+    copied = imported(owner, exported(imported(owner, RUFLO)))
+    queen = Agent.objects.get(hive__slug=copied.slug, name="queen-1")
+    for key in (*VALUES, "soon"):
+        got, given = memory.get(queen, inputs.Memory(action="get", key=key)), RUFLO["hiveState"]["sharedMemory"][key]
+        assert [got[name] for name in TYPED] == [given[name] for name in TYPED]
+    status = lifecycle.status(queen, inputs.Status())
+    assert [(worker["type"], worker["status"]) for worker in status["workers"]] == [
+        ("coder", "idle"),
+        ("monitor", "idle"),
+        ("tester", "failed"),
+        ("tester", "idle"),
+    ]
+    ballot = {"action": "vote", "proposalId": "D-4", "vote": True, "voterId": "w-2"}
+    assert consensus.vote(queen, inputs.Consensus.model_validate(ballot))["result"] == "approved"
+
+
 def test_a_hive_goes_back_to_ruflo_as_it_came(owner):
     hive = imported(owner, RUFLO)
     back = parsed(exported(hive, "ruflo"))
     state, given = back["hiveState"], RUFLO["hiveState"]
     assert [back[part] for part in ("schemaVersion", "queenPrompt", "workerManifest")] == [1, PROMPT, MANIFEST]
+    assert (state["workers"], state["workerMeta"]["w-3"]) == (given["workers"], given["workerMeta"]["w-3"])
     for key in (*VALUES, "soon"):
         assert state["sharedMemory"][key] == given["sharedMemory"][key]
     assert [(each["result"], each["votes"]) for each in state["consensus"]["history"]] == [
@@ -161,8 +182,8 @@ def test_any_hive_makes_an_archive_that_ruflo_accepts(hive):
     hive.act("retract", worker.write("Wrong.", key="wrong"))
     hive.propose(options=["red", "blue"])
     archive = parsed(exported(hive, "ruflo"))
-    memory = archive["hiveState"]["sharedMemory"]
-    assert (memory["M-1"]["value"], memory["M-1"]["type"], "wrong" in memory) == ("No key.", "context", False)
+    shared = archive["hiveState"]["sharedMemory"]
+    assert (shared["M-1"]["value"], shared["M-1"]["type"], "wrong" in shared) == ("No key.", "context", False)
     assert [(each["id"], each["type"]) for each in archive["workerManifest"]] == [("w1", "coder")]
     assert archive["hiveState"]["consensus"] == {"pending": [], "history": []}
     assert imported(hive, archive).contents(key="hive-mind/queen-prompt") == [archive["queenPrompt"]]

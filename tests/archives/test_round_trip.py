@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 from django.db import connection
 
 from apps.archives import exporting
-from apps.archives.catalogue import TABLES
 from apps.hives.models import Person, Token
 from apps.llm.models import Endpoint
 from apps.runs import tasks
@@ -27,7 +26,8 @@ from tests.support.archives import (
 def test_a_busy_hive_comes_back_equal_for_every_reader_and_goes_on_from_there(owner, clock):
     busy = busy_hive(owner)
     file, before = exported(busy.hive), busy.hive.get()
-    assert [table.name for table in TABLES if not parsed(file)[table.name]] in ([], ["spending"])
+    empty = {part for part, rows in parsed(file).items() if not rows}
+    assert empty <= {"spending", "ruflo_hive", "ruflo_workers"}
     uncounted = parsed(file)
     counters = uncounted["hive"].pop("counters")
     assert parsed(exported(imported(owner, uncounted)))["hive"]["counters"] == counters | {

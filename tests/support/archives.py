@@ -106,6 +106,8 @@ def busy_hive(owner):
     sealed = hive.propose("Roll back?", sealed=True, supersedes=decided["id"])
     a.vote(sealed, "approve")
 
+    hive.post(f"/permissions/{a.post('/permissions', action='Delete the cache')['id']}/approve", reason="Go on.")
+    b.post("/permissions", action="Push to main")
     hive.post("/runs", flow="queen", objective=OBJECTIVE)
     do_steps([a, b, c, d])
     hive.post("/runs", flow="decision", objective="Hire a second queen?")
@@ -127,6 +129,7 @@ def view(caller, last_seq):
         "consolidations": [caller.get(f"/consolidations/S-{number}") for number in (1, 2)],
         "proposals": caller.everything("/proposals"),
         "runs": runs,
+        "permissions": caller.everything("/permissions"),
         "agents": caller.everything("/agents"),
         "events": [event for event in caller.events() if event["seq"] <= last_seq],
     }

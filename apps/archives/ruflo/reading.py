@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from apps.archives.catalogue import RUFLO_HIVE, RUFLO_WORKERS
 from apps.archives.document import Document, checked
 from apps.archives.ruflo.shapes import (
     QUEEN_PROMPT,
@@ -21,7 +22,7 @@ from apps.archives.ruflo.votes import Votes
 from apps.archives.transcribing import AgentRow, Transcript
 from apps.hives.fields import Line
 from apps.hives.roles import ROLES
-from apps.hives.vocabulary import Kind, Rank
+from apps.hives.vocabulary import Kind, Rank, Strategy
 from apps.memory import encoding
 
 MEMORY = "hiveState.sharedMemory"
@@ -40,6 +41,10 @@ def transcribe(document: Document, transcript: Transcript) -> None:
     transcript.hive |= {name: value for name, value in settings.items() if value is not None}
     founded = state.created_at or header.timestamp
     queen = transcript.agent(state.queen.agent_id if state.queen else "queen", rank=Rank.QUEEN, joined_at=founded)
+    strategy = transcript.hive.get("strategy", Strategy.WEIGHTED)
+    transcript.serial(
+        RUFLO_HIVE.name, queen=queen["id"], queen_alias=queen["name"], consensus=strategy, created_at=founded
+    )
     workers = _workers(transcript, header, state, queen, founded)
     _memory(document, transcript, header, queen)
     votes = Votes(transcript, queen, workers)
@@ -69,6 +74,8 @@ def _workers(
             joined_at=listed.manifest.joined_at or founded,
             removed_at=fate.failed_at or left,
         )
+        about = {"role": listed.manifest.role, "type": listed.type, **dict(fate)}
+        transcript.serial(RUFLO_WORKERS.name, agent=workers[name]["id"], **about)
     return workers
 
 

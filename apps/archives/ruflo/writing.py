@@ -10,12 +10,13 @@ from more_itertools import chunked
 from pydantic import TypeAdapter, ValidationError
 
 from apps.archives import packing
+from apps.archives.catalogue import RUFLO_HIVE, RUFLO_WORKERS
 from apps.archives.ruflo.shapes import QUEEN_PROMPT, WORKER_MANIFEST, Listed, Prompt
 from apps.archives.store import UNDOUBTED
 from apps.decisions.models import PENDING, Proposal
 from apps.decisions.sitting import Sitting
 from apps.decisions.tally import ABSTAIN, APPROVE, REJECT, Status
-from apps.hives.models import Agent, Hive
+from apps.hives.models import Hive
 from apps.hives.vocabulary import Kind, Rank, Strategy
 from apps.memory import encoding
 from apps.memory.models import Entry
@@ -31,8 +32,7 @@ UNDECIDED = (Status.NO_QUORUM, Status.CANCELLED)
 
 
 def contents(hive: Hive) -> packing.Members:
-    now, workers = timezone.now(), list(hive.agents.workers().filter(person=None))
-    queen = hive.agents.present().filter(rank=Rank.QUEEN, person=None).first()
+    now, workers = timezone.now(), _workers(hive)
     summarised = Q(status=EntryStatus.CONSOLIDATED, key__isnull=False, expires_at__gt=now)
     entries = Entry.objects.filter(UNDOUBTED | summarised, hive=hive).order_by("-observed_at", "-number")
     proposals = Proposal.objects.filter(hive=hive, options__contained_by=[APPROVE, REJECT]).order_by("number")
@@ -41,9 +41,9 @@ def contents(hive: Hive) -> packing.Members:
         topology=hive.topology,
         consensusStrategy=hive.strategy,
         config={"topology": hive.topology, "consensus": hive.strategy, "maxAgents": hive.max_agents, "persist": True},
-        queen={"agentId": queen.name if queen else "queen", "electedAt": hive.created_at, "term": 1},
-        workers=[worker.name for worker in workers],
-        workerMeta={worker.name: {"failedAt": None, "retryOf": None} for worker in workers},
+        queen={"agentId": _queen(hive), "electedAt": hive.created_at, "term": 1},
+        workers=[worker.agent.name for worker in workers],
+        workerMeta={worker.agent.name: _fate(worker) for worker in workers},
         consensus=packing.members(
             pending=map(_pending, _sittings(proposals.filter(status__in=PENDING))),
             history=map(_closed, _sittings(proposals.exclude(status__in=PENDING))),
@@ -73,9 +73,28 @@ def _stored(entries: QuerySet[Entry], key: str, shape: Any) -> Any:
     return value
 
 
-def _listed(worker: Agent) -> dict[str, Any]:
-    particulars = {"joinedAt": worker.joined_at, "role": "worker"}
-    return {"id": worker.name, "type": worker.role or "worker", "manifest": particulars}
+def _queen(hive: Hive) -> str:
+    alias = RUFLO_HIVE.model.objects.filter(hive=hive).values_list("queen_alias", flat=True).first()
+    queens = hive.agents.present().filter(rank=Rank.QUEEN, person=None)
+    return alias or queens.values_list("name", flat=True).first() or "queen"
+
+
+def _workers(hive: Hive) -> list[Any]:
+    """Each as ruflo's tools know it. A failed worker stays on ruflo's list."""
+    listed = Q(id__in=hive.agents.workers()) | Q(ruflo__failed_at__isnull=False)
+    return [
+        getattr(agent, "ruflo", None) or RUFLO_WORKERS.model(agent=agent, type=agent.role or "worker")
+        for agent in hive.agents.filter(listed, person=None).select_related("ruflo").order_by("id")
+    ]
+
+
+def _fate(worker: Any) -> dict[str, Any]:
+    return {"failedAt": worker.failed_at and _epoch_ms(worker.failed_at), "retryOf": worker.retry_of}
+
+
+def _listed(worker: Any) -> dict[str, Any]:
+    particulars = {"joinedAt": worker.agent.joined_at, "role": worker.role}
+    return {"id": worker.agent.name, "type": worker.type, "manifest": particulars}
 
 
 def _memory(entries: QuerySet[Entry]) -> Iterator[tuple[str, dict[str, Any]]]:
