@@ -33,11 +33,12 @@ class Listener:
 
     async def _listen(self) -> None:
         layer = get_channel_layer()
-        while True:
+        # The Redis client can swallow a cancellation that arrives while it connects.
+        while not self.task.cancelling():
             try:
                 channel = await layer.new_channel()
                 await layer.group_add(hints.GROUP, channel)
-                while True:
+                while not self.task.cancelling():
                     message = await layer.receive(channel)
                     for waiter in self.waiters.get(message["hive"], ()):
                         waiter.set()
