@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import archives, decisions, hooks, load, locomo, memory, runs
+from benchmarks import archives, decisions, hooks, load, locomo, memory, panel, recall, runs
 from benchmarks.harness import Result
 from tests.support.server import Server
 
@@ -29,6 +29,9 @@ BENCHMARKS = {
         runs.runs,
         runs.councils,
         hooks.hooks,
+        recall.scale,
+        panel.pages,
+        panel.fan_out,
         archives.archives,
         load.idle,
         load.throughput,

@@ -140,6 +140,7 @@ def test_each_caller_gets_through_exactly_the_doors_that_its_rule_opens(knock):
             expected = (
                 (401, 404) if rule.least == "link" else (401,) if name == "nobody" else (404,) if outside else (403,)
             )
+            expected += (404,) * rule.least.endswith("+")  # What another made may be hidden altogether.
             if (status := knock(rule, name)) not in expected:
                 wrong.append(f"{rule.method} {rule.target}: {name} got {status}")
         if weakest := next(filter(rule.admits, names), None):
