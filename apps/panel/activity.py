@@ -38,7 +38,7 @@ PHRASES = {
     "hive.control_restarted": "restarted the control loop",
     "permission.requested": "asked for permission in",
     "permission.approved": "gave {asker} permission in",
-    "permission.denied": "denied {asker} permission in",
+    "permission.refused": "refused {asker} permission in",
     "permission.expired": "let the request of {asker} expire in",
     "permission.cancelled": "cancelled the request of {asker} in",
     "queen.subqueen.failure": "gave the work of the sub-queen of {group} to the queen in",

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
+from threading import Thread
 
 from django.db import connection
 
@@ -16,17 +16,16 @@ logger = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 15
 
-_stage = ThreadPoolExecutor(4, "demo")
-
 
 def start(person: Person, own_url: str) -> Hive:
     """Returns the demo's hive as soon as it exists, so that the person can watch it fill."""
     access.require_owner(person, "play the demo")
     earlier = list(Hive.objects.values_list("id", flat=True))
-    playing: Future[None] = _stage.submit(_play, own_url, access.issue_token(person, "scripted demo"))
+    playing = Thread(target=_play, args=(own_url, access.issue_token(person, "scripted demo")), daemon=True)
+    playing.start()
     deadline = time.monotonic() + PATIENCE_SECONDS
     while (hive := Hive.objects.exclude(id__in=earlier).first()) is None:
-        if playing.done() or time.monotonic() > deadline:
+        if not playing.is_alive() or time.monotonic() > deadline:
             raise Unavailable("demo_failed", "The demo did not start. `hivecenter demo` in a terminal says why.")
         time.sleep(0.1)
     return hive

@@ -20,7 +20,9 @@ def page(reader: Agent, query: TimelineQuery) -> tuple[list[Event], str | None]:
     """Newest first, and the cursor of the next page."""
     events = of_run(reader, queries.find(reader, query.run)) if query.run else Event.objects.filter(reader.visible)
     if query.agent:
-        events = events.filter(actor__iexact=query.agent)
+        # No index covers the actor, and a scan for exact names is much quicker than one that folds every row's case.
+        spellings = reader.hive.agents.filter(name__iexact=query.agent).values_list("name", flat=True)
+        events = events.filter(actor__in={query.agent, query.agent.lower(), *spellings})
     if query.type:
         events = events.filter(Q(type=query.type) | Q(type__startswith=f"{query.type.rstrip('.')}."))
     return paging.cut(events, query, "-seq")

@@ -15,6 +15,7 @@ PATHS = (
     "agents/",
     "timeline/",
     "timeline/?run=R-1",
+    "evaluations/",
     "settings/",
     "settings/archives/",
 )
@@ -74,5 +75,6 @@ def fill(hive, text="Text", prefix="w"):
     start(hive, "queen", text, review="critic", agents=names(team), triage=False)
     *_, held = play(team, {"plan": plan(text, rationale=text)}, until="work")
     held.by.post(f"/steps/{held['id']}/heartbeat", attempt=1, progress=text)
+    a.post("/permissions", action=text)
     hive.patch(policy={"trigger_paths": {f"{prefix}/{text}"[:200]: [text]}, "personas": {text: text}})
     hive.post("/invitations", note=text)

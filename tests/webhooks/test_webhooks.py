@@ -63,6 +63,7 @@ def test_whatever_needs_a_human_is_sent_and_nothing_else(owner, hive, webhook):
     worker.vote(worker.propose("Only the queen is left?"), "approve")
     worker.vote(hive.propose("Sign?", strategy="quorum", sign_off=True), "approve")
     worker.vote(hive.propose("Settled among agents?", strategy="quorum"), "approve")
+    worker.post("/permissions", action="Run: make deploy")
     team = [worker, hive.agent("v")]
     start(hive, review="critic", approve_plan=True)
     play(team)
@@ -78,6 +79,7 @@ def test_whatever_needs_a_human_is_sent_and_nothing_else(owner, hive, webhook):
         "proposal.opened",
         "proposal.awaiting_queen",
         "proposal.awaiting_sign_off",
+        "permission.requested",
         "run.waiting",
         "proposal.awaiting_queen",
         "hive.control_halted",
