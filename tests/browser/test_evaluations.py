@@ -22,4 +22,3 @@ def test_a_sharded_run_reaches_the_open_page_and_can_be_asked_again(server, page
     flags += ["--skip-learning", "--load-db", "learned", "--parallel-workers", "4", "--output-dir", "again"]
     again = server.run(*flags, cwd=tmp_path)
     assert ("Learning" in again.stderr, scores("again")) == (False, scores("learned"))
-    assert "--seed is 8, but" in server.run(*flags, "--seed", "8", cwd=tmp_path).stderr

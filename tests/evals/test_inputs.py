@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 import pytest
 from django.core.management import call_command
 
-from apps.evals import locomo
+from apps.evals import locomo, planning
+from apps.hives.errors import BadInput
 from tests.evals.samples import conversation, scores
 
 
@@ -50,6 +51,12 @@ def changed(**fields):
 )
 def test_impossible_flags_are_refused_with_the_cause(flags, cause):
     assert cause in refusal(**flags)
+
+
+def test_flags_about_the_learning_may_be_repeated_with_load_db_but_not_changed():
+    planning.check_against(planning.Flags(topology="flat", turns=100, parallel_workers=4), scores("flat"))
+    with pytest.raises(BadInput, match="--seed is 8, but what --load-db holds was learned with 1"):
+        planning.check_against(planning.Flags(seed=8), scores("flat"))
 
 
 def test_a_conversation_becomes_dated_turns_and_questions_with_evidence():
