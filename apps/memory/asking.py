@@ -63,7 +63,7 @@ def compose(actor: Agent, model: str, question: str, found: recall.Found) -> Rep
 
 
 def _quote(actor: Agent, found: recall.Found, notice: str | None) -> Reply:
-    ranked = [(entry, found.ranks[entry.number]) for entry in found.entries]
+    ranked = [(entry, found.ranks[entry.id]) for entry in found.entries]
     whole = [entry for entry, rank in ranked if math.isclose(rank.coverage, 1)]
     near = [
         entry for entry, rank in ranked if rank.coverage >= NEAR_COVERAGE or (rank.similarity or 0) >= NEAR_SIMILARITY

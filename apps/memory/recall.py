@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Collection
 from dataclasses import dataclass
+from uuid import UUID
 
 from django.db import connection
 from django.db.models import BooleanField, ExpressionWrapper, OuterRef, Q, QuerySet, Subquery
@@ -29,8 +30,7 @@ TERMS = "SELECT lexeme FROM unnest(to_tsvector('english', %s)) ORDER BY position
 @dataclass(frozen=True)
 class Found:
     entries: list[Entry]
-    # By the entry's number.
-    ranks: dict[int, Ranked]
+    ranks: dict[UUID, Ranked]
     by_meaning: bool
     partial: bool
     # Why meaning played no part, or what was out of reach.
@@ -39,10 +39,9 @@ class Found:
 
 def recall(reader: Agent, query: RecallQuery) -> Recalled:
     found = search(reader, query.q, query.limit, federated=query.scope == Scope.FEDERATED)
-    told = telling.tell(reader, found.entries, "recall")
-    hits = presenting.entries_as(Hit, reader, told)
-    for hit, entry in zip(hits, told, strict=True):
-        hit.score = round(found.ranks[entry.number].score, 4)
+    hits = presenting.entries_as(Hit, reader, telling.tell(reader, found.entries, "recall"))
+    for hit in hits:
+        hit.score = round(found.ranks[hit.id].score, 4)
     method = "words+meaning" if found.by_meaning else "words"
     return Recalled(items=hits, method=method, partial=found.partial, notice=found.notice)
 
@@ -63,7 +62,8 @@ def search(reader: Agent, text: str, limit: int, *, federated: bool = False, wit
     if index.missing:
         notices.append(f"This is partial: {index.missing} of {len(index.shards)} search shards did not answer.")
     ordered = [entries[number] for number in ranks if number in entries]
-    return Found(ordered, ranks, vector is not None, index.missing > 0, " ".join(notices) or None)
+    by_id = {entry.id: ranks[entry.number] for entry in ordered}
+    return Found(ordered, by_id, vector is not None, index.missing > 0, " ".join(notices) or None)
 
 
 def _terms(text: str) -> list[str]:
