@@ -42,7 +42,7 @@ def briefing(agent: Agent, given: BriefingQuery) -> str:
 def recall(agent: Agent, given: RecallQuery) -> Reply:
     """Search the hive's memory by words and meaning, best first."""
     found = find_entries(agent, given)
-    return replies.lean(found, {"method", "notice"}) | {"items": [replies.entry(hit) for hit in found.items]}
+    return replies.lean(found, {"method", "notice", "partial"}) | {"items": [replies.entry(hit) for hit in found.items]}
 
 
 @tool(rank=Rank.OBSERVER, read_only=True)
