@@ -4,6 +4,7 @@
   if (!palette) return;
   const input = palette.querySelector("input");
   const ROWS = "main :is(.list, .feed) > li:not(.empty)";
+  const FIELDS = "textarea, select, input:not([type=checkbox], [type=radio], [type=range])";
 
   function move(step) {
     const rows = [...document.querySelectorAll(ROWS)].filter((row) => row.checkVisibility());
@@ -29,9 +30,8 @@
 
   function actionFor({ key, target, ctrlKey, metaKey, altKey }) {
     if (document.querySelector("dialog[open]")) return null;
-    if (target.matches("textarea, select, input:not([type=checkbox], [type=radio], [type=range])")) {
-      return key === "Escape" && (() => target.blur());
-    }
+    // A field keeps the focus for a moment after its dialog has closed.
+    if (target.matches(FIELDS) && target.checkVisibility()) return key === "Escape" && (() => target.blur());
     if (ctrlKey || metaKey) return key.toLowerCase() === "k" && (() => palette.showModal());
     // Only a link or a disclosure: a stray Enter must not cast a vote.
     if (key === "Enter") return target.matches(ROWS) && (() => target.querySelector("a[href], summary")?.click());
