@@ -86,6 +86,10 @@
     "click",
     ({ target }) => (target === palette || target.closest("[href]")) && palette.close(),
   );
+  // Heard here and not on the command, which a late answer to the typing may have replaced meanwhile.
+  palette.addEventListener("htmx:afterRequest", ({ detail }) => {
+    if (detail.successful && detail.requestConfig.verb === "post") palette.close();
+  });
   palette.addEventListener("close", () => {
     input.value = "";
     input.removeAttribute("aria-activedescendant");
