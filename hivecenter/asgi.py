@@ -1,3 +1,5 @@
+import asyncio
+import contextvars
 import os
 from typing import Any
 
@@ -36,4 +38,9 @@ async def _http(scope: Any, receive: Any, send: Any) -> None:
         await (_static if scope["path"].startswith(settings.STATIC_URL) else _django)(scope, receive, send)
 
 
-application = ProtocolTypeRouter({"http": metrics.timed(_http), "websocket": sockets})
+_router = ProtocolTypeRouter({"http": metrics.timed(_http), "websocket": sockets})
+
+
+async def application(scope: Any, receive: Any, send: Any) -> None:
+    """On a kept-alive connection daphne hands a request the context of the one before, whose executor has quit."""
+    await asyncio.create_task(_router(scope, receive, send), context=contextvars.Context())

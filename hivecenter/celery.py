@@ -1,8 +1,7 @@
-import gc
 import os
 
 from celery import Celery
-from celery.signals import setup_logging, worker_ready
+from celery.signals import setup_logging
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hivecenter.settings")
 os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
@@ -43,12 +42,6 @@ app.conf.task_routes = {task: {"queue": "models"} for task in SLOW}
 app.conf.beat_schedule = {
     task: {"task": task, "schedule": seconds, "options": {"expires": 10 * seconds}} for task, seconds in ROUNDS.items()
 }
-
-
-@worker_ready.connect
-def _spare_the_collector(**_: object) -> None:
-    """The model libraries make for a large heap, and each full collection over it stalls every call."""
-    gc.set_threshold(50_000, 20, 100)
 
 
 @setup_logging.connect

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -5,6 +6,9 @@ import dj_database_url
 
 from hivecenter.home import Home, cache_folder
 from hivecenter.limits import MAX_BODY_BYTES
+
+# The libraries make for a large heap. At the default pace, collecting it slows every start and stalls model calls.
+gc.set_threshold(20_000)
 
 _home = Home.locate()
 _package = Path(__file__).parent

@@ -25,6 +25,15 @@ hypothesis.register_profile(
 hypothesis.load_profile("seeded")
 
 
+SLOW_FIRST = ("faults", "system", "work", "browser")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """So that no worker is left with a long file at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in SLOW_FIRST)
+
+
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings():
     """Private PostgreSQL and Redis, from the product's own launcher."""

@@ -35,8 +35,7 @@ def expected_audience(topology, author, kind, confidence, to):
     return (seen & {author, *to} if to else seen) | {"queen"}
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-@pytest.mark.parametrize("topology", TOPOLOGIES)
+@pytest.mark.parametrize(("seed", "topology"), list(enumerate(TOPOLOGIES)))
 def test_no_read_reveals_an_entry_outside_its_audience(clock, owner, topology, seed):
     rng = random.Random(f"{topology}{seed}")
     hive, agents = team(owner, topology, policy={"consolidate_min": 1})

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -58,7 +59,14 @@ class Server:
         return self
 
     def __exit__(self, *exception):
-        self.stop()
+        if self.process and self.process.poll() is None:  # Nothing is kept, so nothing needs time to stop.
+            launcher = psutil.Process(self.process.pid)
+            launcher.suspend()
+            for process in [*launcher.children(recursive=True), launcher]:
+                with suppress(psutil.NoSuchProcess):
+                    if process.name() != "postgres":  # Killed, it would leave its shared memory behind.
+                        process.kill()
+            self.process.wait()
         Supervisor(self.home, print).end_all()
         shutil.rmtree(self.home.sockets, ignore_errors=True)
         shutil.rmtree(self.folder, ignore_errors=True)

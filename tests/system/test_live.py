@@ -5,6 +5,7 @@ import httpx2
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
+from tests.support.api import at_once
 from tests.support.server import eventually
 from tests.support.sockets import open_socket, receive_until, sign_in
 
@@ -139,3 +140,10 @@ def test_beat_closes_a_deadline_and_consolidates_with_nobody_looking(server):
 
 def test_an_oversized_body_is_refused_by_the_real_server(hive):
     assert hive.send("POST", "/entries", b" " * (9 * 2**20)).refusal() == (413, "too_large")
+
+
+def test_requests_that_follow_a_static_file_on_one_connection_are_answered(server):
+    def fetch():
+        return {server.owner.transport.http.get(path).status_code for path in ("/static/css/base.css", "/healthz") * 20}
+
+    assert at_once([fetch] * 4) == [{200}] * 4
