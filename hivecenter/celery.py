@@ -15,13 +15,13 @@ QUICK_ROUNDS = {
     "apps.webhooks.tasks.deliver_due": 9,
     "apps.memory.tasks.expire_due": 5,
     "apps.runs.tasks.adapt": 5,
-    "apps.memory.tasks.start_consolidations": 5,
+    "apps.memory.tasks.start_consolidations": 9,
     "apps.ops.tasks.pulse_upkeep": 9,
 }
 # Seconds between beat's tasks. One that waited much longer is dropped, because the next does the same work.
 ROUNDS = {
     "apps.ops.tasks.tick": TICK_SECONDS,
-    "apps.memory.tasks.embed_new": 4,
+    "apps.memory.tasks.embed_new": 5,
     "apps.ops.tasks.pulse_models": 10,
     "apps.ops.tasks.forget_old_events": 600,
     "apps.memory.tasks.purge": 600,

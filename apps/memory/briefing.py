@@ -1,7 +1,7 @@
 """What an agent should know now."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from django.db.models import Q
@@ -10,14 +10,11 @@ from more_itertools import flatten
 from apps.hives import roster
 from apps.hives.errors import Forbidden
 from apps.hives.models import Agent
-from apps.hives.vocabulary import EVERYONE, HUMANS, Kind
 from apps.memory import layout, queries, recall, telling
+from apps.memory.gathering import PER_SECTION, gather
 from apps.memory.layout import Item, Section
 from apps.memory.models import Entry, Status
 from apps.memory.schemas import Briefing, BriefingQuery
-
-PER_SECTION = 100
-RECENT_DECISIONS = 10
 
 SectionSource = Callable[[Agent], Section]
 _sources: list[SectionSource] = []
@@ -39,40 +36,37 @@ def brief(actor: Agent, query: BriefingQuery) -> Briefing:
         # A preview tells the agent nothing. Otherwise, start again if an entry was retracted meanwhile.
         if reader != actor or len(telling.tell(reader, shown, "briefing")) == len(shown):
             break
-    omitted = max(0, queries.live(reader).count() - len(shown)) + fitted.other_items_cut
+    # With room left among the latest, every live entry was gathered.
+    complete = not (query.q or query.tag) and len(entries) < PER_SECTION
+    live = len(entries) if complete else queries.live(reader).count()
+    omitted = max(0, live - len(shown)) + fitted.other_items_cut
     return Briefing(
         text=layout.finish(fitted, omitted, query.max_chars), entries=[entry.id for entry in shown], omitted=omitted
     )
 
 
 def _sections(reader: Agent, query: BriefingQuery) -> tuple[list[Section], dict[Any, Entry]]:
-    live = queries.live(reader).order_by("-number")
     entries: dict[Any, Entry] = {}
 
-    def section(title: str, rows: Iterable[Entry]) -> Section:
-        rows = list(rows)
+    def section(title: str, rows: Sequence[Entry]) -> Section:
         entries.update((row.id, row) for row in rows)
         return Section(title, [item(row) for row in rows])
 
-    names = [reader.name.lower(), EVERYONE, *([HUMANS] if reader.human else [])]
+    text = (query.q or "").strip()
+    tags = [] if text else [query.tag] if query.tag else _tags(reader)
+    gathered = gather(reader, tags, latest=not (text or query.tag))
     sections = [
-        section("Pinned", live.exclude(pin=None).order_by("-pin", "pinned_at")),
-        section("Addressed to you", live.filter(to__overlap=names).exclude(author=reader)[:PER_SECTION]),
+        section("Pinned", gathered.pinned),
+        section("Addressed to you", gathered.addressed),
         *(source(reader) for source in _sources),
         _guidance(reader),
-        section("Recent decisions", live.filter(kind=Kind.DECISION)[:RECENT_DECISIONS]),
+        section("Recent decisions", gathered.decisions),
     ]
-    if query.q and query.q.strip():
-        within = Q(tags__contains=[query.tag]) if query.tag else None
-        found = recall.search(reader, query.q, PER_SECTION, within=within)
+    if text:
+        found = recall.search(reader, text, PER_SECTION, within=Q(tags__contains=[query.tag]) if query.tag else None)
         sections.append(section("For your query" + " (partial: a search shard is down)" * found.partial, found.entries))
     else:
-        sections.append(
-            section(
-                "For your tags", live.filter(tags__overlap=[query.tag] if query.tag else _tags(reader))[:PER_SECTION]
-            )
-        )
-        sections.append(section("Latest", [] if query.tag else live[:PER_SECTION]))
+        sections += [section("For your tags", gathered.tagged), section("Latest", gathered.latest)]
     return sections, entries
 
 

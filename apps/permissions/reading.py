@@ -40,10 +40,14 @@ def listing(reader: Agent, query: PermissionQuery) -> paging.Page[PermissionOut]
 
 def own_requests(reader: Agent) -> Section:
     """For an agent that was away when the answer came. What a step asked for holds for that attempt alone."""
-    closing.close_due(reader.hive_id)
-    recent = Q(closed_at=None) | Q(closed_at__gt=timezone.now() - BRIEFED_FOR)
-    requests = PermissionRequest.objects.filter(recent, asker=reader).order_by("-number")[:MOST_BRIEFED]
-    return Section("Your permission requests", [_item(request) for request in requests])
+    requests = PermissionRequest.objects.filter(asker=reader)
+    if requests.exists():  # Every step's prompt has a briefing, and most agents never ask.
+        closing.close_due(reader.hive_id)
+        recent = Q(closed_at=None) | Q(closed_at__gt=timezone.now() - BRIEFED_FOR)
+        items = [_item(request) for request in requests.filter(recent).order_by("-number")[:MOST_BRIEFED]]
+    else:
+        items = []
+    return Section("Your permission requests", items)
 
 
 def _item(request: PermissionRequest) -> Item:

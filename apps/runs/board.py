@@ -9,7 +9,6 @@ from django.db.models import Q
 
 from apps.decisions.sitting import Sitting
 from apps.decisions.tally import DEFAULT_OPTIONS, Status
-from apps.hives import roster
 from apps.hives.control import ADDED_PREFIX
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import Rank
@@ -26,6 +25,8 @@ from apps.runs.schemas import ReviewMode, Settings
 RETRY_HEAD_START = timedelta(seconds=5)
 # An offer is kept this long for the best score, whose claim may have lost its connection.
 OFFER_HEAD_START = timedelta(seconds=3)
+# A spawned seat only has its ballots relayed, until it is given a model or calls with a token of its own.
+ACTS_BY_ITSELF = Q(spawned_by=None) | Q(endpoint__isnull=False) | Q(last_seen_at__isnull=False)
 
 
 class Board:
@@ -83,8 +84,7 @@ class Board:
     def team(self) -> dict[int, Agent]:
         run = self.run
         chosen = (
-            Q(~Q(id__in=roster.spawned_seats(self.hive).values("id")), rank=Rank.WORKER, temporary=False, person=None)
-            | Q(name__startswith=ADDED_PREFIX)
+            Q(ACTS_BY_ITSELF, rank=Rank.WORKER, temporary=False, person=None) | Q(name__startswith=ADDED_PREFIX)
             if run.named_agents is None
             else Q(id__in=run.named_agents)
         )

@@ -65,8 +65,8 @@ def _note_progress(board: Board, script: Script) -> None:
 
 
 def set_status(change: Change, board: Board, status: RunStatus, event_type: str, **data: object) -> None:
-    board.run.status = status
-    board.run.save(update_fields=["status", "spent_budget", "awaited", "finished_at"])
+    board.run.status, board.run.swept_at = status, change.now
+    board.run.save(update_fields=["status", "swept_at", "spent_budget", "awaited", "finished_at"])
     about_run(change, event_type, board.run, **data)
 
 

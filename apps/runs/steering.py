@@ -158,7 +158,9 @@ def _stop(change: Change, board: Board) -> None:
 
 
 def _wake(change: Change, board: Board) -> None:
-    """Time spent paused is not held against the steps that were waiting."""
+    """Time spent paused is not held against the steps that were waiting, nor taken for an outage."""
+    board.run.swept_at = change.now
+    board.run.save(update_fields=["swept_at"])
     for step in board.with_status(StepStatus.PENDING):
         step.ready_at = change.now
         step.save(update_fields=["ready_at"])

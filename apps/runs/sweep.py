@@ -2,11 +2,13 @@
 
 from datetime import datetime, timedelta
 
+from django.db.models import Q, QuerySet
+
 from apps.hives.changes import Change, upkeep
 from apps.hives.durations import spell
 from apps.runs import attempts, engine
 from apps.runs.board import Board
-from apps.runs.models import OPEN, Run, RunStatus, Step, StepStatus
+from apps.runs.models import ACTIVE, OPEN, Run, RunStatus, Step, StepStatus
 
 # The sweep comes every 2 s. A gap this long means that the server was down.
 OUTAGE = timedelta(seconds=8)
@@ -14,6 +16,13 @@ OUTAGE = timedelta(seconds=8)
 
 def server_was_down(run: Run, now: datetime) -> bool:
     return now - run.swept_at > OUTAGE
+
+
+def in_motion() -> QuerySet[Run]:
+    """Time does nothing to a run that is paused or waiting, once its steps in progress have ended."""
+    holding = Step.objects.filter(status=StepStatus.RUNNING).values("run")
+    going = Q(status=RunStatus.RUNNING, hive__paused=False)
+    return Run.objects.filter(going | Q(id__in=holding), status__in=ACTIVE).only("hive")
 
 
 def sweep(run: Run) -> None:

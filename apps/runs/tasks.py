@@ -3,12 +3,11 @@ from celery import shared_task
 from apps.hives.rounds import for_each
 from apps.runs import adapting, serving
 from apps.runs import sweep as sweeping
-from apps.runs.models import ACTIVE, Run
 
 
 @shared_task
 def sweep() -> None:
-    for_each(Run.objects.filter(status__in=ACTIVE).only("hive"), sweeping.sweep)
+    for_each(sweeping.in_motion(), sweeping.sweep)
 
 
 @shared_task
