@@ -49,10 +49,8 @@ class PanelSocket(AsyncWebsocketConsumer):
 
     def _same_origin(self) -> bool:
         """Host and port both: cookies are shared with whatever else runs on localhost."""
-        headers = dict(self.scope["headers"])
-        return b"host" in headers and urlsplit(headers.get(b"origin", b"").decode("latin-1")).netloc == headers[
-            b"host"
-        ].decode("latin-1")
+        headers = {name: value.decode("latin-1") for name, value in self.scope["headers"]}
+        return urlsplit(headers.get(b"origin", "")).netloc == headers.get(b"host")
 
     def _viewer(self, slug: str) -> Agent | None:
         try:

@@ -1,7 +1,8 @@
+"""The Archives page: export, import and checkpoints."""
+
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import render
-from django.urls import URLPattern, path
 
 from apps.archives import checkpoints, downloads, importing
 from apps.archives.schemas import CheckpointIn, ExportQuery, Imported, ImportQuery, Restoration
@@ -63,15 +64,3 @@ def _place(actor: Agent) -> str:
 
 def _report(request: HttpRequest, imported: Imported) -> HttpResponse:
     return render(request, "panel/parts/imported.html", {"imported": imported})
-
-
-PAGES = (PAGE,)
-URLS: list[URLPattern] = [
-    path("settings/archives/", archives),
-    path("settings/archives/export/", export),
-    path("settings/archives/import/", import_file),
-    path("settings/archives/checkpoints/", save),
-    path("settings/archives/checkpoints/<slug:checkpoint_id>/", download),
-    path("settings/archives/checkpoints/<slug:checkpoint_id>/restore/", restore),
-    path("settings/archives/checkpoints/<slug:checkpoint_id>/remove/", remove),
-]

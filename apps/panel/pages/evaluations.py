@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from django.urls import URLPattern, path
 
 from apps.evals import comparing, records
 from apps.evals.schemas import Comparison, EvaluationOut, Figure, OutcomeQuery
@@ -83,11 +82,3 @@ def detail(request: HttpRequest, viewer: Agent, reference: str) -> HttpResponse:
 def delete(request: HttpRequest, actor: Agent, reference: str) -> str:
     records.delete(actor.person or actor, reference)
     return f"/h/{actor.hive.slug}/evaluations/"
-
-
-PAGES: tuple[Page, ...] = (LIST, DETAIL)
-URLS: list[URLPattern] = [
-    path("evaluations/", index),
-    path("evaluations/<slug:reference>/", detail),
-    path("evaluations/<slug:reference>/delete/", delete),
-]

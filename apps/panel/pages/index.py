@@ -1,17 +1,6 @@
 """The pages that a socket may ask to watch."""
 
-from apps.panel.pages import (
-    agents,
-    archives,
-    decisions,
-    evaluations,
-    memory,
-    overview,
-    permissions,
-    runs,
-    settings,
-    timeline,
-)
+from apps.panel.pages import agents, archives, decisions, evaluations, memory, overview, runs, settings, timeline
 
 PAGES = {
     page.name: page
@@ -25,8 +14,8 @@ PAGES = {
         agents.PAGE,
         timeline.PAGE,
         settings.PAGE,
-        *archives.PAGES,
-        *evaluations.PAGES,
-        *permissions.PAGES,
+        archives.PAGE,
+        evaluations.LIST,
+        evaluations.DETAIL,
     )
 }

@@ -118,9 +118,8 @@ def consolidations(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
 
 def _merges(run: Consolidation, summaries: dict[Any, Entry]) -> list[dict[str, Any]]:
     written = [summaries[link] for link in run.summaries[:SUMMARIES_SHOWN] if link in summaries]
-    return [{"summary": entry, "content": entry.content, "sources": entry.sources} for entry in written] + run.preview[
-        :SUMMARIES_SHOWN
-    ]
+    merges = [{"summary": entry, "content": entry.content, "sources": entry.sources} for entry in written]
+    return merges + run.preview[:SUMMARIES_SHOWN]
 
 
 @region(*TOPICS, "proposal.", reads=PLACE)

@@ -50,10 +50,12 @@ def convene(request: HttpRequest, actor: Agent) -> str:
 
 @action
 def act(request: HttpRequest, actor: Agent, reference: str, verb: str) -> None:
-    if verb == "mode":
-        steering.change_mode(actor, reference, ModeIn(**filled(request.POST)))
-    else:
-        chosen(ON_RUN, verb)(actor, reference)
+    chosen(ON_RUN, verb)(actor, reference)
+
+
+@action
+def change_mode(request: HttpRequest, actor: Agent, reference: str) -> None:
+    steering.change_mode(actor, reference, ModeIn(**filled(request.POST)))
 
 
 @action

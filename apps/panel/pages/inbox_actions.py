@@ -4,7 +4,6 @@ from functools import wraps
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from django.urls import path
 
 from apps.hives import founding
 from apps.hives.models import Agent
@@ -12,7 +11,6 @@ from apps.hives.schemas import HiveChanges
 from apps.memory.schemas import Reason
 from apps.panel.doors import View, action, chosen, filled
 from apps.panel.pages import memory_actions, run_actions
-from apps.panel.regions import Page
 from apps.permissions import closing
 from apps.runs import steering
 from apps.runs.schemas import Resumption
@@ -31,7 +29,7 @@ def raise_daily_budget(request: HttpRequest, actor: Agent, reference: str) -> No
     steering.resume(actor, reference, Resumption.model_validate({}))
 
 
-def in_place(view: View) -> View:
+def _in_place(view: View) -> View:
     """The same action, without going on to the page of what it made."""
 
     @wraps(view)
@@ -43,11 +41,6 @@ def in_place(view: View) -> View:
     return staying
 
 
-PAGES: tuple[Page, ...] = ()
-URLS = [
-    path("permissions/<slug:reference>/<slug:verb>/", answer),
-    path("inbox/<slug:reference>/daily-budget/", raise_daily_budget),
-    path("inbox/<slug:reference>/send-back/", in_place(run_actions.send_back)),
-    path("inbox/<slug:reference>/correct/", in_place(memory_actions.correct)),
-    path("inbox/<slug:reference>/vote/", in_place(memory_actions.put_to_vote)),
-]
+send_back = _in_place(run_actions.send_back)
+correct = _in_place(memory_actions.correct)
+put_to_vote = _in_place(memory_actions.put_to_vote)
