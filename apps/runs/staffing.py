@@ -1,5 +1,7 @@
 """Make sure that a run has enough distinct agents, and give them their seats and groups."""
 
+from django.template.defaultfilters import pluralize
+
 from apps.decisions import opening
 from apps.hives import endpoints, roster
 from apps.hives.changes import Change
@@ -28,7 +30,8 @@ def staff_at_start(change: Change, board: Board) -> None:
         remedy = f"Add {needed - found} more, {'name fewer dimensions, ' if board.shape.dimensions else ''}"
         raise Conflict(
             "too_few_agents",
-            f"This run needs {needed} agents ({why}) and has {found}. {remedy}or give a `model` to fill the gap.",
+            f"This run needs {needed} agent{pluralize(needed)} ({why}) and has {found}. "
+            f"{remedy}or give a `model` to fill the gap.",
         )
     if settings.model and board.shape.dimensions:
         _fill(change, board, needed, board.authors)

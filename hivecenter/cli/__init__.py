@@ -2,9 +2,13 @@
 
 import sys
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from hivecenter import hooks
 from hivecenter.errors import CommandFailed
+
+if TYPE_CHECKING:
+    from typer import Typer
 
 # The modules of this package that hold commands, in the order of the help.
 GROUPS = ("server", "memory", "connect", "demo", "runs", "councils", "gate", "work", "archives", "evals", "operations")
@@ -16,12 +20,12 @@ def main() -> None:
             case ["hook", name] if name in hooks.NAMES:
                 hooks.run(name)  # A coding agent waits for these, so they do without the argument parser.
             case words:
-                _run(words[0] if words else None)
+                application(words[0] if words else None)(prog_name="hivecenter")
     except (CommandFailed, PermissionError, NotADirectoryError, FileExistsError) as error:
         sys.exit(f"hivecenter: {error}")
 
 
-def _run(asked: str | None) -> None:
+def application(asked: str | None = None) -> "Typer":
     """Imports no more groups than it takes to find the command."""
     import typer
 
@@ -36,4 +40,4 @@ def _run(asked: str | None) -> None:
         app.add_typer(group)
         if asked in (command.name or command.callback.__name__ for command in group.registered_commands):
             break
-    app(prog_name="hivecenter")
+    return app

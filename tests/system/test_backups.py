@@ -1,6 +1,7 @@
 """Backup and restore, and what each release stored."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from tests.support.runs import fresh, play
 from tests.support.server import Server
 
 RELEASES = sorted((Path(__file__).parents[1] / "releases").iterdir())
+UUID = re.compile(r"\w{8}(-\w{4}){3}-\w{12}")
 
 
 def test_a_backup_of_a_running_server_restores_into_a_new_home_only(server, own_server):
@@ -33,6 +35,8 @@ def holds(now, then):
         return all(name in now and holds(now[name], value) for name, value in then.items())
     if isinstance(then, list):
         return len(now) == len(then) and all(map(holds, now, then))
+    if isinstance(then, str):  # An import gives everything a new id.
+        return UUID.sub("", now) == UUID.sub("", then)
     return now == then
 
 

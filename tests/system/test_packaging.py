@@ -19,12 +19,12 @@ def run(*command, **options):
 
 
 def install(server, source, python=sys.executable):
-    """Into a new virtual environment. Only the dependencies are borrowed from this one."""
+    """Into a new virtual environment. It borrows the dependencies that this one has."""
     venv = server.folder / "venv"
     run(python, "-m", "venv", "--without-pip", venv)
-    run(sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "--no-deps", source)
     [packages] = venv.glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    run(sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", source)
     server.program = [str(venv / "bin/hivecenter")]
     assert (packages / "hivecenter/templates").is_dir()
 
