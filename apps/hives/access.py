@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.hives.errors import Forbidden, NotFound, Unauthenticated
-from apps.hives.models import Agent, Hive, LoginLink, Person, Token
+from apps.hives.models import Agent, Hive, LoginLink, Person
 from apps.hives.vocabulary import OWNER
 
 LINK_LIFETIME = timedelta(hours=24)
@@ -35,15 +35,15 @@ def issue_token(holder: Caller, label: str = "") -> str:
 
 
 def authenticate(secret: str) -> Caller:
-    token = Token.objects.select_related("agent__hive", "person").filter(digest=digest(secret)).first()
-    holder = (token.agent or token.person) if token else None
-    if holder is None or (isinstance(holder, Person) and not holder.is_active):
-        raise Unauthenticated(
-            "invalid_token", "This token is unknown or was revoked. Ask an admin of the hive for a new one."
-        )
-    if isinstance(holder, Agent):
-        holder.token_digest = digest(secret)
-    return holder
+    # Agents call most. Asking for both kinds of holder at once makes a query that is slow to compile.
+    for agent in Agent.objects.select_related("hive").filter(tokens__digest=digest(secret)):
+        agent.token_digest = digest(secret)
+        return agent
+    for person in Person.objects.filter(tokens__digest=digest(secret), is_active=True):
+        return person
+    raise Unauthenticated(
+        "invalid_token", "This token is unknown or was revoked. Ask an admin of the hive for a new one."
+    )
 
 
 def login_secret(person: Person) -> str:
