@@ -90,6 +90,10 @@ def using(shard: Shard, seconds: float = PATIENCE) -> Iterator[CursorWrapper]:
             if shard.server:
                 # A planner that expects few rows would fetch them all and sort them here.
                 cursor.execute("SET LOCAL enable_sort = off; SET LOCAL statement_timeout = %s", [int(seconds * 1000)])
+            else:
+                # At the default costs, a search by meaning reads the table in parallel, three times slower than
+                # one process reads the covering index.
+                cursor.execute("SET LOCAL random_page_cost = 1.1; SET LOCAL max_parallel_workers_per_gather = 0")
             yield cursor
     except DatabaseError as error:
         if not shard.server and shard in layout():
