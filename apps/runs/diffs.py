@@ -21,7 +21,7 @@ def sha256(diff: str) -> str:
 
 def unquoted(name: str) -> str:
     """git writes an unusual path as a C string of its UTF-8 bytes."""
-    name = name.rstrip("\r")
+    name = name.rstrip()
     if not re.fullmatch(QUOTED, name):
         return name
     try:
@@ -41,7 +41,8 @@ def paths(diff: str) -> set[str]:
         prefixed.append(unquoted(name)) if marker else found.add(unquoted(name))
     for pair in GIT_LINE.findall(diff):
         # A binary file or a change of mode is named only here, and then both names are equally long.
-        pair, half = pair.rstrip("\r"), len(pair.rstrip("\r")) // 2
+        pair = pair.rstrip()
+        half = len(pair) // 2
         if pair[half : half + 1] == " ":
             prefixed += [unquoted(pair[:half]), unquoted(pair[half + 1 :])]
     return found | {form for name in prefixed if name != "/dev/null" for form in (name, name.split("/", 1)[-1])}

@@ -50,6 +50,14 @@ def test_a_guarded_path_is_noticed_in(git, tmp_path, change):
         assert diffs.triggered(diff, GUARDED) == diffs.triggered(diff.replace("\n", "\r\n"), GUARDED) == ["security"]
 
 
+@pytest.mark.parametrize("change", CHANGES)
+def test_spaces_that_a_paste_leaves_at_line_ends_hide_no_path(git, tmp_path, change):
+    CHANGES[change](tmp_path)
+    git("add", "-A")
+    diff = git("diff", "--cached")
+    assert diffs.paths(diff.replace("\n", "  \n")) == diffs.paths(diff)
+
+
 def test_a_diff_that_names_no_file_triggers_everything():
     assert diffs.triggered("I changed some things.", GUARDED) == ["security"]
 
