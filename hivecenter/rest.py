@@ -21,9 +21,20 @@ class ServerAway(CommandFailed):
 
 
 class Refused(CommandFailed):
-    def __init__(self, problem: dict[str, Any]) -> None:
-        super().__init__(problem["detail"])
-        self.code = problem.get("code")
+    def __init__(self, status: int, code: str | None, detail: str) -> None:
+        super().__init__(detail)
+        self.status, self.code = status, code
+
+
+def failure(url: str, status: int, content_type: str, content: bytes) -> CommandFailed:
+    """What a reply means that is not the one hoped for. A proxy answers 502 or 504 while the server restarts."""
+    problem = json.loads(content) if "json" in content_type else None
+    detail = problem.get("detail") if isinstance(problem, dict) else None
+    if status in (502, 503, 504):
+        return ServerAway(detail or f"{url} answered {status}.")
+    if problem and detail:
+        return Refused(status, problem.get("code"), detail)
+    return CommandFailed(f"{url} answered {status}, and not as Hivecenter does. Check HIVECENTER_URL.")
 
 
 @dataclass(frozen=True)
@@ -100,12 +111,9 @@ class Client:
         status, content_type, content = self._exchange(method, path, body)
         if status == 204:
             return None
-        answer = json.loads(content) if "json" in content_type else None
-        if status < 300 and answer is not None:
-            return answer
-        if not isinstance(answer, dict) or "detail" not in answer:
-            raise CommandFailed(f"{self.url} answered {status}, and not as Hivecenter does. Check HIVECENTER_URL.")
-        raise ServerAway(answer["detail"]) if status == 503 else Refused(answer)
+        if status < 300 and "json" in content_type:
+            return json.loads(content)
+        raise failure(self.url, status, content_type, content)
 
     def _exchange(self, method: str, path: str, body: object) -> tuple[int, str, bytes]:
         if not self.url.lower().startswith(("http://", "https://")):

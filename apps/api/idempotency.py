@@ -7,6 +7,7 @@ from functools import partial, wraps
 from inspect import iscoroutinefunction
 from typing import Any
 
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 
 from apps.api import problems, uploads
@@ -25,7 +26,8 @@ def idempotent(run: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(run)
     def once(request: HttpRequest, **parameters: Any) -> HttpResponse:
         key = request.headers.get("Idempotency-Key")
-        if key is None or request.method != "POST":
+        # A receipt belongs to a caller, and a newcomer who accepts an invitation is none yet.
+        if key is None or request.method != "POST" or "Authorization" not in request.headers:
             return run(request, **parameters)
         try:
             # Before the transaction, which would otherwise hold the agent's row while it waits for the hive's.
@@ -43,6 +45,8 @@ def idempotent(run: Callable[..., Any]) -> Callable[..., Any]:
                 response = response or run(request, **parameters)
                 if response.status_code < 300:
                     receipt.status, receipt.body = response.status_code, _without_token(response.content)
+                elif response.status_code >= 500:  # The failure may have come after the write, and the caller retries.
+                    transaction.set_rollback(True)
                 return response
         except Exception as error:
             return problems.handle(request, error)

@@ -23,10 +23,10 @@ def known_parameters_only(view: Callable[..., Any]) -> Callable[..., Any]:
     """A misspelt filter would otherwise be ignored, and the reply would look like an answer to it."""
 
     def check(request: HttpRequest, query: BaseModel | None) -> None:
-        if query and (unknown := sorted(request.GET.keys() - (known := type(query).model_fields.keys()))):
-            raise BadInput(
-                "unknown_field", f"{unknown[0][:60]}: unknown parameter. This route takes {', '.join(known)}."
-            )
+        known = type(query).model_fields.keys() if query else ()
+        if unknown := sorted(request.GET.keys() - known):
+            takes = ", ".join(known) or "no query parameters"
+            raise BadInput("unknown_field", f"{unknown[0][:60]}: unknown parameter. This route takes {takes}.")
 
     @wraps(view)
     def checked(request: HttpRequest, **values: Any) -> Any:

@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO
 
+from django.db import transaction
 from django.utils import timezone
 
 from apps.archives import exporting, importing
@@ -68,10 +69,15 @@ def opened(actor: Agent, checkpoint_id: str) -> IO[bytes]:
 
 
 def restore(actor: Agent, checkpoint_id: str, spec: Restoration) -> Imported:
-    """Into a new hive, so that nothing written since is lost. Only those who are still members come along."""
-    members = Person.objects.filter(agents__in=actor.hive.agents.present())
-    with opened(actor, checkpoint_id) as file:
-        return importing.import_for(actor.person or actor, file, spec.slug, members)
+    """Into a new hive, so that nothing written since is lost. People come along as they stand now."""
+    members = actor.hive.agents.present().exclude(person=None)
+    with opened(actor, checkpoint_id) as file, transaction.atomic():
+        imported = importing.import_for(
+            actor.person or actor, file, spec.slug, Person.objects.filter(agents__in=members)
+        )
+        for member in members:
+            Agent.objects.filter(hive__slug=imported.slug, person=member.person_id).update(rank=member.rank)
+    return imported
 
 
 def remove(actor: Agent, checkpoint_id: str) -> Checkpoint:

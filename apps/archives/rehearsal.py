@@ -21,8 +21,8 @@ from apps.hives.changes import changing
 from apps.hives.models import Agent
 from apps.memory import consolidation, reading
 from apps.memory import presenting as memory
+from apps.runs import hive_steering, prompts, sweep
 from apps.runs import presenting as runs
-from apps.runs import prompts, steering, sweep
 from apps.runs.models import OPEN, Run, StepStatus
 
 logger = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def rehearse(owner: Agent) -> None:
         with _trying("The hive"), changing(owner) as change:
             closing.catch_up_all(change)
         with _trying("The hive"):
-            steering.resume_hive(owner)
+            hive_steering.resume(owner)
         transaction.set_rollback(True)
 
 

@@ -5,6 +5,7 @@ from uuid import UUID
 from apps.decisions import closing, opening
 from apps.decisions.models import PENDING, Proposal
 from apps.decisions.schemas import ProposalIn
+from apps.decisions.tally import Rule
 from apps.hives.changes import Change, changing
 from apps.hives.errors import Conflict
 from apps.hives.models import Agent, Event
@@ -31,7 +32,7 @@ def put_to_vote(actor: Agent, reference: str | UUID) -> Proposal:
             voters=[agent.name for agent in change.hive.agents.workers() if agent.member.sees(entry.audience)],
             cites=[entry.label],
             # These strategies only advise, so their result needs a human to carry it out.
-            sign_off=change.hive.strategy in (Strategy.GOSSIP, Strategy.CRDT),
+            sign_off=Rule(Strategy(change.hive.strategy), 0).by_plurality,
         )
         proposal = opening.open_within(change, actor, spec)
         proposal.settles = entry

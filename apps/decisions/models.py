@@ -5,8 +5,8 @@ from django.db.models import Q
 
 from apps.decisions.tally import Preset, Rule, Status
 from apps.hives.models import Agent, Numbered
+from apps.hives.text import clip
 from apps.hives.vocabulary import Strategy, Word
-from apps.memory.layout import clip
 from apps.memory.models import Entry
 
 PENDING = ["open", "awaiting_sign_off"]

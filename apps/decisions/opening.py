@@ -114,24 +114,28 @@ def _frame(hive: Hive, actor: Agent, framing: Framing) -> Frame:
         raise BadInput(
             "not_a_queen", f"queen: {queen.name} must have the rank queen or admin, and not be among the voters too."
         )
-    if (
-        strategy == Strategy.WEIGHTED
-        and not queen
-        and all(agent in voters for agent in members if agent.human and agent.is_queen)
-    ):
-        raise BadInput(
-            "no_queen_left", "voters: nobody is left to take the queen's seat. Leave a human queen out of them."
-        )
+    if strategy == Strategy.WEIGHTED and not queen:
+        require_queen_left(members, voters, "voters")
     rule = Rule(strategy, len(voters), tuple(framing.options or DEFAULT_OPTIONS), preset)
     return Frame(rule, voters, queen, why_advisory(hive, actor, rule, voters, workers))
 
 
-def why_advisory(hive: Hive, actor: Agent, rule: Rule, voters: list[Agent], workers: list[Agent]) -> str | None:
+def require_queen_left(members: list[Agent], voters: list[Agent], field: str) -> None:
+    if all(agent in voters for agent in members if agent.human and agent.is_queen):
+        raise BadInput(
+            "no_queen_left", f"{field}: nobody is left to take the queen's seat. Leave a human queen out of them."
+        )
+
+
+def why_advisory(
+    hive: Hive, actor: Agent, rule: Rule, voters: list[Agent], workers: list[Agent], usual: Strategy | None = None
+) -> str | None:
+    """`usual` is a strategy that the worker did not choose, besides the hive's."""
     if rule.by_plurality:
         return f"{rule.strategy} allows changes of mind."
     if actor.is_queen:
         return None
-    if rule.strategy != hive.strategy:
+    if rule.strategy not in (hive.strategy, usual):
         return f"A worker chose {rule.strategy} over the hive's {hive.strategy}."
     return None if set(voters) == set(workers) else "A worker chose the voters."
 

@@ -9,7 +9,7 @@ from apps.decisions.tally import ABSTAIN, REJECT, Status
 from apps.hives.audience import PUBLIC
 from apps.hives.changes import Change
 from apps.hives.vocabulary import SERVER, Kind
-from apps.memory import keys, storing
+from apps.memory import keys, queries, storing
 from apps.memory.drafting import draft
 from apps.memory.models import Entry, Pin
 
@@ -22,11 +22,17 @@ def record(change: Change, sitting: Sitting) -> list[tuple[Proposal, Proposal]]:
     for old, new in pairs:
         old.superseded_by = new
         old.save(update_fields=["superseded_by"])
-        if old.entry and new.entry and old.entry.is_live(change.now):
+        outdated, current = _record_of(old), _record_of(new)
+        if outdated and current and outdated.is_live(change.now):
             with change.acting_as(SERVER):
-                keys.supersede(change, old.entry, new.entry, as_queen=_has_queens_word(new))
-            new.entry.save()
+                keys.supersede(change, outdated, current, as_queen=_has_queens_word(new))
+            current.save()
     return pairs
+
+
+def _record_of(proposal: Proposal) -> Entry | None:
+    """A queen may have corrected its wording."""
+    return queries.latest_version(proposal.entry) if proposal.entry else None
 
 
 def _entry(change: Change, sitting: Sitting) -> Entry:
@@ -85,7 +91,7 @@ def _successions(proposal: Proposal) -> list[tuple[Proposal, Proposal]]:
 
 def _may_replace(new: Proposal, old: Proposal) -> bool:
     """Advice never displaces a ratified decision, and a rejected alternative leaves the old one standing."""
-    if old.entry and old.entry.pin == Pin.HUMAN and not _has_queens_word(new):
+    if (record := _record_of(old)) and record.pin == Pin.HUMAN and not _has_queens_word(new):
         return False
     rejected = new.rule.yes_or_no and new.winner == REJECT
     same_matter = (new.question.casefold().split(), new.value) == (old.question.casefold().split(), old.value)

@@ -10,6 +10,7 @@ from apps.decisions.poll import Ballot, Effect
 from apps.decisions.schemas import BallotIn
 from apps.decisions.sitting import SeatRow, Sitting, VoteRow
 from apps.decisions.tally import ABSTAIN
+from apps.hives import roster
 from apps.hives.changes import Change, changing
 from apps.hives.errors import BadInput, Conflict, Forbidden
 from apps.hives.models import Agent
@@ -65,7 +66,7 @@ def _cast(change: Change, sitting: Sitting, voter: Agent, ballot: Ballot) -> Eff
 
 def _require_may_relay(actor: Agent, voter: Agent) -> None:
     actor.require(Rank.QUEEN, "relay a ballot")
-    if not actor.hive.agents.present().filter(id=voter.id, spawned_by=actor, tokens=None, endpoint=None).exists():
+    if not roster.spawned_seats(actor.hive).filter(id=voter.id, spawned_by=actor).exists():
         raise Forbidden(
             "not_your_seat",
             f"{actor.name} may relay only for seats that it spawned and that cannot vote by themselves.",

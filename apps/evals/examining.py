@@ -9,11 +9,11 @@ from apps.evals.grading import Models
 from apps.evals.learning import Lesson
 from apps.evals.scenario import Question
 from apps.evals.schemas import Arrangement, Outcome, Part, Plan, Seen
+from apps.hives.connections import release_connection
 from apps.hives.errors import Unavailable
 from apps.hives.models import Agent
-from apps.hives.waiting import release_connection
+from apps.hives.text import clip
 from apps.memory import asking, recall
-from apps.memory.layout import clip
 
 SHOWN = 500
 

@@ -6,12 +6,12 @@ from django.db.models import QuerySet
 from pydantic import BaseModel, Field
 
 from apps.hives import access
+from apps.hives.connections import release_connection
 from apps.hives.errors import BadInput, Conflict, NotFound
 from apps.hives.fields import Output
 from apps.hives.models import Agent, Hive
 from apps.hives.schemas import EndpointIn
 from apps.hives.vocabulary import OutputMode, Provider
-from apps.hives.waiting import release_connection
 from apps.llm import calls
 from apps.llm.models import Endpoint
 

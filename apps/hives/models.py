@@ -80,6 +80,7 @@ class Agent(models.Model):
     # A model-backed agent that the server adds for one run, or while work is piling up. It has no vote in the hive.
     temporary = models.BooleanField(default=False)
     # For a seat with no token: the queen who made it, and who may relay its ballots.
+    # A token, a model or another rank makes it an agent like any other, for good.
     spawned_by = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
     write_policy_given = models.JSONField(default=dict)
     joined_at = models.DateTimeField(default=timezone.now)

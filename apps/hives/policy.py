@@ -1,5 +1,6 @@
 """A hive's policy and an agent's write policy. Only departures from these defaults are stored."""
 
+import re
 from typing import Annotated, Any
 
 from pathspec import GitIgnoreSpec
@@ -42,7 +43,11 @@ class Policy(Input):
     @classmethod
     def _usable_globs(cls, paths: dict[str, list[str] | None]) -> dict[str, list[str] | None]:
         for glob in paths:
-            if not any(pattern.include for pattern in GitIgnoreSpec.from_lines([glob]).patterns):
+            try:
+                patterns = GitIgnoreSpec.from_lines([glob]).patterns
+            except re.error as error:
+                raise ValueError(f"{glob!r} is not a glob: {error.msg}") from None
+            if not any(pattern.include for pattern in patterns):
                 raise ValueError(f"{glob!r} would match nothing; write globs as in .gitignore, without `!` or `#`")
         return paths
 

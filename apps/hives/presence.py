@@ -43,8 +43,7 @@ def describe(hive: Hive, agents: Iterable[Agent]) -> list[AgentOut]:
 def _state(agent: Agent, activity: Activity | None, silent_since: datetime) -> State:
     if agent.removed_at:
         return State.REMOVED
-    # A spawned seat never calls by itself, unless it has been given a token.
-    calls = not agent.human and not agent.endpoint_id and (agent.last_seen_at or not agent.spawned_by_id)
+    calls = not (agent.human or agent.endpoint_id or agent.spawned_by_id)
     if calls and (agent.last_seen_at or agent.joined_at) < silent_since:
         return State.LOST
     return activity.state if activity else State.IDLE

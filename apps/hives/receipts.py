@@ -36,6 +36,8 @@ def receipt_for(caller: Caller, key: str, request_digest: str) -> Iterator[Recei
                 "idempotency_key_reused", "This Idempotency-Key was used for a different request. Use a new key."
             )
         yield receipt
+        if transaction.get_rollback():
+            return
         if receipt.status is None:
             receipt.delete()
         elif new:

@@ -15,8 +15,5 @@ def revoke_token(actor: Agent, name: str) -> Agent:
         if agent.human:
             raise Conflict("not_an_agent", f"{agent.name} is a human, and only they can revoke their personal tokens.")
         if agent.tokens.all().delete()[0]:
-            # Or a seat that a queen once spawned would be hers to vote for again.
-            agent.spawned_by = None
-            agent.save(update_fields=["spawned_by"])
             change.emit("agent.token_revoked", agent.name)
     return agent

@@ -26,8 +26,7 @@ def spawn(actor: Agent, name: str, role: str | None) -> Agent:
 
 
 def spawned_seats(hive: Hive) -> AgentQuerySet:
-    """A seat that has since been given a token, a model or a higher rank is an agent like any other."""
-    return hive.agents.workers().filter(spawned_by__isnull=False, tokens=None, endpoint=None)
+    return hive.agents.present().exclude(spawned_by=None)
 
 
 def dismiss(actor: Agent, seat: Agent) -> None:
@@ -55,6 +54,8 @@ def rotate_token(actor: Agent, name: str) -> tuple[Agent, str]:
         if agent.human:
             raise Conflict("not_an_agent", f"{agent.name} is a human, who uses a personal token.")
         agent.tokens.all().delete()
+        agent.spawned_by = None
+        agent.save(update_fields=["spawned_by"])
         change.emit("agent.token_replaced", agent.name)
         return agent, access.issue_token(agent)
 
@@ -114,7 +115,11 @@ def _apply(change: Change, agent: Agent, changes: AgentChanges) -> None:
     for name in given & {"role", "group", "persona"}:
         setattr(agent, name, getattr(changes, name))
     if "model" in given:
+        if agent.human and changes.model:
+            raise Conflict("not_an_agent", f"{agent.name} is a human, and no model may act in a human's name.")
         agent.endpoint = endpoints.named(changes.model) if changes.model else None
+    if agent.endpoint_id or not agent.is_worker:
+        agent.spawned_by = None
     if changes.write_policy:
         agent.write_policy_given |= changes.write_policy.model_dump(mode="json", exclude_unset=True)
     if Kind.SYSTEM in agent.write_policy.kinds and not agent.is_queen:

@@ -7,8 +7,8 @@ from django.utils import timezone
 
 from apps.hives import endpoints
 from apps.hives.changes import Change, upkeep
+from apps.hives.connections import release_connection
 from apps.hives.models import Hive, Spending
-from apps.hives.waiting import release_connection
 from apps.llm import calls
 from apps.llm.calls import ModelFailed, Output, Usage
 

@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 
 from asgiref.sync import sync_to_async
 from channels.layers import get_channel_layer
-from django.db import connection
 
 from apps.hives import access, hints
+from apps.hives.connections import release_connection
 from apps.hives.models import Agent
 
 logger = logging.getLogger(__name__)
@@ -69,12 +69,6 @@ async def next_look(changed: asyncio.Event, at_most: float = RECHECK_SECONDS) ->
     with suppress(TimeoutError):
         await asyncio.wait_for(changed.wait(), min(at_most, RECHECK_SECONDS))
     changed.clear()
-
-
-def release_connection() -> None:
-    """Hand this thread's connection back to the pool before something slow."""
-    if not connection.in_atomic_block:
-        connection.close()
 
 
 async def briefly(work: Callable[[], Result], *, in_request: bool = True) -> Result:

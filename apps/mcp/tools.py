@@ -128,7 +128,7 @@ async def claim_step(agent: Agent, given: inputs.Claim) -> Reply:
     return replies.lean(step, shown) if step else {"id": None, "detail": "There is no step for you now."}
 
 
-@tool(unlisted=["usage"])
+@tool(unlisted=["usage", "last_note"])
 def heartbeat(agent: Agent, given: inputs.StepHeartbeat) -> Reply:
     """Renew your lease on a step, and get the humans' new notes. If this is refused, stop working on it."""
     pulse = claims.heartbeat(agent, given.id, given)

@@ -12,10 +12,10 @@ from pydantic import BaseModel, Field, ValidationInfo, model_validator
 from apps.hives import spending
 from apps.hives.fields import Prose
 from apps.hives.models import Agent
+from apps.hives.text import clip
 from apps.hives.vocabulary import Kind, Rank
 from apps.llm.calls import ModelFailed
 from apps.memory import recall, telling
-from apps.memory.layout import clip
 from apps.memory.models import Entry, Status
 from apps.memory.schemas import Reply
 

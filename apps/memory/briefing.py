@@ -10,6 +10,7 @@ from more_itertools import flatten
 from apps.hives import roster
 from apps.hives.errors import Forbidden
 from apps.hives.models import Agent
+from apps.hives.text import clip
 from apps.memory import layout, queries, recall, telling
 from apps.memory.gathering import PER_SECTION, gather
 from apps.memory.layout import Item, Section
@@ -75,7 +76,7 @@ def item(entry: Entry) -> Item:
     marks = [
         *(["ratified"] if entry.ratified else []),
         *([entry.status.upper()] if entry.status != Status.ACTIVE else []),
-        *([f"key {json.dumps(layout.clip(entry.key, 40), ensure_ascii=False)}"] if entry.key else []),
+        *([f"key {json.dumps(clip(entry.key, 40), ensure_ascii=False)}"] if entry.key else []),
     ]
     data = f" {json.dumps(entry.data, ensure_ascii=False)[:200]}" if entry.data and entry.author_id else ""
     lead = ", ".join([f"[{entry.label}] {entry.kind} by {entry.author_name} ({who})", *marks])

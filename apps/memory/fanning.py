@@ -10,7 +10,7 @@ from typing import TypeVar
 from django.db import connection
 from django.db.backends.utils import CursorWrapper
 
-from apps.hives.waiting import release_connection
+from apps.hives.connections import release_connection
 from apps.memory.shards import PATIENCE, Shard, ShardDown, record_fault, using
 
 # postgres_fdw keeps a connection for half a minute after a server freezes. Writers must still find one in the pool.

@@ -3,16 +3,12 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
+from apps.hives.text import clip
+
 SHORTEST_TEXT, LONGEST_TEXT = 60, 1200
 # The first section, the pins, shortens its lines to stay within this share, so that the others get a turn.
 FIRST_SHARE = 0.7
 FOOTER_ROOM = 60
-
-
-def clip(text: str, limit: int) -> str:
-    """One line of at most `limit` characters. On one line, an agent's text cannot pose as another's entry."""
-    line = " ".join(text.split())
-    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 
 
 @dataclass(frozen=True)

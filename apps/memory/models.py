@@ -6,8 +6,8 @@ from django.db import models
 from django.db.models import Q
 
 from apps.hives.models import Agent, Numbered
+from apps.hives.text import clip
 from apps.hives.vocabulary import HUMANS, Kind, Word
-from apps.memory.layout import clip
 
 
 class Status(Word):

@@ -27,10 +27,14 @@ def overdue(now: datetime) -> Q:
     return Q(status__in=LIVE, expires_at__lte=now)
 
 
+def reach(reader: Agent, *, federated: bool) -> Q:
+    return reader.visible | Q(hive_id=reader.hive_id, federated=True) if federated else reader.visible
+
+
 def live(reader: Agent, *, federated: bool = False) -> QuerySet[Entry]:
     """What the reader may rely on now. Another's unconfirmed fact is not part of it."""
-    within_reach = reader.visible | Q(hive_id=reader.hive_id, federated=True) if federated else reader.visible
-    return Entry.objects.filter(within_reach, unexpired(timezone.now()), Q(trusted=True) | Q(author=reader))
+    trusted = Q(trusted=True) | Q(author=reader)
+    return Entry.objects.filter(reach(reader, federated=federated), unexpired(timezone.now()), trusted)
 
 
 def stale(hive: Hive, now: datetime) -> QuerySet[Entry]:
@@ -73,7 +77,11 @@ def filters(query: EntryQuery) -> Q:
 def find(reader: Agent, reference: str | UUID) -> Entry:
     if entry := visible(reader).filter(Entry.called(reference)).first():
         return entry
-    raise NotFound(
+    raise _missing(reader, reference)
+
+
+def _missing(reader: Agent, reference: str | UUID) -> NotFound:
+    return NotFound(
         "entry_not_found", f"There is no entry {str(reference)[:60]!r} that {reader.name} can see in this hive."
     )
 
@@ -89,7 +97,17 @@ def find_live(reader: Agent, reference: str | UUID, now: datetime, action: str) 
 
 def cited(reader: Agent, references: Sequence[str]) -> list[UUID]:
     """The ids of the entries that a request cites, by id or by label."""
-    try:
-        return list(dict.fromkeys(find(reader, reference).id for reference in references))
-    except NotFound as error:
-        raise BadInput("unknown_citation", f"cites: {error.detail}") from None
+    if not references:
+        return []
+    wanted = {reference: Entry.called(reference) for reference in references}
+    rows = visible(reader).filter(Q(*wanted.values(), _connector=Q.OR)).values_list("id", "number")
+    found = {called: each for each, number in rows for called in (Q(id=each), Q(number=number))}
+    if unknown := next((reference for reference, called in wanted.items() if called not in found), None):
+        raise BadInput("unknown_citation", f"cites: {_missing(reader, unknown).detail}")
+    return list(dict.fromkeys(found[called] for called in wanted.values()))
+
+
+def latest_version(entry: Entry) -> Entry:
+    while entry.superseded_by and (successor := Entry.objects.filter(id=entry.superseded_by).first()):
+        entry = successor
+    return entry

@@ -53,7 +53,7 @@ def search(reader: Agent, text: str, limit: int, *, federated: bool = False, wit
     trouble = embeddings.trouble()
     vector = None if trouble else embeddings.embed_query(clues.without_names(text, authors))
     index = Index(reader.hive_id, vector)
-    reach = reader.visible | Q(hive_id=reader.hive_id, federated=True) if federated else reader.visible
+    reach = queries.reach(reader, federated=federated)
     ranks = {hit.number: hit for hit in Search(query, index, live, reach).rank(limit)}
     entries = {entry.number: entry for entry in live.filter(number__in=ranks)}
     notices = []

@@ -6,12 +6,14 @@ from django.db.models import QuerySet
 
 from apps.hives.changes import Change, changing
 from apps.hives.errors import Conflict
-from apps.hives.models import Agent
+from apps.hives.models import Agent, Event
 from apps.hives.vocabulary import Kind, Rank
 from apps.memory import keys, queries, summaries, telling, trust
 from apps.memory.drafting import draft, signed
 from apps.memory.events import announce
-from apps.memory.models import Entry, Status
+from apps.memory.models import LIVE, Entry, Status
+
+DISPUTE_TURNS = ("entry.disputed", "entry.kept", "entry.restored")
 
 
 def retract(actor: Agent, reference: str | UUID, reason: str | None = None) -> Entry:
@@ -65,6 +67,9 @@ def correct(actor: Agent, reference: str | UUID, content: str) -> Entry:
             raise Conflict(
                 "nothing_changed", f"That is what {old.label} says already. Change the text, or keep the entry."
             )
+        _leave_disputes_to_humans(actor, old)
+        if _questions_answered_by(old).exists():
+            actor.require(Rank.QUEEN, "correct a human's answer", human=True)
         told = telling.close([old])
         inherited = ("key", "tags", "thread", "cites", "to", "audience", "federated", "ttl_seconds", "summarisable")
         fields = {name: getattr(old, name) for name in inherited} | {"data": old.data if old.author_id else None}
@@ -84,8 +89,8 @@ def restore(actor: Agent, reference: str | UUID, reason: str | None = None) -> E
     with changing(actor) as change:
         entry = queries.find(actor, reference)
         status = entry.status_at(change.now)
+        _leave_disputes_to_humans(actor, entry)
         if status == Status.DISPUTED:
-            actor.require(Rank.QUEEN, "settle a dispute", human=True)
             trust.keep(change, entry, reason)
         elif status == Status.RETRACTED and entry.superseded_by:
             entry.status, entry.objector, entry.objection = Status.SUPERSEDED, None, None
@@ -111,5 +116,13 @@ def restore(actor: Agent, reference: str | UUID, reason: str | None = None) -> E
     return entry
 
 
+def _leave_disputes_to_humans(actor: Agent, entry: Entry) -> None:
+    """A dispute outlasts a retraction or an expiry, which would otherwise be a way to end it."""
+    turns = Event.objects.filter(hive_id=entry.hive_id, subject=str(entry.id), type__in=DISPUTE_TURNS)
+    latest = turns.order_by("seq").values_list("type", flat=True).last()
+    if entry.status == Status.DISPUTED or (entry.status not in LIVE and latest == "entry.disputed"):
+        actor.require(Rank.QUEEN, "settle a dispute", human=True)
+
+
 def _questions_answered_by(answer: Entry) -> QuerySet[Entry]:
-    return Entry.objects.filter(id__in=answer.cites, answered_by=answer.id)
+    return Entry.objects.filter(hive_id=answer.hive_id, kind=Kind.QUESTION, answered_by=answer.id)

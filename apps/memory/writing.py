@@ -149,6 +149,9 @@ class Batch:
             announce(self.change, "renewed", twin, expires_at=twin.expires_at)
         if twin.author_id != self.writer.id:
             trust.add_confirmation(self.change, self.writer, twin, self.holders)
+        elif twin.status == Status.UNCONFIRMED and draft.trusted:  # The policy or the author's rank has changed since.
+            self.holders.admit(twin, as_queen=self.as_queen)
+            announce(self.change, "confirmed", twin, confirmations=len(twin.confirmed_by), reason="It needs no more.")
         twin.save_if_stored()
 
     def _enter(self, draft: Entry) -> None:

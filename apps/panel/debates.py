@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from apps.decisions.tally import ABSTAIN, APPROVE, REJECT
-from apps.memory.layout import clip
+from apps.hives.text import clip
 from apps.runs import personas
 from apps.runs.models import StepStatus
 from apps.runs.schemas import RunOut, SeatOut, Speech

@@ -9,8 +9,8 @@ from django.db import connection
 from apps.hives import access
 from apps.hives.errors import Unavailable
 from apps.hives.models import Hive, Person, Token
-from hivecenter.cli.client import Client
 from hivecenter.cli.demo import play
+from hivecenter.rest import Client
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, TypeVar
 
-from django.db import OperationalError
+from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.utils.cache import add_never_cache_headers
@@ -35,7 +35,7 @@ def open_door(view: View) -> View:
             response = view(request, **parameters)
         except ValidationError as error:
             response = _refuse(request, errors.from_validation(error.errors()))
-        except OperationalError:
+        except (OperationalError, InterfaceError):
             response = _refuse(
                 request, errors.Unavailable("database_unavailable", "The database is not answering. Try again.")
             )

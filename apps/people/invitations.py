@@ -8,9 +8,9 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.hives import access
-from apps.hives.changes import changing, upkeep
+from apps.hives.changes import Change, changing, upkeep
 from apps.hives.errors import BadInput, Conflict, NotFound
-from apps.hives.models import Agent, Person
+from apps.hives.models import Agent, Event, Person
 from apps.hives.serials import serial
 from apps.hives.vocabulary import Rank
 from apps.people import accounts
@@ -84,8 +84,12 @@ def accept(acceptance: Acceptance, person: Person | None) -> Agent:
     return member
 
 
+def end_those_of_the_demoted(change: Change, event: Event) -> None:
+    Invitation.objects.filter(inviter__hive=change.hive).exclude(inviter__rank=Rank.ADMIN).delete()
+
+
 def _usable() -> QuerySet[Invitation]:
     """A link is only as good as its inviter, so an admin who is removed keeps no way back in."""
     return Invitation.objects.select_related("inviter__hive").filter(
-        expires_at__gt=timezone.now(), inviter__removed_at=None, inviter__rank=Rank.ADMIN
+        expires_at__gt=timezone.now(), inviter__removed_at=None
     )

@@ -4,8 +4,8 @@ from typing import Any
 
 from apps.hives.changes import Change
 from apps.hives.models import Agent
+from apps.hives.text import clip
 from apps.llm.calls import Usage
-from apps.memory.layout import clip
 from apps.runs import assignment, standing, succession
 from apps.runs.assignment import Hand
 from apps.runs.board import Board

@@ -25,8 +25,6 @@ from apps.runs.schemas import ReviewMode, Settings
 RETRY_HEAD_START = timedelta(seconds=5)
 # An offer is kept this long for the best score, whose claim may have lost its connection.
 OFFER_HEAD_START = timedelta(seconds=3)
-# A spawned seat only has its ballots relayed, until it is given a model or calls with a token of its own.
-ACTS_BY_ITSELF = Q(spawned_by=None) | Q(endpoint__isnull=False) | Q(last_seen_at__isnull=False)
 
 
 class Board:
@@ -84,7 +82,7 @@ class Board:
     def team(self) -> dict[int, Agent]:
         run = self.run
         chosen = (
-            Q(ACTS_BY_ITSELF, rank=Rank.WORKER, temporary=False, person=None) | Q(name__startswith=ADDED_PREFIX)
+            Q(rank=Rank.WORKER, temporary=False, person=None, spawned_by=None) | Q(name__startswith=ADDED_PREFIX)
             if run.named_agents is None
             else Q(id__in=run.named_agents)
         )
@@ -161,4 +159,6 @@ def _result(sitting: Sitting) -> Result:
         for seat in sitting.seats
         if seat.name and seat.id in ballots and not proposal.secret
     ]
-    return Result(Status(proposal.status), proposal.winner, sitting.headline, voices)
+    advises = proposal.status == Status.DECIDED and not proposal.ratified
+    reason = proposal.advisory_reason if advises else None
+    return Result(Status(proposal.status), proposal.winner, sitting.headline, voices, reason)

@@ -11,9 +11,9 @@ from apps.hives import errors, waiting
 from apps.hives.changes import Change, changing
 from apps.hives.errors import Conflict, Forbidden
 from apps.hives.models import Agent, Hive
+from apps.hives.text import clip
 from apps.hives.vocabulary import QueenType, Rank
 from apps.llm.calls import Usage
-from apps.memory.layout import clip
 from apps.runs import attempts, budgets, engine, notes, presenting, prompts, queries, standing
 from apps.runs.assignment import Hand
 from apps.runs.board import Board
@@ -86,7 +86,7 @@ def heartbeat(actor: Agent, reference: str | UUID, beat: Heartbeat) -> Pulse:
         step.run = board.run
     if not renew(step, actor.hive.lease):
         raise _stale(step, beat.attempt)
-    new_notes = notes.deliver(step, actor, after=step.last_note)
+    new_notes = notes.deliver(step, actor, after=step.last_note if beat.last_note is None else beat.last_note)
     return Pulse(
         **dict(presenting.step(step)),
         notes=notes.present(new_notes),

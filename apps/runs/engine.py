@@ -12,7 +12,7 @@ from apps.hives.changes import Change, changing
 from apps.hives.models import Agent, Event
 from apps.hives.rows import insert
 from apps.hives.vocabulary import SERVER
-from apps.runs import attempts, budgets, divisions, queries, staffing, verdicts
+from apps.runs import attempts, blocking, budgets, divisions, queries, staffing, verdicts
 from apps.runs.board import Board
 from apps.runs.events import about_run
 from apps.runs.flows.script import Script
@@ -35,6 +35,7 @@ def settle(change: Change, board: Board) -> None:
     with change.acting_as(SERVER):
         script = _advance(change, board)
         _note_progress(board, script)
+        blocking.hold_diff(change, run, script)
         if run.status == RunStatus.WAITING and not script.awaits_human:
             set_status(change, board, RunStatus.RUNNING, "run.resumed")
         if script.finished:

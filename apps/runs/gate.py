@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
+from apps.hives.text import clip
 from apps.hives.vocabulary import Word
-from apps.memory.layout import clip
 from apps.runs.outputs import MAKING, Category, Check, Reported, Severity, StepKind
 
 
@@ -47,9 +47,13 @@ class Finding(Reported):
         return self.verification != Check.REFUTED
 
     @property
-    def summary(self) -> str:
+    def gist(self) -> str:
         place = f" ({self.path}{f':{self.line}' if self.line else ''})" if self.path else ""
-        return f"{self.id}: {clip(self.claim, 300)}{place}"
+        return f"{clip(self.claim, 300)}{place}"
+
+    @property
+    def summary(self) -> str:
+        return f"{self.id}: {self.gist}"
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,6 @@
 import uuid
+from functools import cached_property
+from typing import Any
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -7,8 +9,8 @@ from django.db.models import Q
 from apps.decisions.models import Proposal
 from apps.hives.fields import Input
 from apps.hives.models import Agent, Hive, Numbered
+from apps.hives.text import clip
 from apps.hives.vocabulary import Word
-from apps.memory.layout import clip
 from apps.runs import outputs
 
 
@@ -132,6 +134,14 @@ class Step(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint("run", "key", name="one_step_per_key")]
         indexes = [models.Index("status", condition=Q(status__in=OPEN), name="step_open")]
+
+    @cached_property
+    def whole_input(self) -> dict[str, Any]:
+        given = dict(self.input)
+        if key := given.pop(outputs.MATERIAL_OF, None):
+            source = Step.objects.only("input").get(run_id=self.run_id, key=key).input
+            given |= {name: source[name] for name in ("diff", "text")}
+        return given
 
     @property
     def output_type(self) -> type[Input]:

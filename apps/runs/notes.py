@@ -29,7 +29,8 @@ def deliver(step: Step, agent: Agent, *, after: int = 0) -> list[Note]:
     found = list(Note.objects.filter(meant_for(agent), run_id=step.run_id, id__gt=after).order_by("id"))
     if found:
         Delivery.objects.bulk_create([Delivery(note=note, agent=agent.name) for note in found], ignore_conflicts=True)
-        Step.objects.filter(id=step.id, attempt=step.attempt).update(last_note=found[-1].id)
+        step.last_note = found[-1].id
+        Step.objects.filter(id=step.id, attempt=step.attempt).update(last_note=step.last_note)
     return found
 
 

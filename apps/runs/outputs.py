@@ -19,10 +19,12 @@ from apps.hives.fields import Content, Input, Line, Prose, Several, at_most, sto
 from apps.hives.roles import ROLES, role_named
 from apps.hives.vocabulary import QueenType, Word
 from apps.runs import speeches
+from hivecenter.limits import MAX_DIFF_BYTES
 
 MAX_SUBTASKS = 8
 MAX_FINDINGS = 50
-MAX_DIFF_BYTES = 2 * 2**20
+# In a stored input, in place of `diff` and `text`: the key of the step that holds them.
+MATERIAL_OF = "material_of"
 
 
 def _within_diff_limit(diff: str) -> str:

@@ -62,10 +62,11 @@ def step_detail(reader: Agent, row: Step) -> StepDetail:
     return StepDetail(
         **dict(step(row)),
         prompt=row.prompt if own or (public and reader.is_queen) else None,
-        input=row.input if public else None,
-        output=row.output if public else None,
+        input=row.whole_input if public else None,
+        output=row.output if public or row.kind == StepKind.WORK else None,  # Later sub-tasks build on it.
         output_schema=schema(row.output_type),
         changes_files=prompts.changes_files(row),
+        last_note=str(row.last_note),
     )
 
 
@@ -104,7 +105,7 @@ def run(reader: Agent, row: Run) -> RunOut:
             "votes": votes,
             "synthesis": script.synthesis,
             "plan": script.plan,
-            "findings": script.findings,
+            "findings": script.findings if row.active else script.all_findings,
             "critique": script.critique,
             "notes": notes.present(list(readable.order_by("id"))),
             "earlier_verdicts": [VerdictOut.model_validate(verdict) for verdict in earlier],

@@ -10,8 +10,8 @@ from django.template.loader import render_to_string
 
 from apps.hives.models import Agent
 from apps.hives.roles import ROLES
+from apps.hives.text import clip
 from apps.memory import briefing
-from apps.memory.layout import clip
 from apps.memory.schemas import BriefingQuery
 from apps.runs import notes
 from apps.runs.models import Step
@@ -40,7 +40,7 @@ def changes_files(step: Step) -> bool:
 
 def prepare(step: Step, agent: Agent) -> str:
     """Builds and stores it, outside the hive's lock."""
-    given = step.input
+    given = step.whole_input
     search = (
         clip(given.get("task") or given["objective"], 1000)
         if agent.hive.counters.get("entry", 0) > SEARCH_ABOVE
@@ -57,6 +57,7 @@ def prepare(step: Step, agent: Agent) -> str:
         "agent": agent,
         "step": step,
         "input": given,
+        "objective": fenced("objective", given["objective"]),
         "role_template": f"prompts/roles/{step.role}.txt",
         "step_template": f"prompts/steps/{step.kind}.txt",
         "roles": ROLES.values(),

@@ -75,6 +75,8 @@ class Settings(Options):
     protocol: str | None = None
     groups: list[Group] = []
     seating: list[Seat] = []
+    # Nobody was named, so the seats were frozen from all the hive's workers.
+    seats_by_default: bool = False
     advisory_reason: str | None = None
 
 
@@ -100,6 +102,11 @@ class RunIn(Options):
             "vote_severity": self.vote_severity and not shape.dimensions,
             "sign_off": self.sign_off and not shape.fewest_seats,
             "options": self.options and shape.dimensions,
+            "seats": self.seats and shape.dimensions,
+            "dimensions": self.dimensions and not shape.dimensions,
+            "strategy": self.strategy and not shape.fewest_seats,
+            "preset": self.preset and not shape.fewest_seats,
+            "devils_advocate": self.devils_advocate and self.flow != Flow.COUNCIL,
         }
         if names := [name for name, wrong in misplaced.items() if wrong]:
             raise ValueError(f"{', '.join(names)} does not apply to the flow {self.flow}; leave it out")
@@ -158,6 +165,7 @@ class Heartbeat(Report):
     progress: (
         Annotated[Prose, BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value)] | None
     ) = None
+    last_note: Count | None = Field(None, description="The id of the last note received, so a lost reply loses none.")
 
 
 class Completion(Report):
@@ -212,6 +220,7 @@ class StepDetail(StepOut):
     output: dict[str, Any] | None
     output_schema: dict[str, Any]
     changes_files: bool
+    last_note: str = Field(description="The id of the last note that it was given; 0 for none.")
 
 
 class Pulse(StepOut):

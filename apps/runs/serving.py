@@ -17,9 +17,9 @@ from django.db import OperationalError
 from django.utils import timezone
 
 from apps.hives.changes import Change, upkeep
+from apps.hives.connections import release_connection
 from apps.hives.models import Agent
 from apps.hives.roles import ROLES
-from apps.hives.waiting import release_connection
 from apps.llm import calls
 from apps.llm.calls import ModelFailed, Reply, Usage
 from apps.runs import attempts, budgets, engine, leases, prompts

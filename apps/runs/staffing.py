@@ -23,7 +23,7 @@ def staff_at_start(change: Change, board: Board) -> None:
     if board.shape.fewest_seats:
         # Seats are frozen, and the workers that the control loop adds have no vote.
         board.team = {key: agent for key, agent in board.team.items() if not agent.name.startswith(ADDED_PREFIX)}
-        run.named_agents = list(board.team)
+        settings.seats_by_default, run.named_agents = run.named_agents is None, list(board.team)
     needed, why = _need(board)
     found = len(board.team.keys() - set(board.authors))
     if not settings.model and found < needed:
@@ -66,11 +66,14 @@ def _seat(change: Change, board: Board) -> None:
         settings.seating = personas.deal(candidates, hive.policy.personas, chosen[0].name if chosen else None)
     else:
         settings.seating = [Seat(agent.name) for agent in agents]
-    settings.strategy = settings.strategy or board.shape.strategy or Strategy(hive.strategy)
+    usual = board.shape.strategy or Strategy(hive.strategy)
+    settings.strategy = settings.strategy or usual
     settings.preset = opening.preset_under(settings.strategy, settings.preset)
+    if settings.strategy == Strategy.WEIGHTED:
+        opening.require_queen_left(list(hive.agents.present()), agents, "agents")
     if rule := divisions.rule(settings):
-        workers = list(hive.agents.workers())
-        settings.advisory_reason = opening.why_advisory(hive, board.run.starter, rule, agents, workers)
+        workers = [agent for agent in agents if agent.is_worker] if settings.seats_by_default else hive.agents.workers()
+        settings.advisory_reason = opening.why_advisory(hive, board.run.starter, rule, agents, list(workers), usual)
 
 
 def _groups(agents: list[Agent]) -> list[Group]:

@@ -56,9 +56,8 @@ def send_back(actor: Agent, reference: str | UUID, note: NoteIn) -> Run:
             "work": script.merged_text,
             "diff": script.diff,
         }
-        inherited = {
-            name: getattr(old, name) for name in ("flow", "objective", "diff", "text", "budget", "named_agents")
-        }
+        inherited = {name: getattr(old, name) for name in ("flow", "objective", "diff", "text", "budget")}
+        inherited["named_agents"] = None if old.settings.get("seats_by_default") else old.named_agents
         # The first starter stays the author, so that sending back does not let it review its own change.
         board = _create(change, old.starter, old.settings, **inherited, follows=old, previous=previous)
         notes.add(change, actor, board.run, note)

@@ -1,13 +1,12 @@
-"""Pause, resume, stop and guide one run or a whole hive."""
+"""Pause, resume, stop and guide one run."""
 
 from uuid import UUID
 
-from apps.decisions import closing
-from apps.hives.changes import Change, changing
+from apps.hives.changes import Change
 from apps.hives.errors import BadInput, Conflict
 from apps.hives.models import Agent
 from apps.hives.vocabulary import QueenType, Rank
-from apps.runs import budgets, engine, notes, queries, verdicts
+from apps.runs import blocking, budgets, engine, notes
 from apps.runs.board import Board
 from apps.runs.events import about_run
 from apps.runs.models import OPEN, Note, Run, RunStatus, StepStatus
@@ -24,8 +23,8 @@ def pause(actor: Agent, reference: str | UUID) -> Run:
     return board.run
 
 
-def resume(actor: Agent, reference: str | UUID, spec: Resumption) -> Run:
-    """Resuming a run that waits on its plan approves the plan as it is."""
+def resume(actor: Agent, reference: str | UUID, spec: Resumption, *, approving: bool = True) -> Run:
+    """With `approving`, resuming a run that waits on its plan approves the plan as it is."""
     actor.require(Rank.QUEEN, "resume a run")
     with engine.changing_run(actor, reference) as (change, board):
         run = _active(board)
@@ -33,13 +32,13 @@ def resume(actor: Agent, reference: str | UUID, spec: Resumption) -> Run:
             actor.require(Rank.QUEEN, "change a budget", human=True)
             run.budget |= spec.budget.model_dump(exclude_unset=True)
             run.save(update_fields=["budget"])
-        if run.status == RunStatus.WAITING:
+        if run.status == RunStatus.WAITING and approving:
             _approve(change, actor, board, Approval())
         elif run.status == RunStatus.PAUSED:
             if cap := budgets.reached(change.hive, run):
                 raise Conflict("budget_spent", f"{cap} Resume it with a higher `budget`, or stop it.")
             run.spent_budget = None
-            _wake(change, board)
+            wake(change, board)
             engine.set_status(change, board, RunStatus.RUNNING, "run.resumed")
     return board.run
 
@@ -94,7 +93,7 @@ def cancel(actor: Agent, reference: str | UUID) -> Run:
     with engine.changing_run(actor, reference) as (change, board):
         if board.run.status != RunStatus.CANCELLED:
             _active(board)
-            _stop(change, board)
+            stop(change, board)
     return board.run
 
 
@@ -104,60 +103,13 @@ def note(actor: Agent, reference: str | UUID, spec: NoteIn) -> Note:
         return notes.add(change, actor, _active(board), spec)
 
 
-def note_hive(actor: Agent, spec: NoteIn) -> list[Note]:
-    actor.require(Rank.QUEEN, "steer the hive")
-    with changing(actor) as change:
-        if not (runs := queries.active(change.hive)):
-            raise Conflict(
-                "no_active_run", "No run is active. To tell agents something, write an entry addressed to them."
-            )
-        return [notes.add(change, actor, run, spec) for run in runs]
-
-
-def pause_hive(actor: Agent) -> None:
-    """No step is claimed and no model is called. Memory and votes go on."""
-    actor.require(Rank.QUEEN, "pause the hive")
-    with changing(actor) as change:
-        _set_paused(change, actor, True)
-
-
-def resume_hive(actor: Agent) -> None:
-    actor.require(Rank.QUEEN, "resume the hive")
-    with changing(actor) as change:
-        if change.hive.paused:
-            _set_paused(change, actor, False)
-            for run in queries.active(change.hive):
-                board = Board(change.hive, run, change.now)
-                _wake(change, board)
-                engine.settle(change, board)
-
-
-def stop_hive(actor: Agent) -> None:
-    """Stops every run, cancels every open proposal, and leaves the hive paused."""
-    actor.require(Rank.QUEEN, "stop the hive")
-    with changing(actor) as change:
-        _set_paused(change, actor, True)
-        for run in queries.active(change.hive):
-            _stop(change, Board(change.hive, run, change.now))
-        closing.cancel_all(change, "The hive was stopped.")
-        change.emit("hive.stopped", change.hive.slug)
-
-
-def _set_paused(change: Change, actor: Agent, paused: bool) -> None:
-    if change.hive.paused != paused:
-        change.hive.paused = paused
-        change.hive.save(update_fields=["paused"])
-        change.emit("hive.paused" if paused else "hive.resumed", change.hive.slug)
-    actor.hive = change.hive
-
-
-def _stop(change: Change, board: Board) -> None:
+def stop(change: Change, board: Board) -> None:
     # Stopping a review must not be a way around what it has already found.
-    verdicts.record_blocks(change, board, board.script())
+    blocking.record(change, board.run, board.script())
     engine.end(change, board, RunStatus.CANCELLED)
 
 
-def _wake(change: Change, board: Board) -> None:
+def wake(change: Change, board: Board) -> None:
     """Time spent paused is not held against the steps that were waiting, nor taken for an outage."""
     board.run.swept_at = change.now
     board.run.save(update_fields=["swept_at"])

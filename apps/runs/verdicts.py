@@ -1,4 +1,4 @@
-"""Verdicts, the blocks behind them, and waivers."""
+"""Verdicts and waivers."""
 
 from typing import Any
 from uuid import UUID
@@ -10,11 +10,11 @@ from apps.hives.audience import PUBLIC
 from apps.hives.changes import Change, changing
 from apps.hives.errors import Conflict, NotFound
 from apps.hives.models import Agent
+from apps.hives.text import clip
 from apps.hives.vocabulary import SERVER, Kind, Rank
 from apps.memory import keys
 from apps.memory.drafting import draft
-from apps.memory.layout import clip
-from apps.runs import diffs, gate, queries
+from apps.runs import blocking, diffs, gate, queries
 from apps.runs.board import Board
 from apps.runs.events import about_run
 from apps.runs.flows.script import Script
@@ -24,31 +24,14 @@ from apps.runs.outputs import StepKind
 from apps.runs.schemas import BlockOut, VerdictOut, Waiver
 
 
-def record_blocks(change: Change, board: Board, script: Script) -> gate.Ruling:
-    ruling = gate.judge(script.findings, script.absences)
-    Block.objects.bulk_create(
-        Block(
-            hive=change.hive,
-            number=change.next_number("block"),
-            run=board.run,
-            rule=reason.rule,
-            text=reason.text,
-            findings=list(reason.findings),
-            diff_sha256=diffs.sha256(script.diff) if script.diff and reason.findings else None,
-        )
-        for reason in (*ruling.reasons, *script.reasons)
-    )
-    return ruling
-
-
 def reach(change: Change, board: Board, script: Script) -> None:
-    run, ruling = board.run, record_blocks(change, board, script)
+    run, ruling = board.run, blocking.record(change, board.run, script)
     digest = diffs.sha256(script.diff) if script.diff else None
     inherited = Q(hive=change.hive, diff_sha256=digest, waived_by=None) if digest else Q(run=run)
     verdict = Verdict(
         hive=change.hive,
         run=run,
-        summary=script.summary or _plain_summary(script),
+        summary=_caveat(script) + (script.summary or _plain_summary(script)),
         winner=script.result.winner if script.result else None,
         dissent=[vars(voice) for voice in script.dissent],
         notes=[*ruling.notes, *([f"Critique: {script.critique}"] if script.critique else [])],
@@ -77,7 +60,8 @@ def waive(actor: Agent, reference: str | UUID, waiver: Waiver) -> Run:
         citing = Q(*(Q(verdicts__blocks__contains=[{"label": label}]) for label in labels), _connector=Q.OR)
         for held in Run.objects.filter(citing, hive=change.hive).distinct().order_by("number"):
             renewed = held.verdicts.latest("id")
-            renewed.id = None
+            result = Board(change.hive, held, change.now).script().result
+            renewed.id, renewed.winner = None, result.winner if result else None
             _issue(change, renewed, _cited_in(renewed))
     return queries.find(actor, run.id)
 
@@ -143,7 +127,7 @@ def _issue(change: Change, verdict: Verdict, blocks: Q, outcome: Outcome | None 
     verdict.outcome = outcome or gate.outcome(
         blocked=bool(verdict.reasons), reviewed=bool(verdict.dimensions), remarks=bool(verdict.notes or verdict.waivers)
     )
-    if verdict.reasons and verdict.winner == APPROVE:  # A block from another run on the same diff outranks the vote.
+    if verdict.reasons and verdict.winner == APPROVE:  # A block outranks the vote, until it is waived.
         verdict.winner = None
     verdict.save()
     run.blocked = verdict.outcome == Outcome.BLOCKED and (first or run.blocked)
@@ -189,6 +173,11 @@ def _absentees(board: Board, script: Script) -> list[str]:
     silent = dict.fromkeys(step.seat for step in steps if step.kind == StepKind.BALLOT and step.seat)
     others = [step for step in steps if step.seat not in silent]
     return [*silent, *(f"{step.key} ({step.agent_name})" if step.agent_name else step.key for step in others)]
+
+
+def _caveat(script: Script) -> str:
+    reason = script.result.advisory_reason if script.result else None
+    return f"Advisory, not ratified. {reason}\n\n" if reason else ""
 
 
 def _plain_summary(script: Script) -> str:

@@ -10,7 +10,7 @@ from apps.hives import hints
 from apps.hives.changes import Change
 from apps.hives.models import Event, Hive
 from apps.hives.schemas import EventOut
-from apps.memory.layout import clip
+from apps.hives.text import clip
 from apps.webhooks.models import Delivery, Webhook
 from apps.webhooks.news import REPORTERS, News
 from apps.webhooks.schemas import Message

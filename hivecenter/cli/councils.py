@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from hivecenter.cli.client import HiveOption, JsonOption, connect
+from hivecenter.cli.following import failing_without_verdict
 from hivecenter.cli.runs import AgentsOption, DetachOption, ModelOption, start
 
 app = typer.Typer()
@@ -19,6 +20,7 @@ SignOff = Annotated[bool, typer.Option("--sign-off", help="A winning tally waits
 
 
 @app.command()
+@failing_without_verdict()
 def council(
     question: str,
     options: Options = None,
@@ -56,6 +58,7 @@ def council(
 
 
 @app.command()
+@failing_without_verdict()
 def decide(
     question: str,
     options: Options = None,

@@ -3,9 +3,11 @@
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from textwrap import indent
 from typing import Any
 
+import typer
 from rich.console import Console
 from rich.live import Live
 from rich.table import Table
@@ -20,6 +22,18 @@ STATUSES = dict.fromkeys(("pass", "pass_with_notes", "unreviewed", "decided"), P
 # A run survives a restart of the server, so its watcher does too.
 PATIENCE_SECONDS = 60
 COLOURS = {"running": "blue", "done": "green", "absent": "red"}
+
+
+@contextmanager
+def failing_without_verdict() -> Iterator[None]:
+    """Around a command whose status 1 would claim that a review blocked the change."""
+    try:
+        yield
+    except typer.Exit:
+        raise
+    except Exception as error:
+        say(f"hivecenter: {error}")
+        raise typer.Exit(NO_VERDICT) from error
 
 
 def link(client: Client, run: dict[str, Any]) -> str:

@@ -8,17 +8,17 @@ from typing import Annotated, Any
 import typer
 
 from hivecenter.cli.client import Client, HiveOption, JsonOption, connect
-from hivecenter.cli.following import NO_VERDICT, exit_status, follow, link, show_verdict
+from hivecenter.cli.following import exit_status, failing_without_verdict, follow, link, show_verdict
 from hivecenter.cli.output import say, show_json
 from hivecenter.cli.runs import AgentsOption, DimensionsOption, ModelOption
 from hivecenter.errors import CommandFailed
+from hivecenter.limits import MAX_DIFF_BYTES
 
 app = typer.Typer()
 
-MAX_BYTES = 2 * 2**20
-
 
 @app.command()
+@failing_without_verdict()
 def gate(
     diff: Annotated[typer.FileBinaryRead | None, typer.Option(help="A diff file, or - for standard input.")] = None,
     check: Annotated[bool, typer.Option("--check", help="Only look up the verdict for this exact diff.")] = False,
@@ -33,20 +33,16 @@ def gate(
     as_json: JsonOption = False,
 ) -> None:
     """Review a diff, by default `git diff HEAD`. Exits with 0 if it passed, 1 if it is blocked, 2 with no verdict."""
-    try:
-        if sum(map(bool, (diff, staged, base))) > 1:
-            raise CommandFailed("Give only one of --diff, --staged and --base.")
-        text = _as_diff(diff.read(MAX_BYTES + 1) if diff else _from_git(staged, base))
-        client = connect(hive)
-        if check:
-            verdict = client.get(f"/verdicts/{hashlib.sha256(text.encode()).hexdigest()}")
-        else:
-            verdict = _review(
-                client, timeout, diff=text, objective=objective, model=model, agents=agents, dimensions=dimensions
-            )
-    except Exception as error:  # Status 1 would claim that a review blocked it.
-        say(f"hivecenter: {error}")
-        raise typer.Exit(NO_VERDICT) from error
+    if sum(map(bool, (diff, staged, base))) > 1:
+        raise CommandFailed("Give only one of --diff, --staged and --base.")
+    text = _as_diff(diff.read(MAX_DIFF_BYTES + 1) if diff else _from_git(staged, base))
+    client = connect(hive)
+    if check:
+        verdict = client.get(f"/verdicts/{hashlib.sha256(text.encode()).hexdigest()}")
+    else:
+        verdict = _review(
+            client, timeout, diff=text, objective=objective, model=model, agents=agents, dimensions=dimensions
+        )
     show_json(verdict) if as_json else show_verdict(verdict)
     raise typer.Exit(exit_status(verdict))
 
@@ -80,7 +76,7 @@ def _from_git(staged: bool, base: str | None) -> bytes:
 
 def _as_diff(raw: bytes) -> str:
     """Line ends stay as they are. A byte that is not UTF-8, from a file in another encoding, is shown as \\xNN."""
-    if len(raw) > MAX_BYTES:
+    if len(raw) > MAX_DIFF_BYTES:
         raise CommandFailed("The diff is larger than 2 MiB. Review it in parts.")
     text = raw.decode("utf-8-sig", errors="backslashreplace")
     if not text.strip():

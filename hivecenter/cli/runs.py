@@ -6,7 +6,7 @@ from urllib.parse import quote
 import typer
 
 from hivecenter.cli.client import Client, HiveOption, JsonOption, connect
-from hivecenter.cli.following import exit_status, follow, link, show_verdict, usage
+from hivecenter.cli.following import exit_status, failing_without_verdict, follow, link, show_verdict, usage
 from hivecenter.cli.output import say, show, show_json
 from hivecenter.errors import CommandFailed
 
@@ -25,6 +25,7 @@ DimensionsOption = Annotated[
 
 
 @app.command()
+@failing_without_verdict()
 def run(
     objective: str,
     flow: Annotated[str, typer.Option(help="queen, review or implementation.")] = "queen",
@@ -39,7 +40,7 @@ def run(
     hive: HiveOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Start a run and follow it. Exits with 1 if it is blocked, and 2 if it is stopped."""
+    """Start a run and follow it. Exits with 1 if it is blocked, and 2 if there is no verdict."""
     staff = {"model": model, "agents": agents, "max_parallel": max_parallel}
     checks = {"dimensions": dimensions, "triage": triage, "review": review, "approve_plan": approve_plan}
     start(connect(hive), detach, as_json, flow=flow, objective=objective, **staff, **checks)
@@ -55,6 +56,7 @@ def start(client: Client, detach: bool, as_json: bool, **body: Any) -> None:
 
 
 @app.command()
+@failing_without_verdict()
 def watch(
     reference: Annotated[
         str | None, typer.Argument(metavar="[RUN]", help="Such as R-3. By default the latest.")

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
-from hivecenter.cli.client import Client, ServerAway
-from hivecenter.errors import CommandFailed
+from hivecenter.rest import Client, ServerAway, failure
 
 
 def post(client: Client, path: str, **options: Any) -> Any:
@@ -23,14 +22,12 @@ def download(client: Client, path: str, file: IO[bytes], **query: str) -> None:
 def _reply(client: Client, method: str, path: str, expected: str, **options: Any) -> Iterator[Any]:
     import httpx2  # Here, so that the other commands start without it.
 
-    address, headers = f"{client.url}/api/v1{client.prefix}{path}", {"Authorization": f"Bearer {client.token}"}
+    address, headers = f"{client.url}/api/v1{client.prefix}{path}", client.headers
     try:
         with httpx2.stream(method, address, headers=headers, timeout=httpx2.Timeout(90, read=None), **options) as reply:
             kind = reply.headers.get("content-type", "")
-            if kind == "application/problem+json":
-                raise CommandFailed(json.loads(reply.read())["detail"])
             if not reply.is_success or not kind.startswith(expected):
-                raise CommandFailed(f"{client.url} answered {reply.status_code}. Check HIVECENTER_URL.")
+                raise failure(client.url, reply.status_code, kind, reply.read())
             yield reply
     except (httpx2.InvalidURL, httpx2.TransportError, UnicodeError) as error:
         raise ServerAway(f"Cannot reach {client.url}: {error}") from error

@@ -7,9 +7,10 @@ from typing import Any
 
 from acp.schema import HttpMcpServer
 
+from hivecenter.rest import Refused
 from hivecenter.worker import results
 from hivecenter.worker.lease import Lease
-from hivecenter.worker.link import Refused, Step
+from hivecenter.worker.link import Step
 from hivecenter.worker.repository import Combined
 from hivecenter.worker.session import AgentFailed, Session
 from hivecenter.worker.tools import SUBMIT, Desk

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import httpx2
 
-from hivecenter.cli.client import Client
 from hivecenter.errors import CommandFailed
+from hivecenter.rest import Client, Refused
 from hivecenter.worker import seats, tools, worktrees
 from hivecenter.worker.approvals import Answer
 from hivecenter.worker.calls import Call
-from hivecenter.worker.link import WAIT_SECONDS, Link, Refused, Step
+from hivecenter.worker.link import WAIT_SECONDS, Link, Step
 from hivecenter.worker.listener import Listener
 from hivecenter.worker.mailbox import Mailbox
 from hivecenter.worker.programs import Program

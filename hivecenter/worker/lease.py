@@ -32,8 +32,9 @@ class Lease:
             await self.beat()
 
     async def beat(self) -> None:
-        pulse = await self._report("heartbeat", progress=self.progress())
-        for note in pulse["notes"]:
+        pulse = await self._report("heartbeat", progress=self.progress(), last_note=self.step.last_note)
+        for note in (note for note in pulse["notes"] if int(note["id"]) > self.step.last_note):
+            self.step.last_note = int(note["id"])
             self.mailbox.put(f"A steering note from {note['author']}. Follow it:\n{note['text']}", urgent=True)
 
     async def complete(self, output: dict[str, Any]) -> None:

@@ -10,17 +10,10 @@ from typing import Any
 import httpx2
 from pydantic import BaseModel
 
-from hivecenter.cli.client import Client, ServerAway
-from hivecenter.errors import CommandFailed
+from hivecenter.rest import Client, Refused, ServerAway, failure
 
 WAIT_SECONDS = 30
 PATIENCE_SECONDS = 60
-
-
-class Refused(CommandFailed):
-    def __init__(self, status: int, code: str, detail: str) -> None:
-        super().__init__(detail)
-        self.status, self.code = status, code
 
 
 @dataclass(frozen=True)
@@ -41,7 +34,7 @@ class Link:
         return await self._call("POST", path, json=body)
 
     async def _call(self, method: str, path: str, key: str | None = None, **options: Any) -> Any:
-        headers = {"Authorization": f"Bearer {self.client.token}"} | ({"Idempotency-Key": key} if key else {})
+        headers = self.client.headers | ({"Idempotency-Key": key} if key else {})
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
             try:
@@ -59,12 +52,10 @@ class Link:
             raise ServerAway(f"Cannot reach {url}: {error}") from error
         if reply.is_success:
             return reply.json() if reply.content else None
-        if reply.is_server_error or "json" not in reply.headers.get("content-type", ""):
-            raise ServerAway(f"{url} answered {reply.status_code}.")
-        problem = reply.json()
-        if problem["code"] == "rate_limited":
-            raise ServerAway(problem["detail"])
-        raise Refused(reply.status_code, problem["code"], problem["detail"])
+        failed = failure(url, reply.status_code, reply.headers.get("content-type", ""), reply.content)
+        if isinstance(failed, Refused) and failed.status < 500 and failed.code != "rate_limited":
+            raise failed
+        raise ServerAway(str(failed))
 
 
 class Attempt(BaseModel):
@@ -83,6 +74,7 @@ class Step(BaseModel):
     input: dict[str, Any]
     output_schema: dict[str, Any]
     changes_files: bool
+    last_note: int
 
     @property
     def lease_seconds(self) -> float:

@@ -11,7 +11,8 @@ from filelock import FileLock, Timeout
 
 from hivecenter.errors import CommandFailed
 from hivecenter.home import Home, write_private
-from hivecenter.worker.link import Link, Refused
+from hivecenter.rest import Refused
+from hivecenter.worker.link import Link
 
 DEFAULT_SEATS = 4
 

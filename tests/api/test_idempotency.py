@@ -51,3 +51,10 @@ def test_a_key_is_forgotten_after_a_day(clock, hive):
     clock(24 * 3600)
     forget_old_secrets()
     assert not Receipt.objects.exists()
+
+
+def test_a_failure_after_the_write_undoes_it_so_that_the_retry_counts_once(hive, monkeypatch):
+    with monkeypatch.context() as broken:
+        broken.setattr("apps.decisions.presenting.proposals", lambda *_: 1 / 0)
+        assert hive.send("POST", "/proposals", BODY, KEY).status == 500
+    assert hive.send("POST", "/proposals", BODY, KEY)["label"] == "D-1"

@@ -137,3 +137,8 @@ def test_openapi_describes_the_routes_with_their_errors(client):
     assert schema["components"]["schemas"]["EntryIn"]["required"] == ["kind", "content"]
     assert schema["components"]["schemas"]["EntryIn"]["properties"]["ttl_seconds"]["anyOf"][0]["exclusiveMinimum"] == 0
     assert b"/static/ninja/swagger-ui-bundle.js" in client.get("/api/v1/docs").content
+
+
+def test_a_query_parameter_is_refused_where_the_route_takes_none(hive):
+    for path in ("/consolidations?dry_run=true", "/steps/claim?wait=30"):
+        assert hive.attempt(path).refusal() == (422, "unknown_field")

@@ -65,3 +65,11 @@ def test_the_panel_offers_and_allows_only_what_the_rank_may_do(hive):
         "admin": [True, True, False, 200],
     }
     assert parsed(b"".join(export.streaming_content))["hive"]["slug"] == hive.slug
+
+
+def test_a_restore_does_not_undo_a_demotion(hive):
+    hive.human("bob", "admin")
+    checkpoint = hive.post("/checkpoints")
+    hive.patch("/agents/bob", rank="observer")
+    hive.post(f"/checkpoints/{checkpoint['id']}/restore", slug="earlier")
+    assert hive.outside().get("/hives/earlier/agents/bob")["rank"] == "observer"

@@ -242,3 +242,13 @@ def test_a_fuzzed_file_of_another_tool_is_imported_or_refused(owner):
         outcomes.add(attempt_import(owner, edited).status)
         assert outcomes <= {201, 422}, what
     assert outcomes == {201, 422}
+
+
+def test_through_ruflo_the_queens_ballot_stays_hers_and_no_vote_loses_a_safeguard(hive):
+    first, *_ = hive.workers(4)
+    hive.vote(hive.propose("Ship it?"), "approve")
+    hive.propose("Sealed?", sealed=True)
+    hive.propose("Signed off?", sign_off=True)
+    first.propose("Advisory?", voters=["w1", "w2"])
+    [proposal] = imported(hive, exported(hive, "ruflo")).everything("/proposals")
+    assert [seat["queen"] for seat in proposal["seats"] if seat["voted"]] == [True]

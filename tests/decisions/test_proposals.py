@@ -208,3 +208,12 @@ def test_cancelling_a_sealed_proposal_reveals_no_ballot(hive):
     proposal = b.vote(a.propose(sealed=True), "approve", rationale="Secretly.")
     assert a.post(f"/proposals/{proposal['id']}/cancel")["seats"][1]["choice"] is None
     assert a.events("proposal.closed")[0]["data"]["tally"] == {}
+
+
+def test_a_decision_whose_record_was_corrected_is_still_superseded(hive):
+    hive.patch(strategy="quorum")
+    voter = hive.agent("a")
+    first = decide(hive, voter, question="Use Redsi?")
+    hive.act("correct", {"id": first["entry"]}, content="Approved: Use Redis?")
+    second = decide(hive, voter, question="Use PostgreSQL?", supersedes=first["id"])
+    assert [entry["id"] for entry in hive.everything("/entries", kind="decision")] == [second["entry"]]

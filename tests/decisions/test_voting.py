@@ -15,9 +15,9 @@ def test_one_token_under_three_names_is_one_ballot_in_its_own_name(hive):
     for field in ("voter", "agent", "name"):
         assert a.try_vote(proposal, "approve", **{field: "w2"}).refusal() == (422, "unknown_field")
     for name in ("w1", "w2", "w3"):
-        reply = a.send(
-            "POST", f"/proposals/{proposal['id']}/votes?agent={name}", {"choice": "approve"}, {"X-Agent": name}
-        )
+        path = f"/proposals/{proposal['id']}/votes"
+        assert a.attempt(f"{path}?agent={name}", choice="approve").refusal() == (422, "unknown_field")
+        reply = a.send("POST", path, {"choice": "approve"}, {"X-Agent": name})
     assert (reply["status"], reply["tally"], reply["absent"]) == ("open", {"approve": 1, "reject": 0}, ["w2", "w3"])
     assert [event["actor"] for event in hive.events("proposal.voted")] == ["w1"]
     for outsider in (hive, hive.agent("latecomer"), hive.agent("q", rank="queen")):

@@ -1,8 +1,10 @@
 import pytest
 
+from apps.hives import access, roster
 from apps.hives.models import Token
 from apps.hives.roles import ROLES
 from tests.support.api import Caller, at_once
+from tests.support.archives import exported, imported
 
 
 def states(hive):
@@ -134,3 +136,24 @@ def test_nothing_crosses_between_hives(owner):
     assert [hive["slug"] for hive in agent.outside().get("/hives")["items"]] == [ours.slug]
     stranger = ours.human("ann", "admin")
     assert stranger.outside().send("GET", f"/hives/{theirs.slug}").refusal() == (404, "hive_not_found")
+
+
+def test_no_model_acts_for_a_human(hive, provider):
+    hive.human("ada", "queen")
+    assert hive.send("PATCH", "/agents/ada", {"model": hive.use_model(provider)}).refusal() == (409, "not_an_agent")
+
+
+@pytest.mark.parametrize("change", ["token", "model", "rank"])
+def test_a_spawned_seat_that_came_to_act_by_itself_is_never_the_queens_again(hive, provider, change):
+    roster.spawn(access.acting_in(access.owner(), hive.slug), "seat", None)
+    if change == "token":
+        hive.post("/agents/seat/token")
+    else:
+        hive.patch("/agents/seat", **{change: "observer" if change == "rank" else hive.use_model(provider)})
+        hive.patch("/agents/seat", model=None, rank="worker")
+    assert imported(hive, exported(hive)).report["without_token"] == ["seat"]
+
+
+def test_a_mistyped_glob_is_refused(hive):
+    refused = hive.send("PATCH", "", {"policy": {"trigger_paths": {"src/[a-Z]*": ["security"]}}})
+    assert refused.status == 422 and "is not a glob" in refused["detail"]

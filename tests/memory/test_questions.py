@@ -55,3 +55,16 @@ def test_a_question_that_expires_releases_the_asker_without_beat(hive):
     asker = hive.agent("a")
     ended = asker.get(f"/entries/{ask_humans(asker, ttl_seconds=0.3)['id']}", wait=50)
     assert (ended["status"], ended["answer"]) == ("expired", None)
+
+
+def test_an_answer_to_two_questions_is_changed_for_both_and_only_by_a_human(hive):
+    asker = hive.agent("w1")
+    questions = [ask_humans(asker), ask_humans(asker, "May I merge?")]
+    for question in questions:
+        answer = hive.write("No.", cites=[question["id"]], to=["w1"])
+    refused = hive.agent("q", rank="queen").attempt(f"/entries/{answer['id']}/correct", content="Yes.")
+    assert refused.refusal() == (403, "humans_only")
+    corrected = hive.act("correct", answer, content="Later.")
+    assert [asker.entry(question)["answer"]["content"] for question in questions] == ["Later."] * 2
+    hive.act("retract", corrected)
+    assert [asker.entry(question)["answer"] for question in questions] == [None] * 2

@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 
 from apps.hives.changes import upkeep
-from apps.memory import retraction
+from apps.memory import retraction, tasks
 from apps.memory.models import Entry
 from tests.support.api import at_once
 from tests.support.server import eventually
@@ -231,3 +231,26 @@ def test_in_an_advisory_hive_a_vote_on_a_dispute_ends_with_a_sign_off(owner):
     entry = worker.act("dispute", hive.write("Doubtful."))
     hive.post(f"/proposals/{worker.vote(hive.act('vote', entry), 'retract')['id']}/ratify")
     assert hive.entry(entry)["status"] == "retracted"
+
+
+def test_an_agent_queen_has_no_way_round_a_dispute(hive, clock):
+    queen, worker = hive.agent("q", rank="queen"), hive.agent("w")
+    lapsing, retracted = (queen.write(text, ttl_seconds=10) for text in ("It lapses.", "It is retracted."))
+    for entry in (lapsing, retracted):
+        worker.act("dispute", entry)
+    assert queen.attempt(f"/entries/{lapsing['id']}/correct", content="It lapses!").refusal() == (403, "humans_only")
+    queen.act("retract", retracted)
+    clock(11)
+    tasks.expire_due()
+    for entry in (lapsing, retracted):
+        assert queen.attempt(f"/entries/{entry['id']}/restore").refusal() == (403, "humans_only")
+        hive.act("restore", entry)
+        assert queen.act("restore", queen.act("retract", entry))["status"] == "active"
+
+
+def test_a_fact_posted_again_under_a_lower_bar_needs_no_confirmation(wary):
+    author, reader = wary.workers(2)
+    first = author.write("The port is 6432.")
+    wary.patch(policy={"confirmations_required": 0})
+    assert author.write("The port is 6432.")["id"] == first["id"]
+    assert reader.contents() == ["The port is 6432."]

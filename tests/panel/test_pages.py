@@ -7,6 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from apps.hives import access
 from apps.memory import tasks
 from tests.support.panel import PATHS, browser_of, fill
+from tests.support.runs import fresh, play, start
 from tests.support.server import free_port
 
 MARKUP = '<img src=x onerror=alert(1)><b hx-post="/logout/">"\''
@@ -118,3 +119,11 @@ def test_a_form_as_people_type_it_gives_a_clean_entry(hive):
     browser_of().post(f"/h/{hive.slug}/memory/add/", form)
     entry = hive.get("/entries/M-1")
     assert (entry["content"], entry["key"], entry["tags"]) == ("One\ntwo", None, ["db", "ops"])
+
+
+def test_the_resume_button_never_approves_a_plan(hive):
+    team, run = hive.workers(4), start(hive, approve_plan=True)
+    play(team)
+    for verb, status in (("resume", "waiting"), ("approve-as-planned", "running")):
+        browser_of().post(f"/h/{hive.slug}/runs/R-1/{verb}/")
+        assert fresh(hive, run)["status"] == status

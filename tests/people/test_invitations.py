@@ -2,7 +2,7 @@ from functools import partial
 
 from django.test import Client
 
-from tests.support.api import at_once
+from tests.support.api import Caller, at_once
 from tests.support.people import PASSWORD, accept, invited
 
 
@@ -66,3 +66,17 @@ def test_only_a_human_admin_of_that_hive_handles_invitations(owner, hive):
     assert hive.human("queenie", "queen").send("GET", "/invitations").refusal() == (403, "rank_too_low")
     invitation = hive.post("/invitations")
     assert owner.new_hive().send("DELETE", f"/invitations/{invitation['id']}").status == 404
+
+
+def test_an_invitation_stays_ended_when_its_inviter_is_promoted_again(hive):
+    invitation = invited(hive, "ada", "admin").post("/invitations", rank="admin")
+    for rank in ("worker", "admin"):
+        hive.patch("/agents/ada", rank=rank)
+    assert accept(hive, invitation, name="bob", password=PASSWORD).refusal() == (404, "invitation_not_found")
+
+
+def test_a_newcomer_may_send_an_idempotency_key(hive):
+    body = {"invitation": hive.post("/invitations")["token"], "name": "ada", "password": PASSWORD}
+    assert (
+        Caller(hive.transport, None).send("POST", "/invitations/accept", body, {"Idempotency-Key": "k"}).status == 201
+    )

@@ -195,3 +195,40 @@ def test_one_seat_is_the_devils_advocate_and_personas_repeat_only_when_they_must
     seats = personas.deal([Candidate(str(number)) for number in range(size)], {})
     assert sum(seat.devils_advocate for seat in seats) == 1
     assert len({seat.method for seat in seats}) == min(size, len(personas.PERSONAS))
+
+
+@pytest.mark.parametrize(
+    ("agents", "lead"), [(None, "Approved"), (["w1", "w2"], "Advisory, not ratified. A worker chose the voters.")]
+)
+def test_a_workers_vote_advises_only_if_it_chose_the_seats(hive, team, agents, lead):
+    hive.patch(strategy="quorum")
+    hive.human("ada", "worker")
+    run = start(team[0], "decision", agents=agents)
+    play(team)
+    assert fresh(hive, run)["verdict"]["summary"].startswith(lead)
+
+
+def test_a_vote_that_is_sent_back_seats_the_workers_of_today(hive):
+    first, run = hive.agent("first"), start(hive, "decision", strategy="quorum")
+    play([first])
+    hive.delete("/agents/first")
+    hive.agent("second")
+    assert [seat["agent"] for seat in hive.post(f"/runs/{run['id']}/send-back", text="Again.")["seats"]] == ["second"]
+
+
+def test_a_weighted_run_must_leave_someone_for_the_queens_seat(hive, team):
+    refused = hive.attempt("/runs", flow="council", objective="Move?", agents=["w1", "owner"])
+    assert refused.refusal() == (422, "no_queen_left")
+
+
+@pytest.mark.parametrize(
+    ("flow", "field", "value"),
+    [
+        ("implementation", "seats", 7),
+        ("queen", "strategy", "quorum"),
+        ("council", "dimensions", ["style"]),
+        ("decision", "devils_advocate", "w1"),
+    ],
+)
+def test_a_field_that_the_flow_would_ignore_is_refused(hive, flow, field, value):
+    assert f"{field} does not apply" in hive.attempt("/runs", flow=flow, objective="x", **{field: value})["detail"]

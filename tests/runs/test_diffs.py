@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from apps.panel.patches import Patch
 from apps.runs import diffs
 
 GUARDED = {"secret/**": ["security"]}
@@ -65,7 +66,7 @@ def test_a_diff_that_names_no_file_triggers_everything():
 def test_a_finding_is_shown_beside_its_line(git, tmp_path):
     (tmp_path / "clé.py").write_bytes(b"one\r\ntwo\r\nthree")
     git("add", "-A")
-    lines = diffs.Patch(git("diff", "--cached")).around("clé.py", 2)
+    lines = Patch(git("diff", "--cached")).around("clé.py", 2)
     assert [(line.number, line.sign, line.text) for line in lines] == [
         (1, "+", "one"),
         (2, "+", "two"),

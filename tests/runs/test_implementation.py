@@ -53,3 +53,24 @@ def test_a_split_vote_on_merging_waits_for_the_queen_and_her_no_blocks_it(hive, 
     hive.vote({"id": fresh(hive, run)["awaited"]}, "reject")
     verdict = fresh(hive, run)["verdict"]
     assert (verdict["outcome"], verdict["blocks"][0]["rule"]) == ("blocked", "vote")
+
+
+def test_the_waiver_of_another_runs_block_brings_the_signal_to_merge(hive, team, run):
+    play(team, {"review:integration": {"findings": [finding("safety")]}})
+    rerun = start(hive, "implementation")
+    play(team)
+    verdict = hive.post(f"/runs/{rerun['id']}/waive", reason="It is harmless.")["verdict"]
+    assert (verdict["outcome"], verdict["winner"]) == ("pass_with_notes", "approve")
+
+
+def test_a_vote_that_only_advises_is_no_signal_to_merge(hive, team):
+    hive.patch(strategy="quorum")
+    usual = start(team[0], "implementation")
+    play(team)
+    assert fresh(hive, usual)["verdict"]["winner"] == "approve"
+    hive.agent("critic")
+    picked = start(team[0], "implementation", agents=[agent.name for agent in team])
+    play(team)
+    verdict = fresh(hive, picked)["verdict"]
+    assert (verdict["outcome"], verdict["winner"]) == ("blocked", None)
+    assert verdict["reasons"] == ["The vote on merging only advises. A worker chose the voters."]

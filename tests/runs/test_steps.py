@@ -168,3 +168,19 @@ def test_a_bad_run_is_refused_with_its_cause(hive, team):
         refusal = hive.attempt("/runs", **{"flow": "queen", "objective": "x"} | fields)
         assert refusal.status == status and cause in refusal["detail"], refusal
     assert hive.get("/runs")["items"] == []
+
+
+def test_a_note_whose_heartbeat_reply_was_lost_comes_again(hive, team):
+    run = start(hive)
+    hive.post(f"/runs/{run['id']}/notes", text="In the prompt.")
+    step = claim(team[0])
+    note = hive.post(f"/runs/{run['id']}/notes", text="Later.")
+    for _ in range(2):
+        assert [each["text"] for each in beat(team[0], step, last_note=step["last_note"])["notes"]] == ["Later."]
+    assert beat(team[0], step, last_note=note["id"])["notes"] == []
+
+
+def test_any_agent_may_read_the_work_that_a_later_sub_task_builds_on(hive, team):
+    start(hive)
+    [work] = [step for step in play(team, until="review") if step["kind"] == "work"]
+    assert hive.agent("late").get(f"/steps/{work['id']}")["output"]["diff"] == DIFF

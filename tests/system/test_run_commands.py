@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from hivecenter import rest
 from tests.support.provider import HANG
 from tests.support.runs import ballot, finding, fresh, kind_of, mock_model, start
 from tests.support.server import eventually
@@ -97,3 +98,12 @@ def test_stopping_a_run_ends_its_model_call(hive, provider, model):
     # The call would hang for a minute. Its usage is charged when it ends.
     eventually(lambda: fresh(hive, run)["usage"]["calls"], 30)
     assert [kind_of(request) for request in provider.requests] == ["triage"]
+
+
+def test_a_run_that_cannot_start_does_not_exit_as_blocked(command):
+    refused = command("run", "Set x to 1")
+    assert refused.returncode == 2 and "needs 4 agents" in refused.stderr
+
+
+def test_a_proxys_page_about_a_restarting_server_is_waited_out():
+    assert isinstance(rest.failure("http://proxy", 502, "text/html", b"<h1>Bad Gateway</h1>"), rest.ServerAway)

@@ -9,7 +9,18 @@ from apps.hives.fields import Line
 from apps.hives.paging import Page
 from apps.memory.reading import hive_detail
 from apps.memory.schemas import HiveDetail
-from apps.runs import adapting, notes, presenting, reading, standing, starting, steering, transcripts, verdicts
+from apps.runs import (
+    adapting,
+    hive_steering,
+    notes,
+    presenting,
+    reading,
+    standing,
+    starting,
+    steering,
+    transcripts,
+    verdicts,
+)
 from apps.runs.schemas import (
     Approval,
     ModeIn,
@@ -105,24 +116,24 @@ def get_verdict(request: AgentRequest, diff_sha256: Line) -> VerdictOut:
 
 @router.post("/notes", response={201: Page[NoteOut]})
 def send_note_to_every_run(request: AgentRequest, body: NoteIn) -> Page[NoteOut]:
-    return Page[NoteOut](items=notes.present(steering.note_hive(request.auth, body)), next=None)
+    return Page[NoteOut](items=notes.present(hive_steering.note(request.auth, body)), next=None)
 
 
 @router.post("/pause", response=HiveDetail)
 def pause_hive(request: AgentRequest) -> HiveDetail:
-    steering.pause_hive(request.auth)
+    hive_steering.pause(request.auth)
     return hive_detail(request.auth)
 
 
 @router.post("/resume", response=HiveDetail)
 def resume_hive(request: AgentRequest) -> HiveDetail:
-    steering.resume_hive(request.auth)
+    hive_steering.resume(request.auth)
     return hive_detail(request.auth)
 
 
 @router.post("/stop", response=HiveDetail)
 def stop_hive(request: AgentRequest) -> HiveDetail:
-    steering.stop_hive(request.auth)
+    hive_steering.stop(request.auth)
     return hive_detail(request.auth)
 
 

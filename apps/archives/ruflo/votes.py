@@ -11,8 +11,8 @@ from apps.decisions.models import Standing
 from apps.decisions.opening import ROUND_SECONDS, TIMEOUT_SECONDS
 from apps.decisions.tally import APPROVE, DEFAULT_OPTIONS, QUEEN_WEIGHT, REJECT, Preset, Rule, Status
 from apps.hives.fields import MAX_CONTENT
+from apps.hives.text import clip
 from apps.hives.vocabulary import Strategy
-from apps.memory.layout import clip
 
 OUTCOMES: dict[str, dict[str, str]] = {
     "approved": {"status": Status.DECIDED, "winner": APPROVE},
@@ -70,7 +70,7 @@ class Votes:
         for name in dict.fromkeys([*vote.votes, *vote.byzantine_voters]):
             # As in the tools, a voter whom nobody spawned takes a vacant seat.
             if seat := seats.get(name) or (name != self.queen["name"] and vacant and vacant.pop(0)):
-                self._cast(proposal, seat, vote, name, None if name in seats else f"Cast under the name {name}.")
+                self._cast(proposal, seat, vote, name, {} if name in seats else self._borrowed(name))
             else:
                 self.seatless += 1
 
@@ -111,13 +111,16 @@ class Votes:
     def _seat(self, proposal: UUID, agent: AgentRow, **columns: Any) -> int:
         return self.transcript.serial("seats", proposal=proposal, agent=agent["id"], name=agent["name"], **columns)
 
-    def _cast(self, proposal: UUID, seat: int, vote: Pending, name: str, rationale: str | None) -> None:
+    def _borrowed(self, name: str) -> dict[str, str]:
+        return {"rationale": f"Cast under the name {name}.", "relayed_by": self.queen["name"]}
+
+    def _cast(self, proposal: UUID, seat: int, vote: Pending, name: str, columns: dict[str, str]) -> None:
         if name in vote.byzantine_voters:  # It voted both ways, which is all that ruflo remembers.
             for choice in DEFAULT_OPTIONS:
-                self._ballot(proposal, seat, choice, vote.proposed_at, standing=Standing.VOID, rationale=rationale)
+                self._ballot(proposal, seat, choice, vote.proposed_at, standing=Standing.VOID, **columns)
         else:
             choice, version = APPROVE if vote.votes[name] else REJECT, 1 if vote.strategy == Strategy.CRDT else None
-            self._ballot(proposal, seat, choice, vote.proposed_at, rationale=rationale, version=version)
+            self._ballot(proposal, seat, choice, vote.proposed_at, version=version, **columns)
 
     def _ballot(self, proposal: UUID, seat: int, choice: str, at: datetime, **columns: Any) -> None:
         defaults = {"standing": Standing.COUNTED}

@@ -1,7 +1,6 @@
 """Write a hive in ruflo's shape. What ruflo has no place for stays out: runs, events, votes with other options."""
 
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Any
 
 from django.db.models import Q, QuerySet
@@ -16,6 +15,7 @@ from apps.archives.store import UNDOUBTED
 from apps.decisions.models import PENDING, Proposal
 from apps.decisions.sitting import Sitting
 from apps.decisions.tally import ABSTAIN, APPROVE, REJECT, Status
+from apps.hives.durations import epoch_ms
 from apps.hives.models import Hive
 from apps.hives.vocabulary import Kind, Rank, Strategy
 from apps.memory import encoding
@@ -36,16 +36,18 @@ def contents(hive: Hive) -> packing.Members:
     summarised = Q(status=EntryStatus.CONSOLIDATED, key__isnull=False, expires_at__gt=now)
     entries = Entry.objects.filter(UNDOUBTED | summarised, hive=hive).order_by("-observed_at", "-number")
     proposals = Proposal.objects.filter(hive=hive, options__contained_by=[APPROVE, REJECT]).order_by("number")
+    queen, names = _queen(hive), {worker.agent.name for worker in workers}
+    pending = (each for each in _sittings(proposals.filter(status__in=PENDING)) if _keeps_its_rules(each, names))
     state = packing.members(
         initialized=True,
         topology=hive.topology,
         consensusStrategy=hive.strategy,
         config={"topology": hive.topology, "consensus": hive.strategy, "maxAgents": hive.max_agents, "persist": True},
-        queen={"agentId": _queen(hive), "electedAt": hive.created_at, "term": 1},
+        queen={"agentId": queen, "electedAt": hive.created_at, "term": 1},
         workers=[worker.agent.name for worker in workers],
         workerMeta={worker.agent.name: _fate(worker) for worker in workers},
         consensus=packing.members(
-            pending=map(_pending, _sittings(proposals.filter(status__in=PENDING))),
+            pending=(_pending(sitting, queen) for sitting in pending),
             history=map(_closed, _sittings(proposals.exclude(status__in=PENDING))),
         ),
         sharedMemory=packing.Members(_memory(entries)),
@@ -89,7 +91,7 @@ def _workers(hive: Hive) -> list[Any]:
 
 
 def _fate(worker: Any) -> dict[str, Any]:
-    return {"failedAt": worker.failed_at and _epoch_ms(worker.failed_at), "retryOf": worker.retry_of}
+    return {"failedAt": epoch_ms(worker.failed_at), "retryOf": worker.retry_of}
 
 
 def _listed(worker: Any) -> dict[str, Any]:
@@ -107,15 +109,11 @@ def _memory(entries: QuerySet[Entry]) -> Iterator[tuple[str, dict[str, Any]]]:
             "value": encoding.value_of(entry),
             "type": TYPES.get(entry.kind, entry.kind),
             "ttlMs": round(entry.ttl_seconds * 1000) or 1 if entry.ttl_seconds and entry.expires_at else None,
-            "expiresAt": entry.expires_at and _epoch_ms(entry.expires_at),
-            "createdAt": _epoch_ms(entry.created_at),
-            "updatedAt": _epoch_ms(entry.renewed_at),
+            "expiresAt": epoch_ms(entry.expires_at),
+            "createdAt": epoch_ms(entry.created_at),
+            "updatedAt": epoch_ms(entry.renewed_at),
         }
         yield key, stored
-
-
-def _epoch_ms(moment: datetime) -> int:
-    return round(moment.timestamp() * 1000)
 
 
 def _sittings(proposals: QuerySet[Proposal]) -> Iterator[Sitting]:
@@ -134,8 +132,17 @@ def _vote(proposal: Proposal) -> dict[str, Any]:
     return {name: value for name, value in vote.items() if value is not None}
 
 
-def _pending(sitting: Sitting) -> dict[str, Any]:
-    proposal, poll, names = sitting.proposal, sitting.poll, {seat.id: seat.name for seat in sitting.seats}
+def _keeps_its_rules(sitting: Sitting, workers: set[str]) -> bool:
+    """In ruflo a vote is open, binding, and among the workers. Any other would come back as something else."""
+    proposal = sitting.proposal
+    advises = proposal.advisory_reason is not None and not proposal.rule.by_plurality
+    among_workers = all(seat.queen or seat.name in workers for seat in sitting.seats)
+    return among_workers and not (proposal.sign_off or proposal.sealed or advises)
+
+
+def _pending(sitting: Sitting, queen: str) -> dict[str, Any]:
+    proposal, poll = sitting.proposal, sitting.poll
+    names = {seat.id: queen if seat.queen else seat.name for seat in sitting.seats}
     votes = {names[seat]: each.choice == APPROVE for seat, each in poll.ballots.items() if each.choice != ABSTAIN}
     pending = _vote(proposal) | {
         "value": proposal.question if proposal.value is None else proposal.value,

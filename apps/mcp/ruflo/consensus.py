@@ -9,10 +9,10 @@ from apps.decisions.sitting import Sitting
 from apps.decisions.tally import APPROVE, REJECT, Rule, Status
 from apps.hives.fields import MAX_CONTENT
 from apps.hives.models import Agent
+from apps.hives.text import clip
 from apps.hives.vocabulary import Strategy
 from apps.mcp.ruflo import inputs, state, voters
 from apps.mcp.tool import Reply
-from apps.memory.layout import clip
 
 RECENT = 10
 STATUSES = {

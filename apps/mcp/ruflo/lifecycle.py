@@ -6,6 +6,7 @@ from apps.decisions import closing
 from apps.decisions.models import PENDING, Proposal
 from apps.decisions.tally import Status
 from apps.hives import founding, presence, roster
+from apps.hives.durations import epoch_ms
 from apps.hives.errors import Conflict
 from apps.hives.models import Agent, Hive
 from apps.hives.schemas import HiveChanges
@@ -50,7 +51,7 @@ def status(actor: Agent, given: inputs.Status) -> Reply:
         for worker, out in zip(records, presence.describe(hive, agents), strict=True)
     ]
     failed = [
-        {"id": worker.agent.name, "failedAt": state.epoch_ms(worker.failed_at), "retryOf": worker.retry_of}
+        {"id": worker.agent.name, "failedAt": epoch_ms(worker.failed_at), "retryOf": worker.retry_of}
         for worker in records
         if worker.failed_at
     ]

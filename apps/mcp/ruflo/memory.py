@@ -5,6 +5,7 @@ from typing import Any
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from apps.hives.durations import epoch_ms
 from apps.hives.errors import BadInput
 from apps.hives.models import Agent
 from apps.hives.vocabulary import EVERYONE, Kind
@@ -100,4 +101,4 @@ def _broadcasts(actor: Agent) -> list[dict[str, Any]]:
 
 def _typed(entry: Entry) -> Reply:
     lifetime = round(entry.ttl_seconds * 1000) if entry.ttl_seconds and entry.expires_at else None
-    return {"type": inputs.type_name(entry.kind), "ttlMs": lifetime, "expiresAt": state.epoch_ms(entry.expires_at)}
+    return {"type": inputs.type_name(entry.kind), "ttlMs": lifetime, "expiresAt": epoch_ms(entry.expires_at)}

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 
 from apps.hives.changes import changing
 from apps.hives.errors import Conflict
@@ -38,7 +37,3 @@ def running(actor: Agent) -> RufloHive:
 
 def queen(state: RufloHive) -> Agent | None:
     return state.queen if state.queen.is_queen and not state.queen.removed_at else None
-
-
-def epoch_ms(moment: datetime | None) -> int | None:
-    return round(moment.timestamp() * 1000) if moment else None

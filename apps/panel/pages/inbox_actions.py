@@ -26,7 +26,7 @@ def answer(request: HttpRequest, actor: Agent, reference: str, verb: str) -> Non
 @action
 def raise_daily_budget(request: HttpRequest, actor: Agent, reference: str) -> None:
     founding.update_hive(actor, HiveChanges.model_validate({"policy": filled(request.POST)}))
-    steering.resume(actor, reference, Resumption.model_validate({}))
+    steering.resume(actor, reference, Resumption.model_validate({}), approving=False)
 
 
 def _in_place(view: View) -> View:

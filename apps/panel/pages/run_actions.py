@@ -1,5 +1,7 @@
 """What a person can do with runs."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.http import HttpRequest
@@ -8,7 +10,7 @@ from apps.hives.errors import BadInput
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Strategy
 from apps.panel.doors import action, chosen, filled
-from apps.runs import starting, steering, verdicts
+from apps.runs import hive_steering, starting, steering, verdicts
 from apps.runs.models import Run
 from apps.runs.schemas import Approval, Budget, ModeIn, NoteIn, Resumption, RunIn, Waiver
 
@@ -22,8 +24,13 @@ FLOW_FIELDS = {
     "decision": VOTE_FIELDS,
     "implementation": ("dimensions", "approve_plan"),
 }
-ON_RUN = {"pause": steering.pause, "cancel": steering.cancel, "dismiss": verdicts.dismiss}
-ON_HIVE = {"pause": steering.pause_hive, "resume": steering.resume_hive, "stop": steering.stop_hive}
+ON_RUN: dict[str, Callable[..., Run]] = {
+    "pause": steering.pause,
+    "cancel": steering.cancel,
+    "dismiss": verdicts.dismiss,
+    "approve-as-planned": partial(steering.approve, spec=Approval()),
+}
+ON_HIVE = {"pause": hive_steering.pause, "resume": hive_steering.resume, "stop": hive_steering.stop}
 
 
 def _place(actor: Agent, run: Run) -> str:
@@ -65,7 +72,9 @@ def steer_hive(request: HttpRequest, actor: Agent, verb: str) -> None:
 
 @action
 def resume(request: HttpRequest, actor: Agent, reference: str) -> None:
-    steering.resume(actor, reference, Resumption.model_validate({"budget": _take_budget(filled(request.POST)) or None}))
+    """A second click must not approve a plan that arrived meanwhile."""
+    spec = Resumption.model_validate({"budget": _take_budget(filled(request.POST)) or None})
+    steering.resume(actor, reference, spec, approving=False)
 
 
 @action

@@ -15,9 +15,9 @@ from apps.llm.models import Endpoint
 from apps.panel import debates, lanes
 from apps.panel.doors import filled, signed_in
 from apps.panel.pages.shell import RUN_TOPICS, SHELL
+from apps.panel.patches import Patch
 from apps.panel.regions import ALWAYS, Page, Parameters, region
 from apps.runs import presenting, queries, reading, transcripts
-from apps.runs.diffs import Patch
 from apps.runs.flows.index import Flow
 from apps.runs.models import OPEN, Run
 from apps.runs.outputs import MAX_SUBTASKS, StepKind

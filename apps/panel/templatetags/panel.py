@@ -11,8 +11,8 @@ from markdown_it import MarkdownIt
 from apps.decisions.schemas import ProposalOut
 from apps.hives.durations import spell
 from apps.hives.schemas import AgentOut
+from apps.hives.text import clip
 from apps.hives.vocabulary import State
-from apps.memory.layout import clip
 from apps.panel import lanes, tallies
 from apps.webhooks.schemas import DeliveryOut
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from apps.decisions.tally import REJECT
-from apps.memory.layout import clip
+from apps.hives.text import clip
 from apps.runs import gate
 from apps.runs.flows import decision, queen, review
 from apps.runs.flows.script import Result, Script
@@ -57,3 +57,5 @@ def _conclude(script: Script, result: Result, vote: str) -> None:
     script.summary = "\n\n".join([outcome, *decision.words(result.voices)])
     if not result.approved:
         script.reasons.append(gate.Reason(gate.Rule.VOTE, outcome))
+    elif result.advisory_reason:
+        script.reasons.append(gate.Reason(gate.Rule.VOTE, f"{vote} only advises. {result.advisory_reason}"))

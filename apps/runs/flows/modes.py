@@ -1,7 +1,7 @@
 """How a queen plans: strategic, tactical, or adaptive, which picks one and needs a vote to change it."""
 
+from apps.hives.text import clip
 from apps.hives.vocabulary import QueenType
-from apps.memory.layout import clip
 from apps.runs.flows.script import Script
 from apps.runs.personas import Seat
 

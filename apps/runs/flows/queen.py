@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from apps.hives.text import clip
 from apps.hives.vocabulary import QueenType
-from apps.memory.layout import clip
 from apps.runs import gate
 from apps.runs.flows import modes, review
 from apps.runs.flows.script import Script

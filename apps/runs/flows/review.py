@@ -6,7 +6,7 @@ from typing import Any
 from apps.runs import diffs
 from apps.runs.flows.script import Dimension, Script, Snapshot
 from apps.runs.gate import Finding
-from apps.runs.outputs import Check, Severity, StepKind
+from apps.runs.outputs import MATERIAL_OF, Check, Severity, StepKind
 from apps.runs.personas import Seat
 
 DIMENSIONS = ("security", "correctness")
@@ -46,8 +46,13 @@ def material(script: Script) -> dict[str, Any]:
     return {"diff": script.diff, "text": None if script.diff else script.merged_text}
 
 
+def _same_material(script: Script) -> dict[str, Any]:
+    """For the steps of which there is one for each finding, so that a large diff is not stored that often."""
+    return {MATERIAL_OF: f"review:{script.reviewed_on[0].name}"}
+
+
 def standing(script: Script) -> list[dict[str, Any]]:
-    return [finding.model_dump(mode="json", exclude_defaults=True) for finding in script.findings if finding.stands]
+    return [finding.model_dump(mode="json", exclude_defaults=True) for finding in script.all_findings if finding.stands]
 
 
 def gate(script: Script, dimensions: Sequence[Dimension]) -> None:
@@ -64,15 +69,17 @@ def gate(script: Script, dimensions: Sequence[Dimension]) -> None:
         )
         for each in dimensions
     ]
+    reported = [
+        {**found, "dimension": each.name, "reviewer": report.agent}
+        for each, report in zip(dimensions, reports, strict=True)
+        if report and report.output
+        for found in report.output["findings"]
+    ]
+    findings = [Finding(**found, id=f"F{number}") for number, found in enumerate(reported, 1)]
     if script.busy:  # Until then nobody sees another's findings.
+        script.sealed_findings = findings
         return
-    findings = script.findings
-    for each, report in zip(dimensions, reports, strict=True):
-        if report and report.output:
-            for reported in report.output["findings"]:
-                findings.append(
-                    Finding(**reported, id=f"F{len(findings) + 1}", dimension=each.name, reviewer=report.agent)
-                )
+    script.findings = findings
     as_reported = [finding.model_dump(mode="json", exclude_defaults=True) for finding in findings]
     for finding, own in zip(findings, as_reported, strict=True):
         others = [other for other in as_reported if other is not own]
@@ -84,7 +91,7 @@ def gate(script: Script, dimensions: Sequence[Dimension]) -> None:
             verifies=f"review:{finding.dimension}",
             finding=own,
             other_findings=others,
-            **material(script),
+            **_same_material(script),
         )
         if check and check.output:
             finding.verification, finding.verifier = Check(check.output["verdict"]), check.agent
@@ -108,7 +115,7 @@ def _vote_on_severity(script: Script, reviewers: Sequence[Seat]) -> None:
             procedural=True,
             finding=shown[finding.id],
             other_findings=[other for other in shown.values() if other["id"] != finding.id],
-            **material(script),
+            **_same_material(script),
         )
         if result and result.winner:
             finding.reported_severity, finding.severity = finding.severity, Severity(result.winner)

@@ -60,6 +60,8 @@ class Result:
     winner: str | None
     headline: str
     voices: Sequence[Voice] = ()
+    # Why its winner binds nobody, if it does not.
+    advisory_reason: str | None = None
 
     @property
     def approved(self) -> bool:
@@ -133,6 +135,8 @@ class Script:
     # The dimensions of the full gate, if the run goes through it.
     reviewed_on: Sequence[Dimension] = ()
     findings: list[Finding] = field(default_factory=list)
+    # What reviewers have reported while another is still at work.
+    sealed_findings: list[Finding] = field(default_factory=list)
     # What blocks the run besides the gate's own rules.
     reasons: list[Reason] = field(default_factory=list)
     critique: str | None = None
@@ -194,6 +198,10 @@ class Script:
             self.awaits_vote = key
             return None
         return result
+
+    @property
+    def all_findings(self) -> list[Finding]:
+        return [*self.findings, *self.sealed_findings]
 
     @property
     def busy(self) -> bool:

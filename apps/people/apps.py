@@ -1,0 +1,11 @@
+from django.apps import AppConfig
+
+
+class PeopleConfig(AppConfig):
+    name = "apps.people"
+
+    def ready(self) -> None:
+        from apps.hives import changes
+        from apps.people import invitations
+
+        changes.subscribe("agent.updated", invitations.end_those_of_the_demoted)
