@@ -8,6 +8,7 @@ from functools import partial
 
 import httpx2
 import psutil
+import psycopg
 
 from benchmarks.harness import Result, Stopwatch, fill, medians, milliseconds, note
 from benchmarks.memory import writers
@@ -29,6 +30,8 @@ def _filled(server: Server, entries: int) -> Caller:
     hive = server.owner.new_hive()
     panel.fill(hive, "img", prefix="team")
     fill(next(writers(hive)), (note() for _ in range(entries)))
+    with psycopg.connect(server.home.database_url) as database:
+        database.execute("ANALYZE")  # As autovacuum does within a minute.
     return hive
 
 

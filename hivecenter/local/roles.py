@@ -21,5 +21,5 @@ def command(role: Role, host: str, port: int, *, proxy_headers: bool = False) ->
         Role.UPKEEP: [*worker, "--queues", "upkeep", "--concurrency", "4"],
         # Model calls wait on the network, so they get a queue of their own and never starve upkeep.
         Role.MODELS: [*worker, "--queues", "models", "--concurrency", "100"],
-        Role.BEAT: [*celery, "beat", "--scheduler", "celery.beat:Scheduler"],
+        Role.BEAT: [*celery, "beat", "--scheduler", "hivecenter.beat:Scheduler"],
     }[role]
