@@ -100,7 +100,8 @@ def _name(text: str) -> str:
 
 
 Prose = Annotated[str, BeforeValidator(storable), BeforeValidator(at_most(MAX_CONTENT, "characters"))]
-Content = Annotated[Prose, AfterValidator(_not_blank)]
+# A server that holds its model to the schema then cannot produce an empty text.
+Content = Annotated[Prose, AfterValidator(_not_blank), Field(json_schema_extra={"minLength": 1})]
 Line = Annotated[
     str,
     StringConstraints(strip_whitespace=True, min_length=1, max_length=200),

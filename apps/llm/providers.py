@@ -100,5 +100,9 @@ def describe(error: Exception, endpoint: Endpoint) -> str:
         cause: BaseException | None = error
         while cause is not None and not isinstance(cause, ValidationError):
             cause = cause.__cause__
-        return f"gave invalid output: {cause.errors()[0]['msg'] if cause else error.message}"
+        if cause is None:
+            return f"gave invalid output: {error.message}"
+        fault = cause.errors()[0]
+        place = ".".join(map(str, fault["loc"]))
+        return f"gave invalid output{f' at {place}' if place else ''}: {fault['msg'].removeprefix('Value error, ')}"
     return f"failed: {type(error).__name__}: {error}"

@@ -48,6 +48,12 @@ def test_invalid_output_is_told_why_and_asked_once_more(provider, kind):
     assert "Field required" in provider.requests[1].text
 
 
+def test_the_failure_names_the_field_that_was_wrong(provider):
+    provider.says({})
+    with pytest.raises(ModelFailed, match=r"invalid output at \w+: Field required"):
+        ask(provider, "openai")
+
+
 @every_provider
 def test_nonsense_twice_fails_and_is_paid_for(provider, kind):
     provider.says("I like turtles")
