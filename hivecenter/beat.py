@@ -3,5 +3,5 @@ from celery import beat
 
 class Scheduler(beat.Scheduler):
     def adjust(self, n: float, drift: float = 0) -> float:
-        """Celery wakes 10 ms before each task and spins until it is due, which is a third of the idle system's work."""
+        """Celery wakes 10 ms before each task and spins until it is due, which an idle server would pay for."""
         return super().adjust(n, drift)
