@@ -10,7 +10,7 @@ from tests.support.api import Caller
 from tests.support.runs import fresh, play
 from tests.support.server import Server
 
-RELEASES = sorted((Path(__file__).parents[1] / "releases").iterdir())
+RELEASES = sorted(dump.parent for dump in Path(__file__).parents[1].glob("releases/*/database.dump"))
 UUID = re.compile(r"\w{8}(-\w{4}){3}-\w{12}")
 
 

@@ -1,0 +1,79 @@
+"""The first promise: a program written against a release keeps working."""
+
+import copy
+from pathlib import Path
+
+import pytest
+
+from tests.releases import comparing, surface
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.json.gz"))
+
+
+@pytest.fixture(scope="module", params=RELEASES, ids=lambda folder: folder.name)
+def then(request):
+    return surface.frozen(request.param)
+
+
+def test_no_route_or_field_is_lost_or_narrowed(then):
+    assert list(comparing.of_openapi(then["openapi"], surface.openapi())) == []
+
+
+def test_no_tool_or_argument_is_lost_or_narrowed(then):
+    assert list(comparing.of_tools(then["tools"], surface.tools())) == []
+
+
+def test_no_command_or_flag_is_lost_or_narrowed(then):
+    assert list(comparing.of_commands(then["commands"], surface.commands())) == []
+
+
+def test_no_setting_is_lost(then):
+    assert set(then["settings"]) - set(surface.settings()) == set()
+
+
+def test_a_task_that_an_older_server_queued_still_runs(then):
+    now = surface.tasks()
+    assert set(then["tasks"]) - set(now) == set()
+    assert [
+        loss for name in then["tasks"] for loss in comparing.of_parameters(name, then["tasks"][name], now[name])
+    ] == []
+
+
+def test_no_function_class_model_or_schema_is_lost_or_narrowed(then):
+    losses = []
+    for name, outline in then["python"].items():
+        try:
+            losses += comparing.of_outline(name, outline, surface.outline(surface.resolve(name)))
+        except (ImportError, AttributeError):
+            losses.append(f"{name} is gone; if it has moved, add it to hivecenter/moved.py")
+    assert losses == []
+
+
+@pytest.mark.parametrize(
+    ("schema", "change", "loss"),
+    [
+        ("EntryIn", lambda schema: schema["properties"].pop("tags"), "body.tags is gone"),
+        ("EntryIn", lambda schema: schema.update(required=["kind", "content", "key"]), "body.key is now required"),
+        ("EntryIn", lambda schema: schema["properties"]["content"].update(maxLength=9), "has a tighter maxLength"),
+        ("EntryOut", lambda schema: schema["properties"].update(label={"type": "integer"}), "is no longer string"),
+        ("Kind", lambda schema: schema["enum"].pop(), "has lost values"),
+    ],
+)
+def test_a_narrowed_schema_is_noticed(then, schema, change, loss):
+    narrowed = copy.deepcopy(then["openapi"])
+    change(narrowed["components"]["schemas"][schema])
+    assert any(line.endswith(loss) for line in comparing.of_openapi(then["openapi"], narrowed))
+
+
+@pytest.mark.parametrize(
+    ("later", "losses"),
+    [
+        (lambda actor, limit=1, order=None: None, []),
+        (lambda actor: None, ["f has lost the parameter limit"]),
+        (lambda actor, limit: None, ["f now requires limit"]),
+        (lambda actor, *, limit=1: None, ["f has moved the parameter limit"]),
+    ],
+)
+def test_a_narrowed_function_is_noticed(later, losses):
+    earlier = surface.parameters(lambda actor, limit=1: None)
+    assert list(comparing.of_parameters("f", earlier, surface.parameters(later))) == losses
