@@ -4,5 +4,5 @@ import os
 from django.core.management import execute_from_command_line
 
 if __name__ == "__main__":
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hivecenter.settings")
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hivecenter.server.settings")
     execute_from_command_line()

@@ -3,8 +3,9 @@
 import statistics
 from pathlib import Path
 
-from apps.evals import locomo, scoring
-from apps.evals.scenario import Scenario
+from apps.evals.results import scoring
+from apps.evals.scenarios import locomo
+from apps.evals.scenarios.scenario import Scenario
 from benchmarks.harness import Result
 from tests.support.api import Caller
 from tests.support.server import Server, eventually

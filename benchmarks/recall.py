@@ -13,7 +13,7 @@ from random import Random
 import psycopg
 from pgvector import HalfVector
 
-from apps.evals import generator
+from apps.evals.scenarios import generator
 from benchmarks import locomo
 from benchmarks.harness import Result, fill, milliseconds
 from tests.support.api import Caller

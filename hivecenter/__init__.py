@@ -1,0 +1,3 @@
+from hivecenter import old_imports
+
+old_imports.install()

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis
 
 from apps.api import auth
-from apps.hives import access
+from apps.hives.agents import access
 from hivecenter.home import Home
 from hivecenter.local.stack import start_services
 from hivecenter.local.supervisor import supervising

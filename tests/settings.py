@@ -15,4 +15,4 @@ atexit.register(shutil.rmtree, _home, ignore_errors=True)
 os.environ["HIVECENTER_HOME"] = str(_home)
 os.environ["HIVECENTER_EMBEDDING_MODEL"] = "none"
 
-from hivecenter.settings import *  # noqa: E402, F403
+from hivecenter.server.settings import *  # noqa: E402, F403

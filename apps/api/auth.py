@@ -5,10 +5,10 @@ from typing import Any
 from django.http import HttpRequest
 from ninja.security import HttpBearer
 
-from apps.hives import access
+from apps.hives.agents import access
+from apps.hives.agents.rates import REQUESTS_PER_SECOND, rate
 from apps.hives.errors import Unauthenticated
 from apps.hives.models import Agent
-from apps.hives.rates import REQUESTS_PER_SECOND, rate
 
 
 class CallerRequest(HttpRequest):

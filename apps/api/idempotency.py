@@ -12,7 +12,7 @@ from django.http import HttpRequest, HttpResponse
 
 from apps.api import problems, uploads
 from apps.api.auth import bearer
-from apps.hives import receipts
+from apps.hives.database import receipts
 
 # These wait on a model and must hold no lock meanwhile, or need a snapshot. Their receipt is stored afterwards.
 OUTSIDE_TRANSACTION = ("ask", "create_checkpoint")

@@ -5,7 +5,7 @@ from typing import IO
 
 from django.http import HttpRequest
 
-from apps.archives.unpacking import CHUNK, too_large
+from apps.archives.imports.unpacking import CHUNK, too_large
 from hivecenter.limits import MAX_ARCHIVE_BYTES
 
 # By the names of their views.

@@ -15,20 +15,20 @@ from apps.archives.shapes import (
     whole,
 )
 from apps.archives.table import Table
-from apps.decisions import tally
 from apps.decisions.models import Standing
+from apps.decisions.rules import tally
 from apps.hives.fields import Amount, Positive, Seconds, Share
 from apps.hives.policy import Policy, WritePolicy
 from apps.hives.schemas import RoleName, Slug
 from apps.hives.vocabulary import Kind, QueenType, Rank, Strategy, Topology
 from apps.memory.models import Pin, Progress, Status
 from apps.permissions.models import PermissionStatus
-from apps.runs import gate
 from apps.runs.flows.index import Flow
 from apps.runs.flows.script import ModeChange, Voice
 from apps.runs.models import RunStatus, StepStatus
-from apps.runs.outputs import StepKind, Subtask
+from apps.runs.review import gate
 from apps.runs.schemas import Budget, Settings
+from apps.runs.steps.outputs import StepKind, Subtask
 
 FORMAT, VERSION = "hivecenter", 1
 

@@ -12,9 +12,10 @@ from typing import IO
 from django.db import transaction
 from django.utils import timezone
 
-from apps.archives import exporting, importing
+from apps.archives.exports import exporting
+from apps.archives.imports import importing
 from apps.archives.schemas import Checkpoint, CheckpointIn, Format, Imported, Restoration
-from apps.hives import paging
+from apps.hives.database import paging
 from apps.hives.errors import NotFound, Unavailable
 from apps.hives.models import Agent, Person
 from apps.hives.vocabulary import Rank

@@ -15,7 +15,7 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
-from apps.hives.control import Control
+from apps.hives.agents.autoscaling import Control
 from apps.hives.fields import Count
 from apps.hives.vocabulary import Strategy
 

@@ -6,8 +6,9 @@ class DecisionsConfig(AppConfig):
 
     def ready(self) -> None:
         from apps.decisions import evidence, reading
-        from apps.hives import changes, presence
-        from apps.memory import briefing
+        from apps.hives.agents import presence
+        from apps.hives.events import changes
+        from apps.memory.briefings import briefing
 
         changes.subscribe("entry.retracted", evidence.flag_citers)
         changes.subscribe("entry.withdrawn", evidence.flag_citers)

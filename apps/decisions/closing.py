@@ -7,11 +7,11 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.decisions import queries, recording
+from apps.decisions.ballot_box import Sitting
 from apps.decisions.models import PENDING, Proposal
-from apps.decisions.sitting import Sitting
-from apps.decisions.tally import Outcome, Status
-from apps.hives.changes import Change, changing, upkeep
+from apps.decisions.rules.tally import Outcome, Status
 from apps.hives.errors import Conflict
+from apps.hives.events.changes import Change, changing, upkeep
 from apps.hives.models import Agent
 from apps.hives.vocabulary import SERVER, Rank
 

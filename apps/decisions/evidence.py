@@ -4,13 +4,13 @@ from uuid import UUID
 
 from apps.decisions import closing, opening
 from apps.decisions.models import PENDING, Proposal
+from apps.decisions.rules.tally import Rule
 from apps.decisions.schemas import ProposalIn
-from apps.decisions.tally import Rule
-from apps.hives.changes import Change, changing
 from apps.hives.errors import Conflict
+from apps.hives.events.changes import Change, changing
 from apps.hives.models import Agent, Event
 from apps.hives.vocabulary import SERVER, Rank, Strategy
-from apps.memory import queries, retraction, trust
+from apps.memory.entries import queries, retraction, trust
 from apps.memory.models import Status
 
 KEEP, RETRACT = "keep", "retract"

@@ -3,7 +3,7 @@ from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.db.models import Q
 
-from apps.decisions.tally import Preset, Rule, Status
+from apps.decisions.rules.tally import Preset, Rule, Status
 from apps.hives.models import Agent, Numbered
 from apps.hives.text import clip
 from apps.hives.vocabulary import Strategy, Word

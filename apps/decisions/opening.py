@@ -5,17 +5,18 @@ from datetime import datetime, timedelta
 
 from django.db.models import Max
 
-from apps.decisions import closing, queries, wording
+from apps.decisions import closing, queries
 from apps.decisions.models import PENDING, Proposal, Seat
+from apps.decisions.rules import wording
+from apps.decisions.rules.tally import DEFAULT_OPTIONS, QUEEN_WEIGHT, Preset, Rule, Status
 from apps.decisions.schemas import Framing, ProposalIn, Threshold
-from apps.decisions.tally import DEFAULT_OPTIONS, QUEEN_WEIGHT, Preset, Rule, Status
-from apps.hives import roster
-from apps.hives.changes import Change, changing
+from apps.hives.agents import roster
 from apps.hives.errors import BadInput, Conflict, NotFound
+from apps.hives.events.changes import Change, changing
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import Rank, Strategy
-from apps.memory import citations
-from apps.memory.queries import cited
+from apps.memory.entries import citations
+from apps.memory.entries.queries import cited
 
 TIMEOUT_SECONDS = 3600
 ROUND_SECONDS = 5

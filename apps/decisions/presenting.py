@@ -7,11 +7,11 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from apps.decisions import tally, wording
+from apps.decisions.ballot_box import Sitting, VoteRow
 from apps.decisions.models import Standing
+from apps.decisions.rules import tally, wording
+from apps.decisions.rules.tally import ABSTAIN, APPROVE, Status
 from apps.decisions.schemas import ApproverSet, Choice, ProposalOut, Register, Replica
-from apps.decisions.sitting import Sitting, VoteRow
-from apps.decisions.tally import ABSTAIN, APPROVE, Status
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank, Strategy
 from apps.memory.models import Entry

@@ -4,7 +4,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from apps.decisions.models import Proposal, Seat, Vote
-from apps.decisions.tally import Status
+from apps.decisions.rules.tally import Status
 from apps.hives.errors import NotFound
 from apps.hives.models import Agent
 

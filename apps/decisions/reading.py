@@ -7,15 +7,16 @@ from django.db.models import Q
 from django.utils import timezone
 
 from apps.decisions import closing, presenting, queries
+from apps.decisions.ballot_box import Sitting
 from apps.decisions.models import PENDING, Proposal
+from apps.decisions.rules.tally import Status
 from apps.decisions.schemas import ProposalOut, ProposalQuery
-from apps.decisions.sitting import Sitting
-from apps.decisions.tally import Status
-from apps.hives import paging, waiting
+from apps.hives.agents.presence import Activity
+from apps.hives.database import paging
+from apps.hives.events import waiting
 from apps.hives.models import Agent, Hive
-from apps.hives.presence import Activity
 from apps.hives.vocabulary import State
-from apps.memory.layout import Item, Section
+from apps.memory.briefings.layout import Item, Section
 
 OPEN_BALLOTS = "Your open ballots"
 

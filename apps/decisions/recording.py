@@ -2,15 +2,15 @@
 
 from django.db.models import Q
 
-from apps.decisions import wording
+from apps.decisions.ballot_box import Sitting
 from apps.decisions.models import Proposal, Standing
-from apps.decisions.sitting import Sitting
-from apps.decisions.tally import ABSTAIN, REJECT, Status
-from apps.hives.audience import PUBLIC
-from apps.hives.changes import Change
+from apps.decisions.rules import wording
+from apps.decisions.rules.tally import ABSTAIN, REJECT, Status
+from apps.hives.agents.audience import PUBLIC
+from apps.hives.events.changes import Change
 from apps.hives.vocabulary import SERVER, Kind
-from apps.memory import keys, queries, storing
-from apps.memory.drafting import draft
+from apps.memory.entries import keys, queries, storing
+from apps.memory.entries.drafting import draft
 from apps.memory.models import Entry, Pin
 
 

@@ -5,9 +5,9 @@ from uuid import UUID
 from pydantic import AfterValidator, Field
 
 from apps.decisions.models import Standing
-from apps.decisions.tally import ABSTAIN, DEFAULT_OPTIONS, Preset, Status
+from apps.decisions.rules.tally import ABSTAIN, DEFAULT_OPTIONS, Preset, Status
+from apps.hives.database.paging import PageQuery
 from apps.hives.fields import Content, Count, Input, Json, Label, Line, Name, Output, Prose, Seconds, Several
-from apps.hives.paging import PageQuery
 from apps.hives.vocabulary import Strategy, fold
 
 

@@ -1,7 +1,7 @@
 from celery import shared_task
 
 from apps.decisions import closing
-from apps.hives.rounds import for_each
+from apps.hives.database.rounds import for_each
 
 
 @shared_task

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from uuid import UUID
 
 from apps.decisions import closing, queries
+from apps.decisions.ballot_box import SeatRow, Sitting, VoteRow
 from apps.decisions.models import Proposal, Seat, Standing, Vote
 from apps.decisions.opening import only_under
-from apps.decisions.poll import Ballot, Effect
+from apps.decisions.rules.poll import Ballot, Effect
+from apps.decisions.rules.tally import ABSTAIN
 from apps.decisions.schemas import BallotIn
-from apps.decisions.sitting import SeatRow, Sitting, VoteRow
-from apps.decisions.tally import ABSTAIN
-from apps.hives import roster
-from apps.hives.changes import Change, changing
+from apps.hives.agents import roster
 from apps.hives.errors import BadInput, Conflict, Forbidden
+from apps.hives.events.changes import Change, changing
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank, Strategy, fold
 

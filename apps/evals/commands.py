@@ -7,18 +7,20 @@ from django.db import DatabaseError
 from django.utils.text import slugify
 from pydantic import TypeAdapter, ValidationError
 
-from apps.evals import comparing, databases, planning, pupil, records, running, saving, tables
-from apps.evals.grading import Models
-from apps.evals.harness import LOOPBACK, Harness
-from apps.evals.planning import Flags
+from apps.evals.results import comparing, records, tables
+from apps.evals.results.grading import Models
 from apps.evals.schemas import Arrangement, Comparisons, Outcome, Scores
-from apps.hives import endpoints
+from apps.evals.serve import pupil
+from apps.evals.serve.harness import LOOPBACK, Harness
+from apps.evals.stages import databases, planning, running, saving
+from apps.evals.stages.planning import Flags
 from apps.hives.errors import from_validation
+from apps.hives.model_calls import endpoints
 from apps.hives.schemas import HiveIn
 from apps.llm.calls import ModelFailed
 from apps.llm.models import Endpoint
-from hivecenter.cli.output import say, show
 from hivecenter.errors import CommandFailed
+from hivecenter.terminal import say, show
 
 SHARDS = 3
 SCORES, QUESTIONS = "scores.json", "questions.json"

@@ -3,8 +3,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from apps.hives.database.paging import PageQuery
 from apps.hives.fields import Label, Output, Share
-from apps.hives.paging import PageQuery
 from apps.hives.vocabulary import Word
 
 

@@ -2,9 +2,10 @@
 
 from django.db import IntegrityError, transaction
 
-from apps.hives import access, endpoints
-from apps.hives.changes import changing
+from apps.hives.agents import access
 from apps.hives.errors import BadInput, Conflict
+from apps.hives.events.changes import changing
+from apps.hives.model_calls import endpoints
 from apps.hives.models import Agent, Hive
 from apps.hives.schemas import HiveChanges, HiveIn
 from apps.hives.vocabulary import Rank

@@ -10,8 +10,8 @@ from django.db.models import Q
 from django.db.models.functions import Upper
 from django.utils import timezone
 
-from apps.hives.audience import Member
-from apps.hives.control import Control
+from apps.hives.agents.audience import Member
+from apps.hives.agents.autoscaling import Control
 from apps.hives.errors import Forbidden
 from apps.hives.policy import Policy, WritePolicy
 from apps.hives.vocabulary import Kind, QueenType, Rank, Strategy, Topology

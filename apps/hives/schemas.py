@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, HttpUrl, TypeAdapter, field_validator
 
+from apps.hives.agents.roles import role_named
 from apps.hives.fields import Count, Input, Label, Line, Name, Output, Prose
 from apps.hives.policy import Policy, WritePolicy
-from apps.hives.roles import role_named
 from apps.hives.vocabulary import OutputMode, Provider, QueenType, Rank, State, Strategy, Topology
 
 RoleName = Annotated[Line, AfterValidator(role_named)]

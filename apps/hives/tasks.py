@@ -2,7 +2,7 @@ from celery import shared_task
 from django.core.management import call_command
 from django.utils import timezone
 
-from apps.hives import receipts
+from apps.hives.database import receipts
 from apps.hives.models import LoginLink, Receipt
 
 

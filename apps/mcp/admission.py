@@ -9,11 +9,12 @@ from django.http.request import split_domain_port, validate_host
 from pydantic import ValidationError
 from starlette.requests import Request
 
-from apps.hives import access, errors
+from apps.hives import errors
+from apps.hives.agents import access
+from apps.hives.agents.rates import REQUESTS_PER_SECOND, rate
 from apps.hives.errors import BadInput, Forbidden, Refusal, Unauthenticated, Unavailable
 from apps.hives.fields import Input, Label
 from apps.hives.models import Agent
-from apps.hives.rates import REQUESTS_PER_SECOND, rate
 from apps.hives.vocabulary import Word
 from apps.mcp.ruflo.tools import RUFLO
 from apps.mcp.tool import ToolSet

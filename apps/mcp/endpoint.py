@@ -8,8 +8,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
-from apps.hives import waiting
 from apps.hives.errors import Refusal
+from apps.hives.events import waiting
 from apps.mcp import replies
 from apps.mcp.admission import admit, as_refusal
 

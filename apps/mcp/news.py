@@ -2,7 +2,7 @@
 
 from django.db.models import Q
 
-from apps.hives import feed, waiting
+from apps.hives.events import feed, waiting
 from apps.hives.models import Agent, Event
 from apps.hives.schemas import Feed
 

@@ -8,8 +8,9 @@ from typing import Any, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ValidationError
 
-from apps.hives import errors, waiting
+from apps.hives import errors
 from apps.hives.errors import BadInput, Refusal
+from apps.hives.events import waiting
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
 from apps.mcp.schema import input_schema

@@ -3,25 +3,26 @@
 from apps.decisions import opening, voting
 from apps.decisions import presenting as proposal_views
 from apps.decisions import reading as proposals
+from apps.decisions.ballot_box import Sitting
 from apps.decisions.models import Proposal
 from apps.decisions.schemas import ProposalIn
-from apps.decisions.sitting import Sitting
-from apps.hives import waiting
+from apps.hives.events import waiting
 from apps.hives.models import Agent
 from apps.hives.vocabulary import HUMANS, Kind, Rank
 from apps.mcp import inputs, news, replies
 from apps.mcp.tool import Reply, ToolSet
-from apps.memory import pins, questions, trust, writing
-from apps.memory import presenting as entry_views
-from apps.memory import reading as entries
-from apps.memory.briefing import brief
-from apps.memory.recall import recall as find_entries
+from apps.memory.briefings.briefing import brief
+from apps.memory.entries import pins, questions, trust, writing
+from apps.memory.entries import presenting as entry_views
+from apps.memory.entries import reading as entries
 from apps.memory.schemas import BriefingQuery, EntryIn, RecallQuery
-from apps.runs import claims, starting
-from apps.runs import presenting as run_views
-from apps.runs import reading as runs
+from apps.memory.search.recall import recall as find_entries
+from apps.runs.control import starting
 from apps.runs.models import Run
+from apps.runs.output import presenting as run_views
+from apps.runs.output import reading as runs
 from apps.runs.schemas import RunIn
+from apps.runs.steps import claims
 
 DEFAULT = ToolSet(
     "You are in a hive: a team of agents and humans who share memory and vote. Read `briefing` first, `recall` "

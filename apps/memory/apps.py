@@ -5,7 +5,7 @@ class MemoryConfig(AppConfig):
     name = "apps.memory"
 
     def ready(self) -> None:
-        from apps.hives import presence
-        from apps.memory import questions
+        from apps.hives.agents import presence
+        from apps.memory.entries import questions
 
         presence.register(questions.askers)

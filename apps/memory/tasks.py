@@ -1,8 +1,10 @@
 from celery import shared_task
 
+from apps.hives.database.rounds import for_each
 from apps.hives.models import Hive
-from apps.hives.rounds import for_each
-from apps.memory import consolidation, consolidator, decay, indexing
+from apps.memory.consolidations import consolidation, consolidator
+from apps.memory.entries import decay
+from apps.memory.search import indexing
 
 
 @shared_task

@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from apps.decisions.models import PENDING, Proposal
-from apps.hives import access
+from apps.hives.agents import access
 from apps.hives.models import Hive, Spending
 from apps.ops import readiness
 from apps.runs.models import ACTIVE, OPEN, Run, Step

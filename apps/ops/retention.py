@@ -4,9 +4,9 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from apps.hives.changes import upkeep
+from apps.hives.database.rounds import for_each
+from apps.hives.events.changes import upkeep
 from apps.hives.models import Hive
-from apps.hives.rounds import for_each
 
 BATCH = 5000
 

@@ -4,8 +4,8 @@ import threading
 import time
 from collections import defaultdict
 
-from apps.hives.rounds import for_each
-from hivecenter.celery import QUICK_ROUNDS, TICK_SECONDS, app
+from apps.hives.database.rounds import for_each
+from hivecenter.server.celery import QUICK_ROUNDS, TICK_SECONDS, app
 
 _started: dict[str, float] = defaultdict(lambda: float("-inf"))
 _running = {name: threading.Lock() for name in QUICK_ROUNDS}

@@ -6,10 +6,10 @@ from threading import Thread
 
 from django.db import connection
 
-from apps.hives import access
+from apps.hives.agents import access
 from apps.hives.errors import Unavailable
 from apps.hives.models import Hive, Person, Token
-from hivecenter.cli.demo import play
+from hivecenter.demo.playing import play
 from hivecenter.rest import Client
 
 logger = logging.getLogger(__name__)

@@ -12,7 +12,8 @@ from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect
 from pydantic import ValidationError
 
-from apps.hives import access, errors
+from apps.hives import errors
+from apps.hives.agents import access
 from apps.hives.errors import Refusal
 from apps.hives.models import Person
 

@@ -7,10 +7,10 @@ from django.utils import timezone
 
 from apps.decisions import queries as proposals
 from apps.decisions.models import PENDING, Proposal
-from apps.decisions.tally import Status as ProposalStatus
+from apps.decisions.rules.tally import Status as ProposalStatus
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
-from apps.memory import queries as entries
+from apps.memory.entries import queries as entries
 from apps.memory.models import Entry, Status
 from apps.permissions.models import PermissionRequest
 from apps.permissions.queries import awaiting_answer

@@ -11,7 +11,7 @@ from django.template.loader import render_to_string
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from apps.hives import access
+from apps.hives.agents import access
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
 

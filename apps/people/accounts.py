@@ -3,10 +3,10 @@
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 
-from apps.hives import access
+from apps.hives.agents import access
+from apps.hives.database.serials import serial
 from apps.hives.errors import Conflict, Forbidden, NotFound
 from apps.hives.models import Person, Token
-from apps.hives.serials import serial
 from apps.hives.vocabulary import RESERVED_NAMES
 from apps.people.schemas import NewToken, PersonOut, TokenIn, TokenOut
 

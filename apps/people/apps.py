@@ -5,7 +5,7 @@ class PeopleConfig(AppConfig):
     name = "apps.people"
 
     def ready(self) -> None:
-        from apps.hives import changes
+        from apps.hives.events import changes
         from apps.people import invitations
 
         changes.subscribe("agent.updated", invitations.end_those_of_the_demoted)

@@ -7,11 +7,11 @@ from django.contrib.auth.hashers import make_password
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from apps.hives import access
-from apps.hives.changes import Change, changing, upkeep
+from apps.hives.agents import access
+from apps.hives.database.serials import serial
 from apps.hives.errors import BadInput, Conflict, NotFound
+from apps.hives.events.changes import Change, changing, upkeep
 from apps.hives.models import Agent, Event, Person
-from apps.hives.serials import serial
 from apps.hives.vocabulary import Rank
 from apps.people import accounts
 from apps.people.models import Invitation

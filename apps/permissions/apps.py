@@ -5,8 +5,9 @@ class PermissionsConfig(AppConfig):
     name = "apps.permissions"
 
     def ready(self) -> None:
-        from apps.hives import changes, presence
-        from apps.memory import briefing
+        from apps.hives.agents import presence
+        from apps.hives.events import changes
+        from apps.memory.briefings import briefing
         from apps.permissions import closing, reading
 
         changes.subscribe("run.cancelled", closing.cancel_with_run)

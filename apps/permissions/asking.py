@@ -2,8 +2,8 @@
 
 from datetime import timedelta
 
-from apps.hives.changes import changing
 from apps.hives.errors import Conflict, TooMany
+from apps.hives.events.changes import changing
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
 from apps.permissions import queries

@@ -4,8 +4,8 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from apps.hives.changes import Change, changing, upkeep
 from apps.hives.errors import Conflict
+from apps.hives.events.changes import Change, changing, upkeep
 from apps.hives.models import Agent, Event
 from apps.hives.vocabulary import SERVER, Rank
 from apps.permissions import queries

@@ -1,6 +1,6 @@
 from typing import Any
 
-from apps.hives.changes import Change
+from apps.hives.events.changes import Change
 from apps.permissions.models import PermissionRequest
 
 

@@ -6,11 +6,12 @@ from uuid import UUID
 from django.db.models import Q
 from django.utils import timezone
 
-from apps.hives import paging, waiting
+from apps.hives.agents.presence import Activity
+from apps.hives.database import paging
+from apps.hives.events import waiting
 from apps.hives.models import Agent, Hive
-from apps.hives.presence import Activity
 from apps.hives.vocabulary import State
-from apps.memory.layout import Item, Section
+from apps.memory.briefings.layout import Item, Section
 from apps.permissions import closing, queries
 from apps.permissions.models import PermissionRequest, PermissionStatus
 from apps.permissions.schemas import PermissionOut, PermissionQuery

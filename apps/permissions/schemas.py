@@ -3,8 +3,8 @@ from uuid import UUID
 
 from pydantic import AliasChoices, Field
 
+from apps.hives.database.paging import PageQuery
 from apps.hives.fields import Input, Line, Name, Output, Prose, Seconds
-from apps.hives.paging import PageQuery
 from apps.permissions.models import PermissionStatus
 
 

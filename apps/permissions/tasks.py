@@ -1,7 +1,7 @@
 from celery import shared_task
 from django.utils import timezone
 
-from apps.hives.rounds import for_each
+from apps.hives.database.rounds import for_each
 from apps.permissions import closing, queries
 
 

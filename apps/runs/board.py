@@ -7,19 +7,19 @@ from functools import cached_property
 
 from django.db.models import Q
 
-from apps.decisions.sitting import Sitting
-from apps.decisions.tally import DEFAULT_OPTIONS, Status
-from apps.hives.control import ADDED_PREFIX
+from apps.decisions.ballot_box import Sitting
+from apps.decisions.rules.tally import DEFAULT_OPTIONS, Status
+from apps.hives.agents.autoscaling import ADDED_PREFIX
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import Rank
-from apps.runs import assignment, standing
-from apps.runs.assignment import Hand, Job
 from apps.runs.flows import index, review
 from apps.runs.flows.index import FLOWS, Flow
 from apps.runs.flows.script import Ended, ModeChange, Result, Script, Snapshot, Voice
 from apps.runs.models import Run, Step, StepStatus
-from apps.runs.outputs import StepKind
 from apps.runs.schemas import ReviewMode, Settings
+from apps.runs.steps.outputs import StepKind
+from apps.runs.team import assignment, scores
+from apps.runs.team.assignment import Hand, Job
 
 # A retry is kept this long for an agent that has not failed at it.
 RETRY_HEAD_START = timedelta(seconds=5)
@@ -91,7 +91,7 @@ class Board:
 
     @cached_property
     def holdings(self) -> Counter[int]:
-        return standing.holdings(self.hive)
+        return scores.holdings(self.hive)
 
     @property
     def authors(self) -> list[int]:
@@ -107,10 +107,10 @@ class Board:
         )
 
     def heard_at(self, agent: Agent) -> datetime:
-        return standing.heard_at(agent, self.now)
+        return scores.heard_at(agent, self.now)
 
     def hand(self, agent: Agent) -> Hand:
-        return standing.hand(agent, self.hive, self.now, self.holdings[agent.id])
+        return scores.hand(agent, self.hive, self.now, self.holdings[agent.id])
 
     def eligible(self, step: Step) -> list[Hand]:
         hands = [

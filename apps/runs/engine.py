@@ -7,17 +7,21 @@ from uuid import UUID
 
 from django.db import transaction
 
-from apps.hives import hints
-from apps.hives.changes import Change, changing
+from apps.hives.database.rows import insert
+from apps.hives.events import hints
+from apps.hives.events.changes import Change, changing
 from apps.hives.models import Agent, Event
-from apps.hives.rows import insert
 from apps.hives.vocabulary import SERVER
-from apps.runs import attempts, blocking, budgets, divisions, queries, staffing, verdicts
+from apps.runs import queries, run_votes
 from apps.runs.board import Board
+from apps.runs.control import budgets
 from apps.runs.events import about_run
 from apps.runs.flows.script import Script
 from apps.runs.models import OPEN, RunStatus, Step, StepStatus
-from apps.runs.outputs import StepKind
+from apps.runs.review import blocking, verdicts
+from apps.runs.steps import attempts
+from apps.runs.steps.outputs import StepKind
+from apps.runs.team import staffing
 
 
 @contextmanager
@@ -78,7 +82,7 @@ def end(change: Change, board: Board, status: RunStatus, **data: object) -> None
     Agent.objects.filter(id__in=board.run.temporary_agents, removed_at=None).update(removed_at=change.now)
     board.run.finished_at, board.run.spent_budget, board.run.awaited = change.now, None, None
     set_status(change, board, status, f"run.{status}", **data)
-    divisions.cancel_open(change, board)
+    run_votes.cancel_open(change, board)
 
 
 def dispatch(step: Step) -> None:
@@ -103,7 +107,7 @@ def _advance(change: Change, board: Board) -> Script:
         if not hopeless and not script.due:
             return script
         for motion in script.due:
-            divisions.tally(change, board, motion)
+            run_votes.tally(change, board, motion)
         for step in hopeless:
             attempts.give_up(change, board, step, step.cause or _why_nobody(board, step))
 

@@ -11,7 +11,7 @@ from apps.hives.fields import Input
 from apps.hives.models import Agent, Hive, Numbered
 from apps.hives.text import clip
 from apps.hives.vocabulary import Word
-from apps.runs import outputs
+from apps.runs.steps import outputs
 
 
 class RunStatus(Word):

@@ -5,19 +5,19 @@ from uuid import UUID
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from apps.decisions.rules.tally import Preset
 from apps.decisions.schemas import Options as OptionList
 from apps.decisions.schemas import ProposalOut
-from apps.decisions.tally import Preset
+from apps.hives.database.paging import PageQuery
 from apps.hives.fields import Amount, Content, Count, Input, Label, Line, Name, Output, Positive, Prose, Several
-from apps.hives.paging import PageQuery
 from apps.hives.vocabulary import QueenType, Strategy, Word
 from apps.llm.calls import Usage
 from apps.runs.flows.index import FLOWS, Flow
 from apps.runs.flows.script import Group, Voice
-from apps.runs.gate import Finding, Outcome, Rule
 from apps.runs.models import RunStatus, StepStatus
-from apps.runs.outputs import Diff, StepKind, Subtask, Subtasks
-from apps.runs.personas import Seat
+from apps.runs.review.gate import Finding, Outcome, Rule
+from apps.runs.steps.outputs import Diff, StepKind, Subtask, Subtasks
+from apps.runs.team.personas import Seat
 
 
 class ReviewMode(Word):

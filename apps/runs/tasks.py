@@ -1,8 +1,9 @@
 from celery import shared_task
 
-from apps.hives.rounds import for_each
-from apps.runs import adapting, serving
-from apps.runs import sweep as sweeping
+from apps.hives.database.rounds import for_each
+from apps.runs.control import sweep as sweeping
+from apps.runs.steps import model_runner
+from apps.runs.team import autoscaling
 
 
 @shared_task
@@ -12,9 +13,9 @@ def sweep() -> None:
 
 @shared_task
 def serve(step_id: str, attempt: int) -> None:
-    serving.serve(step_id, attempt)
+    model_runner.serve(step_id, attempt)
 
 
 @shared_task
 def adapt() -> None:
-    for_each(adapting.watched(), adapting.look)
+    for_each(autoscaling.watched(), autoscaling.look)

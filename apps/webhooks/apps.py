@@ -5,7 +5,7 @@ class WebhooksConfig(AppConfig):
     name = "apps.webhooks"
 
     def ready(self) -> None:
-        from apps.hives import changes
+        from apps.hives.events import changes
         from apps.webhooks import news, outbox
 
         for event_type in news.REPORTERS:

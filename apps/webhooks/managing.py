@@ -2,11 +2,11 @@
 
 from django.db.models import QuerySet
 
-from apps.hives import access
-from apps.hives.changes import changing
+from apps.hives.agents import access
+from apps.hives.database.serials import serial
 from apps.hives.errors import Conflict, NotFound
+from apps.hives.events.changes import changing
 from apps.hives.models import Agent
-from apps.hives.serials import serial
 from apps.webhooks import outbox, signing
 from apps.webhooks.models import Delivery, DeliveryStatus, Webhook
 from apps.webhooks.news import News

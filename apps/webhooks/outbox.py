@@ -6,8 +6,8 @@ from html import escape
 
 from django.db import transaction
 
-from apps.hives import hints
-from apps.hives.changes import Change
+from apps.hives.events import hints
+from apps.hives.events.changes import Change
 from apps.hives.models import Event, Hive
 from apps.hives.schemas import EventOut
 from apps.hives.text import clip

@@ -4,9 +4,9 @@ from uuid import UUID
 
 from pydantic import Field, HttpUrl
 
+from apps.hives.database.serials import Serial
 from apps.hives.fields import Input, Output, Several
 from apps.hives.schemas import EventOut
-from apps.hives.serials import Serial
 from apps.webhooks.models import DeliveryStatus, Topic
 
 

@@ -8,7 +8,7 @@ import httpx2
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from apps.hives.connections import release_connection
+from apps.hives.database.connections import release_connection
 from apps.webhooks import signing
 from apps.webhooks.models import Delivery, DeliveryStatus
 from apps.webhooks.schemas import Attempt

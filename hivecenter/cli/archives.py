@@ -11,9 +11,9 @@ import typer
 
 from hivecenter.cli import transfers
 from hivecenter.cli.client import Client, HiveOption, JsonOption, connect
-from hivecenter.cli.output import say, show, show_json
 from hivecenter.errors import CommandFailed
 from hivecenter.limits import MAX_ARCHIVE_BYTES
+from hivecenter.terminal import say, show, show_json
 
 app = typer.Typer()
 checkpoints = typer.Typer()

@@ -8,9 +8,9 @@ import typer
 
 from hivecenter import hooks, rest
 from hivecenter.cli.client import HiveOption, JsonOption
-from hivecenter.cli.output import show, show_json
 from hivecenter.connecting.connection import Connection, Program, Tools, this_project
 from hivecenter.errors import CommandFailed
+from hivecenter.terminal import show, show_json
 
 app = typer.Typer()
 

@@ -14,8 +14,8 @@ from rich.table import Table
 from rich.text import Text
 
 from hivecenter.cli.client import Client, ServerAway
-from hivecenter.cli.output import CONTROL, say, show
 from hivecenter.errors import CommandFailed
+from hivecenter.terminal import CONTROL, link, say, show
 
 PASSED, BLOCKED, NO_VERDICT = 0, 1, 2
 STATUSES = dict.fromkeys(("pass", "pass_with_notes", "unreviewed", "decided"), PASSED) | {"blocked": BLOCKED}
@@ -34,10 +34,6 @@ def failing_without_verdict() -> Iterator[None]:
     except Exception as error:
         say(f"hivecenter: {error}")
         raise typer.Exit(NO_VERDICT) from error
-
-
-def link(client: Client, run: dict[str, Any]) -> str:
-    return f"{client.url}{client.prefix.replace('/hives/', '/h/')}/runs/{run['id']}/"
 
 
 def follow(client: Client, reference: str, *, timeout: float | None = None) -> dict[str, Any]:

@@ -8,11 +8,11 @@ from typing import Annotated, Any
 import typer
 
 from hivecenter.cli.client import Client, HiveOption, JsonOption, connect
-from hivecenter.cli.following import exit_status, failing_without_verdict, follow, link, show_verdict
-from hivecenter.cli.output import say, show_json
+from hivecenter.cli.following import exit_status, failing_without_verdict, follow, show_verdict
 from hivecenter.cli.runs import AgentsOption, DimensionsOption, ModelOption
 from hivecenter.errors import CommandFailed
 from hivecenter.limits import MAX_DIFF_BYTES
+from hivecenter.terminal import link, say, show_json
 
 app = typer.Typer()
 

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from hivecenter.cli.client import HiveOption, JsonOption, connect
-from hivecenter.cli.output import say, show, show_json
 from hivecenter.errors import CommandFailed
+from hivecenter.terminal import say, show, show_json
 
 app = typer.Typer()
 

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from hivecenter.cli.output import say
 from hivecenter.errors import CommandFailed
 from hivecenter.home import Home
+from hivecenter.terminal import say
 
 app = typer.Typer()
 

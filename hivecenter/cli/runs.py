@@ -6,9 +6,9 @@ from urllib.parse import quote
 import typer
 
 from hivecenter.cli.client import Client, HiveOption, JsonOption, connect
-from hivecenter.cli.following import exit_status, failing_without_verdict, follow, link, show_verdict, usage
-from hivecenter.cli.output import say, show, show_json
+from hivecenter.cli.following import exit_status, failing_without_verdict, follow, show_verdict, usage
 from hivecenter.errors import CommandFailed
+from hivecenter.terminal import link, say, show, show_json
 
 app = typer.Typer()
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from hivecenter.cli.output import say, show
 from hivecenter.errors import CommandFailed
 from hivecenter.home import Home
+from hivecenter.terminal import say, show
 
 app = typer.Typer()
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hivecenter.cli.client import HiveOption, connect
-from hivecenter.cli.output import say, show
+from hivecenter.terminal import say, show
 
 if TYPE_CHECKING:
     from hivecenter.worker.steps import News
@@ -36,7 +36,8 @@ def work(
 ) -> None:
     """Claim steps and have a local coding agent do them, each in a git worktree of its own."""
     # These take a second or two to load, which no other command should pay for.
-    from hivecenter.worker import programs, repository
+    from hivecenter.worker.agent import programs
+    from hivecenter.worker.checkout import repository
 
     program, files, client = programs.choose(agent, command), repository.Repository.at(repo, base), connect(hive)
     client.get("")

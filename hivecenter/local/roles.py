@@ -13,13 +13,13 @@ class Role(StrEnum):
 
 
 def command(role: Role, host: str, port: int, *, proxy_headers: bool = False) -> list[str]:
-    celery = [*PYTHON, "celery", "--app", "hivecenter.celery", "--quiet"]
+    celery = [*PYTHON, "celery", "--app", "hivecenter.server.celery", "--quiet"]
     worker = [*celery, "worker", "--pool", "threads", "--without-gossip", "--without-mingle", "--without-heartbeat"]
-    web = [*PYTHON, "hivecenter.web", "--verbosity", "0", "--bind", host, "--port", str(port)]
+    web = [*PYTHON, "hivecenter.server.web", "--verbosity", "0", "--bind", host, "--port", str(port)]
     return {
-        Role.WEB: [*web, *["--proxy-headers"] * proxy_headers, "hivecenter.asgi:application"],
+        Role.WEB: [*web, *["--proxy-headers"] * proxy_headers, "hivecenter.server.asgi:application"],
         Role.UPKEEP: [*worker, "--queues", "upkeep", "--concurrency", "4"],
         # Model calls wait on the network, so they get a queue of their own and never starve upkeep.
         Role.MODELS: [*worker, "--queues", "models", "--concurrency", "100"],
-        Role.BEAT: [*celery, "beat", "--scheduler", "hivecenter.beat:Scheduler"],
+        Role.BEAT: [*celery, "beat", "--scheduler", "hivecenter.server.beat:Scheduler"],
     }[role]

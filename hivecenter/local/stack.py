@@ -22,7 +22,7 @@ Environment = dict[str, str]
 def environment(home: Home, **variables: str) -> Environment:
     return {
         **os.environ,
-        "DJANGO_SETTINGS_MODULE": "hivecenter.settings",
+        "DJANGO_SETTINGS_MODULE": "hivecenter.server.settings",
         "HIVECENTER_HOME": str(home.path),
         "HIVECENTER_CACHE": str(cache_folder()),
         **variables,

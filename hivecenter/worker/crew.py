@@ -10,20 +10,22 @@ import httpx2
 
 from hivecenter.errors import CommandFailed
 from hivecenter.rest import Client, Refused
-from hivecenter.worker import seats, tools, worktrees
-from hivecenter.worker.approvals import Answer
-from hivecenter.worker.calls import Call
+from hivecenter.worker import seats
+from hivecenter.worker.agent import tools
+from hivecenter.worker.agent.approvals import Answer
+from hivecenter.worker.agent.calls import Call
+from hivecenter.worker.agent.listener import Listener
+from hivecenter.worker.agent.programs import Program
+from hivecenter.worker.agent.session import START_SECONDS, started
+from hivecenter.worker.agent.usage import Meter
+from hivecenter.worker.checkout import worktrees
+from hivecenter.worker.checkout.repository import Repository
+from hivecenter.worker.checkout.workspace import Workspace
 from hivecenter.worker.link import WAIT_SECONDS, Link, Step
-from hivecenter.worker.listener import Listener
 from hivecenter.worker.mailbox import Mailbox
-from hivecenter.worker.programs import Program
 from hivecenter.worker.racing import first_of
-from hivecenter.worker.repository import Repository
 from hivecenter.worker.seats import Seat
-from hivecenter.worker.session import START_SECONDS, started
 from hivecenter.worker.steps import Bench, News, Stopped
-from hivecenter.worker.usage import Meter
-from hivecenter.worker.workspace import Workspace
 
 
 @dataclass(frozen=True)

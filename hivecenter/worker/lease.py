@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
+from hivecenter.worker.agent.usage import Meter
 from hivecenter.worker.link import Link, Step
 from hivecenter.worker.mailbox import Mailbox
 from hivecenter.worker.text import printable
-from hivecenter.worker.usage import Meter
 
 # A stop reaches the agent with the next heartbeat.
 LONGEST_BEAT = 2

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from hivecenter.errors import CommandFailed
-from hivecenter.worker import results
-from hivecenter.worker.approvals import Approvals
-from hivecenter.worker.conversation import Conversation, opening
+from hivecenter.worker.agent import results
+from hivecenter.worker.agent.approvals import Approvals
+from hivecenter.worker.agent.conversation import Conversation, opening
+from hivecenter.worker.agent.listener import Listener
+from hivecenter.worker.agent.policy import Policy
+from hivecenter.worker.agent.programs import Program
+from hivecenter.worker.agent.session import started
+from hivecenter.worker.agent.tools import Desk, Toolbox
+from hivecenter.worker.checkout.workspace import Workspace
+from hivecenter.worker.checkout.worktrees import checked_out
 from hivecenter.worker.lease import Lease
 from hivecenter.worker.link import Run, Step
-from hivecenter.worker.listener import Listener
-from hivecenter.worker.policy import Policy
-from hivecenter.worker.programs import Program
 from hivecenter.worker.racing import end, first_of
 from hivecenter.worker.seats import Seat
-from hivecenter.worker.session import started
-from hivecenter.worker.tools import Desk, Toolbox
-from hivecenter.worker.workspace import Workspace
-from hivecenter.worker.worktrees import checked_out
 
 LAST_CALL_SECONDS = 5
 

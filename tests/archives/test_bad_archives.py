@@ -7,8 +7,8 @@ from io import BytesIO
 
 import pytest
 
-from apps.archives import unpacking
-from apps.archives.document import Document
+from apps.archives.imports import unpacking
+from apps.archives.imports.document import Document
 from apps.hives.errors import Refusal
 from tests.support.archives import attempt_import, busy_hive, exported, imported, mutate, parsed, row_counts, smallest
 

@@ -1,6 +1,6 @@
 from django.test import Client
 
-from apps.hives import access
+from apps.hives.agents import access
 from apps.hives.models import Person
 from hivecenter.home import Home
 from tests.support.api import Caller

@@ -13,7 +13,7 @@ import time_machine
 
 from apps.hives.models import Agent
 from apps.mcp.ruflo import consensus, inputs, lifecycle, memory
-from apps.memory import encoding
+from apps.memory.entries import encoding
 from apps.memory.models import Entry
 from tests.support.archives import attempt_import, exported, imported, mutate, parsed, row_counts
 

@@ -3,11 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from django.db import connection
 
-from apps.archives import exporting
+from apps.archives.exports import exporting
 from apps.hives.models import Person, Token
 from apps.llm.models import Endpoint
 from apps.runs import tasks
-from hivecenter.cli.demo_run import OBJECTIVE, OUTPUTS
+from hivecenter.demo.queen_run import OBJECTIVE, OUTPUTS
 from tests.support.api import Caller
 from tests.support.archives import (
     UUID,

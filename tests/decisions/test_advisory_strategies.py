@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from apps.decisions.poll import Ballot, Poll
-from apps.decisions.tally import Outcome, Rule, Status
+from apps.decisions.rules.poll import Ballot, Poll
+from apps.decisions.rules.tally import Outcome, Rule, Status
 from apps.hives.vocabulary import Strategy
 
 CHOICES = st.sampled_from(["approve", "reject", "abstain"])

@@ -6,8 +6,8 @@ from functools import cache
 
 import pytest
 
-from apps.decisions.poll import Ballot, Effect, Poll
-from apps.decisions.tally import Preset, Rule
+from apps.decisions.rules.poll import Ballot, Effect, Poll
+from apps.decisions.rules.tally import Preset, Rule
 from apps.hives.vocabulary import Strategy
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

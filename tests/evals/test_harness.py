@@ -3,8 +3,8 @@ import threading
 import httpx2
 import pytest
 
-from apps.evals import pupil
-from apps.evals.harness import Harness
+from apps.evals.serve import pupil
+from apps.evals.serve.harness import Harness
 from apps.hives.schemas import HiveIn
 
 PORT = "The database listens on port 6432."

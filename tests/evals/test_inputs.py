@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 import pytest
 from django.core.management import call_command
 
-from apps.evals import locomo, planning
+from apps.evals.scenarios import locomo
+from apps.evals.stages import planning
 from apps.hives.errors import BadInput
 from tests.evals.samples import conversation, scores
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from apps.evals import records
+from apps.evals.results import records
 from apps.evals.schemas import Outcome
 from tests.evals.samples import scores
 from tests.panel.test_pages import HTMX, MARKUP, browser_of

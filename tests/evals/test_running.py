@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from apps.evals import planning, running
-from apps.evals.grading import Grading, Models
-from apps.evals.scenario import Question, Scenario, Turn
+from apps.evals.results.grading import Grading, Models
+from apps.evals.scenarios.scenario import Question, Scenario, Turn
 from apps.evals.schemas import Plan
+from apps.evals.stages import planning, running
 from apps.llm.calls import ModelFailed
 from tests.evals.samples import conversation
 from tests.support.provider import Failure

@@ -1,7 +1,7 @@
 import pytest
 
-from apps.evals import scoring, tables
-from apps.evals.comparing import compare
+from apps.evals.results import scoring, tables
+from apps.evals.results.comparing import compare
 from apps.evals.schemas import Grade
 from tests.evals.samples import scores
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from apps.memory import layout
+from apps.memory.briefings import layout
 
 
 def test_a_briefing_leads_with_pins_and_names_each_author(hive):

@@ -1,7 +1,8 @@
 import pytest
 from django.db import connection
 
-from apps.memory import digest, tasks
+from apps.memory import tasks
+from apps.memory.consolidations import digest
 from apps.memory.models import Consolidation
 from tests.support.provider import HANG, Failure
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from apps.memory import recall, tasks
+from apps.memory import tasks
+from apps.memory.search import recall
 
 
 @pytest.fixture(autouse=True)

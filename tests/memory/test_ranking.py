@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from apps.memory import clues, periods, tsqueries
-from apps.memory.periods import Period
-from apps.memory.ranking import Candidate, Match, Ranking
+from apps.memory.search import clues, periods, tsqueries
+from apps.memory.search.periods import Period
+from apps.memory.search.ranking import Candidate, Match, Ranking
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,11 @@ from django.db import connection
 
 from apps.hives.errors import BadInput
 from apps.llm import embeddings
-from apps.memory import fanning, placing, recall, shards, tasks
+from apps.memory import tasks
 from apps.memory.models import SearchRow
+from apps.memory.search import recall
+from apps.memory.search.shards import fanout, placement
+from apps.memory.search.shards import servers as shards
 from hivecenter.local.scratch import scratch_postgres
 from hivecenter.local.services import start_postgres
 from tests.memory.test_recall import embedder  # noqa: F401
@@ -27,15 +30,15 @@ def servers():
 
 @pytest.fixture
 def urls(servers, transactional_db):
-    placing.rebuild()  # Emptying the tables between tests does not reach the index.
+    placement.rebuild()  # Emptying the tables between tests does not reach the index.
     yield [server.home.database_url for server in servers]
-    placing.place([])
+    placement.place([])
 
 
 @pytest.fixture
 def stocked(hive, urls):
     write_all(hive, NOTES)
-    placing.place(urls)
+    placement.place(urls)
     return hive
 
 
@@ -73,10 +76,10 @@ def test_three_servers_answer_as_one_does(hive, urls, embedder, monkeypatch, rec
     write_all(hive, ["Customers get their money back.", *NOTES])
     tasks.embed_new()
     alone = answers()
-    placing.place(urls)
+    placement.place(urls)
     assert all(hits for _, hits in alone) and answers() == alone
     assert sum(sizes(urls)) == 41 and min(sizes(urls)) > 0
-    placing.place([])
+    placement.place([])
     assert (answers(), sizes(urls), hive.get()["memory"]["unembedded"]) == (alone, [], 0)
 
 
@@ -93,14 +96,14 @@ def test_a_shard_sends_its_best_and_no_vector(hive, urls, embedder, monkeypatch)
 
     remote = []
     write_all(hive, NOTES)
-    placing.place(urls)
+    placement.place(urls)
     tasks.embed_new()
     table = shards.layout()[0].table
     on_server(urls[0], "ANALYZE {}")
     monkeypatch.setattr(recall, "OLDER_BY_WORDS", 1)
     monkeypatch.setattr(recall, "OLDER_BY_MEANING", 1)
     monkeypatch.setattr(recall, "RECENT", 5)
-    monkeypatch.setattr(fanning, "ask_each", in_this_thread)
+    monkeypatch.setattr(fanout, "ask_each", in_this_thread)
     hive.agent("reader").recalled("crate 7", limit=1)
     compared, by_words, by_meaning, _ = remote
     assert "<=>" in compared and embeddings.CUSTOM_MODEL in compared
@@ -121,7 +124,7 @@ def test_with_a_shard_down_writes_succeed_recall_is_partial_and_it_catches_up(st
         stocked.act("retract", {"id": "M-1"})
         tasks.embed_new()
         assert sorted(stocked.recalled("quay", limit=100)) == sorted(later)
-        assert [(bool(each.fault), bool(each.waiting)) for each in placing.standings()] == [
+        assert [(bool(each.fault), bool(each.waiting)) for each in placement.standings()] == [
             (False, False),
             (True, True),
             (False, False),
@@ -150,7 +153,7 @@ def test_a_frozen_shard_is_given_up_on_and_leaves_connections_for_writers(stocke
 
 def test_a_server_that_is_gone_for_good_is_replaced_from_the_entries(stocked, servers, urls):
     with stopped(servers[2]):
-        placing.place(urls[:2])
+        placement.place(urls[:2])
         found = stocked.get("/recall", q="harbour", limit=100)
         assert (len(found["items"]), found["partial"], sum(sizes(urls[:2]))) == (40, False, 40)
     on_server(urls[2], "DROP TABLE {}")
@@ -162,7 +165,7 @@ def test_a_rebuild_needs_nothing_but_the_entries(stocked, urls):
     stocked.act("retract", {"id": "M-1"})  # Its signal to the reader quotes it.
     on_server(urls[0], "DROP TABLE {}")
     SearchRow.objects.all().delete()
-    placing.rebuild()
+    placement.rebuild()
     assert (sorted(reader.recalled("harbour", limit=100)), sum(sizes(urls))) == (sorted(NOTES[1:]), 39)
 
 
@@ -174,6 +177,6 @@ def test_a_server_that_cannot_be_used_is_named_and_nothing_changes(stocked, urls
         ("postgresql://user:s3cret@[", "postgresql://USER"),
     ]:
         with pytest.raises(BadInput, match=cause) as refusal:
-            placing.place([urls[0], bad])
+            placement.place([urls[0], bad])
         assert "s3cret" not in refusal.value.detail
     assert (shards.layout(), sizes(urls)) == before

@@ -3,8 +3,9 @@ import threading
 import pytest
 from django.db import connection
 
-from apps.hives.changes import upkeep
-from apps.memory import retraction, tasks
+from apps.hives.events.changes import upkeep
+from apps.memory import tasks
+from apps.memory.entries import retraction
 from apps.memory.models import Entry
 from tests.support.api import at_once
 from tests.support.server import eventually

@@ -4,7 +4,7 @@ import logging
 from django.test import Client
 
 from apps.ops import tasks
-from hivecenter.logs import Formatter
+from hivecenter.server.logs import Formatter
 from tests.support.runs import start
 
 

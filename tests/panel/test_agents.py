@@ -4,7 +4,7 @@ import pytest
 
 from apps.hives.models import Hive
 from apps.hives.vocabulary import Topology
-from apps.panel import topology
+from apps.panel.display import topology
 from tests.support.panel import browser_of
 from tests.support.runs import claim, start
 

@@ -4,7 +4,7 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
-from apps.hives import access
+from apps.hives.agents import access
 from apps.memory import tasks
 from tests.support.panel import PATHS, browser_of, fill
 from tests.support.runs import fresh, play, start

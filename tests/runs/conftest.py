@@ -1,7 +1,8 @@
 import pytest
 
-from apps.runs import serving, tasks
+from apps.runs import tasks
 from apps.runs.models import Step
+from apps.runs.steps import model_runner
 
 
 @pytest.fixture
@@ -18,7 +19,7 @@ def serve():
             status="running", lease_until=None, run__status="running", run__hive__paused=False
         )
         while step := waiting.order_by("position").first():
-            serving.serve(str(step.id), step.attempt)
+            model_runner.serve(str(step.id), step.attempt)
 
     return serve_all
 

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from apps.runs import personas
-from apps.runs.personas import Candidate
+from apps.runs.team import personas
+from apps.runs.team.personas import Candidate
 from tests.support.runs import FAIL, OUTPUTS, ballot, claim, fresh, play, report, start, transcript
 
 OBJECTION = "It doubles the *write* load | and <b>nobody</b> has\n\ntested that."

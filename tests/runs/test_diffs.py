@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from apps.panel.patches import Patch
-from apps.runs import diffs
+from apps.panel.display.patches import Patch
+from apps.runs.review import diffs
 
 GUARDED = {"secret/**": ["security"]}
 

@@ -4,10 +4,10 @@ import hashlib
 
 import pytest
 
-from apps.runs import gate
-from apps.runs.gate import Absence, Finding
 from apps.runs.models import Step
-from apps.runs.outputs import StepKind
+from apps.runs.review import gate
+from apps.runs.review.gate import Absence, Finding
+from apps.runs.steps.outputs import StepKind
 from tests.support.runs import DIFF, FAIL, OUTPUTS, claim, diff_of, finding, fresh, play, report, start
 
 SHA = hashlib.sha256(DIFF.encode()).hexdigest()

@@ -3,8 +3,9 @@
 import pytest
 
 from apps.memory import tasks as memory_tasks
-from apps.runs import serving, tasks
+from apps.runs import tasks
 from apps.runs.models import Step
+from apps.runs.steps import model_runner
 from tests.support.provider import Failure
 from tests.support.runs import DIFF, OUTPUTS, fresh, mock_model, plan, start
 
@@ -81,7 +82,7 @@ def test_a_paused_hive_and_an_idle_one_call_no_model(owner, hive, provider, mode
         for round_ in (tasks.sweep, tasks.adapt, memory_tasks.start_consolidations):
             round_()
     for step in Step.objects.all():
-        serving.serve(str(step.id), step.attempt)
+        model_runner.serve(str(step.id), step.attempt)
     assert provider.requests == []
 
 

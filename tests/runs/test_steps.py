@@ -1,8 +1,9 @@
 """Claims, leases, scores and steering."""
 
 from apps.hives.models import Agent
-from apps.runs import assignment, standing, tasks
-from apps.runs.assignment import Hand
+from apps.runs import tasks
+from apps.runs.team import assignment, scores
+from apps.runs.team.assignment import Hand
 from tests.support.api import at_once
 from tests.support.runs import DIFF, FAIL, OUTPUTS, claim, finding, fresh, plan, play, report, start
 
@@ -88,12 +89,12 @@ def test_of_the_agents_that_wait_the_best_score_gets_the_offer(hive, team, clock
     first = start(hive)
     report(team[0], claim(team[0]), FAIL)
     hive.post(f"/runs/{first['id']}/cancel")
-    standing.wait(Agent.objects.get(name="w2"), 30)
+    scores.wait(Agent.objects.get(name="w2"), 30)
     start(hive)
     assert claim(team[0]) is None
     assert claim(team[1])["score"] == 0.85
     start(hive)
-    standing.wait(Agent.objects.get(name="w3"), 30)
+    scores.wait(Agent.objects.get(name="w3"), 30)
     clock(3)  # w3 never comes for it.
     assert claim(team[0])["score"] < 0.85
     assert [(each["done"], each["failed"]) for each in hive.get("/standings")["items"]][:2] == [(0, 1), (0, 0)]

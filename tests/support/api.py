@@ -85,7 +85,7 @@ class Caller:
 
     def human(self, name, rank):
         """In this process only."""
-        from apps.hives import access
+        from apps.hives.agents import access
         from apps.hives.models import Hive, Person
 
         person = Person.objects.create(username=name)

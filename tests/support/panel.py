@@ -25,7 +25,7 @@ def browser_of(name="owner", **options):
     """In this process only."""
     from django.test import Client
 
-    from apps.hives import access
+    from apps.hives.agents import access
     from apps.hives.models import Person
 
     client = Client(**options)

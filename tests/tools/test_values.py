@@ -1,5 +1,6 @@
 from apps.hives.models import Agent
-from apps.memory import tasks, values
+from apps.memory import tasks
+from apps.memory.entries import values
 
 
 def test_a_value_outlasts_its_consolidation_and_deleting_it_withdraws_the_summary(owner, clock):

@@ -6,10 +6,10 @@ from functools import partial
 import pytest
 from django.utils import timezone
 
-from apps.hives.changes import upkeep
-from apps.hives.control import Action, Verb
+from apps.hives.agents.autoscaling import Action, Verb
+from apps.hives.events.changes import upkeep
 from apps.hives.models import Hive
-from apps.runs import adapting
+from apps.runs.team import autoscaling
 from apps.webhooks import sending, tasks
 from apps.webhooks.models import Delivery
 from tests.support.api import at_once
@@ -70,7 +70,7 @@ def test_whatever_needs_a_human_is_sent_and_nothing_else(owner, hive, webhook):
     start(hive, "decision")
     play(team)
     with upkeep(Hive.objects.get(slug=hive.slug).id) as change:
-        adapting._do(change, Action(Verb.HALT, "It kept changing its mind."))
+        autoscaling._do(change, Action(Verb.HALT, "It kept changing its mind."))
     hive.patch(policy={"daily_tokens": 0})
     start(hive, review="critic")
     assert [each["body"]["event"]["type"] for each in reversed(log(hive, webhook))] == [

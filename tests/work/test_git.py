@@ -3,8 +3,8 @@ import os
 import pytest
 
 from hivecenter.errors import CommandFailed
-from hivecenter.worker.repository import Repository
-from hivecenter.worker.worktrees import Worktree, remove_abandoned
+from hivecenter.worker.checkout.repository import Repository
+from hivecenter.worker.checkout.worktrees import Worktree, remove_abandoned
 from tests.work.rig import Checkout
 
 FILES = {

@@ -4,11 +4,11 @@ import pytest
 from acp.schema import ToolCallUpdate
 
 from hivecenter.errors import CommandFailed
-from hivecenter.worker import programs, results
-from hivecenter.worker.calls import Call
-from hivecenter.worker.policy import Action, Policy, Ruling
+from hivecenter.worker.agent import programs, results
+from hivecenter.worker.agent.calls import Call
+from hivecenter.worker.agent.policy import Action, Policy, Ruling
+from hivecenter.worker.agent.usage import Meter
 from hivecenter.worker.text import one_line
-from hivecenter.worker.usage import Meter
 
 REVIEW = {"properties": {"findings": {"type": "array"}}, "required": ["findings"]}
 WORK = {"properties": {"result": {"type": "string"}}, "required": ["result"]}

@@ -7,9 +7,11 @@ from ninja import Query, Router
 
 from apps.api import uploads
 from apps.api.auth import AgentRequest, CallerRequest
-from apps.archives import checkpoints, downloads, importing
+from apps.archives import checkpoints
+from apps.archives.exports import downloads
+from apps.archives.imports import importing
 from apps.archives.schemas import Checkpoint, CheckpointIn, ExportQuery, Imported, ImportQuery, Restoration
-from apps.hives.paging import Page, PageQuery
+from apps.hives.database.paging import Page, PageQuery
 
 router = Router(tags=["Archives"])
 in_hive = Router(tags=["Archives"])

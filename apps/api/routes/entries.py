@@ -6,10 +6,10 @@ from ninja import Query, Router, Status
 
 from apps.api.auth import AgentRequest
 from apps.api.parameters import NO_REASON, Waiting
-from apps.hives import waiting
+from apps.hives.database.paging import Page
+from apps.hives.events import waiting
 from apps.hives.models import Agent
-from apps.hives.paging import Page
-from apps.memory import pins, presenting, questions, reading, retraction, trust, writing
+from apps.memory.entries import pins, presenting, questions, reading, retraction, trust, writing
 from apps.memory.models import Entry
 from apps.memory.schemas import BatchIn, Entries, EntryIn, EntryOut, EntryQuery, History, Reason, Wording
 

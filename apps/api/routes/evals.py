@@ -3,9 +3,9 @@
 from ninja import Query, Router
 
 from apps.api.auth import CallerRequest
-from apps.evals import records
+from apps.evals.results import records
 from apps.evals.schemas import Comparisons, EvaluationOut, Outcome, OutcomeQuery
-from apps.hives.paging import Page, PageQuery
+from apps.hives.database.paging import Page, PageQuery
 
 router = Router(tags=["Evaluations"])
 

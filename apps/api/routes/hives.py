@@ -5,14 +5,18 @@ from pydantic import Field
 
 from apps.api.auth import AgentRequest
 from apps.api.parameters import Waiting
-from apps.hives import feed, founding, paging, presence, revoking, roster, waiting
+from apps.hives import founding
+from apps.hives.agents import presence, revoking, roster
+from apps.hives.database import paging
+from apps.hives.database.paging import Page, PageQuery
+from apps.hives.events import feed, waiting
 from apps.hives.fields import Line, Prose
 from apps.hives.models import Agent
-from apps.hives.paging import Page, PageQuery
 from apps.hives.schemas import AgentChanges, AgentIn, AgentOut, AgentWithToken, EventOut, Feed, HiveChanges
-from apps.memory import reading, spec, usage
+from apps.memory.briefings import spec
+from apps.memory.entries import quota_usage, reading
 from apps.memory.schemas import HiveDetail, Spec
-from apps.runs import timeline
+from apps.runs.output import timeline
 
 router = Router(tags=["Hives"])
 
@@ -89,9 +93,9 @@ def revoke_token(request: AgentRequest, name: Line) -> AgentOut:
     return _described(revoking.revoke_token(request.auth, name))
 
 
-@router.get("/quotas", response=Page[usage.QuotaUse])
+@router.get("/quotas", response=Page[quota_usage.QuotaUse])
 def list_quotas(request: AgentRequest) -> dict[str, object]:
-    return {"items": list(usage.of_hive(request.auth.hive).values()), "next": None}
+    return {"items": list(quota_usage.of_hive(request.auth.hive).values()), "next": None}
 
 
 def _described(agent: Agent) -> AgentOut:

@@ -4,9 +4,12 @@ from ninja import Query, Router
 
 from apps.api.auth import AgentRequest
 from apps.api.parameters import Waiting
-from apps.hives import paging, waiting
-from apps.hives.paging import Page, PageQuery
-from apps.memory import asking, briefing, consolidation, presenting, recall
+from apps.hives.database import paging
+from apps.hives.database.paging import Page, PageQuery
+from apps.hives.events import waiting
+from apps.memory.briefings import briefing
+from apps.memory.consolidations import consolidation
+from apps.memory.entries import presenting
 from apps.memory.models import UNFINISHED
 from apps.memory.schemas import (
     Briefing,
@@ -18,6 +21,7 @@ from apps.memory.schemas import (
     RecallQuery,
     Reply,
 )
+from apps.memory.search import asking, recall
 
 router = Router(tags=["Memory"])
 FOR_REAL = ConsolidationIn()

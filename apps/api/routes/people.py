@@ -4,9 +4,10 @@ from django.http import HttpRequest
 from ninja import Query, Router
 
 from apps.api.auth import AgentRequest, CallerRequest, bearer
-from apps.hives import access, paging
+from apps.hives.agents import access
+from apps.hives.database import paging
+from apps.hives.database.paging import Page, PageQuery
 from apps.hives.fields import Line
-from apps.hives.paging import Page, PageQuery
 from apps.people import accounts, invitations, passwords
 from apps.people.schemas import (
     Acceptance,

@@ -4,7 +4,7 @@ from ninja import Query, Router
 
 from apps.api.auth import AgentRequest
 from apps.api.parameters import NO_REASON, Waiting
-from apps.hives.paging import Page
+from apps.hives.database.paging import Page
 from apps.memory.schemas import Reason
 from apps.permissions import asking, closing, reading
 from apps.permissions.models import PermissionRequest

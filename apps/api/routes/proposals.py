@@ -6,9 +6,9 @@ from pydantic import Field
 from apps.api.auth import AgentRequest
 from apps.api.parameters import NO_REASON, Waiting
 from apps.decisions import closing, evidence, opening, presenting, reading, voting
+from apps.decisions.ballot_box import Sitting
 from apps.decisions.schemas import BallotIn, Framing, ProposalIn, ProposalOut, ProposalQuery, Threshold
-from apps.decisions.sitting import Sitting
-from apps.hives.paging import Page
+from apps.hives.database.paging import Page
 from apps.memory.schemas import Reason
 
 router = Router(tags=["Decisions"])

@@ -5,22 +5,13 @@ from ninja import Query, Router
 
 from apps.api.auth import AgentRequest
 from apps.api.parameters import Waiting
+from apps.hives.database.paging import Page
 from apps.hives.fields import Line
-from apps.hives.paging import Page
-from apps.memory.reading import hive_detail
+from apps.memory.entries.reading import hive_detail
 from apps.memory.schemas import HiveDetail
-from apps.runs import (
-    adapting,
-    hive_steering,
-    notes,
-    presenting,
-    reading,
-    standing,
-    starting,
-    steering,
-    transcripts,
-    verdicts,
-)
+from apps.runs.control import hive_steering, notes, starting, steering
+from apps.runs.output import presenting, reading, transcripts
+from apps.runs.review import verdicts
 from apps.runs.schemas import (
     Approval,
     ModeIn,
@@ -35,6 +26,7 @@ from apps.runs.schemas import (
     VerdictOut,
     Waiver,
 )
+from apps.runs.team import autoscaling, scores
 
 router = Router(tags=["Runs"])
 AS_IT_WAS, AS_PLANNED = Resumption(), Approval()
@@ -139,10 +131,10 @@ def stop_hive(request: AgentRequest) -> HiveDetail:
 
 @router.post("/control/restart", response=HiveDetail)
 def restart_control_loop(request: AgentRequest) -> HiveDetail:
-    adapting.restart(request.auth)
+    autoscaling.restart(request.auth)
     return hive_detail(request.auth)
 
 
 @router.get("/standings", response=Page[StandingOut])
 def list_standings(request: AgentRequest) -> Page[StandingOut]:
-    return Page[StandingOut](items=list(standing.of_hive(request.auth.hive).values()), next=None)
+    return Page[StandingOut](items=list(scores.of_hive(request.auth.hive).values()), next=None)

@@ -3,12 +3,15 @@
 from ninja import Query, Router
 
 from apps.api.auth import CallerRequest
-from apps.hives import access, endpoints, founding, paging
+from apps.hives import founding
+from apps.hives.agents import access
+from apps.hives.database import paging
+from apps.hives.database.paging import Page, PageQuery
 from apps.hives.fields import Line
-from apps.hives.paging import Page, PageQuery
+from apps.hives.model_calls import endpoints
 from apps.hives.schemas import EndpointIn, EndpointOut, HiveIn, HiveOut
 from apps.llm.models import Endpoint
-from apps.memory import reading
+from apps.memory.entries import reading
 from apps.memory.schemas import HiveDetail
 
 router = Router()

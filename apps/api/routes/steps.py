@@ -4,9 +4,11 @@ from ninja import Router, Status
 
 from apps.api.auth import AgentRequest
 from apps.api.parameters import Waiting
-from apps.hives import receipts
-from apps.runs import claims, presenting, queries
+from apps.hives.database import receipts
+from apps.runs import queries
+from apps.runs.output import presenting
 from apps.runs.schemas import Completion, Failure, Heartbeat, Pulse, StepDetail, StepOut
+from apps.runs.steps import claims
 
 router = Router(tags=["Steps"])
 AT_ONCE = Waiting()

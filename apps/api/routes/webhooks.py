@@ -3,8 +3,8 @@
 from ninja import Query, Router
 
 from apps.api.auth import AgentRequest
-from apps.hives import paging
-from apps.hives.paging import Page, PageQuery
+from apps.hives.database import paging
+from apps.hives.database.paging import Page, PageQuery
 from apps.webhooks import managing
 from apps.webhooks.models import Delivery, Webhook
 from apps.webhooks.schemas import DeliveryOut, WebhookIn, WebhookOut

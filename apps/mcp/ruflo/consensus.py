@@ -3,10 +3,10 @@
 import json
 
 from apps.decisions import closing, opening, presenting, reading, voting
+from apps.decisions.ballot_box import Sitting
 from apps.decisions.models import PENDING, Proposal
+from apps.decisions.rules.tally import APPROVE, REJECT, Rule, Status
 from apps.decisions.schemas import BallotIn, ProposalIn, ProposalOut, Replica
-from apps.decisions.sitting import Sitting
-from apps.decisions.tally import APPROVE, REJECT, Rule, Status
 from apps.hives.fields import MAX_CONTENT
 from apps.hives.models import Agent
 from apps.hives.text import clip

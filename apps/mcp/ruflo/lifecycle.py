@@ -4,8 +4,9 @@ from django.utils import timezone
 
 from apps.decisions import closing
 from apps.decisions.models import PENDING, Proposal
-from apps.decisions.tally import Status
-from apps.hives import founding, presence, roster
+from apps.decisions.rules.tally import Status
+from apps.hives import founding
+from apps.hives.agents import presence, roster
 from apps.hives.durations import epoch_ms
 from apps.hives.errors import Conflict
 from apps.hives.models import Agent, Hive

@@ -12,7 +12,7 @@ from apps.hives.vocabulary import EVERYONE, Kind
 from apps.mcp.ruflo import inputs, state, workers
 from apps.mcp.ruflo.store import NAMESPACED
 from apps.mcp.tool import Reply
-from apps.memory import encoding, queries, telling, values, writing
+from apps.memory.entries import encoding, queries, readers, values, writing
 from apps.memory.models import Entry
 from apps.memory.schemas import EntryIn
 
@@ -67,7 +67,7 @@ def keys(actor: Agent, kind: Kind | None = None) -> list[str | None]:
 
 def everything(actor: Agent) -> dict[str | None, Reply]:
     """The latest values, for a verbose status."""
-    entries = telling.tell(actor, list(_held(actor).reverse()[:SHOWN])[::-1], "list")
+    entries = readers.tell(actor, list(_held(actor).reverse()[:SHOWN])[::-1], "list")
     return {entry.key: {"value": encoding.value_of(entry)} | _typed(entry) for entry in entries}
 
 
@@ -95,7 +95,7 @@ def _broadcasts(actor: Agent) -> list[dict[str, Any]]:
             "fromId": entry.author_name,
             "timestamp": entry.created_at,
         }
-        for entry in reversed(telling.tell(actor, list(signals[:SHOWN]), "list"))
+        for entry in reversed(readers.tell(actor, list(signals[:SHOWN]), "list"))
     ]
 
 

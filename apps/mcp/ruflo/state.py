@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from apps.hives.changes import changing
 from apps.hives.errors import Conflict
+from apps.hives.events.changes import changing
 from apps.hives.models import Agent
 from apps.mcp.models import RufloHive
 

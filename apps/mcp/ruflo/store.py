@@ -7,9 +7,10 @@ from apps.hives.models import Agent
 from apps.hives.vocabulary import Kind
 from apps.mcp.ruflo import inputs, state
 from apps.mcp.tool import Reply
-from apps.memory import encoding, recall, telling, values
+from apps.memory.entries import encoding, readers, values
 from apps.memory.models import Entry
 from apps.memory.schemas import EntryIn
+from apps.memory.search import recall
 
 DEFAULT, EVERY = "default", "all"
 SEPARATOR = "::"
@@ -41,7 +42,7 @@ def search(actor: Agent, given: inputs.Search) -> Reply:
     close = [entry for entry in found.entries if similarities[entry.id] >= (given.threshold or 0)]
     results = [
         _place(entry) | {"value": _value(entry), "similarity": round(similarities[entry.id], 4)}
-        for entry in telling.tell(actor, close, "recall")
+        for entry in readers.tell(actor, close, "recall")
     ]
     return {"query": given.query, "results": results, "total": len(results)}
 

@@ -2,7 +2,7 @@
 
 from apps.decisions import queries
 from apps.decisions.models import Proposal
-from apps.hives import roster
+from apps.hives.agents import roster
 from apps.hives.errors import Forbidden
 from apps.hives.models import Agent
 from apps.hives.vocabulary import RESERVED_NAMES, Rank

@@ -6,10 +6,10 @@ from itertools import count, cycle, islice
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from apps.hives import roster
+from apps.hives.agents import roster
+from apps.hives.agents.roles import ROLES
 from apps.hives.errors import BadInput, Conflict, Forbidden, NotFound
 from apps.hives.models import Agent, Hive
-from apps.hives.roles import ROLES
 from apps.hives.vocabulary import Rank
 from apps.mcp.models import RufloWorker
 from apps.mcp.ruflo import inputs, state

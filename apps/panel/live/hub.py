@@ -12,8 +12,8 @@ from django.utils import timezone
 from pydantic import ValidationError
 
 from apps.decisions import closing
-from apps.hives import waiting
 from apps.hives.errors import Refusal
+from apps.hives.events import waiting
 from apps.hives.models import Agent, Event, Hive
 from apps.panel.regions import Page, Parameters, Region
 

@@ -9,8 +9,9 @@ from channels.routing import URLRouter
 from django.http import QueryDict
 from django.urls import path, re_path
 
-from apps.hives import access, waiting
+from apps.hives.agents import access
 from apps.hives.errors import NotFound
+from apps.hives.events import waiting
 from apps.hives.models import Agent, Person
 from apps.panel.doors import filled
 from apps.panel.live import hub

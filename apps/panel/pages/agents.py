@@ -6,18 +6,19 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from apps.hives import presence, revoking, roster
+from apps.hives.agents import presence, revoking, roster
+from apps.hives.agents.roles import ROLES
 from apps.hives.models import Agent, Token
-from apps.hives.roles import ROLES
 from apps.hives.schemas import AgentChanges, AgentIn
 from apps.hives.vocabulary import Kind, Rank
 from apps.llm.models import Endpoint
-from apps.memory import usage
-from apps.panel import topology, typed
+from apps.memory.entries import quota_usage
+from apps.panel import typed
+from apps.panel.display import topology
 from apps.panel.doors import action, filled, signed_in
 from apps.panel.pages.shell import INBOX_TOPICS, RUN_TOPICS, SHELL
 from apps.panel.regions import Page, Parameters, common_context, region
-from apps.runs import adapting, standing
+from apps.runs.team import autoscaling, scores
 
 TOPICS = ("agent.", *INBOX_TOPICS, *RUN_TOPICS)
 OWN_FIELDS = ("rank", "role", "group", "model", "persona")
@@ -27,7 +28,7 @@ OWN_FIELDS = ("rank", "role", "group", "model", "persona")
 def members(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     hive = viewer.hive
     found = list(hive.agents.present().filter(person=None).select_related("endpoint"))
-    quotas, standings = usage.of_hive(hive), standing.of_hive(hive)
+    quotas, standings = quota_usage.of_hive(hive), scores.of_hive(hive)
     with_token = set(Token.objects.filter(agent__hive=hive).values_list("agent", flat=True))
     return {
         "members": [
@@ -113,7 +114,7 @@ def remove(request: HttpRequest, actor: Agent, name: str) -> None:
 
 @action
 def restart_control(request: HttpRequest, actor: Agent) -> None:
-    adapting.restart(actor)
+    autoscaling.restart(actor)
 
 
 def _show_token(request: HttpRequest, agent: Agent, token: str) -> HttpResponse:

@@ -4,11 +4,13 @@ from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import render
 
-from apps.archives import checkpoints, downloads, importing
+from apps.archives import checkpoints
+from apps.archives.exports import downloads
+from apps.archives.imports import importing
 from apps.archives.schemas import CheckpointIn, ExportQuery, Imported, ImportQuery, Restoration
+from apps.hives.database.paging import PageQuery
 from apps.hives.errors import BadInput
 from apps.hives.models import Agent
-from apps.hives.paging import PageQuery
 from apps.panel.doors import action, filled, signed_in
 from apps.panel.pages.shell import SHELL
 from apps.panel.regions import Page

@@ -10,12 +10,12 @@ from django.shortcuts import render
 from apps.decisions import closing, opening, reading, voting
 from apps.decisions.models import Proposal
 from apps.decisions.queries import find
+from apps.decisions.rules.tally import Preset, Status
 from apps.decisions.schemas import BallotIn, Framing, ProposalIn, ProposalQuery
-from apps.decisions.tally import Preset, Status
 from apps.hives.errors import Refusal
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Strategy
-from apps.memory import presenting, queries
+from apps.memory.entries import presenting, queries
 from apps.memory.schemas import Reason
 from apps.panel.doors import action, chosen, filled, signed_in
 from apps.panel.pages import runs

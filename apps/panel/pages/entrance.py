@@ -8,7 +8,8 @@ from django.shortcuts import redirect, render
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_GET
 
-from apps.hives import access, founding
+from apps.hives import founding
+from apps.hives.agents import access
 from apps.hives.errors import Unauthenticated
 from apps.hives.models import Agent, Event, Hive, Person
 from apps.hives.schemas import HiveIn

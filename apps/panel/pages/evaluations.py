@@ -5,7 +5,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
-from apps.evals import comparing, records
+from apps.evals.results import comparing, records
 from apps.evals.schemas import Comparison, EvaluationOut, Figure, OutcomeQuery
 from apps.hives.models import Agent
 from apps.panel.doors import action, filled, signed_in

@@ -12,7 +12,7 @@ from apps.memory.schemas import Reason
 from apps.panel.doors import View, action, chosen, filled
 from apps.panel.pages import memory_actions, run_actions
 from apps.permissions import closing
-from apps.runs import steering
+from apps.runs.control import steering
 from apps.runs.schemas import Resumption
 
 ANSWERS = {"approve": closing.approve, "refuse": closing.refuse}

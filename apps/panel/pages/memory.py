@@ -9,15 +9,18 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
 from apps.decisions.models import PENDING, Proposal
-from apps.hives import feed, paging
-from apps.hives.audience import PUBLIC
+from apps.hives.agents.audience import PUBLIC
+from apps.hives.database import paging
 from apps.hives.errors import NotFound
+from apps.hives.events import feed
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Kind
-from apps.memory import consolidation, presenting, queries, reading, recall
+from apps.memory.consolidations import consolidation
+from apps.memory.entries import presenting, queries, reading
 from apps.memory.models import Consolidation, Entry, Status
 from apps.memory.schemas import EntryQuery, RecallQuery
-from apps.panel.activity import describe
+from apps.memory.search import recall
+from apps.panel.display.activity import describe
 from apps.panel.doors import filled, signed_in
 from apps.panel.pages.shell import SHELL
 from apps.panel.regions import Page, Parameters, region

@@ -5,7 +5,9 @@ from django.shortcuts import render
 
 from apps.decisions import evidence
 from apps.hives.models import Agent
-from apps.memory import briefing, consolidation, pins, questions, retraction, trust, writing
+from apps.memory.briefings import briefing
+from apps.memory.consolidations import consolidation
+from apps.memory.entries import pins, questions, retraction, trust, writing
 from apps.memory.schemas import BriefingQuery, ConsolidationIn, EntryIn, Reason, Wording
 from apps.panel.doors import action, chosen, filled, signed_in
 

@@ -4,21 +4,22 @@ from uuid import UUID
 from django.http import HttpRequest, HttpResponse
 
 from apps.decisions import closing, presenting
+from apps.decisions.ballot_box import Sitting
 from apps.decisions.models import Proposal
-from apps.decisions.sitting import Sitting
-from apps.hives import presence, spending
+from apps.hives.agents import presence
+from apps.hives.model_calls import spending
 from apps.hives.models import Agent, Event
-from apps.memory import presenting as entry_presenting
-from apps.memory import queries
-from apps.panel.activity import describe
+from apps.memory.entries import presenting as entry_presenting
+from apps.memory.entries import queries
+from apps.panel.display.activity import describe
 from apps.panel.doors import signed_in
 from apps.panel.inbox import Inbox
 from apps.panel.pages.shell import INBOX_TOPICS, RUN_TOPICS, SHELL
 from apps.panel.regions import Page, Parameters, region
 from apps.runs.models import Run, RunStatus, Step, StepStatus
-from apps.runs.outputs import StepKind
-from apps.runs.presenting import briefs
+from apps.runs.output.presenting import briefs
 from apps.runs.queries import active
+from apps.runs.steps.outputs import StepKind
 
 INBOX_EACH = 20
 RECENT = 6

@@ -9,11 +9,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from apps.decisions.models import Proposal
-from apps.hives import access
+from apps.hives.agents import access
 from apps.hives.fields import Input, Prose
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
-from apps.memory import queries
+from apps.memory.entries import queries
 from apps.memory.models import Entry
 from apps.panel.doors import filled, signed_in
 from apps.panel.regions import SECTIONS

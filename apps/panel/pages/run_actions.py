@@ -10,8 +10,9 @@ from apps.hives.errors import BadInput
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Strategy
 from apps.panel.doors import action, chosen, filled
-from apps.runs import hive_steering, starting, steering, verdicts
+from apps.runs.control import hive_steering, starting, steering
 from apps.runs.models import Run
+from apps.runs.review import verdicts
 from apps.runs.schemas import Approval, Budget, ModeIn, NoteIn, Resumption, RunIn, Waiver
 
 # The Convene form sends every field, also those that it hides for the chosen flow.

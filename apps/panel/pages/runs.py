@@ -7,21 +7,22 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
-from apps.decisions.tally import Preset
+from apps.decisions.rules.tally import Preset
+from apps.hives.agents.roles import ROLES
 from apps.hives.models import Agent
-from apps.hives.roles import ROLES
 from apps.hives.vocabulary import QueenType, Strategy
 from apps.llm.models import Endpoint
-from apps.panel import debates, lanes
+from apps.panel.display import debates, lanes
+from apps.panel.display.patches import Patch
 from apps.panel.doors import filled, signed_in
 from apps.panel.pages.shell import RUN_TOPICS, SHELL
-from apps.panel.patches import Patch
 from apps.panel.regions import ALWAYS, Page, Parameters, region
-from apps.runs import presenting, queries, reading, transcripts
+from apps.runs import queries
 from apps.runs.flows.index import Flow
 from apps.runs.models import OPEN, Run
-from apps.runs.outputs import MAX_SUBTASKS, StepKind
+from apps.runs.output import presenting, reading, transcripts
 from apps.runs.schemas import RunOut, RunQuery
+from apps.runs.steps.outputs import MAX_SUBTASKS, StepKind
 
 SPARE_ROWS = 2
 LONGEST_DIFF_SHOWN = 200_000

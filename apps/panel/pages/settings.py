@@ -5,7 +5,8 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from apps.hives import endpoints, founding
+from apps.hives import founding
+from apps.hives.model_calls import endpoints
 from apps.hives.models import Agent
 from apps.hives.schemas import EndpointIn, HiveChanges
 from apps.hives.vocabulary import OutputMode, Provider, Rank
@@ -16,7 +17,7 @@ from apps.panel.pages.people import people
 from apps.panel.pages.shell import SHELL
 from apps.panel.pages.webhooks import webhooks
 from apps.panel.regions import Page, Parameters, region
-from apps.runs.personas import PERSONAS
+from apps.runs.team.personas import PERSONAS
 
 
 @region("hive.")

@@ -3,7 +3,8 @@
 from typing import Any
 
 from apps.decisions.models import PENDING, Proposal
-from apps.hives import presence, spending
+from apps.hives.agents import presence
+from apps.hives.model_calls import spending
 from apps.hives.models import Agent
 from apps.hives.vocabulary import State
 from apps.llm import embeddings

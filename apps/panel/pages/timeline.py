@@ -8,13 +8,13 @@ from django.http import HttpRequest, HttpResponse
 from apps.hives.errors import NotFound
 from apps.hives.models import Agent
 from apps.hives.vocabulary import CONSOLIDATOR, SERVER
-from apps.panel.activity import AREAS, describe
+from apps.panel.display.activity import AREAS, describe
+from apps.panel.display.replay import replay
 from apps.panel.doors import filled, signed_in
 from apps.panel.pages.shell import SHELL
 from apps.panel.regions import Page, Parameters, region
-from apps.panel.replay import replay
-from apps.runs import timeline as log
 from apps.runs.models import Run
+from apps.runs.output import timeline as log
 
 RUNS_OFFERED = 20
 MOST_FRAMES = 2000

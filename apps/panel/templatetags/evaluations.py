@@ -1,6 +1,6 @@
 from django import template
 
-from apps.evals import tables
+from apps.evals.results import tables
 
 register = template.Library()
 register.filter(tables.points)

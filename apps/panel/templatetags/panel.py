@@ -13,7 +13,7 @@ from apps.hives.durations import spell
 from apps.hives.schemas import AgentOut
 from apps.hives.text import clip
 from apps.hives.vocabulary import State
-from apps.panel import lanes, tallies
+from apps.panel.display import lanes, tallies
 from apps.webhooks.schemas import DeliveryOut
 
 register = template.Library()

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from apps.decisions.tally import Status
+from apps.decisions.rules.tally import Status
 from apps.runs.flows import decision
 from apps.runs.flows.script import Result, Script
-from apps.runs.outputs import StepKind
-from apps.runs.speeches import Dissent
+from apps.runs.steps.outputs import StepKind
+from apps.runs.steps.speeches import Dissent
 
 
 def advance(script: Script) -> None:

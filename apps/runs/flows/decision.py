@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from apps.decisions.tally import ABSTAIN
+from apps.decisions.rules.tally import ABSTAIN
 from apps.runs.flows.script import Result, Script, Voice
 
 

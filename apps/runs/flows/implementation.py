@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from apps.decisions.tally import REJECT
+from apps.decisions.rules.tally import REJECT
 from apps.hives.text import clip
-from apps.runs import gate
 from apps.runs.flows import decision, queen, review
 from apps.runs.flows.script import Result, Script
-from apps.runs.outputs import StepKind
+from apps.runs.review import gate
+from apps.runs.steps.outputs import StepKind
 
 MAX_DESIGNS = 2
 

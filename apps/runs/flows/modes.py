@@ -3,7 +3,7 @@
 from apps.hives.text import clip
 from apps.hives.vocabulary import QueenType
 from apps.runs.flows.script import Script
-from apps.runs.personas import Seat
+from apps.runs.team.personas import Seat
 
 
 def settle(script: Script) -> None:

@@ -5,10 +5,10 @@ from typing import Any
 
 from apps.hives.text import clip
 from apps.hives.vocabulary import QueenType
-from apps.runs import gate
 from apps.runs.flows import modes, review
 from apps.runs.flows.script import Script
-from apps.runs.outputs import Category, Severity, StepKind
+from apps.runs.review import gate
+from apps.runs.steps.outputs import Category, Severity, StepKind
 
 DIMENSIONS = ("correctness", "persistence", "integration")
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from apps.runs import diffs
 from apps.runs.flows.script import Dimension, Script, Snapshot
-from apps.runs.gate import Finding
-from apps.runs.outputs import MATERIAL_OF, Check, Severity, StepKind
-from apps.runs.personas import Seat
+from apps.runs.review import diffs
+from apps.runs.review.gate import Finding
+from apps.runs.steps.outputs import MATERIAL_OF, Check, Severity, StepKind
+from apps.runs.team.personas import Seat
 
 DIMENSIONS = ("security", "correctness")
 FEWEST_WHEN_TRIGGERED = 2

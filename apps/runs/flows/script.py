@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from apps.decisions.tally import APPROVE, DEFAULT_OPTIONS, Status
+from apps.decisions.rules.tally import APPROVE, DEFAULT_OPTIONS, Status
 from apps.hives.vocabulary import QueenType
-from apps.runs.gate import Absence, Finding, Reason
-from apps.runs.outputs import StepKind
-from apps.runs.personas import Seat
+from apps.runs.review.gate import Absence, Finding, Reason
+from apps.runs.steps.outputs import StepKind
+from apps.runs.team.personas import Seat
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from django.core.management import BaseCommand, CommandParser
 from pydantic import ValidationError
 
 from apps.evals import commands
-from apps.evals.planning import flag
+from apps.evals.stages.planning import flag
 from apps.hives.errors import Refusal, from_validation
 from hivecenter.errors import CommandFailed
 

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
-from apps.hives import access
+from apps.hives.agents import access
 
 
 class Command(BaseCommand):

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, call_command
 
-from apps.hives import access
+from apps.hives.agents import access
 from apps.hives.errors import Unauthenticated
 from hivecenter.home import Home, write_private
 

@@ -6,7 +6,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandParser
 
 from apps.hives.errors import Refusal
-from apps.memory import placing
+from apps.memory.search.shards import placement
 
 
 class Command(BaseCommand):
@@ -21,17 +21,17 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> str:
         try:
             if options["action"] == "place":
-                placing.place(options["urls"])
+                placement.place(options["urls"])
             elif options["action"] == "rebuild":
-                placing.rebuild()
+                placement.rebuild()
         except Refusal as refusal:
             sys.exit(f"hivecenter: {refusal}")
-        standings = placing.standings()
+        standings = placement.standings()
         if options["json"]:
             return json.dumps({"items": [asdict(standing) for standing in standings]}, indent=2)
         return "\n".join(map(_line, standings))
 
 
-def _line(shard: placing.Standing) -> str:
+def _line(shard: placement.Standing) -> str:
     state = f"down: {shard.fault}" if shard.fault else "up"
     return f"{shard.address}: {shard.rows:,} rows, {shard.waiting:,} waiting, {state}"

@@ -1,0 +1,102 @@
+"""A proposal with its seats and ballots loaded, and the poll that they amount to."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import NamedTuple
+
+from apps.decisions.models import Proposal, Seat, Standing, Vote
+from apps.decisions.rules import wording
+from apps.decisions.rules.poll import Ballot, Poll
+from apps.decisions.rules.tally import Outcome, Status
+from apps.hives.models import Agent
+
+
+# Plain tuples: building a model for each of 100 seats would be most of the cost of a ballot.
+class SeatRow(NamedTuple):
+    id: int
+    agent_id: int | None
+    name: str | None
+    weight: int
+    queen: bool
+
+
+class VoteRow(NamedTuple):
+    seat_id: int
+    choice: str
+    rationale: str | None
+    version: int | None
+    relayed_by: str | None
+    standing: str
+
+
+class Sitting:
+    def __init__(self, proposal: Proposal, seats: list[SeatRow], votes: list[VoteRow]) -> None:
+        self.proposal = proposal
+        self.seats = seats
+        # The late and the void. Counted ballots are in the poll.
+        self.uncounted = [vote for vote in votes if vote.standing != Standing.COUNTED]
+        self.poll = Poll(
+            proposal.rule,
+            weights={seat.id: seat.weight for seat in seats},
+            deadline=proposal.deadline,
+            round_length=timedelta(seconds=proposal.round_seconds),
+            ballots={vote.seat_id: Ballot(*vote[1:-1]) for vote in votes if vote.standing == Standing.COUNTED},
+            barred={vote.seat_id for vote in self.uncounted if vote.standing == Standing.VOID},
+            round=proposal.round,
+            round_ends_at=proposal.round_ends_at,
+            changed_at=proposal.changed_at,
+            outcome=None if proposal.status == Status.OPEN else Outcome(Status(proposal.status), proposal.winner),
+            last_seats=None if proposal.deadline else frozenset(seat.id for seat in seats if seat.queen),
+        )
+
+    @classmethod
+    def of(cls, proposal: Proposal) -> "Sitting":
+        return cls.of_all([proposal])[0]
+
+    @classmethod
+    def of_all(cls, proposals: Iterable[Proposal]) -> list["Sitting"]:
+        """For proposals of one hive."""
+        proposals = list(proposals)
+        seats, votes = defaultdict(list), defaultdict(list)
+        for number, *row in (
+            Seat.objects.filter(proposal__in=proposals).order_by("id").values_list("proposal__number", *SeatRow._fields)
+        ):
+            seats[number].append(SeatRow(*row))
+        for number, *row in (
+            Vote.objects.filter(proposal__in=proposals).order_by("id").values_list("proposal__number", *VoteRow._fields)
+        ):
+            votes[number].append(VoteRow(*row))
+        return [cls(proposal, seats[proposal.number], votes[proposal.number]) for proposal in proposals]
+
+    @property
+    def absent(self) -> list[str]:
+        """Those with no ballot that counts, other than for equivocating."""
+        if self.proposal.absent_at_close is not None:
+            return self.proposal.absent_at_close
+        heard = self.poll.ballots.keys() | self.poll.barred
+        return [seat.name for seat in self.seats if seat.name and seat.id not in heard]
+
+    @property
+    def headline(self) -> str:
+        absent = self.absent
+        vacant = any(seat.queen and seat.id not in self.poll.ballots and seat.name not in absent for seat in self.seats)
+        missing = [*absent, "the queen"] if vacant else absent
+        return wording.headline(
+            self.poll.rule, Status(self.proposal.status), self.proposal.winner, self.poll.tally, missing
+        )
+
+    def seat_of(self, agent: Agent) -> SeatRow | None:
+        """The agent's own seat, or the vacant queen's seat for a human who may take it."""
+        own = next((seat for seat in self.seats if seat.agent_id == agent.id), None)
+        if own is None and agent.human and agent.is_queen:
+            return next((seat for seat in self.seats if seat.agent_id is None), None)
+        return own
+
+    def may_vote(self, seat: SeatRow) -> bool:
+        poll = self.poll
+        if poll.last_seats is not None and seat.id not in poll.last_seats:
+            return False
+        return (
+            not poll.outcome and seat.id not in poll.barred and (poll.rule.by_plurality or seat.id not in poll.ballots)
+        )

@@ -1,0 +1,134 @@
+"""Add, change and remove a hive's agents."""
+
+from collections.abc import Sequence
+
+from apps.hives.agents import access
+from apps.hives.errors import BadInput, Conflict, Forbidden, NotFound
+from apps.hives.events.changes import Change, changing
+from apps.hives.model_calls import endpoints
+from apps.hives.models import Agent, AgentQuerySet, Hive
+from apps.hives.schemas import AgentChanges, AgentIn
+from apps.hives.vocabulary import RESERVED_NAMES, Kind, Rank
+
+
+def add(actor: Agent, spec: AgentIn) -> tuple[Agent, str]:
+    """Returns the agent and its token, which cannot be read again."""
+    actor.require(Rank.ADMIN, "add an agent")
+    with changing(actor) as change:
+        agent = _enrol(change, spec)
+        return agent, access.issue_token(agent)
+
+
+def spawn(actor: Agent, name: str, role: str | None) -> Agent:
+    """A worker's seat with no token. The queen who spawned it may relay its ballots."""
+    actor.require(Rank.QUEEN, "spawn a seat")
+    with changing(actor) as change:
+        return _enrol(change, AgentIn(name=name, role=role), spawned_by=actor)
+
+
+def spawned_seats(hive: Hive) -> AgentQuerySet:
+    return hive.agents.present().exclude(spawned_by=None)
+
+
+def dismiss(actor: Agent, seat: Agent) -> None:
+    """Remove a spawned seat. Its ballots stay."""
+    actor.require(Rank.QUEEN, "dismiss a seat")
+    with changing(actor) as change:
+        if not spawned_seats(change.hive).filter(id=seat.id).exists():
+            raise Forbidden("not_a_spawned_seat", f"{seat.name} acts by itself, so only an admin may remove it.")
+        _remove(change, seat)
+
+
+def update(actor: Agent, name: str, changes: AgentChanges) -> Agent:
+    actor.require(Rank.ADMIN, "change an agent")
+    with changing(actor) as change:
+        agent = _managed(actor, name)
+        _apply(change, agent, changes)
+        change.emit("agent.updated", agent.name, fields=sorted(changes.model_fields_set))
+    return agent
+
+
+def rotate_token(actor: Agent, name: str) -> tuple[Agent, str]:
+    actor.require(Rank.ADMIN, "replace a token")
+    with changing(actor) as change:
+        agent = named(actor, name)
+        if agent.human:
+            raise Conflict("not_an_agent", f"{agent.name} is a human, who uses a personal token.")
+        agent.tokens.all().delete()
+        agent.spawned_by = None
+        agent.save(update_fields=["spawned_by"])
+        change.emit("agent.token_replaced", agent.name)
+        return agent, access.issue_token(agent)
+
+
+def remove(actor: Agent, name: str) -> Agent:
+    """Its token dies at once; what it wrote and how it voted stay."""
+    actor.require(Rank.ADMIN, "remove an agent")
+    with changing(actor) as change:
+        agent = _managed(actor, name)
+        _remove(change, agent)
+    return agent
+
+
+def named(reader: Agent, name: str) -> Agent:
+    if agent := reader.hive.agents.present().filter(name__iexact=name).first():
+        return agent
+    raise NotFound("agent_not_found", f"The hive has no agent called {name!r}. GET agents lists them.")
+
+
+def all_named(members: Sequence[Agent], names: Sequence[str], field: str) -> list[Agent]:
+    """The members with these names, in any letter case, for a field of a request."""
+    by_name = {agent.name.casefold(): agent for agent in members}
+    if unknown := [name for name in names if name.casefold() not in by_name]:
+        raise BadInput(
+            "unknown_agent", f"{field}: the hive has no agent called {', '.join(unknown)}. GET agents lists them."
+        )
+    return list(dict.fromkeys(by_name[name.casefold()] for name in names))
+
+
+def _enrol(change: Change, spec: AgentIn, spawned_by: Agent | None = None) -> Agent:
+    taken = (*RESERVED_NAMES, *change.hive.agents.present().values_list("name", flat=True))
+    if spec.name.casefold() in map(str.casefold, taken):
+        raise Conflict("name_taken", f"The name {spec.name!r} is taken or reserved. Choose another.")
+    agent = Agent(hive=change.hive, name=spec.name, joined_at=change.now, spawned_by=spawned_by)
+    _apply(change, agent, spec)
+    change.emit("agent.joined", agent.name, rank=agent.rank, role=agent.role, group=agent.group)
+    return agent
+
+
+def _remove(change: Change, agent: Agent) -> None:
+    agent.removed_at = change.now
+    agent.save(update_fields=["removed_at"])
+    agent.tokens.all().delete()
+    change.emit("agent.removed", agent.name)
+
+
+def _managed(actor: Agent, name: str) -> Agent:
+    agent = named(actor, name)
+    if agent.person and agent.person.is_owner:
+        raise Forbidden("owner_is_fixed", "The owner is an admin of every hive, and cannot be changed or removed.")
+    return agent
+
+
+def _apply(change: Change, agent: Agent, changes: AgentChanges) -> None:
+    given = changes.model_fields_set
+    agent.rank = changes.rank or agent.rank
+    for name in given & {"role", "group", "persona"}:
+        setattr(agent, name, getattr(changes, name))
+    if "model" in given:
+        if agent.human and changes.model:
+            raise Conflict("not_an_agent", f"{agent.name} is a human, and no model may act in a human's name.")
+        agent.endpoint = endpoints.named(changes.model) if changes.model else None
+    if agent.endpoint_id or not agent.is_worker:
+        agent.spawned_by = None
+    if changes.write_policy:
+        agent.write_policy_given |= changes.write_policy.model_dump(mode="json", exclude_unset=True)
+    if Kind.SYSTEM in agent.write_policy.kinds and not agent.is_queen:
+        raise BadInput("invalid_input", "write_policy.kinds: only queens write `system`. Remove it, or raise the rank.")
+    workers = change.hive.agents.workers().filter(person=None)
+    joins_workers = agent.is_worker and not agent.human and not workers.filter(id=agent.id).exists()
+    if joins_workers and workers.count() >= change.hive.max_agents:
+        raise Conflict(
+            "hive_full", f"The hive has its {change.hive.max_agents} workers. Remove one, or raise max_agents."
+        )
+    agent.save()

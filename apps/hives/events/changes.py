@@ -1,0 +1,93 @@
+"""The one write path: take the hive's lock, change rows, append events, commit, send a hint."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from apps.hives.agents.audience import PUBLIC
+from apps.hives.database.rows import insert
+from apps.hives.events import hints
+from apps.hives.models import Agent, Event, Hive
+from apps.hives.vocabulary import SERVER
+
+Subscriber = Callable[["Change", Event], None]
+_subscribers: dict[str, list[Subscriber]] = defaultdict(list)
+
+
+def subscribe(event_type: str, subscriber: Subscriber) -> None:
+    """Let a higher app act on an event, inside the transaction that emits it."""
+    _subscribers[event_type].append(subscriber)
+
+
+@dataclass
+class Change:
+    hive: Hive
+    actor_name: str
+    # Read under the lock, so time never runs backwards within a hive's log.
+    now: datetime
+    events: list[Event] = field(default_factory=list)
+
+    def next_number(self, counter: str) -> int:
+        """Dense and in commit order, which a database sequence is not."""
+        self.hive.counters[counter] = self.hive.counters.get(counter, 0) + 1
+        return self.hive.counters[counter]
+
+    @contextmanager
+    def acting_as(self, name: str) -> Iterator[None]:
+        """For what follows from a call and is not the caller's own doing."""
+        caller, self.actor_name = self.actor_name, name
+        try:
+            yield
+        finally:
+            self.actor_name = caller
+
+    def emit(
+        self,
+        event_type: str,
+        subject: object,
+        *,
+        audience: Sequence[str] = (PUBLIC,),
+        by: str | None = None,
+        **data: Any,
+    ) -> None:
+        event = Event(
+            hive_id=self.hive.id,
+            seq=self.next_number("event"),
+            type=event_type,
+            at=self.now,
+            actor=by or self.actor_name,
+            subject=str(subject),
+            data=data,
+            audience=list(audience),
+        )
+        self.events.append(event)
+        for subscriber in _subscribers.get(event_type, ()):
+            subscriber(self, event)
+
+
+@contextmanager
+def changing(actor: Agent) -> Iterator[Change]:
+    with upkeep(actor.hive_id, actor.name) as change:
+        yield change
+
+
+@contextmanager
+def upkeep(hive_id: int, actor_name: str = SERVER) -> Iterator[Change]:
+    """A change that the server makes by itself. Nothing slow may happen inside: no network call, no embedding."""
+    with transaction.atomic():
+        # NO KEY lets rows that only refer to the hive be written meanwhile.
+        hive = Hive.objects.select_for_update(no_key=True).get(id=hive_id)
+        counters = dict(hive.counters)
+        change = Change(hive, actor_name, timezone.now())
+        yield change
+        if hive.counters != counters:
+            insert(change.events)
+            hive.save(update_fields=["counters"])
+            transaction.on_commit(partial(hints.hive_changed, hive_id))

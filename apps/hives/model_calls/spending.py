@@ -1,0 +1,64 @@
+"""Model calls made for a hive: within its daily budget, and on its ledger."""
+
+from typing import Any
+
+from django.db.models import F
+from django.utils import timezone
+
+from apps.hives.database.connections import release_connection
+from apps.hives.events.changes import Change, upkeep
+from apps.hives.model_calls import endpoints
+from apps.hives.models import Hive, Spending
+from apps.llm import calls
+from apps.llm.calls import ModelFailed, Output, Usage
+
+
+def today(hive: Hive) -> Spending:
+    day = timezone.now().date()
+    return Spending.objects.filter(hive=hive, day=day).first() or Spending(hive=hive, day=day)
+
+
+def exhausted(hive: Hive) -> str | None:
+    """Which of today's caps has been reached, if any."""
+    spent, policy = today(hive), hive.policy
+    if spent.tokens >= policy.daily_tokens:
+        return f"The hive has used today's {policy.daily_tokens:,} tokens. Raise policy.daily_tokens to go on."
+    if spent.priced_usd >= policy.daily_usd:
+        return f"The hive has spent today's {policy.daily_usd:g} USD. Raise policy.daily_usd to go on."
+    return None
+
+
+def call_model(
+    hive: Hive, model: str, output_type: type[Output], instructions: str, prompt: str, context: Any = None
+) -> Output:
+    endpoint = endpoints.named(model)
+    if Hive.objects.filter(id=hive.id, paused=True).exists():
+        raise ModelFailed("The hive is paused, so it calls no model.", Usage())
+    try:
+        if reason := exhausted(hive):
+            raise ModelFailed(reason, Usage())
+        release_connection()
+        reply = calls.call(endpoint, output_type, instructions, prompt, context=context)
+    except ModelFailed as failure:
+        with upkeep(hive.id) as change:
+            if str(failure) != today(hive).failure:
+                # A provider's error may quote the prompt, so only those who see everything get it.
+                change.emit("model.failed", model, audience=[], cause=str(failure))
+            record(change, failure.usage, failure=str(failure))
+        raise
+    with upkeep(hive.id) as change:
+        record(change, reply.usage, failure=None)
+    return reply.output
+
+
+def record(change: Change, usage: Usage, **fields: str | None) -> None:
+    day = change.now.date()
+    added = {
+        "calls": usage.calls,
+        "tokens": usage.tokens,
+        "priced_usd": usage.cost_usd or 0,
+        "unpriced_calls": max(1, usage.calls) if usage.cost_usd is None else 0,
+    }
+    totals = {name: F(name) + amount for name, amount in added.items()}
+    if not Spending.objects.filter(hive=change.hive, day=day).update(**totals, **fields):
+        Spending.objects.create(hive=change.hive, day=day, **added, **fields)

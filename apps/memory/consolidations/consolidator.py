@@ -1,0 +1,178 @@
+"""Carry out a consolidation: summarise each group outside the hive's lock, then recheck and store it under the lock."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import Annotated
+
+from django.db.models.functions import Coalesce, Length
+from django.template.loader import render_to_string
+from django.utils import timezone
+from pydantic import AfterValidator, BaseModel, Field
+
+from apps.hives.errors import Refusal
+from apps.hives.events.changes import Change, upkeep
+from apps.hives.fields import Content
+from apps.hives.model_calls import endpoints, spending
+from apps.hives.vocabulary import CONSOLIDATOR, Kind
+from apps.llm.calls import ModelFailed
+from apps.memory.consolidations import digest
+from apps.memory.entries import queries, storing
+from apps.memory.entries.drafting import draft
+from apps.memory.models import UNFINISHED, Consolidation, Entry, Progress, Status
+from apps.memory.search.asking import as_quoted
+
+logger = logging.getLogger(__name__)
+
+LEASE = timedelta(seconds=30)
+MAX_ATTEMPTS = 3
+MAX_FAILURES_IN_A_ROW = 3
+MAX_PREVIEWED = 20
+# Bounds the memory of one consolidation. What is left over starts the next.
+MAX_PER_RUN = 20_000
+MAX_SUMMARY = 600
+
+
+def _short(text: str) -> str:
+    if len(text) > MAX_SUMMARY or len(digest.sentences(text)) > digest.MAX_SENTENCES:
+        raise ValueError(f"must be two sentences at most, and under {MAX_SUMMARY} characters")
+    if not any(character.isalpha() for character in text):
+        raise ValueError("must be words")
+    return text.strip()
+
+
+class Summary(BaseModel):
+    """What is worth keeping from the notes."""
+
+    summary: Annotated[Content, AfterValidator(_short)] = Field(description="Two sentences at most.")
+
+
+class LeaseLost(Exception):
+    pass
+
+
+def consolidate(run_id: str) -> None:
+    """Harmless twice: only the holder of the lease does anything."""
+    run = Consolidation.objects.filter(id=run_id, status__in=UNFINISHED).first()
+    if run and (claimed := _claim(run)):
+        try:
+            Consolidator(claimed).work()
+        except LeaseLost:
+            logger.warning("Another worker took over %s", run.label)
+
+
+def _claim(run: Consolidation) -> Consolidation | None:
+    with upkeep(run.hive_id, CONSOLIDATOR) as change:
+        run.refresh_from_db()
+        busy = Consolidation.objects.filter(hive=change.hive, status=Progress.RUNNING, lease_until__gt=change.now)
+        if run.status not in UNFINISHED or busy.exists():
+            return None
+        if run.attempt >= MAX_ATTEMPTS:
+            _finish(change, run, Progress.FAILED, "Its worker stopped three times. See the server's models.log.")
+            return None
+        run.hive, run.model = change.hive, change.hive.policy.model
+        run.status, run.attempt, run.lease_until = Progress.RUNNING, run.attempt + 1, change.now + LEASE
+        run.save()
+    return run
+
+
+def _finish(change: Change, run: Consolidation, status: Progress, detail: str | None) -> None:
+    run.status, run.detail, run.finished_at, run.lease_until = status, detail, change.now, None
+    run.save()
+    change.emit(f"consolidation.{status}", run.id, label=run.label, dry_run=run.dry_run, method=run.method)
+
+
+class Consolidator:
+    def __init__(self, run: Consolidation) -> None:
+        self.run = run
+        self.hive = run.hive
+        self.stale = queries.stale(run.hive, timezone.now())
+        self.lease = LEASE
+
+    def work(self) -> None:
+        try:
+            status, detail = self._summarise_groups()
+        except Refusal as refusal:
+            status, detail = Progress.FAILED, refusal.detail
+        with upkeep(self.hive.id, CONSOLIDATOR) as change:
+            self._hold_lease()
+            _finish(change, self.run, status, detail)
+
+    def _summarise_groups(self) -> tuple[Progress, str | None]:
+        if self.stale.count() < (least := max(1, self.hive.policy.consolidate_min)):
+            return Progress.DONE, f"Nothing to do: it takes {least} stale entries, and there are fewer."
+        if self.run.model:
+            self.lease += timedelta(seconds=endpoints.named(self.run.model).timeout_seconds)
+        failure, failures_in_a_row, note = None, 0, None
+        for sources in self._groups():
+            if self.run.dry_run and len(self.run.preview) >= MAX_PREVIEWED:
+                note = f"The preview stops after {MAX_PREVIEWED} summaries."
+                break
+            self._hold_lease()
+            try:
+                self._keep(sources, self._summarise(sources))
+                failures_in_a_row = 0
+            except ModelFailed as error:
+                failure, failures_in_a_row = f"{error.brief} Those entries are untouched.", failures_in_a_row + 1
+                if failures_in_a_row == MAX_FAILURES_IN_A_ROW:
+                    break
+        return (Progress.FAILED, failure) if failure else (Progress.DONE, note)
+
+    def _groups(self) -> Iterator[list[Entry]]:
+        """Only one group's text is in memory at a time. A topic is the thread, first tag or kind."""
+        topic = Coalesce("thread", "tags__0", "kind")
+        rows = self.stale.annotate(topic=topic).order_by("audience", "topic", "number")
+        index = [
+            digest.Stale(row[0], tuple(row[1]), row[2], row[3])
+            for row in rows.values_list("id", "audience", "topic", Length("content"))[:MAX_PER_RUN]
+        ]
+        for group in digest.groups(index):
+            if sources := list(
+                self.stale.filter(id__in=[entry.id for entry in group]).defer("data").order_by("observed_at", "number")
+            ):
+                yield sources
+
+    def _summarise(self, sources: Sequence[Entry]) -> str:
+        if not self.run.model:
+            return digest.digest([source.content for source in sources])
+        instructions = render_to_string("prompts/summarise.txt")
+        return spending.call_model(
+            self.hive, self.run.model, Summary, instructions, as_quoted(sources, digest.SOURCE_CHARS)
+        ).summary
+
+    def _keep(self, sources: Sequence[Entry], content: str) -> None:
+        ids, audience = [source.id for source in sources], sources[0].audience
+        tags = sorted({tag for source in sources for tag in source.tags})
+        if self.run.dry_run:
+            self.run.preview.append(
+                {"content": content, "tags": tags, "sources": [str(id) for id in ids], "audience": audience}
+            )
+            return
+        with upkeep(self.hive.id, CONSOLIDATOR) as change:
+            self._hold_lease()
+            # If a source was pinned, renewed or retracted meanwhile, the text may quote it. The rest can wait.
+            if queries.stale(change.hive, change.now).filter(id__in=ids).count() < len(ids):
+                return
+            summary = draft(
+                change,
+                Kind.FACT,
+                content,
+                author_name=CONSOLIDATOR,
+                data={"method": self.run.method, "model": self.run.model, "consolidation": self.run.label},
+                tags=tags,
+                sources=ids,
+                audience=audience,
+                confidence=min(source.confidence for source in sources),
+                observed_at=max(source.observed_at for source in sources),
+                ttl_seconds=None,
+            )
+            storing.add(change, summary)
+            Entry.objects.filter(id__in=ids).update(status=Status.CONSOLIDATED, consolidated_into=summary.id)
+            change.emit("entry.consolidated", summary.id, audience=audience, label=summary.label, sources=ids)
+            self.run.summaries.append(summary.id)
+            self.run.save(update_fields=["summaries"])
+
+    def _hold_lease(self) -> None:
+        ours = Consolidation.objects.filter(id=self.run.id, attempt=self.run.attempt, status=Progress.RUNNING)
+        if not ours.update(lease_until=timezone.now() + self.lease):
+            raise LeaseLost

@@ -1,0 +1,100 @@
+"""Under one key and one audience, the latest observation stands and the others are history."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from apps.hives.agents import audience
+from apps.hives.errors import Forbidden
+from apps.hives.events.changes import Change
+from apps.hives.models import Agent
+from apps.hives.vocabulary import Kind
+from apps.memory.consolidations import summaries
+from apps.memory.entries import pins, storing
+from apps.memory.entries.events import announce
+from apps.memory.models import HOLDS_KEY, Entry, Status
+
+
+class Holders:
+    """The entries that hold some keys, kept up to date while a batch takes them over."""
+
+    def __init__(self, change: Change, keys: Iterable[str | None]) -> None:
+        self.change = change
+        self.by_key: dict[str | None, list[Entry]] = defaultdict(list)
+        if wanted := {key for key in keys if key}:
+            for entry in Entry.objects.filter(hive=change.hive, key__in=wanted, status__in=HOLDS_KEY, trusted=True):
+                self.by_key[entry.key].append(entry)
+
+    def share(self, entry: Entry) -> Entry:
+        """The one object that stands for this row during the change."""
+        return next((holder for holder in self.by_key[entry.key] if holder.id == entry.id), entry)
+
+    def rivals(self, entry: Entry) -> list[Entry]:
+        """Its audience's holder, and what its own author said under the key to fewer agents."""
+        return [
+            holder
+            for holder in self.by_key[entry.key]
+            if holder.id != entry.id
+            and holder.status in HOLDS_KEY
+            and (
+                holder.audience == entry.audience
+                or (holder.author_id == entry.author_id and audience.covers(entry.audience, holder.audience))
+            )
+        ]
+
+    def beside(self, entry: Entry, reader: Agent) -> list[str]:
+        """The labels of other live entries that the reader sees under the same key."""
+        others = (holder for holder in self.by_key[entry.key] if holder != entry and holder.is_live(self.change.now))
+        return [holder.label for holder in others if entry.trusted and reader.member.sees(holder.audience)]
+
+    def refuse_if_protected(self, entry: Entry) -> None:
+        # Only facts wait for confirmation, so another kind must not be a way around it.
+        unchecked = entry.kind != Kind.FACT and self.change.hive.policy.confirmations_required > 0
+        for rival in (rival for rival in self.rivals(entry) if rival.observed_at <= entry.observed_at):
+            held = f"{rival.label} holds the key {entry.key!r} and is"
+            if rival.protected:
+                why = "a ratified decision" if rival.ratified else "pinned by a human"
+                raise Forbidden("key_protected", f"{held} {why}. Only a queen may supersede it; dispute it instead.")
+            if unchecked and rival.kind == Kind.FACT and rival.is_live(self.change.now):
+                raise Forbidden("key_protected", f"{held} a fact. Write a fact, which others can then confirm.")
+
+    def contest(self, entry: Entry, *, as_queen: bool) -> list[Entry]:
+        """Returns the rivals that `entry` beats. If it loses, it is marked superseded."""
+        if entry.key is None:
+            return []
+        rivals = self.rivals(entry)
+        stronger = [
+            rival for rival in rivals if rival.observed_at > entry.observed_at or (rival.protected and not as_queen)
+        ]
+        if winner := next((rival for rival in stronger if rival.audience == entry.audience), None):
+            entry.status, entry.superseded_by = Status.SUPERSEDED, winner.id
+            return []
+        self.by_key[entry.key].append(entry)
+        return [rival for rival in rivals if rival not in stronger]
+
+    def admit(self, entry: Entry, *, as_queen: bool) -> None:
+        """Make a stored entry active, if no later observation holds its key."""
+        entry.status, entry.trusted = Status.ACTIVE, True
+        entry.objector = entry.objection = None
+        for loser in self.contest(entry, as_queen=as_queen):
+            supersede(self.change, loser, entry, as_queen=as_queen)
+        entry.save_if_stored()
+
+
+def put(change: Change, entry: Entry, *replaced: Entry) -> None:
+    """Store an entry with a queen's authority. It supersedes its key's holder, and those given."""
+    losers = Holders(change, [entry.key]).contest(entry, as_queen=True)
+    storing.enter(change, entry)
+    for loser in dict.fromkeys([*replaced, *losers]):
+        supersede(change, loser, entry, as_queen=True)
+    storing.store([entry])
+
+
+def supersede(change: Change, old: Entry, new: Entry, *, as_queen: bool) -> None:
+    """A queen's update of a pinned entry stays pinned. A summary of the old value is withdrawn."""
+    if as_queen and old.pinned and not new.pinned:
+        pins.hand_over(old, new)
+    summaries.withdraw_outdated(change, old)
+    old.unpin(change.now)
+    old.status, old.superseded_by = Status.SUPERSEDED, new.id
+    old.save_if_stored()
+    announce(change, "superseded", old, successor=new.label)

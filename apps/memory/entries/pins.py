@@ -1,0 +1,94 @@
+"""Pins never decay, and lead every briefing."""
+
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from apps.hives.errors import Conflict
+from apps.hives.events.changes import Change, changing
+from apps.hives.models import Agent
+from apps.hives.vocabulary import SERVER, Kind, Rank
+from apps.memory.entries import queries
+from apps.memory.entries.events import announce
+from apps.memory.models import Entry, Pin, Status
+
+MARKER = "PINNED:"
+CITERS_TO_PIN = 2
+
+
+def pin(actor: Agent, reference: str | UUID, reason: str | None = None) -> Entry:
+    """At the ceiling, a manual pin displaces the oldest automatic one."""
+    actor.require(Rank.QUEEN, "pin an entry")
+    with changing(actor) as change:
+        entry = queries.find_live(actor, reference, change.now, "pinned")
+        if not entry.trusted:
+            raise Conflict("entry_unconfirmed", f"{entry.label} is unconfirmed. Confirm it first.")
+        kind = Pin.HUMAN if actor.human else Pin.AGENT
+        if entry.pin not in (kind, Pin.HUMAN):
+            if not entry.pinned:
+                _make_room(change)
+            _set(change, entry, kind, actor.name, reason)
+    return entry
+
+
+def unpin(actor: Agent, reference: str | UUID, reason: str | None = None) -> Entry:
+    """The entry's time to live starts again."""
+    actor.require(Rank.QUEEN, "unpin an entry")
+    with changing(actor) as change:
+        entry = queries.find(actor, reference)
+        if entry.pinned:
+            _clear(change, entry, reason)
+    return entry
+
+
+def pin_if_earned(change: Change, entry: Entry) -> str | None:
+    """Pin automatically. Returns a warning if the entry has earned a pin and there is no room."""
+    marked = entry.content.lstrip().startswith(MARKER)
+    cited = entry.kind == Kind.DECISION and len(entry.cited_by) >= CITERS_TO_PIN
+    if not (marked or cited) or entry.pinned or entry.status_at(change.now) != Status.ACTIVE:
+        return None
+    policy, pinned = change.hive.policy, _pinned(change)
+    if pinned.count() >= policy.max_pinned:
+        why = f"the hive holds its {policy.max_pinned} pins"
+    elif pinned.filter(pin=Pin.AUTOMATIC, author_name=entry.author_name).count() >= policy.max_auto_pins_per_agent:
+        why = f"{entry.author_name} has its {policy.max_auto_pins_per_agent} automatic pins"
+    else:
+        _set(
+            change, entry, Pin.AUTOMATIC, SERVER, f"It starts with {MARKER}" if marked else "Two other agents cite it."
+        )
+        return None
+    announce(change, "pin_skipped", entry, by=SERVER, reason=why)
+    return f"{entry.label} is stored but not pinned: {why}."
+
+
+def hand_over(old: Entry, new: Entry) -> None:
+    new.pin, new.pinned_by, new.pinned_at, new.expires_at = old.pin, old.pinned_by, old.pinned_at, None
+
+
+def _pinned(change: Change) -> QuerySet[Entry]:
+    return Entry.objects.filter(hive=change.hive, pin__isnull=False)
+
+
+def _make_room(change: Change) -> None:
+    ceiling = change.hive.policy.max_pinned
+    if (excess := _pinned(change).count() + 1 - ceiling) <= 0:
+        return
+    oldest = list(_pinned(change).filter(pin=Pin.AUTOMATIC).order_by("pinned_at", "number")[:excess])
+    if len(oldest) < excess:
+        raise Conflict(
+            "pin_ceiling", f"The hive holds its {ceiling} pins, all set by hand. Unpin one, or raise policy.max_pinned."
+        )
+    for entry in oldest:
+        _clear(change, entry, "A manual pin displaced it.")
+
+
+def _set(change: Change, entry: Entry, kind: Pin, by: str, reason: str | None) -> None:
+    entry.pin, entry.pinned_by, entry.pinned_at, entry.expires_at = kind, by, change.now, None
+    entry.save()
+    announce(change, "pinned", entry, by=by, pin=kind, reason=reason)
+
+
+def _clear(change: Change, entry: Entry, reason: str | None) -> None:
+    entry.unpin(change.now)
+    entry.save()
+    announce(change, "unpinned", entry, reason=reason)

@@ -1,0 +1,81 @@
+"""Who was told which entry, so that they hear when it turns out wrong."""
+
+from collections.abc import Sequence
+
+from django.db import connection
+from django.db.models import Q
+from django.utils import timezone
+
+from apps.hives.events.changes import Change
+from apps.hives.models import Agent
+from apps.hives.vocabulary import SERVER, Kind
+from apps.memory.entries import storing
+from apps.memory.entries.drafting import draft
+from apps.memory.models import LIVE, Entry, Status, Telling
+from apps.memory.schemas import Told
+
+# Long enough for an agent that is away over a weekend.
+SIGNAL_SECONDS = 7 * 86_400
+
+# KEY SHARE waits for a retraction in progress (see `close`) and for no other write. So a reader either is on record
+# before the retraction looks, or finds here that the entry is gone.
+RECORD = """
+    INSERT INTO memory_telling (entry_id, agent_id, via, at)
+    SELECT id, %s, %s, %s FROM memory_entry WHERE id = ANY(%s) AND status = ANY(%s) ORDER BY id FOR KEY SHARE
+    ON CONFLICT (entry_id, agent_id) DO UPDATE SET via = excluded.via, at = excluded.at
+    RETURNING entry_id
+"""
+
+
+def tell(reader: Agent, entries: Sequence[Entry], via: str) -> list[Entry]:
+    """Record that an agent is given these entries. Returns them, less any that were retracted a moment ago."""
+    now = timezone.now()
+    news = {entry.id for entry in entries if entry.is_live(now)}
+    if reader.human or not news:
+        return list(entries)
+    with connection.cursor() as cursor:
+        cursor.execute(
+            RECORD, [reader.id, via, now, list(news), [*LIVE, Status.EXPIRED.value, Status.CONSOLIDATED.value]]
+        )
+        gone = news - {row[0] for row in cursor.fetchall()}
+    return [entry for entry in entries if entry.id not in gone]
+
+
+def told(entry: Entry) -> list[Told]:
+    tellings = entry.tellings.order_by("-at").values_list("agent__name", "via", "at")
+    return [Told(agent=name, via=via, at=at) for name, via, at in tellings]
+
+
+def close(entries: Sequence[Entry]) -> list[Agent]:
+    """Hold off new readers of these entries until this change commits, and return all who know them."""
+    ids = list(
+        Entry.objects.filter(id__in=[entry.id for entry in entries])
+        .order_by("id")
+        .select_for_update()
+        .values_list("id", flat=True)
+    )
+    involved = [agent for entry in entries for agent in (entry.author_id, *entry.confirmed_by)]
+    readers = Q(id__in=Telling.objects.filter(entry__in=ids).values("agent"))
+    return list(Agent.objects.present().filter(readers | Q(id__in=involved), person=None))
+
+
+def countermand(change: Change, about: Entry, text: str) -> None:
+    """End the signals about an entry, and tell their recipients this instead."""
+    earlier = Entry.objects.filter(hive=change.hive, kind=Kind.SIGNAL, author=None, cites=[about.id])
+    earlier.filter(expires_at__gt=change.now).update(expires_at=change.now)
+    signal(change, close([about]), about, text)
+
+
+def signal(change: Change, agents: Sequence[Agent], about: Entry, text: str) -> None:
+    if agents := [agent for agent in agents if agent.name != change.actor_name]:
+        notice = draft(
+            change,
+            Kind.SIGNAL,
+            text,
+            author_name=SERVER,
+            cites=[about.id],
+            to=sorted(agent.name.lower() for agent in agents),
+            audience=sorted(agent.member.scope for agent in agents),
+            ttl_seconds=SIGNAL_SECONDS,
+        )
+        storing.add(change, notice)

@@ -1,0 +1,57 @@
+"""Memory as a store of values under keys: look one up, put one, delete one."""
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from apps.hives.errors import Conflict
+from apps.hives.events.changes import changing
+from apps.hives.models import Agent
+from apps.hives.vocabulary import Rank
+from apps.memory.consolidations import summaries
+from apps.memory.entries import queries, readers, retraction, writing
+from apps.memory.entries.events import announce
+from apps.memory.models import Entry, Status
+from apps.memory.schemas import EntryIn
+
+
+def held(reader: Agent) -> QuerySet[Entry]:
+    """Keyed entries, the latest last. A value that went into a summary still lasts as long as it was promised to."""
+    summarised = queries.visible(reader).filter(status=Status.CONSOLIDATED, expires_at__gt=timezone.now())
+    return (queries.live(reader) | summarised).filter(~Q(key=None)).order_by("observed_at", "number")
+
+
+def get(reader: Agent, key: str) -> Entry | None:
+    entry = held(reader).filter(key=key).last()
+    return entry if entry and readers.tell(reader, [entry], "get") else None
+
+
+def put(actor: Agent, spec: EntryIn) -> Entry:
+    """Unlike a plain write, it is refused unless the value then stands, and a repeat may shorten its life."""
+    actor.require(Rank.WORKER, "write memory")
+    with changing(actor) as change:
+        [written] = writing.write_within(change, actor, [spec])
+        entry = written.entry
+        if not entry.is_live(change.now):
+            raise Conflict("not_stored", " ".join(written.warnings))
+        if spec.ttl_seconds not in (None, entry.ttl_seconds):
+            retraction.require_control(actor, entry, "shorten the life of")
+            entry.ttl_seconds = spec.ttl_seconds
+            entry.restart_clock(change.now)
+            entry.save()
+            announce(change, "renewed", entry, expires_at=entry.expires_at)
+    return entry
+
+
+def delete(actor: Agent, key: str) -> bool:
+    """Lets the value expire now. A retraction would call it false, and would bar it from being written again."""
+    actor.require(Rank.WORKER, "delete a value")
+    with changing(actor) as change:
+        entries = list(held(actor).filter(key=key))
+        for entry in entries:
+            retraction.require_control(actor, entry, "delete")
+            summaries.withdraw_outdated(change, entry)
+            entry.unpin(change.now)
+            entry.status, entry.expires_at, entry.summarisable = Status.EXPIRED, change.now, False
+            entry.save()
+            announce(change, "deleted", entry)
+    return bool(entries)

@@ -1,0 +1,106 @@
+"""Keep the search index: words with the write, the shards and the vectors afterwards."""
+
+import json
+import re
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from django.db import connection
+from django.db.models import Q
+from pydantic_core import to_json
+
+from apps.hives.vocabulary import Kind
+from apps.llm import embeddings
+from apps.memory.models import LIVE, Entry, SearchRow
+from apps.memory.search import clues
+from apps.memory.search.shards import servers, sync
+from apps.memory.search.shards.servers import Shard, ShardDown
+from apps.memory.search.tsqueries import quoted
+
+MAX_INDEXED = 40_000
+MAX_DATA_INDEXED = 2_000
+EMBED_CHUNK = 64
+EMBED_SECONDS = 30
+
+# PostgreSQL would keep a path or a dotted name as one word, and drop whatever looks like a tag.
+JOINERS = re.compile(r"[/\\_<>@:]|(?<=[^\W\d])\.(?=\w)")
+
+INSERT = """
+    INSERT INTO memory_searchrow (entry_id, hive_id, number, audience, federated, live, words, filed, embedded_with)
+    SELECT id, hive_id, number, audience, federated, live, to_tsvector('english', text) || marks, false, ''
+    FROM json_to_recordset(%s) AS new (
+        id uuid, hive_id bigint, number bigint, audience text[], federated bool, live bool, text text, marks tsvector
+    )
+    ON CONFLICT (entry_id) DO UPDATE SET words = excluded.words, filed = false, embedded_with = ''
+"""
+
+_embedding = threading.Lock()
+
+
+def separated(text: str) -> str:
+    return JOINERS.sub(" ", text)
+
+
+def index_words(entries: Sequence[Entry]) -> None:
+    rows = [
+        {
+            "id": entry.id,
+            "hive_id": entry.hive_id,
+            "number": entry.number,
+            "audience": entry.audience,
+            "federated": entry.federated,
+            "live": entry.status in LIVE,
+            "text": separated(_words(entry)),
+            "marks": _marks(entry),
+        }
+        for entry in entries
+        # The server's signal about an entry may quote a retracted claim, which recall must not find.
+        if not (entry.kind == Kind.SIGNAL and entry.author_id is None and entry.cites)
+    ]
+    if rows:
+        with connection.cursor() as cursor:
+            cursor.execute(INSERT, [to_json(rows).decode()])
+
+
+def _words(entry: Entry) -> str:
+    # The data of what the server writes is bookkeeping.
+    data = json.dumps(entry.data, ensure_ascii=False)[:MAX_DATA_INDEXED] if entry.data and entry.author_id else ""
+    return " ".join([entry.key or "", *entry.tags, entry.content, data])[:MAX_INDEXED]
+
+
+def _marks(entry: Entry) -> str:
+    """Their weight, B, tells them from words."""
+    marks = clues.marks_of(entry.author_name, entry.observed_at, entry.content)
+    return " ".join(f"{quoted(mark)}:1B" for mark in marks)
+
+
+def embed_new(seconds: float = EMBED_SECONDS, *, wait: bool = False) -> int:
+    """File what is new, embed for a while, and return how many rows were embedded. A new model makes every row new."""
+    sync.file_new(wait=wait)
+    model = embeddings.model_name()
+    if model is None or not _embedding.acquire(blocking=wait):
+        return 0
+    done, deadline = 0, time.monotonic() + seconds
+    try:
+        while time.monotonic() < deadline and (more := sum(_embed(shard, model) for shard in servers.layout())):
+            done += more
+    finally:
+        _embedding.release()
+    return done
+
+
+def _embed(shard: Shard, model: str) -> int:
+    # Two ranges use the index, where "not equal" would read every row.
+    outdated = Q(embedded_with__lt=model) | Q(embedded_with__gt=model)
+    waiting = SearchRow.objects.filter(outdated, shard.holds, filed=True, live=True).select_related("entry")
+    needed = waiting.only("hive_id", "number", "live", "entry__key", "entry__content")
+    # Texts of a like length are embedded together with less padding.
+    rows = [] if shard.fault else sorted(needed[:EMBED_CHUNK], key=lambda row: len(row.entry.content))
+    texts = [f"{row.entry.key}: {row.entry.content}" if row.entry.key else row.entry.content for row in rows]
+    if texts and (vectors := embeddings.embed_documents(texts)):
+        with sync.turn(), suppress(ShardDown):
+            if shard in servers.layout():
+                return sync.ship(shard, rows, vectors, model)
+    return 0

@@ -1,0 +1,78 @@
+"""Bring the shards up to date with the search rows. Doing it twice is harmless."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from uuid import UUID
+
+from django.db import connection, transaction
+from django.db.models import QuerySet
+from more_itertools import map_reduce
+from pgvector import HalfVector
+
+from apps.memory.models import SearchRow
+from apps.memory.search.shards import servers
+from apps.memory.search.shards.servers import Shard, ShardDown
+from apps.memory.shard_tables import PARENT
+
+CHUNK = 2000
+SHIP_SECONDS = 30
+LOCK = "hashtext('hivecenter: filing')"
+
+# Through the parent, so that PostgreSQL picks the partition.
+SHIP = f"""
+    INSERT INTO {PARENT}
+    SELECT hive_id, number, audience, federated, words, %s, binary_quantize(vector), vector
+    FROM unnest(%s::uuid[], %s::halfvec[]) AS new (entry_id, vector) JOIN memory_searchrow USING (entry_id)
+"""
+
+
+@contextmanager
+def turn(*, wait: bool = True) -> Iterator[bool]:
+    """One process at a time changes the shards. Without waiting, it says whether the turn is ours."""
+    with connection.cursor() as cursor:
+        function = "pg_advisory_lock" if wait else "pg_try_advisory_lock"
+        ours = cursor.execute(f"SELECT {function}({LOCK})").fetchone()[0] is not False
+        try:
+            yield ours
+        finally:
+            if ours:
+                cursor.execute(f"SELECT pg_advisory_unlock({LOCK})")
+
+
+def file_new(*, wait: bool = False) -> None:
+    """File the words of every waiting row. A shard that is down gets its rows in a later round."""
+    with turn(wait=wait) as ours:
+        for shard in servers.layout() if ours else ():
+            if shard.fault is None or servers.answers(shard):
+                with suppress(ShardDown):
+                    _catch_up(shard)
+
+
+def _catch_up(shard: Shard) -> None:
+    waiting = SearchRow.objects.filter(shard.holds, filed=False).only("hive_id", "number", "live")
+    while rows := list(waiting.order_by("hive_id", "number")[:CHUNK]):
+        if ship(shard, rows) < CHUNK // 2:
+            return
+
+
+def ship(shard: Shard, rows: Sequence[SearchRow], vectors: Sequence[list[float]] = (), model: str = "") -> int:
+    """Replace these rows on their shard, during a turn. Returns how many are now filed."""
+    live = [row.entry_id for row in rows if row.live]
+    gone = [row.entry_id for row in rows if not row.live]
+    with servers.using(shard, SHIP_SECONDS) as cursor:
+        for hive_id, numbers in map_reduce(rows, lambda row: row.hive_id, lambda row: row.number).items():
+            cursor.execute(
+                f"DELETE FROM {shard.table} WHERE hive_id = %s AND number = ANY(%s::bigint[])", [hive_id, numbers]
+            )
+        cursor.execute(SHIP, [model, live, [HalfVector(vector).to_text() for vector in vectors]])
+    with transaction.atomic():
+        return sum(
+            _unchanged(ids, live=state).update(filed=True, embedded_with=model)
+            for state, ids in ((True, live), (False, gone))
+        )
+
+
+def _unchanged(ids: Sequence[UUID], *, live: bool) -> QuerySet[SearchRow]:
+    """A row that a writer has changed meanwhile, or holds now, waits for the next round."""
+    free = SearchRow.objects.filter(entry_id__in=ids, live=live).select_for_update(skip_locked=True)
+    return SearchRow.objects.filter(entry_id__in=free.values("entry_id"))

@@ -1,0 +1,117 @@
+"""A run as a strip of phases, and its steps as lanes over time."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from apps.runs.flows.index import Flow
+from apps.runs.models import OPEN, RunStatus, StepStatus
+from apps.runs.review.gate import Outcome
+from apps.runs.schemas import Attempt, RunBrief, StepOut
+from apps.runs.steps.outputs import StepKind
+
+PHASE_OF = {
+    StepKind.DESIGN: "Design",
+    StepKind.TRIAGE: "Plan",
+    StepKind.PLAN: "Plan",
+    StepKind.WORK: "Workers",
+    StepKind.INTEGRATE: "Workers",
+    StepKind.REVIEW: "Review",
+    StepKind.CRITIQUE: "Review",
+    StepKind.VERIFY: "Verify",
+    StepKind.POSITION: "Positions",
+    StepKind.REBUTTAL: "Rebuttals",
+    StepKind.BALLOT: "Vote",
+    StepKind.SYNTHESIZE: "Verdict",
+}
+# By the start of a ballot's key.
+PHASE_OF_VOTE = {"accept": "Design", "mode": "Workers", "severity": "Verify"}
+PHASES = {
+    Flow.QUEEN: ("Plan", "Workers", "Review", "Verify"),
+    Flow.REVIEW: ("Review", "Verify"),
+    Flow.COUNCIL: ("Positions", "Rebuttals", "Vote"),
+    Flow.DECISION: ("Vote",),
+    Flow.IMPLEMENTATION: ("Design", "Plan", "Workers", "Review", "Verify", "Vote"),
+}
+GOOD = (Outcome.PASS, Outcome.PASS_WITH_NOTES, Outcome.UNREVIEWED, Outcome.DECIDED)
+TICKS = 5
+# Percent of the track: bars end short of its edge, and the shortest stays visible.
+TRACK, THINNEST = 88, 0.6
+
+
+@dataclass(frozen=True)
+class Phase:
+    name: str
+    tone: str
+    icon: str
+
+
+def phase_of(step: StepOut) -> str:
+    return PHASE_OF_VOTE.get(step.key.partition(":")[0], PHASE_OF[step.kind])
+
+
+def phases(run: RunBrief) -> list[Phase]:
+    strip = []
+    for name in PHASES[run.flow]:
+        steps = [step for step in run.steps if phase_of(step) == name]
+        ended = sum(step.status not in OPEN for step in steps)
+        if run.status == RunStatus.WAITING and name == phase_of(run.steps[-1]):
+            strip.append(Phase(f"{name}: needs you", "you", "queen"))
+        elif ended < len(steps):
+            strip.append(Phase(f"{name}: {ended} of {len(steps)}", "busy", "work"))
+        elif not steps or any(step.status == StepStatus.CANCELLED for step in steps):
+            strip.append(Phase(name, "", "dash" if run.finished_at else "idle"))
+        elif name != "Verify" and (absent := sum(step.status == StepStatus.ABSENT for step in steps)):
+            strip.append(Phase(f"{name}: {absent} absent", "bad", "lost"))
+        else:
+            strip.append(Phase(name, "done", "check"))
+    if run.verdict is None:
+        return [*strip, Phase("Verdict", "", "dash" if run.finished_at else "idle")]
+    tone, icon = ("done", "check") if run.verdict.outcome in GOOD else ("bad", "block")
+    return [*strip, Phase(f"Verdict: {run.verdict.outcome.replace('_', ' ')}", tone, icon)]
+
+
+@dataclass(frozen=True)
+class Bar:
+    left: str
+    width: str
+    end: str
+    tone: str
+    hint: str
+
+
+@dataclass(frozen=True)
+class Lane:
+    step: StepOut
+    phase: str
+    bars: list[Bar]
+    remark: str
+
+
+def timeline(run: RunBrief, now: datetime) -> tuple[list[tuple[str, str]], list[Lane]]:
+    """The ticks of the time axis, and a lane for each step."""
+    ends = [attempt.ended_at or now for step in run.steps for attempt in step.lineage]
+    length = max([timedelta(seconds=1), *(end - run.created_at for end in ends)])
+
+    def bar(attempt: Attempt) -> Bar:
+        took = (attempt.ended_at or now) - attempt.started_at
+        left, width = TRACK * ((attempt.started_at - run.created_at) / length), max(THINNEST, TRACK * (took / length))
+        tone = "bad" if attempt.cause else "done" if attempt.ended_at else "busy"
+        hint = f"Attempt {attempt.attempt}, {attempt.agent or 'nobody'}, {duration(took)}. {attempt.cause or ''}"
+        return Bar(f"{left:.1f}%", f"{width:.1f}%", f"{left + width:.1f}%", tone, hint)
+
+    ticks = [(f"{TRACK * index / TICKS:.1f}%", duration(length * index / TICKS)) for index in range(TICKS + 1)]
+    return ticks, [
+        Lane(step, phase_of(step), [bar(each) for each in step.lineage], _remark(step, now)) for step in run.steps
+    ]
+
+
+def duration(span: timedelta) -> str:
+    seconds = span.total_seconds()
+    return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s" if seconds < 120 else f"{seconds / 60:.0f}m"
+
+
+def _remark(step: StepOut, now: datetime) -> str:
+    if step.status not in (StepStatus.DONE, StepStatus.RUNNING):
+        return "Waiting" if step.status == StepStatus.PENDING else step.status.capitalize()
+    last = step.lineage[-1]
+    return f"{step.status.capitalize()} {duration((last.ended_at or now) - last.started_at)}"

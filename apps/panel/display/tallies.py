@@ -1,0 +1,57 @@
+"""A proposal's seats as the cells of a bar and the rows of its legend."""
+
+from dataclasses import dataclass, field
+
+from apps.decisions.rules.tally import ABSTAIN, APPROVE, DEFAULT_OPTIONS, QUEEN_WEIGHT, REJECT, Status
+from apps.decisions.schemas import ProposalOut, SeatOut
+from apps.hives.vocabulary import Strategy
+
+
+@dataclass
+class Bloc:
+    """Seats that stand the same way."""
+
+    word: str
+    icon: str
+    tone: str
+    names: list[str] = field(default_factory=list)
+    weight: int = 0
+
+
+def stance(proposal: ProposalOut, seat: SeatOut) -> Bloc:
+    if seat.equivocating:
+        return Bloc("Barred", "block", "gone")
+    if seat.late:
+        return Bloc("Late", "clock", "gone")
+    if seat.choice is None and proposal.status == Status.OPEN:
+        return Bloc("Not cast", "queen", "you") if seat.queen else Bloc("Not voted", "idle", "gone")
+    if seat.choice is None:
+        return Bloc("Not cast", "queen", "gone") if seat.agent is None else Bloc("Absent", "lost", "gone")
+    if seat.choice == ABSTAIN:
+        return Bloc("Abstain", "dash", "other")
+    if set(proposal.options) == set(DEFAULT_OPTIONS):
+        return Bloc("Approve", "check", "ok") if seat.choice == APPROVE else Bloc("Reject", "x", "bad")
+    leads = seat.choice == max(proposal.tally, key=proposal.tally.__getitem__)
+    return Bloc(seat.choice, "check", "ok") if leads else Bloc(seat.choice, "vote", "other")
+
+
+def blocs(proposal: ProposalOut) -> list[Bloc]:
+    """In the order in which they fill the bar towards the threshold."""
+    found: dict[tuple[str, str], Bloc] = {}
+    for seat in proposal.seats:
+        new = stance(proposal, seat)
+        bloc = found.setdefault((new.word, new.icon), new)
+        bloc.names.append(f"{seat.agent or 'a human'} (queen ×{QUEEN_WEIGHT})" if seat.queen else seat.agent or "")
+        bloc.weight += seat.weight
+    by_turnout = proposal.strategy in (Strategy.GOSSIP, Strategy.CRDT)
+    order = ("ok", "bad", "other", "you", "gone") if by_turnout else ("ok", "you", "gone", "other", "bad")
+    return sorted(found.values(), key=lambda bloc: (order.index(bloc.tone), -bloc.weight))
+
+
+def bar(proposal: ProposalOut) -> list[Bloc]:
+    return [bloc for bloc in blocs(proposal) for _ in range(bloc.weight)]
+
+
+def decides(proposal: ProposalOut) -> bool:
+    """Whether the viewer's ballot can make an option pass."""
+    return any(choice.winner == choice.choice != REJECT for choice in proposal.my_choices)

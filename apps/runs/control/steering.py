@@ -1,0 +1,126 @@
+"""Pause, resume, stop and guide one run."""
+
+from uuid import UUID
+
+from apps.hives.errors import BadInput, Conflict
+from apps.hives.events.changes import Change
+from apps.hives.models import Agent
+from apps.hives.vocabulary import QueenType, Rank
+from apps.runs import engine
+from apps.runs.board import Board
+from apps.runs.control import budgets, notes
+from apps.runs.events import about_run
+from apps.runs.models import OPEN, Note, Run, RunStatus, StepStatus
+from apps.runs.review import blocking
+from apps.runs.schemas import Approval, ModeIn, NoteIn, Resumption
+from apps.runs.steps.outputs import StepKind
+
+
+def pause(actor: Agent, reference: str | UUID) -> Run:
+    """No step is claimed. Those in progress may finish."""
+    actor.require(Rank.QUEEN, "pause a run")
+    with engine.changing_run(actor, reference) as (change, board):
+        if _active(board).status != RunStatus.PAUSED:
+            engine.set_status(change, board, RunStatus.PAUSED, "run.paused")
+    return board.run
+
+
+def resume(actor: Agent, reference: str | UUID, spec: Resumption, *, approving: bool = True) -> Run:
+    """With `approving`, resuming a run that waits on its plan approves the plan as it is."""
+    actor.require(Rank.QUEEN, "resume a run")
+    with engine.changing_run(actor, reference) as (change, board):
+        run = _active(board)
+        if spec.budget:
+            actor.require(Rank.QUEEN, "change a budget", human=True)
+            run.budget |= spec.budget.model_dump(exclude_unset=True)
+            run.save(update_fields=["budget"])
+        if run.status == RunStatus.WAITING and approving:
+            _approve(change, actor, board, Approval())
+        elif run.status == RunStatus.PAUSED:
+            if cap := budgets.reached(change.hive, run):
+                raise Conflict("budget_spent", f"{cap} Resume it with a higher `budget`, or stop it.")
+            run.spent_budget = None
+            wake(change, board)
+            engine.set_status(change, board, RunStatus.RUNNING, "run.resumed")
+    return board.run
+
+
+def approve(actor: Agent, reference: str | UUID, spec: Approval) -> Run:
+    with engine.changing_run(actor, reference) as (change, board):
+        _approve(change, actor, board, spec)
+    return board.run
+
+
+def _approve(change: Change, actor: Agent, board: Board, spec: Approval) -> None:
+    actor.require(Rank.QUEEN, "approve a plan", human=True)
+    run = board.run
+    if run.awaited:
+        raise Conflict(
+            "no_plan_waiting", f"{run.label} waits for a human's word on {run.awaited.label}, not on a plan."
+        )
+    if run.status != RunStatus.WAITING:
+        raise Conflict("no_plan_waiting", f"{run.label} is {run.status}, and no plan of it waits for approval.")
+    run.approved_plan = spec.model_dump(mode="json")["subtasks"] or board.script().plan
+    run.save(update_fields=["approved_plan"])
+    engine.set_status(change, board, RunStatus.RUNNING, "plan.approved", subtasks=run.approved_plan)
+
+
+def change_mode(actor: Agent, reference: str | UUID, spec: ModeIn) -> Run:
+    """Puts it to a vote of the run's agents. The work goes on meanwhile."""
+    actor.require(Rank.WORKER, "ask to change a run's mode")
+    with engine.changing_run(actor, reference) as (change, board):
+        run = _active(board)
+        if "plan" not in board.steps or board.steps["plan"].agent_id != actor.id:
+            actor.require(Rank.QUEEN, "ask to change the mode of a plan that another wrote")
+        if board.settings.queen_type != QueenType.ADAPTIVE:
+            raise Conflict("mode_is_fixed", f"The queen of {run.label} is {board.settings.queen_type}, not adaptive.")
+        if {step.kind for step in board.steps.values() if step.status in OPEN} != {StepKind.WORK}:
+            raise Conflict("not_working", "The mode can change only while work is going on and no vote is.")
+        if spec.mode in (run.mode, QueenType.ADAPTIVE):
+            raise BadInput(
+                "invalid_input", f"mode: {run.label} is {run.mode}. Name the other of strategic and tactical."
+            )
+        voters = [agent.name for agent in board.team.values()]
+        if not voters:
+            raise Conflict("too_few_agents", f"{run.label} has no agent left who could vote.")
+        run.mode_changes.append(spec.model_dump(mode="json") | {"voters": voters})
+        run.save(update_fields=["mode_changes"])
+        about_run(change, "run.mode_proposed", run, mode=spec.mode, reason=spec.reason)
+    return board.run
+
+
+def cancel(actor: Agent, reference: str | UUID) -> Run:
+    """Model calls end, and every later report is refused."""
+    actor.require(Rank.QUEEN, "stop a run")
+    with engine.changing_run(actor, reference) as (change, board):
+        if board.run.status != RunStatus.CANCELLED:
+            _active(board)
+            stop(change, board)
+    return board.run
+
+
+def note(actor: Agent, reference: str | UUID, spec: NoteIn) -> Note:
+    actor.require(Rank.QUEEN, "steer a run")
+    with engine.changing_run(actor, reference) as (change, board):
+        return notes.add(change, actor, _active(board), spec)
+
+
+def stop(change: Change, board: Board) -> None:
+    # Stopping a review must not be a way around what it has already found.
+    blocking.record(change, board.run, board.script())
+    engine.end(change, board, RunStatus.CANCELLED)
+
+
+def wake(change: Change, board: Board) -> None:
+    """Time spent paused is not held against the steps that were waiting, nor taken for an outage."""
+    board.run.swept_at = change.now
+    board.run.save(update_fields=["swept_at"])
+    for step in board.with_status(StepStatus.PENDING):
+        step.ready_at = change.now
+        step.save(update_fields=["ready_at"])
+
+
+def _active(board: Board) -> Run:
+    if not board.run.active:
+        raise Conflict("run_ended", f"{board.run.label} is {board.run.status}. Send it back to start a linked run.")
+    return board.run

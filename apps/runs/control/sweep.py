@@ -1,0 +1,79 @@
+"""Act on what time has done to a run: lapsed leases, steps that nobody came for, lost hints, the time cap."""
+
+from datetime import datetime, timedelta
+
+from django.db.models import Q, QuerySet
+
+from apps.hives.durations import spell
+from apps.hives.events.changes import Change, upkeep
+from apps.runs import engine
+from apps.runs.board import Board
+from apps.runs.models import ACTIVE, OPEN, Run, RunStatus, Step, StepStatus
+from apps.runs.steps import attempts
+
+# The sweep comes every 2 s. A gap this long means that the server was down.
+OUTAGE = timedelta(seconds=8)
+
+
+def server_was_down(run: Run, now: datetime) -> bool:
+    return now - run.swept_at > OUTAGE
+
+
+def in_motion() -> QuerySet[Run]:
+    """Time does nothing to a run that is paused or waiting, once its steps in progress have ended."""
+    holding = Step.objects.filter(status=StepStatus.RUNNING).values("run")
+    going = Q(status=RunStatus.RUNNING, hive__paused=False)
+    return Run.objects.filter(going | Q(id__in=holding), status__in=ACTIVE).only("hive")
+
+
+def sweep(run: Run) -> None:
+    with upkeep(run.hive_id) as change:
+        # Heartbeats take no hive lock, so they are held off by their rows.
+        list(Step.objects.filter(run=run, status=StepStatus.RUNNING).select_for_update(no_key=True).values_list("id"))
+        board = Board(change.hive, Run.objects.get(id=run.id), change.now)
+        run = board.run
+        if not run.active:
+            return
+        going = run.status == RunStatus.RUNNING and not change.hive.paused
+        if server_was_down(run, change.now):
+            _extend(change, board)
+        elif going:
+            run.running_seconds += (change.now - run.swept_at).total_seconds()
+        run.swept_at = change.now
+        run.save(update_fields=["swept_at", "running_seconds"])
+        for step in board.with_status(StepStatus.RUNNING):
+            if step.lease_until is None and going:
+                engine.dispatch(step)
+            elif step.lease_until and step.lease_until <= change.now:
+                attempts.fail(
+                    change,
+                    board,
+                    step,
+                    f"{step.agent_name} sent no heartbeat for {spell(board.lease.total_seconds())}, so its lease "
+                    "lapsed.",
+                )
+        _fail_unattended(change, board)
+        engine.settle(change, board)
+
+
+def _extend(change: Change, board: Board) -> None:
+    """Once, so that downtime uses up no retry, and a server that keeps failing still lets the run end."""
+    for step in board.steps.values():
+        if step.status in OPEN and not step.extended:
+            step.lease_until = step.lease_until and change.now + board.lease
+            step.ready_at, step.extended = change.now, True
+            step.save(update_fields=["lease_until", "ready_at", "extended"])
+
+
+def _fail_unattended(change: Change, board: Board) -> None:
+    for step in board.with_status(StepStatus.PENDING):
+        if not board.may_start_steps:  # Nobody could have taken it.
+            step.ready_at = change.now
+            step.save(update_fields=["ready_at"])
+            continue
+        heard = max([step.ready_at, *(board.heard_at(board.team[hand.id]) for hand in board.eligible(step))])
+        if heard + board.lease <= change.now:
+            earlier = step.cause if step.lineage and step.lineage[-1]["agent"] else ""
+            silent = f"{step.seat} was not" if step.seat else "No agent that may take it was"
+            cause = f"{earlier} {silent} heard from for {spell(board.lease.total_seconds())}."
+            attempts.fail(change, board, step, cause.strip())

@@ -1,0 +1,158 @@
+"""Runs and steps as a given reader may see them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+from uuid import UUID
+
+from django.utils import timezone
+from more_itertools import last
+
+from apps.decisions.presenting import proposals
+from apps.decisions.rules import wording
+from apps.hives.models import Agent
+from apps.runs import run_votes
+from apps.runs.board import Board
+from apps.runs.control import notes
+from apps.runs.flows.script import Script
+from apps.runs.models import Run, Step, StepStatus, Verdict
+from apps.runs.schemas import RunBrief, RunOut, SeatOut, Speech, StepDetail, StepOut, UsageOut, VerdictOut
+from apps.runs.steps import prompts
+from apps.runs.steps.outputs import StepKind, schema
+from apps.runs.team.personas import Seat
+
+STEP_FIELDS = (
+    "id",
+    "key",
+    "kind",
+    "role",
+    "title",
+    "status",
+    "seat",
+    "attempt",
+    "lineage",
+    "lease_until",
+    "progress",
+    "cause",
+)
+RUN_FIELDS = (
+    "id",
+    "label",
+    "flow",
+    "objective",
+    "status",
+    "needs_human",
+    "spent_budget",
+    "mode",
+    "budget",
+    "created_at",
+    "finished_at",
+)
+
+
+def step(row: Step) -> StepOut:
+    score = row.lineage[-1].get("score") if row.lineage else None
+    return StepOut(
+        **{name: getattr(row, name) for name in STEP_FIELDS}, run=row.run_id, agent=row.agent_name, score=score
+    )
+
+
+def step_detail(reader: Agent, row: Step) -> StepDetail:
+    """A prompt holds its agent's briefing, and reviewers work independently, so other agents get less."""
+    own = reader.human or row.agent_id == reader.id
+    public = own or not (row.run.active or row.key in Board(reader.hive, row.run, timezone.now()).script().sealed)
+    return StepDetail(
+        **dict(step(row)),
+        prompt=row.prompt if own or (public and reader.is_queen) else None,
+        input=row.whole_input if public else None,
+        output=row.output if public or row.kind == StepKind.WORK else None,  # Later sub-tasks build on it.
+        output_schema=schema(row.output_type),
+        changes_files=prompts.changes_files(row),
+        last_note=str(row.last_note),
+    )
+
+
+def briefs(rows: Iterable[Run]) -> list[RunBrief]:
+    rows = list(rows)
+    steps: dict[UUID, list[Step]] = defaultdict(list)
+    for each in Step.objects.filter(run__in=rows).defer("input", "prompt", "output").order_by("position"):
+        steps[each.run_id].append(each)
+    latest = {verdict.run_id: verdict for verdict in Verdict.objects.filter(run__in=rows).order_by("id")}
+    return [RunBrief(**_common(row, steps[row.id], latest.get(row.id))) for row in rows]
+
+
+def run(reader: Agent, row: Run) -> RunOut:
+    board = Board(reader.hive, row, timezone.now())
+    script = board.script()
+    earlier = list(row.verdicts.order_by("id"))
+    latest = earlier.pop() if earlier else None
+    common = _common(row, board.steps.values(), latest)
+    spans = [
+        (attempt.started_at, attempt.ended_at)
+        for each in common["steps"]
+        for attempt in each.lineage
+        if attempt.agent and attempt.ended_at
+    ]
+    wall = max(end for _, end in spans) - min(start for start, _ in spans) if spans else None
+    readable = row.notes.all() if reader.member.sees_all else row.notes.filter(notes.meant_for(reader))
+    rule, votes = run_votes.rule(board.settings), proposals(reader, list(board.sittings.values()))
+    return RunOut.model_validate(
+        common
+        | {
+            "queen_type": board.settings.queen_type,
+            "options": rule and list(rule.options),
+            "rule": rule and wording.rule(rule),
+            "seats": [_seat(reader, board, script, seat) for seat in board.settings.seating],
+            "proposal": votes[-1].id if votes else None,
+            "votes": votes,
+            "synthesis": script.synthesis,
+            "plan": script.plan,
+            "findings": script.findings if row.active else script.all_findings,
+            "critique": script.critique,
+            "notes": notes.present(list(readable.order_by("id"))),
+            "earlier_verdicts": [VerdictOut.model_validate(verdict) for verdict in earlier],
+            "merged_text": script.merged_text,
+            "diff": script.diff,
+            "wall_seconds": None if wall is None else wall.total_seconds(),
+        }
+    )
+
+
+def _seat(reader: Agent, board: Board, script: Script, seat: Seat) -> SeatOut:
+    def speeches(kind: StepKind) -> list[Speech]:
+        return [
+            Speech(
+                step=row.id,
+                status=StepStatus(row.status),
+                said=row.output if reader.human or row.agent_id == reader.id or row.key not in script.sealed else None,
+                cause=row.cause,
+                at=row.lineage[-1].get("ended_at") if row.lineage else None,
+            )
+            for row in board.steps.values()
+            if (row.seat, row.kind) == (seat.agent, kind)
+        ]
+
+    return SeatOut(
+        **vars(seat),
+        position=last(speeches(StepKind.POSITION), None),
+        rebuttals=speeches(StepKind.REBUTTAL),
+        ballot=last(speeches(StepKind.BALLOT), None),
+    )
+
+
+def _common(row: Run, steps: Iterable[Step], verdict: Verdict | None) -> dict[str, Any]:
+    return {name: getattr(row, name) for name in RUN_FIELDS} | {
+        "starter": row.starter_name,
+        "follows": row.follows_id,
+        "awaited": row.awaited_id,
+        "steps": [step(each) for each in steps],
+        "verdict": verdict and VerdictOut.model_validate(verdict),
+        "usage": UsageOut(
+            calls=row.calls,
+            input_tokens=row.input_tokens,
+            output_tokens=row.output_tokens,
+            tokens=row.input_tokens + row.output_tokens,
+            cost_usd=None if row.price_unknown else float(row.priced_usd),
+            running_seconds=row.running_seconds,
+        ),
+    }

@@ -1,0 +1,152 @@
+"""A run as Markdown, put together by code from what the reader may see. Whatever an agent wrote is fenced."""
+
+import re
+from collections.abc import Iterator, Sequence
+from uuid import UUID
+
+from apps.decisions.schemas import ProposalOut
+from apps.hives.models import Agent
+from apps.runs.flows.index import Flow
+from apps.runs.output import reading
+from apps.runs.schemas import RunOut, SeatOut, Speech
+from apps.runs.steps.prompts import fenced
+
+Sections = dict[str, Sequence[str]]
+
+
+def write(reader: Agent, reference: str | UUID) -> str:
+    run = reading.get(reader, reference)
+    cost = "unknown cost" if run.usage.cost_usd is None else f"{run.usage.cost_usd:.2f} USD"
+    parts = [
+        f"# {run.label}: {(run.verdict.outcome if run.verdict else run.status).replace('_', ' ')}",
+        f"Flow {run.flow}; {run.usage.tokens:,} tokens, {cost}.",
+    ]
+    for title, blocks in (_council(run) if run.flow == Flow.COUNCIL else _work(run)).items():
+        parts += [f"## {title}", *(blocks or ["None."])]
+    return "\n\n".join(parts) + "\n"
+
+
+def _work(run: RunOut) -> Sections:
+    findings = (
+        f"{each.summary}\n{each.category} {each.severity}, by {each.reviewer}; "
+        f"{each.verification or 'unverified'}. {each.reason or ''}"
+        for each in run.findings
+    )
+    steps = [(step.key, step.status, step.agent or "", step.attempt, step.cause or "") for step in run.steps]
+    sections: Sections = {
+        "Objective": _texts(run.objective),
+        "Verdict": _verdict(run),
+        "Steps": [_table(("Step", "Status", "Agent", "Attempts", "Cause"), steps)],
+        "Notes": _notes(run),
+        "Work": _texts(run.merged_text),
+        "Findings": _texts(*findings),
+        "Votes": [block for vote in run.votes for block in (*_texts(vote.question), *_vote(vote))],
+        "Diff": _texts(run.diff),
+    }
+    return {title: blocks for title, blocks in sections.items() if blocks}
+
+
+def _council(run: RunOut) -> Sections:
+    panel = [(each.agent, each.persona, each.method, "yes" if each.devils_advocate else "") for each in run.seats]
+    dissent = run.verdict.dissent if run.verdict else []
+    findings = [
+        block for voice in dissent for block in _said(voice.agent, f"dissents for {voice.choice}", voice.rationale)
+    ]
+    if run.synthesis:
+        findings += ["The synthesis is one agent's account. It is not the verdict.", *_texts(run.synthesis)]
+    return {
+        "Panel": [_table(("Seat", "Persona", "Method", "Devil's advocate"), panel)],
+        "Agenda": [
+            *_texts(run.objective),
+            _literal(f"Options: {', '.join(run.options or ())}. Rule: {run.rule}."),
+            *_notes(run),
+        ],
+        "Positions": [block for seat in run.seats for block in _position(seat)],
+        "Discussion": list(_discussion(run.seats)),
+        "Vote table": [block for vote in run.votes for block in _vote(vote)],
+        "Findings": findings,
+        "Verdict": _verdict(run),
+        "Signatures": [_table(("Seat", "Signed"), _signatures(run))],
+    }
+
+
+def _position(seat: SeatOut) -> list[str]:
+    if seat.position and (said := seat.position.said):
+        return _said(seat.agent, f"for {said['stance']}", said["argument"])
+    return _said(seat.agent, _standing(seat.position))
+
+
+def _discussion(seats: Sequence[SeatOut]) -> Iterator[str]:
+    for index in range(max(len(seat.rebuttals) for seat in seats)):
+        yield f"### Round {index + 1}"
+        for seat in (seat for seat in seats if index < len(seat.rebuttals)):
+            said = seat.rebuttals[index].said
+            yield from _said(seat.agent, f"now for {said['stance']}" if said else _standing(seat.rebuttals[index]))
+            for reply in said["replies"] if said else ():
+                yield from _said(reply["to"], "said", reply["quote"])
+                yield from _said(seat.agent, "answers", reply["reply"])
+
+
+def _vote(vote: ProposalOut) -> list[str]:
+    rows = [
+        (
+            seat.agent or "the queen",
+            seat.weight,
+            seat.choice or ("sealed" if seat.voted else "none"),
+            "late" * seat.late,
+        )
+        for seat in vote.seats
+    ]
+    reasons = (_said(seat.agent or "", f"for {seat.choice}", seat.rationale) for seat in vote.seats if seat.rationale)
+    heading = _literal(f"{vote.label}, {vote.rule}. {vote.headline}.")
+    return [
+        heading,
+        _table(("Seat", "Weight", "Ballot", "Remark"), rows),
+        *(block for said in reasons for block in said),
+    ]
+
+
+def _signatures(run: RunOut) -> list[tuple[str, str]]:
+    rows = []
+    for seat in run.seats:
+        dissent = seat.ballot and seat.ballot.said and seat.ballot.said["dissent"]
+        rows.append((seat.agent, _standing(seat.ballot) + (f"; dissent: {dissent}" if dissent else "")))
+    for vote in run.votes:
+        rows += [(seat.agent, "voted in the queen's seat") for seat in vote.seats if seat.queen and seat.agent]
+        rows += [(vote.closed_by, f"closed it as {vote.status}. {vote.reason or ''}")] if vote.closed_by else []
+    return rows
+
+
+def _standing(speech: Speech | None) -> str:
+    if speech is None:
+        return "not asked yet"
+    if speech.status == "done" and speech.at:
+        return f"{'handed in' if speech.said else 'sealed, handed in'} at {speech.at:%Y-%m-%d %H:%M:%S} UTC"
+    return f"{speech.status}: {speech.cause}" if speech.cause else speech.status
+
+
+def _verdict(run: RunOut) -> list[str]:
+    verdict = run.verdict
+    return _texts(verdict.summary, *verdict.reasons, *verdict.waivers, *verdict.notes) if verdict else []
+
+
+def _notes(run: RunOut) -> list[str]:
+    return [block for note in run.notes for block in _said(note.author, "steers", note.text)]
+
+
+def _said(who: str, how: str, text: str | None = None) -> list[str]:
+    return [f"**{_literal(who)}** {_literal(how)}", *_texts(text)]
+
+
+def _texts(*passages: str | None) -> list[str]:
+    return [fenced("text", passage) for passage in passages if passage]
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *([_literal(cell) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _literal(value: object) -> str:
+    """On one line, with nothing that Markdown would act on. An underscore inside a word is harmless."""
+    return re.sub(r"[\\`*\[\]<>|~&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(str(value).split()))

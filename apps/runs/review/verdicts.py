@@ -1,0 +1,194 @@
+"""Verdicts and waivers."""
+
+from typing import Any
+from uuid import UUID
+
+from django.db.models import F, Q
+
+from apps.decisions.rules.tally import APPROVE
+from apps.hives.agents.audience import PUBLIC
+from apps.hives.errors import Conflict, NotFound
+from apps.hives.events.changes import Change, changing
+from apps.hives.models import Agent
+from apps.hives.text import clip
+from apps.hives.vocabulary import SERVER, Kind, Rank
+from apps.memory.entries import keys
+from apps.memory.entries.drafting import draft
+from apps.runs import queries
+from apps.runs.board import Board
+from apps.runs.events import about_run
+from apps.runs.flows.script import Script
+from apps.runs.models import Block, Run, Verdict
+from apps.runs.review import blocking, diffs, gate
+from apps.runs.review.gate import Outcome
+from apps.runs.schemas import BlockOut, VerdictOut, Waiver
+from apps.runs.steps.outputs import StepKind
+
+
+def reach(change: Change, board: Board, script: Script) -> None:
+    run, ruling = board.run, blocking.record(change, board.run, script)
+    digest = diffs.sha256(script.diff) if script.diff else None
+    inherited = Q(hive=change.hive, diff_sha256=digest, waived_by=None) if digest else Q(run=run)
+    verdict = Verdict(
+        hive=change.hive,
+        run=run,
+        summary=_caveat(script) + (script.summary or _plain_summary(script)),
+        winner=script.result.winner if script.result else None,
+        dissent=[vars(voice) for voice in script.dissent],
+        notes=[*ruling.notes, *([f"Critique: {script.critique}"] if script.critique else [])],
+        absent=_absentees(board, script),
+        dimensions=[dimension.name for dimension in script.reviewed_on],
+        diff_sha256=digest if script.reviewed_on else None,
+    )
+    voted = script.result if not board.shape.dimensions else None
+    _issue(change, verdict, Q(run=run) | inherited, Outcome(voted.status) if voted else None)
+
+
+def waive(actor: Agent, reference: str | UUID, waiver: Waiver) -> Run:
+    """The blocked verdict stays on record. Every run that the block held gets a new verdict that cites the waiver."""
+    actor.require(Rank.QUEEN, "waive a block", human=True)
+    with changing(actor) as change:
+        run = queries.find(actor, reference)
+        verdict = run.verdicts.order_by("id").last()
+        blocks = Block.objects.filter(Q(run=run) | _cited_in(verdict), hive=change.hive, waived_by=None)
+        if not (chosen := list(blocks.filter(Block.called(waiver.block)) if waiver.block else blocks)):
+            raise Conflict(
+                "nothing_to_waive", f"{run.label} has no such block that is not waived. Its verdict lists them."
+            )
+        Block.objects.filter(id__in=[block.id for block in chosen]).update(waived_by=actor.name, waiver=waiver.reason)
+        labels = [block.label for block in chosen]
+        about_run(change, "verdict.waived", run, blocks=labels, reason=waiver.reason)
+        citing = Q(*(Q(verdicts__blocks__contains=[{"label": label}]) for label in labels), _connector=Q.OR)
+        for held in Run.objects.filter(citing, hive=change.hive).distinct().order_by("number"):
+            renewed = held.verdicts.latest("id")
+            result = Board(change.hive, held, change.now).script().result
+            renewed.id, renewed.winner = None, result.winner if result else None
+            _issue(change, renewed, _cited_in(renewed))
+    return queries.find(actor, run.id)
+
+
+def dismiss(actor: Agent, reference: str | UUID) -> Run:
+    """Takes a blocked run out of the inbox. The block stands."""
+    actor.require(Rank.QUEEN, "dismiss a blocked run", human=True)
+    with changing(actor) as change:
+        run = queries.find(actor, reference)
+        if run.blocked:
+            run.blocked = False
+            run.save(update_fields=["blocked"])
+            about_run(change, "verdict.dismissed", run)
+    return run
+
+
+def for_diff(reader: Agent, digest: str) -> VerdictOut:
+    """The latest verdict of a full gate on this diff. A block by a finding overrides it until it is waived."""
+    digest = digest.lower()
+    verdict = Verdict.objects.filter(hive=reader.hive, diff_sha256=digest).order_by("run__number", "id").last()
+    blocks = _shown(Q(hive=reader.hive, diff_sha256=digest, waived_by=None))
+    if blocks and (verdict is None or verdict.outcome != Outcome.BLOCKED):
+        run = queries.find(reader, blocks[0]["run"])
+        verdict = Verdict(
+            run=run,
+            outcome=Outcome.BLOCKED,
+            summary=f"{run.label} found what blocks this diff.",
+            blocks=blocks,
+            notes=[],
+            absent=[],
+            dimensions=[],
+            diff_sha256=digest,
+            created_at=run.finished_at or run.created_at,
+        )
+    if verdict is None:
+        raise NotFound("no_verdict", "No full review of this exact diff has finished. Run `hivecenter gate` on it.")
+    return VerdictOut.model_validate(verdict)
+
+
+def _cited_in(verdict: Verdict | None) -> Q:
+    return Q(number__in=[int(block["label"].removeprefix("B-")) for block in (verdict.blocks if verdict else ())])
+
+
+def _shown(which: Q) -> list[dict[str, Any]]:
+    blocks = Block.objects.filter(which).annotate(run_number=F("run__number")).order_by("number")
+    return [
+        BlockOut(
+            label=block.label,
+            run=f"{Run.PREFIX}-{block.run_number}",
+            rule=gate.Rule(block.rule),
+            text=block.text,
+            findings=block.findings,
+            waived_by=block.waived_by,
+            waiver=block.waiver,
+        ).model_dump(mode="json")
+        for block in blocks
+    ]
+
+
+def _issue(change: Change, verdict: Verdict, blocks: Q, outcome: Outcome | None = None) -> None:
+    run, first = verdict.run, verdict.created_at is None
+    verdict.blocks, verdict.created_at = _shown(blocks & Q(hive=change.hive)), change.now
+    verdict.outcome = outcome or gate.outcome(
+        blocked=bool(verdict.reasons), reviewed=bool(verdict.dimensions), remarks=bool(verdict.notes or verdict.waivers)
+    )
+    if verdict.reasons and verdict.winner == APPROVE:  # A block outranks the vote, until it is waived.
+        verdict.winner = None
+    verdict.save()
+    run.blocked = verdict.outcome == Outcome.BLOCKED and (first or run.blocked)
+    run.save(update_fields=["blocked"])
+    about_run(
+        change,
+        "verdict.reached",
+        run,
+        outcome=verdict.outcome,
+        winner=verdict.winner,
+        reasons=verdict.reasons,
+        absent=verdict.absent,
+        diff_sha256=verdict.diff_sha256,
+    )
+    _remember(change, run, verdict)
+
+
+def _remember(change: Change, run: Run, verdict: Verdict) -> None:
+    """Under a key, so that a waiver's verdict replaces the blocked one in memory too."""
+    text = "\n\n".join(
+        [
+            f"{run.label} ended as {verdict.outcome}: {run.excerpt}",
+            clip(verdict.summary, 4000),
+            *verdict.reasons[:10],
+            *verdict.waivers[:10],
+        ]
+    )
+    entry = draft(
+        change,
+        Kind.RESULT,
+        text,
+        author_name=SERVER,
+        audience=[PUBLIC],
+        key=f"run/{run.id}",
+        data={"run": str(run.id), "outcome": verdict.outcome},
+    )
+    keys.put(change, entry)
+
+
+def _absentees(board: Board, script: Script) -> list[str]:
+    """A seat that cast no ballot by its name, and any other absence by its step."""
+    steps = [board.steps[absence.key] for absence in script.absences]
+    silent = dict.fromkeys(step.seat for step in steps if step.kind == StepKind.BALLOT and step.seat)
+    others = [step for step in steps if step.seat not in silent]
+    return [*silent, *(f"{step.key} ({step.agent_name})" if step.agent_name else step.key for step in others)]
+
+
+def _caveat(script: Script) -> str:
+    reason = script.result.advisory_reason if script.result else None
+    return f"Advisory, not ratified. {reason}\n\n" if reason else ""
+
+
+def _plain_summary(script: Script) -> str:
+    if script.failed:
+        return "No work was done. " + " ".join(absence.summary for absence in script.absences)
+    standing = sum(finding.stands for finding in script.findings)
+    dimensions = ", ".join(dimension.name for dimension in script.reviewed_on)
+    review = (
+        f"Reviewed on {dimensions}. Findings: {standing} standing, {len(script.findings) - standing} refuted."
+        if dimensions
+        else "Not reviewed."
+    )
+    return " ".join([review, *(absence.summary for absence in script.absences)])

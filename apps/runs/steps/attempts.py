@@ -1,0 +1,116 @@
+"""The life of one step: taken, then done or failed; failed twice, absent."""
+
+from typing import Any
+
+from apps.hives.events.changes import Change
+from apps.hives.models import Agent
+from apps.hives.text import clip
+from apps.llm.calls import Usage
+from apps.runs.board import Board
+from apps.runs.events import about_step
+from apps.runs.models import Step, StepStatus
+from apps.runs.steps.outputs import MAKING, StepKind
+from apps.runs.team import assignment, scores, succession
+from apps.runs.team.assignment import Hand
+
+MAX_ATTEMPTS = 2
+STATE = (
+    "status",
+    "attempt",
+    "lineage",
+    "agent",
+    "agent_name",
+    "claim_key",
+    "ready_at",
+    "lease_until",
+    "extended",
+    "progress",
+    "cause",
+)
+STARTED = {StepKind.SYNTHESIZE: "synthesis.started", **dict.fromkeys(MAKING, "worker.started")}
+DONE = {
+    StepKind.PLAN: "plan.ready",
+    StepKind.REVIEW: "review.reported",
+    StepKind.VERIFY: "review.verified",
+    StepKind.CRITIQUE: "review.critiqued",
+    **dict.fromkeys(MAKING, "worker.done"),
+}
+NEWS = {StepKind.TRIAGE: "simple", StepKind.PLAN: "subtasks", StepKind.VERIFY: "verdict"}
+
+
+def take(change: Change, board: Board, step: Step, hand: Hand, claim_key: str | None = None) -> None:
+    agent = board.team[hand.id]
+    _begin(change, step, agent)
+    step.lineage[-1]["score"] = assignment.score(hand, None if step.seat else step.role)
+    step.claim_key = claim_key
+    step.lease_until = None if agent.endpoint_id else change.now + board.lease
+    step.save(update_fields=STATE)
+    board.holdings[agent.id] += 1
+    event_type = "step.started" if step.seat else STARTED.get(StepKind(step.kind), "step.started")
+    about_step(change, event_type, board.run, step)
+
+
+def finish(change: Change, board: Board, step: Step, output: dict[str, Any], usage: Usage | None) -> None:
+    _note(board, step, True, usage)
+    _end(change, step, StepStatus.DONE, None)
+    step.output = output
+    step.save(update_fields=[*STATE, "output"])
+    kind = StepKind(step.kind)
+    news = {NEWS[kind]: output[NEWS[kind]]} if kind in NEWS else {}
+    about_step(change, DONE.get(kind, "step.done"), board.run, step, **news)
+
+
+def fail(change: Change, board: Board, step: Step, cause: str, usage: Usage | None = None) -> None:
+    """Costs an attempt, even if nobody had come for the step."""
+    if step.status == StepStatus.PENDING:
+        _begin(change, step, None)
+    _note(board, step, False, usage)
+    _end(change, step, StepStatus.PENDING, cause := clip(cause, 600))
+    about_step(change, "worker.failed", board.run, step, cause=cause)
+    step.ready_at, step.agent, step.agent_name = change.now, None, None
+    step.save(update_fields=STATE)
+    if step.attempt >= MAX_ATTEMPTS or succession.group_led_in(board, step):
+        give_up(change, board, step, cause)
+
+
+def give_up(change: Change, board: Board, step: Step, cause: str) -> None:
+    """The step is absent, unless it is a sub-queen's and one of her group can take it over."""
+    if succession.promote(change, board, step, cause):
+        return
+    step.status, step.cause = StepStatus.ABSENT, cause
+    step.agent_name = step.seat or next((each["agent"] for each in reversed(step.lineage) if each["agent"]), None)
+    step.save(update_fields=STATE)
+    about_step(change, "worker.absent", board.run, step, cause=cause)
+
+
+def cancel(change: Change, step: Step) -> None:
+    if step.status == StepStatus.RUNNING:
+        _end(change, step, StepStatus.CANCELLED, "The run was stopped.")
+    step.status = StepStatus.CANCELLED
+    step.save(update_fields=STATE)
+
+
+def _begin(change: Change, step: Step, agent: Agent | None) -> None:
+    step.status, step.attempt = StepStatus.RUNNING, step.attempt + 1
+    step.agent, step.agent_name = agent, agent.name if agent else None
+    step.progress, step.cause, step.extended = None, None, False
+    started_at = change.now if agent else step.ready_at
+    step.lineage.append(
+        {
+            "attempt": step.attempt,
+            "agent": step.agent_name,
+            "agent_id": step.agent_id,
+            "started_at": started_at.isoformat(),
+        }
+    )
+
+
+def _end(change: Change, step: Step, status: StepStatus, cause: str | None) -> None:
+    step.status, step.cause, step.lease_until = status, cause, None
+    step.lineage[-1] |= {"ended_at": change.now.isoformat(), "cause": cause}
+
+
+def _note(board: Board, step: Step, succeeded: bool, usage: Usage | None) -> None:
+    if agent := board.team.get(step.agent_id or 0):
+        scores.note(agent, succeeded=succeeded, usage=usage)
+    vars(board).pop("holdings", None)  # Counted again when next needed.

@@ -1,0 +1,158 @@
+"""Claim a step, keep its lease, and report on it. Outside agents and models use the same services."""
+
+from datetime import datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from django.utils import timezone
+from pydantic import ValidationError
+
+from apps.hives import errors
+from apps.hives.errors import Conflict, Forbidden
+from apps.hives.events import waiting
+from apps.hives.events.changes import Change, changing
+from apps.hives.models import Agent, Hive
+from apps.hives.text import clip
+from apps.hives.vocabulary import QueenType, Rank
+from apps.llm.calls import Usage
+from apps.runs import engine, queries
+from apps.runs.board import Board
+from apps.runs.control import budgets, notes
+from apps.runs.control.sweep import server_was_down
+from apps.runs.models import Run, RunStatus, Step, StepStatus
+from apps.runs.output import presenting
+from apps.runs.schemas import Heartbeat, Pulse, StepDetail
+from apps.runs.steps import attempts, prompts
+from apps.runs.steps.outputs import SEALED
+from apps.runs.team import scores
+from apps.runs.team.assignment import Hand
+
+
+async def wait_for_step(actor: Agent, seconds: float, key: str | None = None) -> StepDetail | None:
+    """While it waits, the agent competes for each new step by its score."""
+    actor.require(Rank.WORKER, "do steps")
+
+    def look() -> StepDetail | None:
+        step = claim(actor, key)
+        return presenting.step_detail(actor, step) if step else None
+
+    if (step := await waiting.until(actor, 0, look, bool)) or not seconds:
+        return step
+    await waiting.briefly(lambda: scores.wait(actor, seconds))
+    if step := await waiting.until(actor, seconds, look, bool):
+        await waiting.briefly(lambda: scores.wait(actor, 0))
+    return step
+
+
+def claim(actor: Agent, key: str | None = None) -> Step | None:
+    """The oldest step on offer to this agent. Under the same key, the same step."""
+    actor.require(Rank.WORKER, "do steps")
+    # Many agents wait at once, so each looks without the lock first.
+    step = _claimed_under(actor, key)
+    if step is None and _on_offer(Hive.objects.get(id=actor.hive_id), actor, timezone.now()):
+        with changing(actor) as change:
+            if not (step := _claimed_under(actor, key)) and (offer := _on_offer(change.hive, actor, change.now)):
+                board, step, hand = offer
+                attempts.take(change, board, step, hand, key)
+                engine.settle(change, board)
+    if step and step.status == StepStatus.RUNNING:
+        prompts.prepare(step, actor)
+    return step
+
+
+def _claimed_under(actor: Agent, key: str | None) -> Step | None:
+    return Step.objects.filter(status=StepStatus.RUNNING, agent=actor, claim_key=key).first() if key else None
+
+
+def _on_offer(hive: Hive, agent: Agent, now: datetime) -> tuple[Board, Step, Hand] | None:
+    if agent.endpoint_id:  # Its model claims for it.
+        return None
+    with_work = Step.objects.filter(status=StepStatus.PENDING).values("run")
+    for run in queries.active(hive).filter(status=RunStatus.RUNNING, id__in=with_work):
+        board = Board(hive, run, now)
+        for step in board.with_status(StepStatus.PENDING) if board.may_start_steps else ():
+            for hand in board.offered_to(step, agent) if step.seat in (None, agent.name) else ():
+                if hand.id == agent.id:
+                    return board, step, hand
+    return None
+
+
+def heartbeat(actor: Agent, reference: str | UUID, beat: Heartbeat) -> Pulse:
+    """Takes no hive lock, unless it reports usage."""
+    step, now = queries.find_step(actor, reference), timezone.now()
+    _require_lease(actor, step, beat.attempt, now)
+    # Every agent can read a step's progress, which would give away what is sealed.
+    if beat.progress and step.kind not in SEALED:
+        step.progress = clip(beat.progress, 300)
+    if beat.usage:
+        with engine.changing_run(actor, step.run_id) as (change, board):
+            budgets.charge(change, board.run, beat.used)
+            scores.note(Agent.objects.select_related("record").get(id=actor.id), usage=beat.used)
+        step.run = board.run
+    if not renew(step, actor.hive.lease):
+        raise _stale(step, beat.attempt)
+    new_notes = notes.deliver(step, actor, after=step.last_note if beat.last_note is None else beat.last_note)
+    return Pulse(
+        **dict(presenting.step(step)),
+        notes=notes.present(new_notes),
+        paused=actor.hive.paused or step.run.status == RunStatus.PAUSED,
+        progress_wanted=step.run.mode == QueenType.TACTICAL,
+    )
+
+
+def renew(step: Step, length: timedelta) -> bool:
+    step.lease_until = timezone.now() + length
+    held = Step.objects.filter(id=step.id, attempt=step.attempt, status=StepStatus.RUNNING)
+    return bool(held.update(lease_until=step.lease_until, progress=step.progress, extended=False))
+
+
+def complete(actor: Agent, reference: str | UUID, attempt: int, output: Any, usage: Usage | None) -> Step:
+    """An output that does not fit is refused, and the lease goes on. The same report twice is harmless."""
+    step = queries.find_step(actor, reference)
+    if (step.status, step.attempt, step.agent_id) != (StepStatus.DONE, attempt, actor.id):
+        _require_lease(actor, step, attempt, timezone.now())
+    try:
+        result = step.output_type.model_validate(output, context=step.input).model_dump(mode="json")
+    except ValidationError as error:
+        raise errors.from_validation(fault | {"loc": ("output", *fault["loc"])} for fault in error.errors()) from None
+    with engine.changing_run(actor, step.run_id) as (change, board):
+        step = board.steps[step.key]
+        if (step.status, step.attempt, step.agent_id, step.output) != (StepStatus.DONE, attempt, actor.id, result):
+            _accept_report(change, board, actor, step, attempt, usage)
+            attempts.finish(change, board, step, result, usage)
+    return step
+
+
+def fail(actor: Agent, reference: str | UUID, attempt: int, cause: str, usage: Usage | None) -> Step:
+    step = queries.find_step(actor, reference)
+    with engine.changing_run(actor, step.run_id) as (change, board):
+        step = board.steps[step.key]
+        _accept_report(change, board, actor, step, attempt, usage)
+        attempts.fail(change, board, step, cause, usage)
+    return step
+
+
+def _accept_report(change: Change, board: Board, actor: Agent, step: Step, attempt: int, usage: Usage | None) -> None:
+    step.run = board.run
+    _require_lease(actor, step, attempt, change.now)
+    budgets.charge(change, board.run, usage)
+
+
+def _require_lease(actor: Agent, step: Step, attempt: int, now: datetime) -> None:
+    if all(each["agent_id"] != actor.id for each in step.lineage):
+        raise Forbidden("not_your_step", f"{actor.name} has not claimed this step. Claim one with POST steps/claim.")
+    if (step.status, step.attempt, step.agent_id) != (StepStatus.RUNNING, attempt, actor.id):
+        raise _stale(step, attempt)
+    # Nobody could renew a lease while the server was down.
+    if step.lease_until and step.lease_until <= now and not server_was_down(step.run, now):
+        raise _stale(step, attempt)
+
+
+def _stale(step: Step, attempt: int) -> Conflict:
+    run = Run.objects.only("number", "status").get(id=step.run_id)
+    if not run.active:
+        return Conflict("run_ended", f"{run.label} is {run.status}. Stop working on this step.")
+    return Conflict(
+        "stale_attempt",
+        f"Attempt {attempt} no longer holds the lease on this step. Stop working on it, and claim another.",
+    )

@@ -1,0 +1,224 @@
+"""The kinds of step, and what each must return. Models and outside agents are held to the same schemas."""
+
+from functools import lru_cache
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    create_model,
+    field_validator,
+    model_validator,
+)
+
+from apps.decisions.rules.tally import ABSTAIN
+from apps.hives.agents.roles import ROLES, role_named
+from apps.hives.fields import Content, Input, Line, Prose, Several, at_most, storable
+from apps.hives.vocabulary import QueenType, Word
+from apps.runs.steps import speeches
+from hivecenter.limits import MAX_DIFF_BYTES
+
+MAX_SUBTASKS = 8
+MAX_FINDINGS = 50
+# In a stored input, in place of `diff` and `text`: the key of the step that holds them.
+MATERIAL_OF = "material_of"
+
+
+def _within_diff_limit(diff: str) -> str:
+    at_most(MAX_DIFF_BYTES, "bytes")(diff.encode())
+    return diff
+
+
+Diff = Annotated[str, BeforeValidator(storable), AfterValidator(_within_diff_limit)]
+
+
+class StepKind(Word):
+    TRIAGE = "triage"
+    PLAN = "plan"
+    DESIGN = "design"
+    WORK = "work"
+    INTEGRATE = "integrate"
+    REVIEW = "review"
+    VERIFY = "verify"
+    CRITIQUE = "critique"
+    POSITION = "position"
+    REBUTTAL = "rebuttal"
+    BALLOT = "ballot"
+    SYNTHESIZE = "synthesize"
+
+
+# Whoever takes one of these has a hand in the result, and so may not judge it.
+MAKING = (StepKind.WORK, StepKind.INTEGRATE)
+SEALED = (StepKind.POSITION, StepKind.BALLOT)
+
+
+class Category(Word):
+    """In order of priority."""
+
+    SAFETY = "safety"
+    CORRECTNESS = "correctness"
+    PERFORMANCE = "performance"
+    STYLE = "style"
+
+
+class Severity(Word):
+    VIOLATION = "violation"
+    WARNING = "warning"
+    OBSERVATION = "observation"
+
+
+class Check(Word):
+    CONFIRMED = "confirmed"
+    REFUTED = "refuted"
+    UNCERTAIN = "uncertain"
+
+
+class Triage(Input):
+    """Whether one agent can do the whole task in one step."""
+
+    simple: bool = Field(strict=True)
+
+
+class Subtask(Input):
+    role: Annotated[Line, AfterValidator(role_named)] = Field(json_schema_extra={"enum": list(ROLES)})
+    task: Content
+    after: Several[int] | None = Field(None, description="The sub-tasks that it needs first, counting from 1.")
+
+
+def _ordered(subtasks: list[Subtask]) -> list[Subtask]:
+    # A 0 can only mean that the whole plan counts from 0.
+    shift = any(0 in (subtask.after or ()) for subtask in subtasks)
+    for number, subtask in enumerate(subtasks, 1):
+        subtask.after = [earlier + shift for earlier in subtask.after or ()]
+        if any(not 1 <= earlier <= len(subtasks) or earlier == number for earlier in subtask.after):
+            raise ValueError(f"sub-task {number}: `after` must name other sub-tasks, from 1 to {len(subtasks)}")
+    try:
+        TopologicalSorter({number: subtask.after or () for number, subtask in enumerate(subtasks, 1)}).prepare()
+    except CycleError as cycle:
+        raise ValueError(f"sub-tasks {', '.join(map(str, sorted(set(cycle.args[1]))))} wait for each other") from None
+    return subtasks
+
+
+Subtasks = Annotated[list[Subtask], Field(min_length=1, max_length=MAX_SUBTASKS), AfterValidator(_ordered)]
+
+
+class Plan(Input):
+    """The objective, split into sub-tasks."""
+
+    subtasks: Subtasks
+    rationale: Content
+    mode: QueenType | None = Field(None, description="An adaptive queen names strategic or tactical.")
+
+    @model_validator(mode="after")
+    def _fits_the_queen(self, info: ValidationInfo) -> Self:
+        queen_type = (info.context or {}).get("queen_type", QueenType.STRATEGIC)
+        if queen_type != QueenType.ADAPTIVE:
+            self.mode = QueenType(queen_type)
+        elif self.mode in (None, QueenType.ADAPTIVE):
+            raise ValueError("an adaptive queen must give `mode` as strategic or tactical, and say why in `rationale`")
+        if self.mode == QueenType.TACTICAL and any(subtask.after for subtask in self.subtasks):
+            raise ValueError("a tactical plan is flat: leave out `after`, and make each sub-task stand alone")
+        return self
+
+
+class Work(Input):
+    """A design, or the result of one sub-task."""
+
+    result: Content
+    diff: Diff | None = Field(None, description="A unified diff, if files change.")
+
+
+class Integration(Input):
+    """Several diffs as one."""
+
+    diff: Diff
+    conflicts: Several[Content] = Field(description="What could not be combined. Empty if all could.")
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not self.diff.strip() and not self.conflicts:
+            raise ValueError("the diff is empty, and no conflict says why")
+        return self
+
+
+class Reported(Input):
+    claim: Content
+    category: Category
+    severity: Severity
+    path: Annotated[Prose, Field(max_length=1000)] | None = None
+    line: int | None = Field(None, ge=0, le=10**9, description="In the new version of the file.")
+    breaks_check: bool | None = Field(None, description="Whether it makes a test or a check fail.")
+    recommendation: Prose | None = None
+
+
+class Review(Input):
+    """What one reviewer found. An empty list is a clean review."""
+
+    findings: list[Reported] = Field(max_length=MAX_FINDINGS)
+
+
+class Verification(Input):
+    """Whether a finding holds."""
+
+    verdict: Check
+    reason: Content
+    conflicts_with: Several[Line] | None = Field(None, description="Ids of other findings, such as F2.")
+
+    @field_validator("conflicts_with")
+    @classmethod
+    def _other_findings(cls, labels: list[str] | None, info: ValidationInfo) -> list[str]:
+        """The context is the step's input."""
+        known = [other["id"] for other in (info.context or {}).get("other_findings", ())]
+        if unknown := [label for label in labels or () if label.upper() not in known]:
+            raise ValueError(f"{', '.join(unknown)} is not one of the other findings ({', '.join(known) or 'none'})")
+        return [label.upper() for label in labels or ()]
+
+
+class Critique(Input):
+    """The flaws of the work."""
+
+    critique: Content
+
+
+class Synthesis(Input):
+    """The run's result, for the person who asked."""
+
+    summary: Content
+
+
+OUTPUTS: dict[str, type[Input]] = {
+    StepKind.TRIAGE: Triage,
+    StepKind.PLAN: Plan,
+    StepKind.DESIGN: Work,
+    StepKind.WORK: Work,
+    StepKind.INTEGRATE: Integration,
+    StepKind.REVIEW: Review,
+    StepKind.VERIFY: Verification,
+    StepKind.CRITIQUE: Critique,
+    StepKind.POSITION: speeches.Position,
+    StepKind.REBUTTAL: speeches.Rebuttal,
+    StepKind.BALLOT: speeches.Ballot,
+    StepKind.SYNTHESIZE: Synthesis,
+}
+
+
+@lru_cache(maxsize=256)
+def output_type(kind: str, options: tuple[str, ...] = ()) -> type[Input]:
+    """With the options written into the schema, where a model that is held to it cannot miss them."""
+    base = OUTPUTS[kind]
+    if not options:
+        return base
+    field: dict[str, Any] = (
+        {"choice": (speeches.Choice, Field(json_schema_extra={"enum": [*options, ABSTAIN]}))}
+        if kind == StepKind.BALLOT
+        else {"stance": (speeches.Stance, Field(json_schema_extra={"enum": list(options)}))}
+    )
+    return create_model(base.__name__, __base__=base, __doc__=base.__doc__, **field)
+
+
+@lru_cache(maxsize=256)
+def schema(output: type[Input]) -> dict[str, Any]:
+    return output.model_json_schema()

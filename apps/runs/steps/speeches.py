@@ -1,0 +1,92 @@
+"""What a seat says: its position, its rebuttals and its ballot. The validators' context is the step's input."""
+
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
+
+from apps.decisions.rules.tally import ABSTAIN
+from apps.hives.fields import Content, Input, Line
+from apps.hives.vocabulary import Word, fold
+
+MAX_REPLIES = 25
+PLAIN_MARKS = str.maketrans("‘’“”", "''\"\"")
+
+
+class Dissent(Word):
+    HOLD = "hold"
+    WITHDRAW = "withdraw"
+
+
+def _one_of(word: str, choices: list[str]) -> str:
+    if match := next((choice for choice in choices if fold(choice) == fold(word)), None):
+        return match
+    raise ValueError(f"must be one of: {', '.join(choices)}")
+
+
+def _option(word: str, info: ValidationInfo) -> str:
+    return _one_of(word, (info.context or {})["options"])
+
+
+def _option_or_abstention(word: str, info: ValidationInfo) -> str:
+    return _one_of(word, [*(info.context or {})["options"], ABSTAIN])
+
+
+def _plain(text: str) -> str:
+    """A faithful quotation may be wrapped differently, or have its quotation marks curled."""
+    return " ".join(text.translate(PLAIN_MARKS).split())
+
+
+Stance = Annotated[Line, AfterValidator(_option)]
+Choice = Annotated[Line, AfterValidator(_option_or_abstention)]
+
+
+class Position(Input):
+    """A seat's first view, formed alone."""
+
+    stance: Stance
+    argument: Content
+
+
+class Reply(Input):
+    to: Line = Field(description="The name of the seat that is answered.")
+    quote: Content = Field(description="Its words, copied exactly.")
+    reply: Content
+
+    @model_validator(mode="after")
+    def _really_said(self, info: ValidationInfo) -> Self:
+        given = info.context or {}
+        said = {position["agent"]: [position["argument"]] for position in given["positions"]}
+        for rebuttal in given["rebuttals"]:
+            said[rebuttal["agent"]] += [each["reply"] for each in rebuttal["replies"]]
+        peer = next((name for name in said if name.casefold() == self.to.casefold()), None)
+        if peer is None:
+            raise ValueError(f"`to` must name a seat that has spoken: {', '.join(said)}")
+        quote = _plain(self.quote).strip('"').strip()
+        if not quote or not any(quote in _plain(passage) for passage in said[peer]):
+            raise ValueError(f"{peer} did not say what `quote` holds; copy one unbroken passage of theirs exactly")
+        self.to = peer
+        return self
+
+
+class Rebuttal(Input):
+    """A seat's answers to its peers, and where it stands now."""
+
+    stance: Stance
+    replies: list[Reply] = Field(max_length=MAX_REPLIES)
+    dissent: Dissent | None = Field(None, description="For the devil's advocate.")
+
+
+class Ballot(Input):
+    """A seat's vote."""
+
+    choice: Choice
+    rationale: Content
+    dissent: Dissent | None = Field(None, description="The devil's advocate must state it.")
+
+    @model_validator(mode="after")
+    def _advocate_concludes(self, info: ValidationInfo) -> Self:
+        if not (info.context or {}).get("devils_advocate"):
+            self.dissent = None
+        elif self.dissent is None:
+            raise ValueError("as the devil's advocate, give `dissent` as hold or withdraw")
+        return self

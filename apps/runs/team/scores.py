@@ -1,0 +1,85 @@
+"""What each agent has done and is holding: the facts behind its score."""
+
+from collections import Counter
+from datetime import datetime, timedelta
+
+from django.db.models import Count
+from django.utils import timezone
+
+from apps.hives.models import Agent, Hive
+from apps.llm.calls import Usage
+from apps.runs.models import Record, Step, StepStatus
+from apps.runs.schemas import StandingOut
+from apps.runs.team import assignment
+from apps.runs.team.assignment import Hand
+
+COUNTS = ("done", "failed", "failed_in_a_row", "tokens", "priced_usd", "price_unknown")
+
+
+def record_of(agent: Agent) -> Record:
+    """Load the agent with `select_related("record")`."""
+    return agent.record if hasattr(agent, "record") else Record(agent=agent)
+
+
+def holdings(hive: Hive) -> Counter[int]:
+    """How many steps each agent holds."""
+    running = Step.objects.filter(status=StepStatus.RUNNING, run__hive=hive)
+    return Counter(dict(running.values_list("agent").annotate(Count("id"))))
+
+
+def heard_at(agent: Agent, now: datetime) -> datetime:
+    return now if agent.endpoint_id else agent.last_seen_at or agent.joined_at
+
+
+def hand(agent: Agent, hive: Hive, now: datetime, holding: int = 0) -> Hand:
+    record = record_of(agent)
+    return Hand(
+        agent.id,
+        agent.role,
+        present=heard_at(agent, now) + hive.lease > now,
+        model_backed=agent.endpoint_id is not None,
+        temporary=agent.temporary,
+        waiting=agent.endpoint_id is not None or (record.waits_until is not None and record.waits_until > now),
+        holding=holding,
+        done=record.done,
+        failed=record.failed,
+        failed_in_a_row=record.failed_in_a_row,
+    )
+
+
+def note(agent: Agent, *, succeeded: bool | None = None, usage: Usage | None = None) -> None:
+    """Under the hive's lock."""
+    record = record_of(agent)
+    if succeeded is not None:
+        record.done += succeeded
+        record.failed += not succeeded
+        record.failed_in_a_row = 0 if succeeded else record.failed_in_a_row + 1
+    if usage:
+        record.tokens += usage.tokens
+        record.priced_usd += usage.cost_usd or 0
+        record.price_unknown |= usage.cost_usd is None
+    _store(record, *COUNTS)
+
+
+def wait(agent: Agent, seconds: float) -> None:
+    _store(Record(agent_id=agent.id, waits_until=timezone.now() + timedelta(seconds=seconds)), "waits_until")
+
+
+def _store(record: Record, *fields: str) -> None:
+    Record.objects.bulk_create([record], update_conflicts=True, unique_fields=["agent"], update_fields=fields)
+
+
+def of_hive(hive: Hive) -> dict[int, StandingOut]:
+    now, held = timezone.now(), holdings(hive)
+    found = {}
+    for agent in hive.agents.present().filter(person=None).select_related("record"):
+        record = record_of(agent)
+        found[agent.id] = StandingOut(
+            agent=agent.name,
+            score=assignment.score(hand(agent, hive, now, held[agent.id])),
+            done=record.done,
+            failed=record.failed,
+            tokens=record.tokens,
+            cost_usd=None if record.price_unknown else float(record.priced_usd),
+        )
+    return found

@@ -1,0 +1,115 @@
+"""Make sure that a run has enough distinct agents, and give them their seats and groups."""
+
+from django.template.defaultfilters import pluralize
+
+from apps.decisions import opening
+from apps.hives.agents import roster
+from apps.hives.agents.autoscaling import ADDED_PREFIX
+from apps.hives.errors import Conflict
+from apps.hives.events.changes import Change
+from apps.hives.model_calls import endpoints
+from apps.hives.models import Agent
+from apps.hives.vocabulary import Strategy, Topology
+from apps.runs import run_votes
+from apps.runs.board import Board
+from apps.runs.flows.index import Flow
+from apps.runs.flows.script import Group, Script
+from apps.runs.schemas import ReviewMode
+from apps.runs.steps.outputs import MAKING
+from apps.runs.team import personas
+from apps.runs.team.personas import Candidate, Seat
+
+
+def staff_at_start(change: Change, board: Board) -> None:
+    run, settings = board.run, board.settings
+    if board.shape.fewest_seats:
+        # Seats are frozen, and the workers that the control loop adds have no vote.
+        board.team = {key: agent for key, agent in board.team.items() if not agent.name.startswith(ADDED_PREFIX)}
+        settings.seats_by_default, run.named_agents = run.named_agents is None, list(board.team)
+    needed, why = _need(board)
+    found = len(board.team.keys() - set(board.authors))
+    if not settings.model and found < needed:
+        remedy = f"Add {needed - found} more, {'name fewer dimensions, ' if board.shape.dimensions else ''}"
+        raise Conflict(
+            "too_few_agents",
+            f"This run needs {needed} agent{pluralize(needed)} ({why}) and has {found}. "
+            f"{remedy}or give a `model` to fill the gap.",
+        )
+    if settings.model and board.shape.dimensions:
+        _fill(change, board, needed, board.authors)
+    elif found < needed:
+        _add(change, board, (settings.seats or board.shape.usual_seats) - found)
+    if board.shape.fewest_seats:
+        _seat(change, board)
+    if change.hive.topology_in_force == Topology.HIERARCHICAL_MESH:
+        settings.groups = _groups(list(board.team.values()))
+    run.settings = settings.model_dump(mode="json")
+    run.save(update_fields=["settings", "named_agents"])
+
+
+def _need(board: Board) -> tuple[int, str]:
+    settings = board.settings
+    if not board.shape.dimensions:
+        return max(board.shape.fewest_seats, settings.seats or 0), "one for each seat"
+    if not board.shape.plans:
+        names = [each.name for each in board.script().reviewed_on]
+        return len(names), f"a different reviewer for each of {', '.join(names)}, none of them {board.run.starter_name}"
+    if settings.review == ReviewMode.CRITIC:
+        return 2, "one to work and a critic"
+    names = [each.name for each in settings.dimensions or ()]
+    return len(names) + 1, f"one to work, and a different reviewer for each of {', '.join(names)}"
+
+
+def _seat(change: Change, board: Board) -> None:
+    hive, settings, agents = change.hive, board.settings, list(board.team.values())
+    if board.run.flow == Flow.COUNCIL:
+        chosen = roster.all_named(agents, list(filter(None, [settings.devils_advocate])), "devils_advocate")
+        candidates = [Candidate(agent.name, agent.role, agent.persona) for agent in agents]
+        settings.seating = personas.deal(candidates, hive.policy.personas, chosen[0].name if chosen else None)
+    else:
+        settings.seating = [Seat(agent.name) for agent in agents]
+    usual = board.shape.strategy or Strategy(hive.strategy)
+    settings.strategy = settings.strategy or usual
+    settings.preset = opening.preset_under(settings.strategy, settings.preset)
+    if settings.strategy == Strategy.WEIGHTED:
+        opening.require_queen_left(list(hive.agents.present()), agents, "agents")
+    if rule := run_votes.rule(settings):
+        workers = [agent for agent in agents if agent.is_worker] if settings.seats_by_default else hive.agents.workers()
+        settings.advisory_reason = opening.why_advisory(hive, board.run.starter, rule, agents, list(workers), usual)
+
+
+def _groups(agents: list[Agent]) -> list[Group]:
+    """A group's sub-queen is its longest-standing agent with that role. One with none reports to the queen."""
+    leaders = {agent.group: agent for agent in reversed(agents) if agent.group and agent.role == "subqueen"}
+    return [
+        Group(name, leader.name, [agent.name for agent in agents if agent.group == name])
+        for name, leader in sorted(leaders.items())
+    ]
+
+
+def staff_gate(change: Change, board: Board, script: Script) -> None:
+    """Trigger paths can add dimensions once the diff is known, and a lone reviewer's findings need a verifier."""
+    if board.settings.model and script.reviewed_on:
+        makers = [
+            attempt["agent_id"] for step in board.steps.values() if step.kind in MAKING for attempt in step.lineage
+        ]
+        _fill(change, board, max(len(script.reviewed_on), 2 if script.findings else 1), [*board.authors, *makers])
+
+
+def _fill(change: Change, board: Board, needed: int, not_counting: list[int]) -> None:
+    ready = sum(agent.id not in not_counting and board.hand(agent).present for agent in board.team.values())
+    if ready < needed:
+        _add(change, board, needed - ready)
+
+
+def _add(change: Change, board: Board, count: int) -> None:
+    run, endpoint = board.run, endpoints.named(board.settings.model or "")
+    first = len(run.temporary_agents) + 1
+    # No agent that a user adds can have a slash in its name.
+    names = [f"{run.label}/{endpoint.name}-{number}" for number in range(first, first + count)]
+    added = Agent.objects.bulk_create(
+        Agent(hive=change.hive, name=name, endpoint=endpoint, temporary=True, joined_at=change.now) for name in names
+    )
+    run.temporary_agents += [agent.id for agent in added]
+    run.save(update_fields=["temporary_agents"])
+    board.team |= change.hive.agents.select_related("record").order_by("id").in_bulk([agent.id for agent in added])

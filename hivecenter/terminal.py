@@ -1,0 +1,29 @@
+"""What commands print. Results go to standard output and progress to standard error."""
+
+import json
+import re
+import sys
+from contextlib import suppress
+from typing import Any
+
+from hivecenter.rest import Client
+
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def show(text: str) -> None:
+    """Agents wrote some of this text, so it loses the characters that a terminal would obey."""
+    print(CONTROL.sub("", text), flush=True)
+
+
+def show_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def say(text: str) -> None:
+    with suppress(OSError):  # The terminal may have closed, and the server still has to stop cleanly.
+        print(CONTROL.sub("", text), file=sys.stderr, flush=True)
+
+
+def link(client: Client, run: dict[str, Any]) -> str:
+    return f"{client.url}{client.prefix.replace('/hives/', '/h/')}/runs/{run['id']}/"
