@@ -7,7 +7,8 @@ from pathspec import GitIgnoreSpec
 from pydantic import Field, field_validator
 
 from apps.hives.fields import Amount, Content, Count, Input, Label, Line, Positive, Prose, Seconds, Several
-from apps.hives.vocabulary import Kind
+from apps.hives.time_zones import TimeZone
+from apps.hives.vocabulary import Kind, Secrets
 
 MINUTE, HOUR = 60, 3600
 LIFETIMES: dict[Kind, float | None] = dict.fromkeys(Kind) | {
@@ -38,6 +39,10 @@ class Policy(Input):
     trigger_paths: dict[Line, Several[Label] | None] = Field({}, description="Glob to dimensions; null removes one.")
     personas: dict[Label, Content | None] = Field({}, description="For councils: name to method; null removes one.")
     council_protocol: Content | None = Field(None, description="Replaces the built-in rules of debate.")
+    violations_block: bool = Field(False, description="A confirmed correctness violation blocks. True in a new hive.")
+    time_zone: TimeZone = Field("UTC", description="For dates in queries, schedules and reports.")
+    secrets: Secrets = Field(Secrets.WITHHOLD, description="What happens to an entry that holds a credential.")
+    max_active_items: Positive = Field(3, description="How many backlog items may run at once.")
 
     @field_validator("trigger_paths")
     @classmethod

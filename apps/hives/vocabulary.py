@@ -68,6 +68,12 @@ class Kind(Word):
     ERROR = "error"
 
 
+class Secrets(Word):
+    WITHHOLD = "withhold"
+    REFUSE = "refuse"
+    ALLOW = "allow"
+
+
 class State(Word):
     WORKING = "working"
     WAITING = "waiting"
