@@ -14,6 +14,7 @@ from django.utils import timezone
 from apps.hives.agents.audience import PUBLIC
 from apps.hives.database.rows import insert
 from apps.hives.events import hints
+from apps.hives.events.base import EventType
 from apps.hives.models import Agent, Event, Hive
 from apps.hives.vocabulary import SERVER
 
@@ -21,9 +22,9 @@ Subscriber = Callable[["Change", Event], None]
 _subscribers: dict[str, list[Subscriber]] = defaultdict(list)
 
 
-def subscribe(event_type: str, subscriber: Subscriber) -> None:
+def subscribe(event_type: type[EventType] | str, subscriber: Subscriber) -> None:
     """Let a higher app act on an event, inside the transaction that emits it."""
-    _subscribers[event_type].append(subscriber)
+    _subscribers[event_type if isinstance(event_type, str) else event_type.event_name].append(subscriber)
 
 
 @dataclass
@@ -50,13 +51,16 @@ class Change:
 
     def emit(
         self,
-        event_type: str,
+        event_type: EventType | str,
         subject: object,
         *,
         audience: Sequence[str] = (PUBLIC,),
         by: str | None = None,
         **data: Any,
     ) -> None:
+        """Takes a declared event. A bare name with loose `data` is there for programs written against 0.1.0."""
+        if isinstance(event_type, EventType):
+            data, event_type = event_type.as_data(), event_type.event_name
         event = Event(
             hive_id=self.hive.id,
             seq=self.next_number("event"),
