@@ -13,6 +13,9 @@ from apps.api.idempotency import idempotent
 from apps.api.parameters import known_parameters_only
 from apps.api.routes import (
     archives,
+    backlog,
+    conflicts,
+    councils,
     entries,
     evals,
     hives,
@@ -20,8 +23,10 @@ from apps.api.routes import (
     people,
     permissions,
     proposals,
+    reports,
     runs,
     server,
+    sessions,
     steps,
     webhooks,
 )
@@ -70,5 +75,19 @@ for _error in (Exception, HttpError, ValidationError):
     api.add_exception_handler(_error, problems.handle)  # type: ignore[arg-type]
 for _routes in (server, people, archives, evals):
     api.add_router("", _routes.router)
-for _routes in (hives, entries, knowledge, proposals, runs, steps, permissions, webhooks):
+for _routes in (
+    hives,
+    entries,
+    knowledge,
+    conflicts,
+    proposals,
+    runs,
+    councils,
+    steps,
+    permissions,
+    sessions,
+    backlog,
+    reports,
+    webhooks,
+):
     api.add_router("/hives/{slug:slug}", _routes.router)

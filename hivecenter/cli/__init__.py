@@ -11,7 +11,23 @@ if TYPE_CHECKING:
     from typer import Typer
 
 # The modules of this package that hold commands, in the order of the help.
-GROUPS = ("server", "memory", "connect", "demo", "runs", "councils", "gate", "work", "archives", "evals", "operations")
+GROUPS = (
+    "server",
+    "memory",
+    "learn",
+    "connect",
+    "demo",
+    "runs",
+    "councils",
+    "gate",
+    "work",
+    "merging",
+    "backlog",
+    "inbox",
+    "archives",
+    "evals",
+    "operations",
+)
 
 
 def main() -> None:
