@@ -1,4 +1,4 @@
-"""Every route, tool and panel action has a rule in permissions.txt, and every kind of caller is held to it."""
+"""Every route, tool and panel action has a rule in permissions/, and every kind of caller is held to it."""
 
 import io
 import json
@@ -55,7 +55,8 @@ class Rule:
 
 RULES = [
     Rule(*re.fullmatch(r"(\w+(?: \w+)?\+?) +([A-Z]+) +(\S+)(?: +(.+))?", line).groups())
-    for line in Path(__file__).with_name("permissions.txt").read_text().splitlines()
+    for file in sorted(Path(__file__).with_name("permissions").glob("*.txt"))
+    for line in file.read_text().splitlines()
     if line and not line.startswith("#")
 ]
 
