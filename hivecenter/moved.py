@@ -162,4 +162,14 @@ MODULES = {
 }
 
 # By today's module: the names that it used to hold, and where each is now.
-NAMES: dict[str, dict[str, str]] = {}
+NAMES = {
+    "apps.decisions.ballot_box": {"Sitting": "BallotBox"},
+    "apps.decisions.models": {"Standing": "BallotStatus"},
+    "apps.hives.events.waiting": {"briefly": "with_database"},
+    "apps.memory.search.shards.placement": {"standings": "statuses"},
+    "apps.runs.models": {"Division": "RunVote"},
+    "apps.runs.schemas": {"Pulse": "HeartbeatReply", "StandingOut": "ScoreOut"},
+    "apps.runs.team.assignment": {"Hand": "Teammate"},
+    "hivecenter.cli.demo": {"play": "hivecenter.demo.playing:play"},
+    "hivecenter.cli.following": {"link": "hivecenter.terminal:link"},
+}

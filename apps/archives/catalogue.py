@@ -15,7 +15,7 @@ from apps.archives.shapes import (
     whole,
 )
 from apps.archives.table import Table
-from apps.decisions.models import Standing
+from apps.decisions.models import BallotStatus
 from apps.decisions.rules import tally
 from apps.hives.fields import Amount, Positive, Seconds, Share
 from apps.hives.policy import Policy, WritePolicy
@@ -24,7 +24,7 @@ from apps.hives.vocabulary import Kind, QueenType, Rank, Strategy, Topology
 from apps.memory.models import Pin, Progress, Status
 from apps.permissions.models import PermissionStatus
 from apps.runs.flows.index import Flow
-from apps.runs.flows.script import ModeChange, Voice
+from apps.runs.flows.script import ModeChange, NamedBallot
 from apps.runs.models import RunStatus, StepStatus
 from apps.runs.review import gate
 from apps.runs.schemas import Budget, Settings
@@ -95,7 +95,7 @@ TABLES = (
         },
     ),
     Table("seats", "decisions.Seat", via="proposal__hive"),
-    Table("votes", "decisions.Vote", via="proposal__hive", shapes={"standing": Standing}),
+    Table("votes", "decisions.Vote", via="proposal__hive", shapes={"standing": BallotStatus}),
     Table(
         "runs",
         "runs.Run",
@@ -128,12 +128,12 @@ TABLES = (
         ids={"lineage.agent_id": "agents", "last_note": "notes", "input": MENTIONS},
         without={"claim_key": SERVERS},
     ),
-    Table("divisions", "runs.Division", via="run__hive"),
+    Table("divisions", "runs.RunVote", via="run__hive"),
     Table("records", "runs.Record", via="agent__hive", without={"waits_until": SERVERS}),
     Table("notes", "runs.Note", via="run__hive"),
     Table("deliveries", "runs.Delivery", via="note__run__hive"),
     Table("blocks", "runs.Block", shapes={"rule": gate.Rule}),
-    Table("verdicts", "runs.Verdict", shapes={"blocks": list[CitedBlock], "dissent": list[Voice]}),
+    Table("verdicts", "runs.Verdict", shapes={"blocks": list[CitedBlock], "dissent": list[NamedBallot]}),
     Table("permissions", "permissions.PermissionRequest", shapes={"status": PermissionStatus}, counter="permission"),
     RUFLO_HIVE,
     RUFLO_WORKERS,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import NamedTuple
 
-from apps.decisions.models import Proposal, Seat, Standing, Vote
+from apps.decisions.models import BallotStatus, Proposal, Seat, Vote
 from apps.decisions.rules import wording
 from apps.decisions.rules.poll import Ballot, Poll
 from apps.decisions.rules.tally import Outcome, Status
@@ -30,19 +30,19 @@ class VoteRow(NamedTuple):
     standing: str
 
 
-class Sitting:
+class BallotBox:
     def __init__(self, proposal: Proposal, seats: list[SeatRow], votes: list[VoteRow]) -> None:
         self.proposal = proposal
         self.seats = seats
         # The late and the void. Counted ballots are in the poll.
-        self.uncounted = [vote for vote in votes if vote.standing != Standing.COUNTED]
+        self.uncounted = [vote for vote in votes if vote.standing != BallotStatus.COUNTED]
         self.poll = Poll(
             proposal.rule,
             weights={seat.id: seat.weight for seat in seats},
             deadline=proposal.deadline,
             round_length=timedelta(seconds=proposal.round_seconds),
-            ballots={vote.seat_id: Ballot(*vote[1:-1]) for vote in votes if vote.standing == Standing.COUNTED},
-            barred={vote.seat_id for vote in self.uncounted if vote.standing == Standing.VOID},
+            ballots={vote.seat_id: Ballot(*vote[1:-1]) for vote in votes if vote.standing == BallotStatus.COUNTED},
+            barred={vote.seat_id for vote in self.uncounted if vote.standing == BallotStatus.VOID},
             round=proposal.round,
             round_ends_at=proposal.round_ends_at,
             changed_at=proposal.changed_at,
@@ -51,11 +51,11 @@ class Sitting:
         )
 
     @classmethod
-    def of(cls, proposal: Proposal) -> "Sitting":
+    def of(cls, proposal: Proposal) -> "BallotBox":
         return cls.of_all([proposal])[0]
 
     @classmethod
-    def of_all(cls, proposals: Iterable[Proposal]) -> list["Sitting"]:
+    def of_all(cls, proposals: Iterable[Proposal]) -> list["BallotBox"]:
         """For proposals of one hive."""
         proposals = list(proposals)
         seats, votes = defaultdict(list), defaultdict(list)

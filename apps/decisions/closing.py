@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.decisions import queries, recording
-from apps.decisions.ballot_box import Sitting
+from apps.decisions.ballot_box import BallotBox
 from apps.decisions.models import PENDING, Proposal
 from apps.decisions.rules.tally import Outcome, Status
 from apps.hives.errors import Conflict
@@ -38,56 +38,56 @@ def catch_up_all(change: Change) -> None:
         caught_up(change, proposal)
 
 
-def caught_up(change: Change, proposal: Proposal) -> Sitting:
+def caught_up(change: Change, proposal: Proposal) -> BallotBox:
     """The proposal as the clock has left it."""
-    sitting = Sitting.of(proposal)
+    box = BallotBox.of(proposal)
     if proposal.due_at and proposal.due_at <= change.now:
-        for ended in sitting.poll.advance(change.now):
+        for ended in box.poll.advance(change.now):
             shown = {} if proposal.sealed else {"tally": ended.tally}
             announce(change, "round", proposal, by=SERVER, round=ended.number, **shown)
-        save(change, sitting)
-    return sitting
+        save(change, box)
+    return box
 
 
-def save(change: Change, sitting: Sitting) -> None:
+def save(change: Change, box: BallotBox) -> None:
     """Store an open proposal's poll, and close the proposal if the poll has an outcome."""
-    proposal, poll = sitting.proposal, sitting.poll
+    proposal, poll = box.proposal, box.poll
     for name in PROGRESS:
         setattr(proposal, name, getattr(poll, name))
     if poll.outcome is None:
         if proposal.rule.has_queen and (len(poll.ballots) == proposal.workers or proposal.deadline is None):
-            _note_if_only_queen_is_left(change, sitting)
+            _note_if_only_queen_is_left(change, box)
         proposal.save(update_fields=[*PROGRESS, "awaits_queen"])
         return
     proposal.winner, proposal.exhausted = poll.outcome.winner, poll.outcome.exhausted
-    proposal.absent_at_close = sitting.absent
+    proposal.absent_at_close = box.absent
     if proposal.winner and proposal.sign_off:
         proposal.status = Status.AWAITING_SIGN_OFF
         proposal.save()
         announce(change, "awaiting_sign_off", proposal, by=SERVER, winner=proposal.winner, tally=poll.tally)
     else:
-        _close(change, sitting, poll.outcome.status)
+        _close(change, box, poll.outcome.status)
 
 
-def _note_if_only_queen_is_left(change: Change, sitting: Sitting) -> None:
-    queen = next(seat for seat in sitting.seats if seat.queen)
+def _note_if_only_queen_is_left(change: Change, box: BallotBox) -> None:
+    queen = next(seat for seat in box.seats if seat.queen)
     by_agent = queen.agent_id is not None and change.hive.agents.filter(id=queen.agent_id, person=None).exists()
-    if queen.id not in sitting.poll.ballots and not by_agent:
-        sitting.proposal.awaits_queen = True
-        announce(change, "awaiting_queen", sitting.proposal, by=SERVER)
+    if queen.id not in box.poll.ballots and not by_agent:
+        box.proposal.awaits_queen = True
+        announce(change, "awaiting_queen", box.proposal, by=SERVER)
 
 
-def ratify(actor: Agent, reference: str | UUID, reason: str | None = None) -> Sitting:
+def ratify(actor: Agent, reference: str | UUID, reason: str | None = None) -> BallotBox:
     actor.require(Rank.QUEEN, "sign off a decision", human=True)
     return _end(actor, reference, Status.DECIDED, reason, [Status.AWAITING_SIGN_OFF])
 
 
-def veto(actor: Agent, reference: str | UUID, reason: str | None = None) -> Sitting:
+def veto(actor: Agent, reference: str | UUID, reason: str | None = None) -> BallotBox:
     actor.require(Rank.QUEEN, "veto a proposal", human=True)
     return _end(actor, reference, Status.VETOED, reason, PENDING)
 
 
-def cancel(actor: Agent, reference: str | UUID, reason: str | None = None) -> Sitting:
+def cancel(actor: Agent, reference: str | UUID, reason: str | None = None) -> BallotBox:
     """Once the vote is in and waits for sign-off, cancelling it would be a veto, which is for humans."""
     actor.require(Rank.WORKER, "cancel a proposal")
     proposal = queries.find(actor, reference)
@@ -100,40 +100,40 @@ def cancel(actor: Agent, reference: str | UUID, reason: str | None = None) -> Si
 
 def cancel_all(change: Change, reason: str) -> None:
     catch_up_all(change)
-    for sitting in Sitting.of_all(Proposal.objects.filter(hive=change.hive, status__in=PENDING).order_by("number")):
-        overrule(change, sitting, Status.CANCELLED, reason)
+    for box in BallotBox.of_all(Proposal.objects.filter(hive=change.hive, status__in=PENDING).order_by("number")):
+        overrule(change, box, Status.CANCELLED, reason)
 
 
-def _end(actor: Agent, reference: str | UUID, status: Status, reason: str | None, allowed: list[str]) -> Sitting:
+def _end(actor: Agent, reference: str | UUID, status: Status, reason: str | None, allowed: list[str]) -> BallotBox:
     with changing(actor) as change:
-        sitting = caught_up(change, queries.find(actor, reference))
-        proposal = sitting.proposal
+        box = caught_up(change, queries.find(actor, reference))
+        proposal = box.proposal
         if (proposal.status, proposal.closed_by) == (status, actor.name):
-            return sitting
+            return box
         if proposal.status not in allowed:
             raise Conflict(
                 "wrong_status",
                 f"{proposal.label} is {proposal.status}, and this needs it to be {' or '.join(allowed)}.",
             )
-        overrule(change, sitting, status, reason)
-    return sitting
+        overrule(change, box, status, reason)
+    return box
 
 
-def overrule(change: Change, sitting: Sitting, status: Status, reason: str | None) -> None:
-    proposal = sitting.proposal
-    proposal.absent_at_close = sitting.absent
+def overrule(change: Change, box: BallotBox, status: Status, reason: str | None) -> None:
+    proposal = box.proposal
+    proposal.absent_at_close = box.absent
     proposal.closed_by, proposal.reason = change.actor_name, reason
     if status != Status.DECIDED:
         proposal.winner = None
-    sitting.poll.outcome = Outcome(status, proposal.winner)
-    _close(change, sitting, status)
+    box.poll.outcome = Outcome(status, proposal.winner)
+    _close(change, box, status)
 
 
-def _close(change: Change, sitting: Sitting, status: Status) -> None:
-    proposal = sitting.proposal
+def _close(change: Change, box: BallotBox, status: Status) -> None:
+    proposal = box.proposal
     proposal.status, proposal.closed_at, proposal.due_at = status, change.now, None
     proposal.ratified = status == Status.DECIDED and (proposal.advisory_reason is None or proposal.sign_off)
-    superseded = recording.record(change, sitting) if status == Status.DECIDED else []
+    superseded = recording.record(change, box) if status == Status.DECIDED else []
     proposal.save()
     announce(
         change,
@@ -142,9 +142,9 @@ def _close(change: Change, sitting: Sitting, status: Status) -> None:
         by=proposal.closed_by or SERVER,
         status=status,
         winner=proposal.winner,
-        tally={} if proposal.secret else sitting.poll.tally,
-        absent=sitting.absent,
-        headline=sitting.headline,
+        tally={} if proposal.secret else box.poll.tally,
+        absent=box.absent,
+        headline=box.headline,
         ratified=proposal.ratified,
         exhausted=proposal.exhausted,
         reason=proposal.reason,

@@ -105,7 +105,7 @@ class Seat(models.Model):
         ]
 
 
-class Standing(Word):
+class BallotStatus(Word):
     COUNTED = "counted"
     LATE = "late"
     VOID = "void"

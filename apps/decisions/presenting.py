@@ -7,8 +7,8 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from apps.decisions.ballot_box import Sitting, VoteRow
-from apps.decisions.models import Standing
+from apps.decisions.ballot_box import BallotBox, VoteRow
+from apps.decisions.models import BallotStatus
 from apps.decisions.rules import tally, wording
 from apps.decisions.rules.tally import ABSTAIN, APPROVE, Status
 from apps.decisions.schemas import ApproverSet, Choice, ProposalOut, Register, Replica
@@ -24,18 +24,18 @@ COPIED = (
 )
 
 
-def proposal(reader: Agent, sitting: Sitting) -> ProposalOut:
-    return proposals(reader, [sitting])[0]
+def proposal(reader: Agent, box: BallotBox) -> ProposalOut:
+    return proposals(reader, [box])[0]
 
 
-def proposals(reader: Agent, sittings: Sequence[Sitting]) -> list[ProposalOut]:
-    ids = {link for sitting in sittings for link in sitting.proposal.cites}
+def proposals(reader: Agent, boxes: Sequence[BallotBox]) -> list[ProposalOut]:
+    ids = {link for box in boxes for link in box.proposal.cites}
     cited = Entry.objects.only("status", "audience").in_bulk(ids) if ids else {}
-    return [_present(reader, sitting, cited) for sitting in sittings]
+    return [_present(reader, box, cited) for box in boxes]
 
 
-def _present(reader: Agent, sitting: Sitting, cited: dict[UUID, Entry]) -> ProposalOut:
-    row, poll = sitting.proposal, sitting.poll
+def _present(reader: Agent, box: BallotBox, cited: dict[UUID, Entry]) -> ProposalOut:
+    row, poll = box.proposal, box.poll
     secret = row.secret and not reader.human
     cites = [link for link in row.cites if link in cited and reader.member.sees(cited[link].audience)]
     retracted = [
@@ -51,13 +51,13 @@ def _present(reader: Agent, sitting: Sitting, cited: dict[UUID, Entry]) -> Propo
             "required": poll.rule.required,
             "total_weight": poll.rule.total_weight,
             "advisory": row.advisory_reason is not None,
-            "headline": sitting.headline,
+            "headline": box.headline,
             "tally": {} if secret else poll.tally,
-            "absent": sitting.absent,
-            "seats": _seats(reader, sitting, secret),
-            "my_choices": [] if secret else _choices(reader, sitting),
+            "absent": box.absent,
+            "seats": _seats(reader, box, secret),
+            "my_choices": [] if secret else _choices(reader, box),
             "round": row.round if row.strategy == Strategy.GOSSIP else None,
-            "crdt": _replica(sitting) if row.strategy == Strategy.CRDT and not secret else None,
+            "crdt": _replica(box) if row.strategy == Strategy.CRDT and not secret else None,
             "cites": cites,
             "retracted_cites": [link for link in retracted if link in cites],
             "flagged": bool(retracted),
@@ -68,15 +68,15 @@ def _present(reader: Agent, sitting: Sitting, cited: dict[UUID, Entry]) -> Propo
     )
 
 
-def _seats(reader: Agent, sitting: Sitting, secret: bool) -> list[dict[str, Any]]:
+def _seats(reader: Agent, box: BallotBox, secret: bool) -> list[dict[str, Any]]:
     uncounted: dict[int, list[VoteRow]] = defaultdict(list)
-    for vote in sitting.uncounted:
+    for vote in box.uncounted:
         uncounted[vote.seat_id].append(vote)
     seats = []
-    for seat in sitting.seats:
+    for seat in box.seats:
         others = uncounted.get(seat.id, [])
-        counted = sitting.poll.ballots.get(seat.id)
-        late = others[0] if others and not counted and others[0].standing == Standing.LATE else None
+        counted = box.poll.ballots.get(seat.id)
+        late = others[0] if others and not counted and others[0].standing == BallotStatus.LATE else None
         hidden = secret and seat.agent_id != reader.id
         shown = None if hidden else counted or late
         seats.append(
@@ -90,31 +90,31 @@ def _seats(reader: Agent, sitting: Sitting, secret: bool) -> list[dict[str, Any]
                 "version": shown and shown.version,
                 "relayed_by": shown and shown.relayed_by,
                 "late": late is not None,
-                "equivocating": seat.id in sitting.poll.barred,
+                "equivocating": seat.id in box.poll.barred,
                 "uncounted": [] if hidden or late else others,
             }
         )
     return seats
 
 
-def _choices(reader: Agent, sitting: Sitting) -> list[Choice]:
-    seat = sitting.seat_of(reader)
-    if seat is None or not sitting.may_vote(seat) or not reader.has(Rank.WORKER):
+def _choices(reader: Agent, box: BallotBox) -> list[Choice]:
+    seat = box.seat_of(reader)
+    if seat is None or not box.may_vote(seat) or not reader.has(Rank.WORKER):
         return []
     choices = []
-    for choice in (*sitting.proposal.options, ABSTAIN):
-        after = sitting.poll.supposing(seat.id, choice, timezone.now())
+    for choice in (*box.proposal.options, ABSTAIN):
+        after = box.poll.supposing(seat.id, choice, timezone.now())
         status, winner = (after.outcome.status, after.outcome.winner) if after.outcome else (Status.OPEN, None)
-        if winner and sitting.proposal.sign_off:
+        if winner and box.proposal.sign_off:
             status = Status.AWAITING_SIGN_OFF
         choices.append(Choice(choice=choice, status=status, winner=winner, effect=wording.effect(after, choice)))
     return choices
 
 
-def _replica(sitting: Sitting) -> Replica:
+def _replica(box: BallotBox) -> Replica:
     """Three views of the seats' highest ballots. Being functions of that state, they converge as it does."""
-    poll = sitting.poll
-    ballots = {seat.name: poll.ballots[seat.id] for seat in sitting.seats if seat.name and seat.id in poll.ballots}
+    poll = box.poll
+    ballots = {seat.name: poll.ballots[seat.id] for seat in box.seats if seat.name and seat.id in poll.ballots}
     seen = {name: ballot.version or 0 for name, ballot in ballots.items()}
     adds = {name: seen[name] for name, ballot in ballots.items() if ballot.choice == APPROVE}
     leading = tally.by_plurality(poll.rule, poll.tally, len(ballots)).winner

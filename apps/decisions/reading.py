@@ -7,7 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from apps.decisions import closing, presenting, queries
-from apps.decisions.ballot_box import Sitting
+from apps.decisions.ballot_box import BallotBox
 from apps.decisions.models import PENDING, Proposal
 from apps.decisions.rules.tally import Status
 from apps.decisions.schemas import ProposalOut, ProposalQuery
@@ -23,7 +23,7 @@ OPEN_BALLOTS = "Your open ballots"
 
 def get(reader: Agent, reference: str | UUID) -> ProposalOut:
     closing.close_due(reader.hive_id)
-    return presenting.proposal(reader, Sitting.of(queries.find(reader, reference)))
+    return presenting.proposal(reader, BallotBox.of(queries.find(reader, reference)))
 
 
 async def wait_for(reader: Agent, reference: str | UUID, seconds: float, *, until_closed: bool) -> ProposalOut:
@@ -42,7 +42,7 @@ def listing(reader: Agent, query: ProposalQuery) -> paging.Page[ProposalOut]:
     closing.close_due(reader.hive_id)
     filters = query.model_dump(include={"status", "type"}, exclude_none=True)
     rows, cursor = paging.cut(Proposal.objects.filter(hive=reader.hive, **filters), query, "-number")
-    return paging.Page[ProposalOut](items=presenting.proposals(reader, Sitting.of_all(rows)), next=cursor)
+    return paging.Page[ProposalOut](items=presenting.proposals(reader, BallotBox.of_all(rows)), next=cursor)
 
 
 def open_ballots(reader: Agent) -> Section:

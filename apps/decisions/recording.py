@@ -2,8 +2,8 @@
 
 from django.db.models import Q
 
-from apps.decisions.ballot_box import Sitting
-from apps.decisions.models import Proposal, Standing
+from apps.decisions.ballot_box import BallotBox
+from apps.decisions.models import BallotStatus, Proposal
 from apps.decisions.rules import wording
 from apps.decisions.rules.tally import ABSTAIN, REJECT, Status
 from apps.hives.agents.audience import PUBLIC
@@ -14,10 +14,10 @@ from apps.memory.entries.drafting import draft
 from apps.memory.models import Entry, Pin
 
 
-def record(change: Change, sitting: Sitting) -> list[tuple[Proposal, Proposal]]:
+def record(change: Change, box: BallotBox) -> list[tuple[Proposal, Proposal]]:
     """Returns each proposal that is now superseded, with its successor."""
-    proposal = sitting.proposal
-    proposal.entry = storing.add(change, _entry(change, sitting))
+    proposal = box.proposal
+    proposal.entry = storing.add(change, _entry(change, box))
     pairs = [(old, new) for old, new in _successions(proposal) if _may_replace(new, old)]
     for old, new in pairs:
         old.superseded_by = new
@@ -35,17 +35,17 @@ def _record_of(proposal: Proposal) -> Entry | None:
     return queries.latest_version(proposal.entry) if proposal.entry else None
 
 
-def _entry(change: Change, sitting: Sitting) -> Entry:
-    proposal, poll = sitting.proposal, sitting.poll
+def _entry(change: Change, box: BallotBox) -> Entry:
+    proposal, poll = box.proposal, box.poll
     dissent = [
         {"agent": seat.name, "choice": ballot.choice, "rationale": ballot.rationale}
-        for seat in sitting.seats
+        for seat in box.seats
         if (ballot := poll.ballots.get(seat.id)) and ballot.choice not in (proposal.winner, ABSTAIN)
     ]
-    standing = "" if proposal.ratified else "Advisory, not ratified. "
+    caveat = "" if proposal.ratified else "Advisory, not ratified. "
     paragraphs = [
-        f"{standing}{wording.result(poll.rule, proposal.winner or '')}: {proposal.question}",
-        f"{proposal.label}, {wording.rule(poll.rule)}. {sitting.headline}.",
+        f"{caveat}{wording.result(poll.rule, proposal.winner or '')}: {proposal.question}",
+        f"{proposal.label}, {wording.rule(poll.rule)}. {box.headline}.",
         *([f"Signed off by {proposal.closed_by}. {proposal.reason or ''}".strip()] if proposal.closed_by else []),
         *(
             f"Dissent from {voice['agent']} ({voice['choice']}): {voice['rationale'] or 'No reason given.'}"
@@ -69,7 +69,7 @@ def _entry(change: Change, sitting: Sitting) -> Entry:
             "tally": poll.tally,
             "advisory": not proposal.ratified,
             "dissent": dissent,
-            "absent": sitting.absent,
+            "absent": box.absent,
         },
     )
 
@@ -100,5 +100,5 @@ def _may_replace(new: Proposal, old: Proposal) -> bool:
 
 def _has_queens_word(proposal: Proposal) -> bool:
     """A queen proposed it, voted for its winner or signed it off."""
-    backed = proposal.votes.filter(seat__queen=True, standing=Standing.COUNTED, choice=proposal.winner or "")
+    backed = proposal.votes.filter(seat__queen=True, standing=BallotStatus.COUNTED, choice=proposal.winner or "")
     return proposal.ratified and (proposal.sign_off or proposal.proposer.is_queen or backed.exists())

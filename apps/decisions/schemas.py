@@ -4,7 +4,7 @@ from uuid import UUID
 
 from pydantic import AfterValidator, Field
 
-from apps.decisions.models import Standing
+from apps.decisions.models import BallotStatus
 from apps.decisions.rules.tally import ABSTAIN, DEFAULT_OPTIONS, Preset, Status
 from apps.hives.database.paging import PageQuery
 from apps.hives.fields import Content, Count, Input, Json, Label, Line, Name, Output, Prose, Seconds, Several
@@ -70,7 +70,7 @@ class ProposalQuery(PageQuery):
 class Uncounted(Output):
     choice: str
     rationale: str | None
-    standing: Standing
+    standing: BallotStatus
 
 
 class SeatOut(Output):

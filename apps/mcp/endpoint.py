@@ -16,7 +16,7 @@ from apps.mcp.admission import admit, as_refusal
 
 async def mcp(scope: Scope, receive: Receive, send: Send) -> None:
     try:
-        admission = await waiting.briefly(lambda: admit(Request(scope)), in_request=False)
+        admission = await waiting.with_database(lambda: admit(Request(scope)), in_request=False)
     except Exception as error:
         await _problem(as_refusal(error))(scope, receive, send)
         return

@@ -51,7 +51,7 @@ class Tool:
             given = self.input.model_validate(arguments)
             if self.waits:
                 return await self.handler(agent, given)
-            return await waiting.briefly(lambda: self.handler(agent, given))
+            return await waiting.with_database(lambda: self.handler(agent, given))
         except ValidationError as error:
             raise errors.from_validation(error.errors()) from None
 

@@ -3,7 +3,7 @@
 from apps.decisions import opening, voting
 from apps.decisions import presenting as proposal_views
 from apps.decisions import reading as proposals
-from apps.decisions.ballot_box import Sitting
+from apps.decisions.ballot_box import BallotBox
 from apps.decisions.models import Proposal
 from apps.decisions.schemas import ProposalIn
 from apps.hives.events import waiting
@@ -55,9 +55,9 @@ async def get(agent: Agent, given: inputs.Lookup) -> Reply:
         labelled = given.id.upper().startswith(f"{model.PREFIX}-")
         return labelled or model.objects.filter(model.called(given.id), hive_id=agent.hive_id).exists()
 
-    if await waiting.briefly(lambda: is_a(Proposal)):
+    if await waiting.with_database(lambda: is_a(Proposal)):
         return replies.proposal(await proposals.wait_for(agent, given.id, given.wait, until_closed=False))
-    if await waiting.briefly(lambda: is_a(Run)):
+    if await waiting.with_database(lambda: is_a(Run)):
         return replies.run(await runs.wait_for(agent, given.id, given.wait))
     return await _settled_entry(agent, given.id, given.wait)
 
@@ -95,7 +95,7 @@ async def ask_human(agent: Agent, given: inputs.HumanQuestion) -> Reply:
     """Put a question in the humans' inbox and wait. If no `answer` has come, wait on with `get`: silence is not
     approval."""
     question = EntryIn(kind=Kind.QUESTION, content=given.question, to=[HUMANS], tags=given.tags)
-    written = await waiting.briefly(lambda: writing.write(agent, question))
+    written = await waiting.with_database(lambda: writing.write(agent, question))
     return await _settled_entry(agent, str(written.entry.id), given.wait)
 
 
@@ -103,7 +103,7 @@ async def ask_human(agent: Agent, given: inputs.HumanQuestion) -> Reply:
 def propose(agent: Agent, given: ProposalIn) -> Reply:
     """Put a question to a vote. The options are approve and reject by default. `sealed` hides ballots until the
     close, and `sign_off` gives a human the last word. It is approved only if `status` is decided for that option."""
-    return replies.proposal(proposal_views.proposal(agent, Sitting.of(opening.propose(agent, given))))
+    return replies.proposal(proposal_views.proposal(agent, BallotBox.of(opening.propose(agent, given))))
 
 
 @tool(unlisted=["version"])

@@ -7,19 +7,19 @@ from functools import cached_property
 
 from django.db.models import Q
 
-from apps.decisions.ballot_box import Sitting
+from apps.decisions.ballot_box import BallotBox
 from apps.decisions.rules.tally import DEFAULT_OPTIONS, Status
 from apps.hives.agents.autoscaling import ADDED_PREFIX
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import Rank
 from apps.runs.flows import index, review
 from apps.runs.flows.index import FLOWS, Flow
-from apps.runs.flows.script import Ended, ModeChange, Result, Script, Snapshot, Voice
+from apps.runs.flows.script import Ended, ModeChange, NamedBallot, Result, Script, Snapshot
 from apps.runs.models import Run, Step, StepStatus
 from apps.runs.schemas import ReviewMode, Settings
 from apps.runs.steps.outputs import StepKind
 from apps.runs.team import assignment, scores
-from apps.runs.team.assignment import Hand, Job
+from apps.runs.team.assignment import Job, Teammate
 
 # A retry is kept this long for an agent that has not failed at it.
 RETRY_HEAD_START = timedelta(seconds=5)
@@ -50,7 +50,7 @@ class Board:
                 for key, step in self.steps.items()
                 if step.status in (StepStatus.DONE, StepStatus.ABSENT)
             },
-            results={key: _result(sitting) for key, sitting in self.sittings.items()},
+            results={key: _result(box) for key, box in self.boxes.items()},
             diff=run.diff,
             text=run.text,
             trigger_paths=settings.trigger_paths,
@@ -70,13 +70,13 @@ class Board:
         return index.advance(Flow(run.flow), snapshot)
 
     @cached_property
-    def sittings(self) -> dict[str, Sitting]:
+    def boxes(self) -> dict[str, BallotBox]:
         """The votes that have been tallied, by key."""
         if all(step.kind != StepKind.BALLOT for step in self.steps.values()):
             return {}
         divisions = list(self.run.divisions.select_related("proposal").order_by("id"))
-        sittings = Sitting.of_all(division.proposal for division in divisions)
-        return {division.key: sitting for division, sitting in zip(divisions, sittings, strict=True)}
+        boxes = BallotBox.of_all(division.proposal for division in divisions)
+        return {division.key: box for division, box in zip(divisions, boxes, strict=True)}
 
     @cached_property
     def team(self) -> dict[int, Agent]:
@@ -109,34 +109,34 @@ class Board:
     def heard_at(self, agent: Agent) -> datetime:
         return scores.heard_at(agent, self.now)
 
-    def hand(self, agent: Agent) -> Hand:
-        return scores.hand(agent, self.hive, self.now, self.holdings[agent.id])
+    def mate(self, agent: Agent) -> Teammate:
+        return scores.mate(agent, self.hive, self.now, self.holdings[agent.id])
 
-    def eligible(self, step: Step) -> list[Hand]:
-        hands = [
-            self.hand(agent)
+    def eligible(self, step: Step) -> list[Teammate]:
+        mates = [
+            self.mate(agent)
             for agent in self.team.values()
             if step.seat in (None, agent.name) and str(agent.endpoint_id) not in self.run.refusing
         ]
         if step.seat:
-            return hands
+            return mates
         others = [self._job(other) for other in self.steps.values() if other is not step]
         return assignment.eligible(
-            self._job(step), others, hands, authors=self.authors, judges_needed=self._judges_needed
+            self._job(step), others, mates, authors=self.authors, judges_needed=self._judges_needed
         )
 
-    def offered_to(self, step: Step, claimant: Agent | None = None) -> list[Hand]:
+    def offered_to(self, step: Step, claimant: Agent | None = None) -> list[Teammate]:
         """Of the agents that would take the step now, those who may have it, the best score first."""
         waited = self.now - step.ready_at
-        hands = [
-            replace(hand, waiting=True) if claimant and hand.id == claimant.id else hand
-            for hand in self.eligible(step)
-            if self.run.cooling.get(str(self.team[hand.id].endpoint_id), 0) <= self.now.timestamp()
+        mates = [
+            replace(mate, waiting=True) if claimant and mate.id == claimant.id else mate
+            for mate in self.eligible(step)
+            if self.run.cooling.get(str(self.team[mate.id].endpoint_id), 0) <= self.now.timestamp()
         ]
-        hands = assignment.preferred(
-            self._job(step), hands, fresh_retry=waited < RETRY_HEAD_START, overdue=waited >= self.lease
+        mates = assignment.preferred(
+            self._job(step), mates, fresh_retry=waited < RETRY_HEAD_START, overdue=waited >= self.lease
         )
-        return assignment.ranked(hands, step.role, best_only=waited < min(OFFER_HEAD_START, self.lease))
+        return assignment.ranked(mates, step.role, best_only=waited < min(OFFER_HEAD_START, self.lease))
 
     @property
     def _judges_needed(self) -> int:
@@ -152,13 +152,13 @@ class Board:
         return Job(StepKind(step.kind), step.role, tried_by, source.agent_id if source else None)
 
 
-def _result(sitting: Sitting) -> Result:
-    proposal, ballots = sitting.proposal, sitting.poll.ballots
+def _result(box: BallotBox) -> Result:
+    proposal, ballots = box.proposal, box.poll.ballots
     voices = [
-        Voice(seat.name, ballots[seat.id].choice, ballots[seat.id].rationale, seat.weight)
-        for seat in sitting.seats
+        NamedBallot(seat.name, ballots[seat.id].choice, ballots[seat.id].rationale, seat.weight)
+        for seat in box.seats
         if seat.name and seat.id in ballots and not proposal.secret
     ]
     advises = proposal.status == Status.DECIDED and not proposal.ratified
     reason = proposal.advisory_reason if advises else None
-    return Result(Status(proposal.status), proposal.winner, sitting.headline, voices, reason)
+    return Result(Status(proposal.status), proposal.winner, box.headline, voices, reason)

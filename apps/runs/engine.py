@@ -63,7 +63,7 @@ def after_vote(change: Change, event: Event) -> None:
 
 def _note_progress(board: Board, script: Script) -> None:
     run = board.run
-    awaited = board.sittings[script.awaits_vote].proposal.id if script.awaits_vote else None
+    awaited = board.boxes[script.awaits_vote].proposal.id if script.awaits_vote else None
     if (run.awaited_id, run.mode) != (awaited, script.mode):
         run.awaited_id, run.mode = awaited, script.mode
         run.save(update_fields=["awaited", "mode"])
@@ -106,8 +106,8 @@ def _advance(change: Change, board: Board) -> Script:
         hopeless = [step for step in board.with_status(StepStatus.PENDING) if not board.eligible(step)]
         if not hopeless and not script.due:
             return script
-        for motion in script.due:
-            run_votes.tally(change, board, motion)
+        for due in script.due:
+            run_votes.tally(change, board, due)
         for step in hopeless:
             attempts.give_up(change, board, step, step.cause or _why_nobody(board, step))
 
@@ -131,7 +131,7 @@ def _hand_to_models(change: Change, board: Board) -> None:
     for step in board.with_status(StepStatus.PENDING) if models else ():
         if not board.may_start_steps or calls >= board.run.budget["model_calls"]:
             return
-        if hand := next((hand for hand in board.offered_to(step) if hand.model_backed), None):
-            attempts.take(change, board, step, hand)
+        if mate := next((mate for mate in board.offered_to(step) if mate.model_backed), None):
+            attempts.take(change, board, step, mate)
             dispatch(step)
             calls += 1

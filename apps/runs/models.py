@@ -148,7 +148,7 @@ class Step(models.Model):
         return outputs.output_type(self.kind, tuple(self.input.get("options", ())))
 
 
-class Division(models.Model):
+class RunVote(models.Model):
     """One vote of a run, and the proposal that tallies it."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="divisions", db_index=False)
@@ -213,7 +213,7 @@ class Verdict(models.Model):
     outcome = models.TextField()
     winner = models.TextField(null=True)
     summary = models.TextField()
-    # Each `Voice` against the winner, word for word.
+    # Each `NamedBallot` against the winner, word for word.
     dissent = models.JSONField(default=list)
     # Each `BlockOut` as it stood then.
     blocks = models.JSONField()

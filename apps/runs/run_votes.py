@@ -8,7 +8,7 @@ from apps.decisions.schemas import ProposalIn
 from apps.hives.events.changes import Change
 from apps.hives.vocabulary import Strategy
 from apps.runs.board import Board
-from apps.runs.flows.script import Motion
+from apps.runs.flows.script import DueVote
 from apps.runs.schemas import Settings
 
 
@@ -19,34 +19,32 @@ def rule(settings: Settings) -> Rule | None:
     return Rule(settings.strategy, len(settings.seating), tuple(settings.options or DEFAULT_OPTIONS), settings.preset)
 
 
-def tally(change: Change, board: Board, motion: Motion) -> None:
+def tally(change: Change, board: Board, due: DueVote) -> None:
     run, settings = board.run, board.settings
     # A seat stays when its agent is removed. If a name was given out again, its first holder in this run counts.
-    agents = change.hive.agents.filter(name__in=motion.ballots).exclude(removed_at__lt=run.created_at)
+    agents = change.hive.agents.filter(name__in=due.ballots).exclude(removed_at__lt=run.created_at)
     by_name = {agent.name: agent for agent in agents.order_by("-id")}
-    voters = [by_name[name] for name in motion.ballots]
-    seated = None if motion.procedural else rule(settings)
+    voters = [by_name[name] for name in due.ballots]
+    seated = None if due.procedural else rule(settings)
     frame = opening.Frame(
-        seated or Rule(Strategy.QUORUM, len(voters), tuple(motion.options), Preset.MAJORITY),
+        seated or Rule(Strategy.QUORUM, len(voters), tuple(due.options), Preset.MAJORITY),
         voters,
         queen=None,
         advisory_reason=settings.advisory_reason if seated else f"It settles a point within {run.label}.",
     )
     spec = ProposalIn.model_construct(
-        question=motion.question,
+        question=due.question,
         value={"run": run.label},
         sealed=True,
-        sign_off=settings.sign_off and not motion.procedural,
+        sign_off=settings.sign_off and not due.procedural,
     )
-    ballots = {
-        by_name[name]: Ballot(said["choice"], said["rationale"]) for name, said in motion.ballots.items() if said
-    }
-    sitting = voting.cast_together(change, opening.seat(change, run.starter, spec, frame, deadline=None), ballots)
-    board.sittings[motion.key] = sitting
-    run.divisions.create(key=motion.key, proposal=sitting.proposal)
+    ballots = {by_name[name]: Ballot(said["choice"], said["rationale"]) for name, said in due.ballots.items() if said}
+    box = voting.cast_together(change, opening.seat(change, run.starter, spec, frame, deadline=None), ballots)
+    board.boxes[due.key] = box
+    run.divisions.create(key=due.key, proposal=box.proposal)
 
 
 def cancel_open(change: Change, board: Board) -> None:
-    for sitting in board.sittings.values():
-        if sitting.proposal.status in PENDING:
-            closing.overrule(change, sitting, Status.CANCELLED, f"{board.run.label} was stopped.")
+    for box in board.boxes.values():
+        if box.proposal.status in PENDING:
+            closing.overrule(change, box, Status.CANCELLED, f"{board.run.label} was stopped.")

@@ -13,11 +13,11 @@ from apps.hives.fields import Amount, Content, Count, Input, Label, Line, Name, 
 from apps.hives.vocabulary import QueenType, Strategy, Word
 from apps.llm.calls import Usage
 from apps.runs.flows.index import FLOWS, Flow
-from apps.runs.flows.script import Group, Voice
+from apps.runs.flows.script import Group, NamedBallot
 from apps.runs.models import RunStatus, StepStatus
 from apps.runs.review.gate import Finding, Outcome, Rule
 from apps.runs.steps.outputs import Diff, StepKind, Subtask, Subtasks
-from apps.runs.team.personas import Seat
+from apps.runs.team.personas import RunSeat
 
 
 class ReviewMode(Word):
@@ -74,7 +74,7 @@ class Settings(Options):
     queen_type: QueenType = QueenType.STRATEGIC
     protocol: str | None = None
     groups: list[Group] = []
-    seating: list[Seat] = []
+    seating: list[RunSeat] = []
     # Nobody was named, so the seats were frozen from all the hive's workers.
     seats_by_default: bool = False
     advisory_reason: str | None = None
@@ -223,7 +223,7 @@ class StepDetail(StepOut):
     last_note: str = Field(description="The id of the last note that it was given; 0 for none.")
 
 
-class Pulse(StepOut):
+class HeartbeatReply(StepOut):
     notes: list[NoteOut] = Field(description="Notes that this attempt has not been given yet.")
     paused: bool
     progress_wanted: bool = Field(description="A tactical queen asks for `progress` in every heartbeat.")
@@ -244,7 +244,7 @@ class VerdictOut(Output):
     outcome: Outcome
     winner: str | None
     summary: str
-    dissent: list[Voice]
+    dissent: list[NamedBallot]
     reasons: list[str] = Field(description="What blocks it.")
     blocks: list[BlockOut]
     waivers: list[str]
@@ -304,7 +304,7 @@ class SeatOut(Output):
     ballot: Speech | None
 
 
-class StandingOut(Output):
+class ScoreOut(Output):
     agent: str
     score: float = Field(description="For a step in its own role, from 0 to 1.")
     done: int

@@ -114,5 +114,5 @@ def status(hive: HiveOption = None, as_json: JsonOption = False) -> None:
         _show_line(each, each["status"], each["question"])
 
 
-def _show_line(item: dict[str, Any], standing: str, text: str) -> None:
-    show(f"{item['label']:<6} {standing}{', needs you' if item['needs_human'] else ''}: {' '.join(text.split())[:80]}")
+def _show_line(item: dict[str, Any], state: str, text: str) -> None:
+    show(f"{item['label']:<6} {state}{', needs you' if item['needs_human'] else ''}: {' '.join(text.split())[:80]}")

@@ -24,8 +24,8 @@ from hivecenter.worker.checkout.workspace import Workspace
 from hivecenter.worker.link import WAIT_SECONDS, Link, Step
 from hivecenter.worker.mailbox import Mailbox
 from hivecenter.worker.racing import first_of
-from hivecenter.worker.seats import Seat
-from hivecenter.worker.steps import Bench, News, Stopped
+from hivecenter.worker.seats import WorkerSeat
+from hivecenter.worker.steps import News, StepRunner, Stopped
 
 
 @dataclass(frozen=True)
@@ -48,19 +48,19 @@ class Crew:
         async with http, tools.serving() as toolbox:
             link = Link(http, self.client)
             workspace = Workspace(self.repository, link)
-            bench = Bench(
+            runner = StepRunner(
                 self.program, workspace, toolbox, self.allowed, self.permission_timeout, self.report, stopping
             )
             with suppress(Stopped):
-                await self._prepare(bench)
+                await self._prepare(runner)
                 async with seats.taken(link, self.name, self.seats) as taken:
                     names = ", ".join(seat.name for seat in taken)
                     self.report(News("ready", f"{names} will work on {self.repository.root}. Ctrl-C stops them."))
-                    await asyncio.gather(*(_sit(bench, seat) for seat in taken))
+                    await asyncio.gather(*(_sit(runner, seat) for seat in taken))
         if not stopping.is_set():
             raise CommandFailed("No seat is left in the hive.")
 
-    async def _prepare(self, bench: Bench) -> None:
+    async def _prepare(self, runner: StepRunner) -> None:
         """A program that cannot start, or is signed out, would otherwise fail every step that it claims."""
         repository = self.repository
         await asyncio.to_thread(worktrees.remove_abandoned, repository)
@@ -72,22 +72,22 @@ class Crew:
                 self.program, worktree.folder, False, Listener(Mailbox(), Meter(), _refuse), START_SECONDS
             ) as trial,
         ):
-            await first_of(trial.begin(None), bench.until_stopped())
+            await first_of(trial.begin(None), runner.until_stopped())
 
 
 async def _refuse(call: Call) -> Answer:
     return Answer(False)
 
 
-async def _sit(bench: Bench, seat: Seat) -> None:
-    while not bench.stopping.is_set():
+async def _sit(runner: StepRunner, seat: WorkerSeat) -> None:
+    while not runner.stopping.is_set():
         try:
-            if claim := await first_of(seat.link.post("/steps/claim", wait=WAIT_SECONDS), bench.until_stopped()):
-                await bench.carry_out(seat, Step.model_validate(claim))
+            if claim := await first_of(seat.link.post("/steps/claim", wait=WAIT_SECONDS), runner.until_stopped()):
+                await runner.carry_out(seat, Step.model_validate(claim))
         except Stopped:
             return
         except Refused as refusal:
-            bench.report(News("left", str(refusal), seat.name))
+            runner.report(News("left", str(refusal), seat.name))
             return
         except CommandFailed as error:
-            bench.report(News("warning", str(error), seat.name))
+            runner.report(News("warning", str(error), seat.name))

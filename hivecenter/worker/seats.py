@@ -18,13 +18,13 @@ DEFAULT_SEATS = 4
 
 
 @dataclass(frozen=True)
-class Seat:
+class WorkerSeat:
     name: str
     link: Link
 
 
 @asynccontextmanager
-async def taken(link: Link, prefix: str, wanted: int | None) -> AsyncIterator[list[Seat]]:
+async def taken(link: Link, prefix: str, wanted: int | None) -> AsyncIterator[list[WorkerSeat]]:
     """The first free ones of PREFIX-1, PREFIX-2 and so on. A token that may not add agents is itself the only seat."""
     with ExitStack() as held:
         try:
@@ -36,12 +36,12 @@ async def taken(link: Link, prefix: str, wanted: int | None) -> AsyncIterator[li
                 raise CommandFailed(
                     f"{refusal} Use an admin's token for {wanted} seats, or leave out --seats."
                 ) from None
-            seats = [Seat("this token's agent", link)]
+            seats = [WorkerSeat("this token's agent", link)]
         yield seats
 
 
-async def _take(link: Link, prefix: str, wanted: int, held: ExitStack) -> list[Seat]:
-    seats: list[Seat] = []
+async def _take(link: Link, prefix: str, wanted: int, held: ExitStack) -> list[WorkerSeat]:
+    seats: list[WorkerSeat] = []
     folder, names = _folder(link), (f"{prefix}-{number}" for number in count(1))
     while len(seats) < wanted:
         name = next(names)
@@ -55,7 +55,7 @@ async def _take(link: Link, prefix: str, wanted: int, held: ExitStack) -> list[S
     return seats
 
 
-async def _kept(link: Link, name: str, file: Path) -> Seat | None:
+async def _kept(link: Link, name: str, file: Path) -> WorkerSeat | None:
     """An agent of that name that is not ours is left alone."""
     if not file.exists():
         return None
@@ -67,7 +67,7 @@ async def _kept(link: Link, name: str, file: Path) -> Seat | None:
     return seat
 
 
-async def _new(link: Link, name: str, file: Path) -> Seat | None:
+async def _new(link: Link, name: str, file: Path) -> WorkerSeat | None:
     try:
         token = (await link.post_repeatable("/agents", name=name))["token"]
     except Refused as refusal:
@@ -78,8 +78,8 @@ async def _new(link: Link, name: str, file: Path) -> Seat | None:
     return _seat(link, name, token)
 
 
-def _seat(link: Link, name: str, token: str) -> Seat:
-    return Seat(name, replace(link, client=replace(link.client, token=token)))
+def _seat(link: Link, name: str, token: str) -> WorkerSeat:
+    return WorkerSeat(name, replace(link, client=replace(link.client, token=token)))
 
 
 def _folder(link: Link) -> Path:

@@ -14,13 +14,13 @@ from hivecenter.worker.agent.listener import Listener
 from hivecenter.worker.agent.policy import Policy
 from hivecenter.worker.agent.programs import Program
 from hivecenter.worker.agent.session import started
-from hivecenter.worker.agent.tools import Desk, Toolbox
+from hivecenter.worker.agent.tools import StepTools, Toolbox
 from hivecenter.worker.checkout.workspace import Workspace
 from hivecenter.worker.checkout.worktrees import checked_out
 from hivecenter.worker.lease import Lease
 from hivecenter.worker.link import Run, Step
 from hivecenter.worker.racing import end, first_of
-from hivecenter.worker.seats import Seat
+from hivecenter.worker.seats import WorkerSeat
 
 LAST_CALL_SECONDS = 5
 
@@ -43,7 +43,7 @@ class News:
 
 
 @dataclass(frozen=True)
-class Bench:
+class StepRunner:
     """What all the seats of one worker share."""
 
     program: Program
@@ -54,7 +54,7 @@ class Bench:
     report: Callable[[News], None]
     stopping: asyncio.Event
 
-    async def carry_out(self, seat: Seat, step: Step) -> None:
+    async def carry_out(self, seat: WorkerSeat, step: Step) -> None:
         run, lease = await self.workspace.run(step), Lease(seat.link, step)
 
         def tell(event: str, text: str) -> None:
@@ -95,12 +95,12 @@ class Bench:
         """Only the talk is cut off when the lease ends. What is set up around it is always taken down."""
         step, writes = lease.step, lease.step.changes_files
         start = await self.workspace.starting_point(run, step)
-        desk = Desk(lease.link, step.id, results.asked_of_agent(step.output_schema))
+        step_tools = StepTools(lease.link, step.id, results.asked_of_agent(step.output_schema))
         async with checked_out(self.workspace.repository, start.commit) as worktree:
             approvals = Approvals(lease, Policy(worktree.folder, writes, self.allowed), self.permission_timeout, tell)
             listener = Listener(lease.mailbox, lease.meter, approvals.answer)
             lease.progress = listener.progress
             async with started(self.program, worktree.folder, writes, listener, step.lease_seconds) as session:
-                with self.toolbox.offering(desk) as tools:
-                    talk = Conversation(lease, session, desk, worktree)
-                    await first_of(talk.hold(tools, opening(step, desk.schema, start)), holding)
+                with self.toolbox.offering(step_tools) as tools:
+                    talk = Conversation(lease, session, step_tools, worktree)
+                    await first_of(talk.hold(tools, opening(step, step_tools.schema, start)), holding)

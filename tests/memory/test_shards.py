@@ -124,7 +124,7 @@ def test_with_a_shard_down_writes_succeed_recall_is_partial_and_it_catches_up(st
         stocked.act("retract", {"id": "M-1"})
         tasks.embed_new()
         assert sorted(stocked.recalled("quay", limit=100)) == sorted(later)
-        assert [(bool(each.fault), bool(each.waiting)) for each in placement.standings()] == [
+        assert [(bool(each.fault), bool(each.waiting)) for each in placement.statuses()] == [
             (False, False),
             (True, True),
             (False, False),

@@ -3,7 +3,7 @@
 from apps.hives.models import Agent
 from apps.runs import tasks
 from apps.runs.team import assignment, scores
-from apps.runs.team.assignment import Hand
+from apps.runs.team.assignment import Teammate
 from tests.support.api import at_once
 from tests.support.runs import DIFF, FAIL, OUTPUTS, claim, finding, fresh, plan, play, report, start
 
@@ -80,8 +80,8 @@ def test_a_step_goes_to_its_role_and_enough_agents_are_kept_for_the_review(hive)
 
 
 def test_the_score_weighs_role_success_load_health_and_availability():
-    assert assignment.score(Hand(1, "coder", waiting=True), "coder") == 1
-    tired = Hand(1, "tester", holding=1, done=3, failed=1, failed_in_a_row=1)
+    assert assignment.score(Teammate(1, "coder", waiting=True), "coder") == 1
+    tired = Teammate(1, "tester", holding=1, done=3, failed=1, failed_in_a_row=1)
     assert assignment.score(tired, "coder") == round(0.25 * 0.75 + 0.20 * 0.5 + 0.15 * 0.5, 3)
 
 

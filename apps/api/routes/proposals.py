@@ -6,7 +6,7 @@ from pydantic import Field
 from apps.api.auth import AgentRequest
 from apps.api.parameters import NO_REASON, Waiting
 from apps.decisions import closing, evidence, opening, presenting, reading, voting
-from apps.decisions.ballot_box import Sitting
+from apps.decisions.ballot_box import BallotBox
 from apps.decisions.schemas import BallotIn, Framing, ProposalIn, ProposalOut, ProposalQuery, Threshold
 from apps.hives.database.paging import Page
 from apps.memory.schemas import Reason
@@ -21,7 +21,7 @@ class ProposalWait(Waiting):
 
 @router.post("/proposals", response={201: ProposalOut})
 def open_proposal(request: AgentRequest, body: ProposalIn) -> ProposalOut:
-    return presenting.proposal(request.auth, Sitting.of(opening.propose(request.auth, body)))
+    return presenting.proposal(request.auth, BallotBox.of(opening.propose(request.auth, body)))
 
 
 @router.get("/proposals", response=Page[ProposalOut])
@@ -62,4 +62,4 @@ def cancel(request: AgentRequest, proposal_id: str, body: Reason = NO_REASON) ->
 
 @router.post("/entries/{entry_id}/vote", response={201: ProposalOut})
 def put_dispute_to_vote(request: AgentRequest, entry_id: str) -> ProposalOut:
-    return presenting.proposal(request.auth, Sitting.of(evidence.put_to_vote(request.auth, entry_id)))
+    return presenting.proposal(request.auth, BallotBox.of(evidence.put_to_vote(request.auth, entry_id)))

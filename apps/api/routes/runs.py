@@ -22,7 +22,7 @@ from apps.runs.schemas import (
     RunIn,
     RunOut,
     RunQuery,
-    StandingOut,
+    ScoreOut,
     VerdictOut,
     Waiver,
 )
@@ -135,6 +135,6 @@ def restart_control_loop(request: AgentRequest) -> HiveDetail:
     return hive_detail(request.auth)
 
 
-@router.get("/standings", response=Page[StandingOut])
-def list_standings(request: AgentRequest) -> Page[StandingOut]:
-    return Page[StandingOut](items=list(scores.of_hive(request.auth.hive).values()), next=None)
+@router.get("/standings", response=Page[ScoreOut])
+def list_standings(request: AgentRequest) -> Page[ScoreOut]:
+    return Page[ScoreOut](items=list(scores.of_hive(request.auth.hive).values()), next=None)

@@ -7,7 +7,7 @@ from apps.api.parameters import Waiting
 from apps.hives.database import receipts
 from apps.runs import queries
 from apps.runs.output import presenting
-from apps.runs.schemas import Completion, Failure, Heartbeat, Pulse, StepDetail, StepOut
+from apps.runs.schemas import Completion, Failure, Heartbeat, HeartbeatReply, StepDetail, StepOut
 from apps.runs.steps import claims
 
 router = Router(tags=["Steps"])
@@ -27,8 +27,8 @@ def get_step(request: AgentRequest, step_id: str) -> StepDetail:
     return presenting.step_detail(request.auth, queries.find_step(request.auth, step_id))
 
 
-@router.post("/steps/{step_id}/heartbeat", response=Pulse)
-def heartbeat(request: AgentRequest, step_id: str, body: Heartbeat) -> Pulse:
+@router.post("/steps/{step_id}/heartbeat", response=HeartbeatReply)
+def heartbeat(request: AgentRequest, step_id: str, body: Heartbeat) -> HeartbeatReply:
     return claims.heartbeat(request.auth, step_id, body)
 
 

@@ -14,7 +14,7 @@ from more_itertools import chunked
 from apps.archives.imports.document import invalid
 from apps.decisions import closing
 from apps.decisions import presenting as proposals
-from apps.decisions.ballot_box import Sitting
+from apps.decisions.ballot_box import BallotBox
 from apps.decisions.models import Proposal
 from apps.hives.agents import presence
 from apps.hives.events.changes import changing
@@ -55,10 +55,10 @@ def rehearse(owner: Agent) -> None:
 
 def _read_proposals(owner: Agent, batch: list[Proposal]) -> None:
     with _trying("A proposal"):
-        sittings = Sitting.of_all(batch)
-    for sitting in sittings:
-        with _trying(sitting.proposal.label):
-            proposals.proposal(owner, sitting)
+        boxes = BallotBox.of_all(batch)
+    for box in boxes:
+        with _trying(box.proposal.label):
+            proposals.proposal(owner, box)
 
 
 def _continue_run(owner: Agent, run: Run) -> None:

@@ -97,9 +97,9 @@ def confirm_membership(agent: Agent) -> None:
     current = Agent.objects.present().filter(id=agent.id)
     if agent.token_digest:
         current = current.filter(tokens__digest=agent.token_digest)
-    if (standing := current.values_list("rank", "group").first()) is None:
+    if (now := current.values_list("rank", "group").first()) is None:
         raise Unauthenticated("invalid_token", f"{agent.name} was removed from the hive, or its token was replaced.")
-    agent.rank, agent.group = standing
+    agent.rank, agent.group = now
     _heard_from(agent)
 
 

@@ -72,7 +72,7 @@ async def next_look(changed: asyncio.Event, at_most: float = RECHECK_SECONDS) ->
     changed.clear()
 
 
-async def briefly(work: Callable[[], Result], *, in_request: bool = True) -> Result:
+async def with_database(work: Callable[[], Result], *, in_request: bool = True) -> Result:
     """Use the database from async code. A request has a thread of its own; sockets would all share one."""
 
     def run() -> Result:
@@ -87,7 +87,7 @@ async def briefly(work: Callable[[], Result], *, in_request: bool = True) -> Res
 async def until(reader: Agent, seconds: float, look: Callable[[], Result], done: Callable[[Result], bool]) -> Result:
     """The first result of `look` that is `done`, or its last one when the time is up."""
     if not seconds:
-        return await briefly(look)
+        return await with_database(look)
 
     def look_as_member() -> Result:
         access.confirm_membership(reader)
@@ -96,6 +96,6 @@ async def until(reader: Agent, seconds: float, look: Callable[[], Result], done:
     clock = asyncio.get_running_loop().time
     deadline = clock() + seconds
     with watching(reader.hive_id) as changed:
-        while not done(result := await briefly(look_as_member)) and clock() < deadline:
+        while not done(result := await with_database(look_as_member)) and clock() < deadline:
             await next_look(changed, deadline - clock())
     return result

@@ -3,7 +3,7 @@
 import json
 
 from apps.decisions import closing, opening, presenting, reading, voting
-from apps.decisions.ballot_box import Sitting
+from apps.decisions.ballot_box import BallotBox
 from apps.decisions.models import PENDING, Proposal
 from apps.decisions.rules.tally import APPROVE, REJECT, Rule, Status
 from apps.decisions.schemas import BallotIn, ProposalIn, ProposalOut, Replica
@@ -43,7 +43,7 @@ def propose(actor: Agent, given: inputs.Consensus) -> Reply:
         timeout_seconds=given.timeout_ms and given.timeout_ms / 1000,
         round_seconds=given.round_timeout_ms and given.round_timeout_ms / 1000,
     )
-    return described(presenting.proposal(actor, Sitting.of(opening.propose(actor, spec))))
+    return described(presenting.proposal(actor, BallotBox.of(opening.propose(actor, spec))))
 
 
 def vote(actor: Agent, given: inputs.Consensus) -> Reply:
@@ -63,8 +63,8 @@ def status(actor: Agent, given: inputs.Consensus) -> Reply:
 def listing(actor: Agent) -> Reply:
     closing.close_due(actor.hive_id)
     proposals = Proposal.objects.filter(hive=actor.hive)
-    pending = Sitting.of_all(proposals.filter(status__in=PENDING).order_by("number"))
-    closed = Sitting.of_all(proposals.exclude(status__in=PENDING).order_by("-closed_at")[:RECENT])
+    pending = BallotBox.of_all(proposals.filter(status__in=PENDING).order_by("number"))
+    closed = BallotBox.of_all(proposals.exclude(status__in=PENDING).order_by("-closed_at")[:RECENT])
     return {
         "pending": [described(each) for each in presenting.proposals(actor, pending)],
         "recentHistory": [described(each) for each in presenting.proposals(actor, closed[::-1])],

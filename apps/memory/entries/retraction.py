@@ -9,8 +9,7 @@ from apps.hives.events.changes import Change, changing
 from apps.hives.models import Agent, Event
 from apps.hives.vocabulary import Kind, Rank
 from apps.memory.consolidations import summaries
-from apps.memory.entries import keys, queries, trust
-from apps.memory.entries import readers as telling
+from apps.memory.entries import keys, queries, readers, trust
 from apps.memory.entries.drafting import draft, signed
 from apps.memory.entries.events import announce
 from apps.memory.models import LIVE, Entry, Status
@@ -39,7 +38,7 @@ def retract_within(change: Change, entry: Entry, reason: str | None) -> None:
     copies = same.exclude(id=entry.id).exclude(queries.unexpired(change.now))
     summary_ids = [entry.consolidated_into, *copies.values_list("consolidated_into", flat=True)]
     built_on = list(Entry.objects.filter(id__in=filter(None, summary_ids)).exclude(status=Status.RETRACTED))
-    told = telling.close([entry, *built_on])
+    told = readers.close([entry, *built_on])
     for summary in built_on:
         summaries.withdraw(change, summary, f"Its source {entry.label} was retracted.", summarise_again=True)
     copies.update(summarisable=False)
@@ -52,7 +51,7 @@ def retract_within(change: Change, entry: Entry, reason: str | None) -> None:
     announce(change, "retracted", entry, reason=reason)
     because = f" Reason: {reason}" if reason else ""
     because += "".join(f" The summary {summary.label} was built on it and is withdrawn." for summary in built_on)
-    telling.signal(
+    readers.signal(
         change,
         told,
         entry,
@@ -72,16 +71,16 @@ def correct(actor: Agent, reference: str | UUID, content: str) -> Entry:
         _leave_disputes_to_humans(actor, old)
         if _questions_answered_by(old).exists():
             actor.require(Rank.QUEEN, "correct a human's answer", human=True)
-        told = telling.close([old])
+        told = readers.close([old])
         inherited = ("key", "tags", "thread", "cites", "to", "audience", "federated", "ttl_seconds", "summarisable")
         fields = {name: getattr(old, name) for name in inherited} | {"data": old.data if old.author_id else None}
         new = draft(change, Kind(old.kind), content, **signed(actor), **fields)
         keys.put(change, new, old)
         _questions_answered_by(old).update(answered_by=new.id)
         news = f"{actor.name} corrected {old.label}."
-        readers = [agent for agent in told if agent.member.sees(new.audience)]
-        telling.signal(change, readers, new, f"{news} It now reads, as {new.label}: “{new.excerpt}”")
-        telling.signal(change, [agent for agent in told if agent not in readers], old, f"{news} Do not rely on it.")
+        seeing = [agent for agent in told if agent.member.sees(new.audience)]
+        readers.signal(change, seeing, new, f"{news} It now reads, as {new.label}: “{new.excerpt}”")
+        readers.signal(change, [agent for agent in told if agent not in seeing], old, f"{news} Do not rely on it.")
     return new
 
 
@@ -114,7 +113,7 @@ def restore(actor: Agent, reference: str | UUID, reason: str | None = None) -> E
             keys.Holders(change, [entry.key]).admit(entry, as_queen=True)
             announce(change, "restored", entry, reason=reason, status=entry.status)
             if status == Status.RETRACTED and entry.status == Status.ACTIVE:
-                telling.countermand(change, entry, f"{actor.name} restored {entry.label}. It holds again.")
+                readers.countermand(change, entry, f"{actor.name} restored {entry.label}. It holds again.")
     return entry
 
 

@@ -128,11 +128,11 @@ class Batch:
 
     def _repeats(self, draft: Entry, twin: Entry) -> bool:
         """A write that would reach someone whom its twin does not is no repeat: they would never get it."""
-        standing = twin.status != Status.SUPERSEDED or (twin.observed_at == draft.observed_at < self.change.now)
+        holds = twin.status != Status.SUPERSEDED or (twin.observed_at == draft.observed_at < self.change.now)
         answered = twin.answered_by is not None or (twin.asks_humans and twin.author_id != draft.author_id)
         displaces = twin.audience != draft.audience and any(rival != twin for rival in self.holders.rivals(draft))
         return (
-            standing
+            holds
             and not answered
             and not displaces
             and twin.to == draft.to

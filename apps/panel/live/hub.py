@@ -66,7 +66,7 @@ class Hub:
         del _hubs[self.hive_id]
 
     async def _update(self, watchers: list[Watcher]) -> None:
-        messages = await waiting.briefly(lambda: self._render(watchers), in_request=False)
+        messages = await waiting.with_database(lambda: self._render(watchers), in_request=False)
         for watcher in self.watchers.intersection(watchers):
             if watcher in messages:
                 await watcher.send(messages[watcher] or HEARTBEAT)

@@ -31,7 +31,7 @@ class PanelSocket(AsyncWebsocketConsumer):
         if not self._same_origin() or route.get("page") not in PAGES:
             await self.close()
             return
-        viewer = await waiting.briefly(lambda: self._viewer(route["slug"]), in_request=False)
+        viewer = await waiting.with_database(lambda: self._viewer(route["slug"]), in_request=False)
         await self.accept()
         if viewer is None:
             await self._dismiss()

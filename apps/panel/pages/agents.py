@@ -28,11 +28,11 @@ OWN_FIELDS = ("rank", "role", "group", "model", "persona")
 def members(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     hive = viewer.hive
     found = list(hive.agents.present().filter(person=None).select_related("endpoint"))
-    quotas, standings = quota_usage.of_hive(hive), scores.of_hive(hive)
+    quotas, by_agent = quota_usage.of_hive(hive), scores.of_hive(hive)
     with_token = set(Token.objects.filter(agent__hive=hive).values_list("agent", flat=True))
     return {
         "members": [
-            (shown, quotas.get(agent.id), standings.get(agent.id), agent.id in with_token)
+            (shown, quotas.get(agent.id), by_agent.get(agent.id), agent.id in with_token)
             for agent, shown in zip(found, presence.describe(hive, found), strict=True)
         ]
     }

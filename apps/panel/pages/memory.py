@@ -40,16 +40,16 @@ def _count(entries: QuerySet[Entry]) -> str:
     return f"{COUNT_CAP}+" if count > COUNT_CAP else str(count)
 
 
-def _standing(viewer: Agent) -> QuerySet[Entry]:
+def _live(viewer: Agent) -> QuerySet[Entry]:
     """Unlike an agent, a person is shown the facts that wait for confirmation."""
     return queries.visible(viewer).filter(queries.unexpired(timezone.now()))
 
 
 @region(*TOPICS, reads=PLACE)
 def kinds(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
-    counts = {kind: _count(_standing(viewer).filter(kind=kind)) for kind in Kind}
+    counts = {kind: _count(_live(viewer).filter(kind=kind)) for kind in Kind}
     shown = [(kind, count) for kind, count in counts.items() if count != "0" or kind == parameters.get("kind")]
-    return {"total": _count(_standing(viewer)), "kinds": shown}
+    return {"total": _count(_live(viewer)), "kinds": shown}
 
 
 @region(*TOPICS, reads=PLACE, personal=True)
@@ -57,7 +57,7 @@ def entries(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     query = EntryQuery.model_validate(
         {name: parameters[name] for name in FILTERS if name in parameters} | {"limit": PER_PAGE}
     )
-    matching = queries.matching(viewer, query) if query.status else _standing(viewer).filter(queries.filters(query))
+    matching = queries.matching(viewer, query) if query.status else _live(viewer).filter(queries.filters(query))
     pinned, cursor, notice = [], None, None
     if "q" in parameters and query.status:
         # Recall knows only what is live.
@@ -88,7 +88,7 @@ def expiring(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
         name: Count("id", filter=Q(expires_at__gt=start, expires_at__lte=end))
         for name, start, end in zip(HORIZONS, ends, ends[1:], strict=False)
     }
-    counts = _standing(viewer).filter(expires_at__lte=ends[-1]).aggregate(**windows)
+    counts = _live(viewer).filter(expires_at__lte=ends[-1]).aggregate(**windows)
     tallest = max(counts.values()) or 1
     bars = [
         {

@@ -4,7 +4,7 @@ from uuid import UUID
 from django.http import HttpRequest, HttpResponse
 
 from apps.decisions import closing, presenting
-from apps.decisions.ballot_box import Sitting
+from apps.decisions.ballot_box import BallotBox
 from apps.decisions.models import Proposal
 from apps.hives.agents import presence
 from apps.hives.model_calls import spending
@@ -34,8 +34,8 @@ def needs(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     permissions = inbox.permissions.select_related("step__run").defer("step__input", "step__prompt", "step__run__diff")
     lists: dict[str, list[Any]] = {
         "permissions": list(permissions[:INBOX_EACH]),
-        "ballots": presenting.proposals(viewer, Sitting.of_all(inbox.ballots[:INBOX_EACH])),
-        "sign_offs": presenting.proposals(viewer, Sitting.of_all(inbox.sign_offs[:INBOX_EACH])),
+        "ballots": presenting.proposals(viewer, BallotBox.of_all(inbox.ballots[:INBOX_EACH])),
+        "sign_offs": presenting.proposals(viewer, BallotBox.of_all(inbox.sign_offs[:INBOX_EACH])),
         "questions": list(inbox.questions[:INBOX_EACH]),
         "runs": [(run, plans.get(run.id)) for run in briefs(runs)],
         "disputes": list(inbox.disputes[:INBOX_EACH]),
@@ -66,7 +66,7 @@ def recent(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     proposals = Proposal.objects.filter(hive=viewer.hive).order_by("-number")[:RECENT]
     entries = queries.live(viewer).filter(trusted=True).order_by("-number")[:RECENT]
     return {
-        "proposals": presenting.proposals(viewer, Sitting.of_all(proposals)),
+        "proposals": presenting.proposals(viewer, BallotBox.of_all(proposals)),
         "entries": entry_presenting.entries(viewer, entries),
     }
 

@@ -55,7 +55,7 @@ def send_back(actor: Agent, reference: str | UUID, note: NoteIn) -> Run:
             "run": old.label,
             "summary": verdict and verdict.summary,
             "blocked_by": verdict and verdict.reasons,
-            "findings": review.standing(script),
+            "findings": review.unrefuted(script),
             "work": script.merged_text,
             "diff": script.diff,
         }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from apps.decisions.rules.tally import ABSTAIN
-from apps.runs.flows.script import Result, Script, Voice
+from apps.runs.flows.script import NamedBallot, Result, Script
 
 
 def advance(script: Script) -> None:
@@ -15,10 +15,10 @@ def advance(script: Script) -> None:
         script.summary = "\n\n".join([f"{result.headline}.", *words(result.voices)])
 
 
-def dissent(result: Result) -> list[Voice]:
+def dissent(result: Result) -> list[NamedBallot]:
     """With no winner, every option that got a ballot is somebody's dissent."""
     return [voice for voice in result.voices if voice.choice not in (result.winner, ABSTAIN)]
 
 
-def words(voices: Sequence[Voice], prefix: str = "") -> list[str]:
+def words(voices: Sequence[NamedBallot], prefix: str = "") -> list[str]:
     return [f"{prefix}{voice.agent} ({voice.choice}): {voice.rationale or 'No reason given.'}" for voice in voices]

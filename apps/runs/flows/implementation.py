@@ -22,7 +22,7 @@ def advance(script: Script) -> None:
     if gate.judge(script.findings, script.absences).reasons:
         return
     question = f"Merge the change for: {clip(snapshot.objective, 2000)}"
-    given = {"design": design, "findings": review.standing(script), **review.material(script)}
+    given = {"design": design, "findings": review.unrefuted(script), **review.material(script)}
     if result := script.vote("merge", "Vote on merging", question, snapshot.seats, **given):
         _conclude(script, result, "The vote on merging")
 

@@ -3,7 +3,7 @@
 from apps.hives.text import clip
 from apps.hives.vocabulary import QueenType
 from apps.runs.flows.script import Script
-from apps.runs.team.personas import Seat
+from apps.runs.team.personas import RunSeat
 
 
 def settle(script: Script) -> None:
@@ -18,7 +18,7 @@ def settle(script: Script) -> None:
             f"mode:{number}",
             f"Vote on turning {change.mode}",
             f"Change the queen's mode to {change.mode} for: {clip(snapshot.objective, 2000)}",
-            [Seat(name) for name in change.voters],
+            [RunSeat(name) for name in change.voters],
             procedural=True,
             reason=change.reason,
             plan=script.plan,

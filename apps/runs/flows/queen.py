@@ -163,7 +163,7 @@ def _synthesize(script: Script, results: Records) -> None:
         "Sum up",
         results=results,
         groups=groups,
-        findings=review.standing(script),
+        findings=review.unrefuted(script),
         critique=script.critique,
         reviewed=bool(script.reviewed_on),
         absent=[absence.summary for absence in script.absences],

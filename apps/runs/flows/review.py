@@ -7,7 +7,7 @@ from apps.runs.flows.script import Dimension, Script, Snapshot
 from apps.runs.review import diffs
 from apps.runs.review.gate import Finding
 from apps.runs.steps.outputs import MATERIAL_OF, Check, Severity, StepKind
-from apps.runs.team.personas import Seat
+from apps.runs.team.personas import RunSeat
 
 DIMENSIONS = ("security", "correctness")
 FEWEST_WHEN_TRIGGERED = 2
@@ -51,7 +51,7 @@ def _same_material(script: Script) -> dict[str, Any]:
     return {MATERIAL_OF: f"review:{script.reviewed_on[0].name}"}
 
 
-def standing(script: Script) -> list[dict[str, Any]]:
+def unrefuted(script: Script) -> list[dict[str, Any]]:
     return [finding.model_dump(mode="json", exclude_defaults=True) for finding in script.all_findings if finding.stands]
 
 
@@ -98,13 +98,13 @@ def gate(script: Script, dimensions: Sequence[Dimension]) -> None:
             finding.reason, finding.conflicts_with = check.output["reason"], check.output.get("conflicts_with") or []
     if script.snapshot.vote_severity and not script.busy:
         _vote_on_severity(
-            script, [Seat(report.agent) for report in reports if report and report.output and report.agent]
+            script, [RunSeat(report.agent) for report in reports if report and report.output and report.agent]
         )
 
 
-def _vote_on_severity(script: Script, reviewers: Sequence[Seat]) -> None:
+def _vote_on_severity(script: Script, reviewers: Sequence[RunSeat]) -> None:
     """No rule of the gate reads the severity, so this unblocks nothing."""
-    shown = {own["id"]: own for own in standing(script)}
+    shown = {own["id"]: own for own in unrefuted(script)}
     for finding in (finding for finding in script.findings if finding.stands):
         result = script.vote(
             f"severity:{finding.id}",

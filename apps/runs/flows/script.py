@@ -8,7 +8,7 @@ from apps.decisions.rules.tally import APPROVE, DEFAULT_OPTIONS, Status
 from apps.hives.vocabulary import QueenType
 from apps.runs.review.gate import Absence, Finding, Reason
 from apps.runs.steps.outputs import StepKind
-from apps.runs.team.personas import Seat
+from apps.runs.team.personas import RunSeat
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class ModeChange:
 
 
 @dataclass(frozen=True)
-class Voice:
+class NamedBallot:
     agent: str
     choice: str
     rationale: str | None
@@ -59,7 +59,7 @@ class Result:
     status: Status
     winner: str | None
     headline: str
-    voices: Sequence[Voice] = ()
+    voices: Sequence[NamedBallot] = ()
     # Why its winner binds nobody, if it does not.
     advisory_reason: str | None = None
 
@@ -69,7 +69,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Motion:
+class DueVote:
     """A vote whose ballot steps have all ended, and which is to be tallied."""
 
     key: str
@@ -98,7 +98,7 @@ class Snapshot:
     queen_type: QueenType = QueenType.STRATEGIC
     mode_changes: Sequence[ModeChange] = ()
     groups: Sequence[Group] = ()
-    seats: Sequence[Seat] = ()
+    seats: Sequence[RunSeat] = ()
     options: Sequence[str] = DEFAULT_OPTIONS
     rounds: int = 1
     protocol: str | None = None
@@ -124,7 +124,7 @@ class Script:
     steps: list[Wanted] = field(default_factory=list)
     # The keys of the steps whose output no other agent may learn yet.
     sealed: set[str] = field(default_factory=set)
-    due: list[Motion] = field(default_factory=list)
+    due: list[DueVote] = field(default_factory=list)
     # The key of the vote that only a human can finish.
     awaits_vote: str | None = None
     plan: Sequence[Mapping[str, Any]] | None = None
@@ -142,7 +142,7 @@ class Script:
     critique: str | None = None
     # The vote that the run comes down to.
     result: Result | None = None
-    dissent: Sequence[Voice] = ()
+    dissent: Sequence[NamedBallot] = ()
     synthesis: str | None = None
     summary: str | None = None
     failed: bool = False
@@ -168,7 +168,7 @@ class Script:
         ended = self.snapshot.ended.get(key)
         return ended.output[name] if ended and ended.output else None
 
-    def ask_seat(self, key: str, kind: StepKind, seat: Seat, title: str, **given: Any) -> Ended | None:
+    def ask_seat(self, key: str, kind: StepKind, seat: RunSeat, title: str, **given: Any) -> Ended | None:
         given |= {"persona": seat.persona, "method": seat.method, "devils_advocate": seat.devils_advocate}
         return self.ask(f"{key}:{seat.agent}", kind, "analyst", title, seat=seat.agent, **given)
 
@@ -177,7 +177,7 @@ class Script:
         key: str,
         title: str,
         question: str,
-        seats: Sequence[Seat],
+        seats: Sequence[RunSeat],
         options: Sequence[str] = DEFAULT_OPTIONS,
         *,
         procedural: bool = False,
@@ -192,7 +192,7 @@ class Script:
         if result is None:
             if all(ballots.values()):
                 cast = {name: ended.output for name, ended in ballots.items() if ended}
-                self.due.append(Motion(key, question, options, cast, procedural))
+                self.due.append(DueVote(key, question, options, cast, procedural))
             return None
         if result.status in (Status.OPEN, Status.AWAITING_SIGN_OFF):
             self.awaits_vote = key

@@ -19,7 +19,7 @@ from apps.runs.models import Run, Step, StepStatus, Verdict
 from apps.runs.schemas import RunBrief, RunOut, SeatOut, Speech, StepDetail, StepOut, UsageOut, VerdictOut
 from apps.runs.steps import prompts
 from apps.runs.steps.outputs import StepKind, schema
-from apps.runs.team.personas import Seat
+from apps.runs.team.personas import RunSeat
 
 STEP_FIELDS = (
     "id",
@@ -95,7 +95,7 @@ def run(reader: Agent, row: Run) -> RunOut:
     ]
     wall = max(end for _, end in spans) - min(start for start, _ in spans) if spans else None
     readable = row.notes.all() if reader.member.sees_all else row.notes.filter(notes.meant_for(reader))
-    rule, votes = run_votes.rule(board.settings), proposals(reader, list(board.sittings.values()))
+    rule, votes = run_votes.rule(board.settings), proposals(reader, list(board.boxes.values()))
     return RunOut.model_validate(
         common
         | {
@@ -118,7 +118,7 @@ def run(reader: Agent, row: Run) -> RunOut:
     )
 
 
-def _seat(reader: Agent, board: Board, script: Script, seat: Seat) -> SeatOut:
+def _seat(reader: Agent, board: Board, script: Script, seat: RunSeat) -> SeatOut:
     def speeches(kind: StepKind) -> list[Speech]:
         return [
             Speech(

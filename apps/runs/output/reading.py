@@ -21,7 +21,7 @@ async def wait_for(reader: Agent, reference: str | UUID, seconds: float) -> RunO
     run = await waiting.until(
         reader, seconds, lambda: queries.find(reader, reference), lambda run: run.needs_human or not run.active
     )
-    return await waiting.briefly(lambda: presenting.run(reader, run))
+    return await waiting.with_database(lambda: presenting.run(reader, run))
 
 
 def listing(reader: Agent, query: RunQuery) -> paging.Page[RunBrief]:

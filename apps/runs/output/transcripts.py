@@ -55,7 +55,7 @@ def _council(run: RunOut) -> Sections:
     if run.synthesis:
         findings += ["The synthesis is one agent's account. It is not the verdict.", *_texts(run.synthesis)]
     return {
-        "Panel": [_table(("Seat", "Persona", "Method", "Devil's advocate"), panel)],
+        "Panel": [_table(("RunSeat", "Persona", "Method", "Devil's advocate"), panel)],
         "Agenda": [
             *_texts(run.objective),
             _literal(f"Options: {', '.join(run.options or ())}. Rule: {run.rule}."),
@@ -66,14 +66,14 @@ def _council(run: RunOut) -> Sections:
         "Vote table": [block for vote in run.votes for block in _vote(vote)],
         "Findings": findings,
         "Verdict": _verdict(run),
-        "Signatures": [_table(("Seat", "Signed"), _signatures(run))],
+        "Signatures": [_table(("RunSeat", "Signed"), _signatures(run))],
     }
 
 
 def _position(seat: SeatOut) -> list[str]:
     if seat.position and (said := seat.position.said):
         return _said(seat.agent, f"for {said['stance']}", said["argument"])
-    return _said(seat.agent, _standing(seat.position))
+    return _said(seat.agent, _progress(seat.position))
 
 
 def _discussion(seats: Sequence[SeatOut]) -> Iterator[str]:
@@ -81,7 +81,7 @@ def _discussion(seats: Sequence[SeatOut]) -> Iterator[str]:
         yield f"### Round {index + 1}"
         for seat in (seat for seat in seats if index < len(seat.rebuttals)):
             said = seat.rebuttals[index].said
-            yield from _said(seat.agent, f"now for {said['stance']}" if said else _standing(seat.rebuttals[index]))
+            yield from _said(seat.agent, f"now for {said['stance']}" if said else _progress(seat.rebuttals[index]))
             for reply in said["replies"] if said else ():
                 yield from _said(reply["to"], "said", reply["quote"])
                 yield from _said(seat.agent, "answers", reply["reply"])
@@ -101,7 +101,7 @@ def _vote(vote: ProposalOut) -> list[str]:
     heading = _literal(f"{vote.label}, {vote.rule}. {vote.headline}.")
     return [
         heading,
-        _table(("Seat", "Weight", "Ballot", "Remark"), rows),
+        _table(("RunSeat", "Weight", "Ballot", "Remark"), rows),
         *(block for said in reasons for block in said),
     ]
 
@@ -110,14 +110,14 @@ def _signatures(run: RunOut) -> list[tuple[str, str]]:
     rows = []
     for seat in run.seats:
         dissent = seat.ballot and seat.ballot.said and seat.ballot.said["dissent"]
-        rows.append((seat.agent, _standing(seat.ballot) + (f"; dissent: {dissent}" if dissent else "")))
+        rows.append((seat.agent, _progress(seat.ballot) + (f"; dissent: {dissent}" if dissent else "")))
     for vote in run.votes:
         rows += [(seat.agent, "voted in the queen's seat") for seat in vote.seats if seat.queen and seat.agent]
         rows += [(vote.closed_by, f"closed it as {vote.status}. {vote.reason or ''}")] if vote.closed_by else []
     return rows
 
 
-def _standing(speech: Speech | None) -> str:
+def _progress(speech: Speech | None) -> str:
     if speech is None:
         return "not asked yet"
     if speech.status == "done" and speech.at:

@@ -11,7 +11,7 @@ from apps.runs.events import about_step
 from apps.runs.models import Step, StepStatus
 from apps.runs.steps.outputs import MAKING, StepKind
 from apps.runs.team import assignment, scores, succession
-from apps.runs.team.assignment import Hand
+from apps.runs.team.assignment import Teammate
 
 MAX_ATTEMPTS = 2
 STATE = (
@@ -38,10 +38,10 @@ DONE = {
 NEWS = {StepKind.TRIAGE: "simple", StepKind.PLAN: "subtasks", StepKind.VERIFY: "verdict"}
 
 
-def take(change: Change, board: Board, step: Step, hand: Hand, claim_key: str | None = None) -> None:
-    agent = board.team[hand.id]
+def take(change: Change, board: Board, step: Step, mate: Teammate, claim_key: str | None = None) -> None:
+    agent = board.team[mate.id]
     _begin(change, step, agent)
-    step.lineage[-1]["score"] = assignment.score(hand, None if step.seat else step.role)
+    step.lineage[-1]["score"] = assignment.score(mate, None if step.seat else step.role)
     step.claim_key = claim_key
     step.lease_until = None if agent.endpoint_id else change.now + board.lease
     step.save(update_fields=STATE)

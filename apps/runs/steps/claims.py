@@ -21,11 +21,11 @@ from apps.runs.control import budgets, notes
 from apps.runs.control.sweep import server_was_down
 from apps.runs.models import Run, RunStatus, Step, StepStatus
 from apps.runs.output import presenting
-from apps.runs.schemas import Heartbeat, Pulse, StepDetail
+from apps.runs.schemas import Heartbeat, HeartbeatReply, StepDetail
 from apps.runs.steps import attempts, prompts
 from apps.runs.steps.outputs import SEALED
 from apps.runs.team import scores
-from apps.runs.team.assignment import Hand
+from apps.runs.team.assignment import Teammate
 
 
 async def wait_for_step(actor: Agent, seconds: float, key: str | None = None) -> StepDetail | None:
@@ -38,9 +38,9 @@ async def wait_for_step(actor: Agent, seconds: float, key: str | None = None) ->
 
     if (step := await waiting.until(actor, 0, look, bool)) or not seconds:
         return step
-    await waiting.briefly(lambda: scores.wait(actor, seconds))
+    await waiting.with_database(lambda: scores.wait(actor, seconds))
     if step := await waiting.until(actor, seconds, look, bool):
-        await waiting.briefly(lambda: scores.wait(actor, 0))
+        await waiting.with_database(lambda: scores.wait(actor, 0))
     return step
 
 
@@ -52,8 +52,8 @@ def claim(actor: Agent, key: str | None = None) -> Step | None:
     if step is None and _on_offer(Hive.objects.get(id=actor.hive_id), actor, timezone.now()):
         with changing(actor) as change:
             if not (step := _claimed_under(actor, key)) and (offer := _on_offer(change.hive, actor, change.now)):
-                board, step, hand = offer
-                attempts.take(change, board, step, hand, key)
+                board, step, mate = offer
+                attempts.take(change, board, step, mate, key)
                 engine.settle(change, board)
     if step and step.status == StepStatus.RUNNING:
         prompts.prepare(step, actor)
@@ -64,20 +64,20 @@ def _claimed_under(actor: Agent, key: str | None) -> Step | None:
     return Step.objects.filter(status=StepStatus.RUNNING, agent=actor, claim_key=key).first() if key else None
 
 
-def _on_offer(hive: Hive, agent: Agent, now: datetime) -> tuple[Board, Step, Hand] | None:
+def _on_offer(hive: Hive, agent: Agent, now: datetime) -> tuple[Board, Step, Teammate] | None:
     if agent.endpoint_id:  # Its model claims for it.
         return None
     with_work = Step.objects.filter(status=StepStatus.PENDING).values("run")
     for run in queries.active(hive).filter(status=RunStatus.RUNNING, id__in=with_work):
         board = Board(hive, run, now)
         for step in board.with_status(StepStatus.PENDING) if board.may_start_steps else ():
-            for hand in board.offered_to(step, agent) if step.seat in (None, agent.name) else ():
-                if hand.id == agent.id:
-                    return board, step, hand
+            for mate in board.offered_to(step, agent) if step.seat in (None, agent.name) else ():
+                if mate.id == agent.id:
+                    return board, step, mate
     return None
 
 
-def heartbeat(actor: Agent, reference: str | UUID, beat: Heartbeat) -> Pulse:
+def heartbeat(actor: Agent, reference: str | UUID, beat: Heartbeat) -> HeartbeatReply:
     """Takes no hive lock, unless it reports usage."""
     step, now = queries.find_step(actor, reference), timezone.now()
     _require_lease(actor, step, beat.attempt, now)
@@ -92,7 +92,7 @@ def heartbeat(actor: Agent, reference: str | UUID, beat: Heartbeat) -> Pulse:
     if not renew(step, actor.hive.lease):
         raise _stale(step, beat.attempt)
     new_notes = notes.deliver(step, actor, after=step.last_note if beat.last_note is None else beat.last_note)
-    return Pulse(
+    return HeartbeatReply(
         **dict(presenting.step(step)),
         notes=notes.present(new_notes),
         paused=actor.hive.paused or step.run.status == RunStatus.PAUSED,

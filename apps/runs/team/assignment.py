@@ -8,7 +8,7 @@ from apps.runs.steps.outputs import MAKING, StepKind
 
 
 @dataclass(frozen=True)
-class Hand:
+class Teammate:
     """An agent of the run."""
 
     id: int
@@ -37,59 +37,59 @@ class Job:
 
 
 def eligible(
-    job: Job, others: Sequence[Job], team: Sequence[Hand], *, authors: Collection[int], judges_needed: int
-) -> list[Hand]:
+    job: Job, others: Sequence[Job], team: Sequence[Teammate], *, authors: Collection[int], judges_needed: int
+) -> list[Teammate]:
     """The rules that are never bent. `authors` had a hand in the work before the run began."""
     makers = {*authors, *(agent for each in (job, *others) if each.kind in MAKING for agent in each.tried_by)}
     if job.kind in MAKING:
-        free = [hand for hand in team if hand.present and hand.id not in makers]
-        first = not any(hand.id in makers for hand in team)
-        return list(team) if first or len(free) > judges_needed else [hand for hand in team if hand not in free]
+        free = [mate for mate in team if mate.present and mate.id not in makers]
+        first = not any(mate.id in makers for mate in team)
+        return list(team) if first or len(free) > judges_needed else [mate for mate in team if mate not in free]
     barred: set[int | None] = set()
     if job.kind in (StepKind.REVIEW, StepKind.VERIFY, StepKind.CRITIQUE):
         barred = {*makers, job.reported_by}
     if job.kind == StepKind.REVIEW:
         barred.update(agent for each in others if each.kind == StepKind.REVIEW for agent in each.tried_by)
-    return [hand for hand in team if hand.id not in barred]
+    return [mate for mate in team if mate.id not in barred]
 
 
-def preferred(job: Job, hands: Sequence[Hand], *, fresh_retry: bool, overdue: bool) -> list[Hand]:
+def preferred(job: Job, mates: Sequence[Teammate], *, fresh_retry: bool, overdue: bool) -> list[Teammate]:
     """A preference that nobody present meets is dropped, and all are once the step is overdue."""
     if overdue:
-        return list(hands)
+        return list(mates)
 
-    def prefer(pool: Sequence[Hand], test: Callable[[Hand], bool]) -> list[Hand]:
+    def prefer(pool: Sequence[Teammate], test: Callable[[Teammate], bool]) -> list[Teammate]:
         return (
-            [hand for hand in pool if test(hand)] if any(test(hand) and hand.present for hand in pool) else list(pool)
+            [mate for mate in pool if test(mate)] if any(test(mate) and mate.present for mate in pool) else list(pool)
         )
 
-    def has_role(hand: Hand) -> bool:
-        return hand.role is not None and ROLES[hand.role].family == ROLES[job.role].family
+    def has_role(mate: Teammate) -> bool:
+        return mate.role is not None and ROLES[mate.role].family == ROLES[job.role].family
 
-    pool = prefer(hands, lambda hand: not fresh_retry or hand.id not in job.tried_by)
-    if any(has_role(hand) and hand.present for hand in pool):
+    pool = prefer(mates, lambda mate: not fresh_retry or mate.id not in job.tried_by)
+    if any(has_role(mate) and mate.present for mate in pool):
         # An agent with no role takes any step, but a model would always get there before the one with the role.
-        return [hand for hand in pool if has_role(hand) or (hand.role is None and not hand.model_backed)]
-    return prefer(pool, lambda hand: not hand.temporary)
+        return [mate for mate in pool if has_role(mate) or (mate.role is None and not mate.model_backed)]
+    return prefer(pool, lambda mate: not mate.temporary)
 
 
-def score(hand: Hand, role: str | None = None) -> float:
+def score(mate: Teammate, role: str | None = None) -> float:
     """From 0 to 1, for a step of that role or, with none, of the agent's own."""
-    if role in (None, hand.role):
+    if role in (None, mate.role):
         capability = 1.0
-    elif hand.role is None:
+    elif mate.role is None:
         capability = 0.5
     else:
-        capability = 0.8 * (ROLES[hand.role].family == ROLES[role or hand.role].family)
-    attempts = hand.done + hand.failed
-    performance = hand.done / attempts if attempts else 1.0
-    load = 1 / (1 + hand.holding)
-    health = hand.present / (1 + hand.failed_in_a_row)
-    return round(0.30 * capability + 0.25 * performance + 0.20 * load + 0.15 * health + 0.10 * hand.waiting, 3)
+        capability = 0.8 * (ROLES[mate.role].family == ROLES[role or mate.role].family)
+    attempts = mate.done + mate.failed
+    performance = mate.done / attempts if attempts else 1.0
+    load = 1 / (1 + mate.holding)
+    health = mate.present / (1 + mate.failed_in_a_row)
+    return round(0.30 * capability + 0.25 * performance + 0.20 * load + 0.15 * health + 0.10 * mate.waiting, 3)
 
 
-def ranked(hands: Sequence[Hand], role: str, *, best_only: bool) -> list[Hand]:
+def ranked(mates: Sequence[Teammate], role: str, *, best_only: bool) -> list[Teammate]:
     """The ones that would take the step now, the best score first."""
-    scores = {hand: score(hand, role) for hand in hands if hand.waiting}
+    scores = {mate: score(mate, role) for mate in mates if mate.waiting}
     lowest = max(scores.values(), default=0) if best_only else 0
-    return sorted((hand for hand in scores if scores[hand] >= lowest), key=scores.__getitem__, reverse=True)
+    return sorted((mate for mate in scores if scores[mate] >= lowest), key=scores.__getitem__, reverse=True)

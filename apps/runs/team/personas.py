@@ -29,7 +29,7 @@ PERSONAS = {
 
 
 @dataclass(frozen=True)
-class Seat:
+class RunSeat:
     agent: str
     persona: str | None = None
     method: str | None = None
@@ -52,7 +52,7 @@ def name_of(persona: str) -> str:
     return "-".join(persona.casefold().replace("'", "").replace("’", "").replace("_", " ").split())
 
 
-def deal(candidates: Sequence[Candidate], own: Mapping[str, str | None], advocate: str | None = None) -> list[Seat]:
+def deal(candidates: Sequence[Candidate], own: Mapping[str, str | None], advocate: str | None = None) -> list[RunSeat]:
     """An agent keeps the persona that it has. The others get the hive's own first, then the built-in ones."""
     known = {name_of(name): method for name, method in own.items()}
     known |= {name: method for name, method in PERSONAS.items() if name not in known}
@@ -67,7 +67,7 @@ def deal(candidates: Sequence[Candidate], own: Mapping[str, str | None], advocat
             persona = candidate.persona_name
         else:
             persona = candidate.persona or (ADVOCATE if opposes else next(spare))
-        seats.append(Seat(candidate.name, persona, known.get(persona, OWN_METHOD), opposes))
+        seats.append(RunSeat(candidate.name, persona, known.get(persona, OWN_METHOD), opposes))
     return seats
 
 

@@ -9,9 +9,9 @@ from django.utils import timezone
 from apps.hives.models import Agent, Hive
 from apps.llm.calls import Usage
 from apps.runs.models import Record, Step, StepStatus
-from apps.runs.schemas import StandingOut
+from apps.runs.schemas import ScoreOut
 from apps.runs.team import assignment
-from apps.runs.team.assignment import Hand
+from apps.runs.team.assignment import Teammate
 
 COUNTS = ("done", "failed", "failed_in_a_row", "tokens", "priced_usd", "price_unknown")
 
@@ -31,9 +31,9 @@ def heard_at(agent: Agent, now: datetime) -> datetime:
     return now if agent.endpoint_id else agent.last_seen_at or agent.joined_at
 
 
-def hand(agent: Agent, hive: Hive, now: datetime, holding: int = 0) -> Hand:
+def mate(agent: Agent, hive: Hive, now: datetime, holding: int = 0) -> Teammate:
     record = record_of(agent)
-    return Hand(
+    return Teammate(
         agent.id,
         agent.role,
         present=heard_at(agent, now) + hive.lease > now,
@@ -69,14 +69,14 @@ def _store(record: Record, *fields: str) -> None:
     Record.objects.bulk_create([record], update_conflicts=True, unique_fields=["agent"], update_fields=fields)
 
 
-def of_hive(hive: Hive) -> dict[int, StandingOut]:
+def of_hive(hive: Hive) -> dict[int, ScoreOut]:
     now, held = timezone.now(), holdings(hive)
     found = {}
     for agent in hive.agents.present().filter(person=None).select_related("record"):
         record = record_of(agent)
-        found[agent.id] = StandingOut(
+        found[agent.id] = ScoreOut(
             agent=agent.name,
-            score=assignment.score(hand(agent, hive, now, held[agent.id])),
+            score=assignment.score(mate(agent, hive, now, held[agent.id])),
             done=record.done,
             failed=record.failed,
             tokens=record.tokens,

@@ -17,7 +17,7 @@ from apps.runs.flows.script import Group, Script
 from apps.runs.schemas import ReviewMode
 from apps.runs.steps.outputs import MAKING
 from apps.runs.team import personas
-from apps.runs.team.personas import Candidate, Seat
+from apps.runs.team.personas import Candidate, RunSeat
 
 
 def staff_at_start(change: Change, board: Board) -> None:
@@ -67,7 +67,7 @@ def _seat(change: Change, board: Board) -> None:
         candidates = [Candidate(agent.name, agent.role, agent.persona) for agent in agents]
         settings.seating = personas.deal(candidates, hive.policy.personas, chosen[0].name if chosen else None)
     else:
-        settings.seating = [Seat(agent.name) for agent in agents]
+        settings.seating = [RunSeat(agent.name) for agent in agents]
     usual = board.shape.strategy or Strategy(hive.strategy)
     settings.strategy = settings.strategy or usual
     settings.preset = opening.preset_under(settings.strategy, settings.preset)
@@ -97,7 +97,7 @@ def staff_gate(change: Change, board: Board, script: Script) -> None:
 
 
 def _fill(change: Change, board: Board, needed: int, not_counting: list[int]) -> None:
-    ready = sum(agent.id not in not_counting and board.hand(agent).present for agent in board.team.values())
+    ready = sum(agent.id not in not_counting and board.mate(agent).present for agent in board.team.values())
     if ready < needed:
         _add(change, board, needed - ready)
 

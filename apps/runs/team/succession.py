@@ -20,7 +20,7 @@ def promote(change: Change, board: Board, step: Step, cause: str) -> bool:
         agent
         for agent in board.team.values()
         if agent.name in group.members and agent.name != group.subqueen
-        if (hand := board.hand(agent)).present and not hand.failed_in_a_row
+        if (mate := board.mate(agent)).present and not mate.failed_in_a_row
     )
     heir = next(healthy, None)
     about_run(

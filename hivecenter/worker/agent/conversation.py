@@ -10,7 +10,7 @@ from acp.schema import HttpMcpServer
 from hivecenter.rest import Refused
 from hivecenter.worker.agent import results
 from hivecenter.worker.agent.session import AgentFailed, Session
-from hivecenter.worker.agent.tools import SUBMIT, Desk
+from hivecenter.worker.agent.tools import SUBMIT, StepTools
 from hivecenter.worker.checkout.repository import Combined
 from hivecenter.worker.checkout.worktrees import Worktree
 from hivecenter.worker.lease import Lease
@@ -46,23 +46,23 @@ def opening(step: Step, schema: dict[str, Any], start: Combined) -> str:
 class Conversation:
     lease: Lease
     session: Session
-    desk: Desk
+    step_tools: StepTools
     worktree: Worktree
 
     async def hold(self, tools: HttpMcpServer, prompt: str) -> None:
         await self.session.begin(tools)
         mailbox, corrections, refusals = self.lease.mailbox, 0, 0
         while True:
-            self.desk.submitted = None
+            self.step_tools.submitted = None
             message = await self.session.turn("\n\n".join([prompt, *mailbox.take()]))
             await self.lease.beat()  # A note that is on its way must be heard before the result goes in.
             prompt = f"Take in what follows, and carry on with your step. {HAND_IN}, even if you already did."
             if mailbox.urgent.is_set():
                 continue
-            output = self.desk.submitted
+            output = self.step_tools.submitted
             if output is None and message:
                 # From an agent that has shown that it can use the tool, "Noted" is not a result.
-                output = results.from_message(message, self.desk.schema, prose=not self.desk.ever_submitted)
+                output = results.from_message(message, self.step_tools.schema, prose=not self.step_tools.ever_submitted)
             if output is None and mailbox.messages and (refusals := refusals + 1) <= REFUSALS:
                 continue
             if (fault := await self._hand_in(output)) is None:

@@ -37,7 +37,7 @@ NAMES = (SUBMIT, *(tool.name for tool in MEMORY_TOOLS))
 
 
 @dataclass
-class Desk:
+class StepTools:
     """One step's tools."""
 
     link: Link
@@ -71,29 +71,29 @@ class Desk:
 @dataclass
 class Toolbox:
     url: str
-    desks: dict[str, Desk] = field(default_factory=dict)
+    desks: dict[str, StepTools] = field(default_factory=dict)
 
     @contextmanager
-    def offering(self, desk: Desk) -> Iterator[HttpMcpServer]:
+    def offering(self, step_tools: StepTools) -> Iterator[HttpMcpServer]:
         bearer = f"Bearer {secrets.token_urlsafe()}"
-        self.desks[bearer] = desk
+        self.desks[bearer] = step_tools
         try:
             headers = [HttpHeader(name="Authorization", value=bearer)]
             yield HttpMcpServer(type="http", name=SERVER, url=self.url, headers=headers)
         finally:
             del self.desks[bearer]
 
-    def _desk(self, context: Any) -> Desk | None:
+    def _desk(self, context: Any) -> StepTools | None:
         return self.desks.get(context.request.headers.get("Authorization"))
 
     async def list_tools(self, context: Any, parameters: Any) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=desk.tools() if (desk := self._desk(context)) else [])
+        return types.ListToolsResult(tools=step_tools.tools() if (step_tools := self._desk(context)) else [])
 
     async def call_tool(self, context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            if (desk := self._desk(context)) is None:
+            if (step_tools := self._desk(context)) is None:
                 raise CommandFailed("This step is over.")
-            text, failed = await desk.call(call.name, call.arguments or {}), False
+            text, failed = await step_tools.call(call.name, call.arguments or {}), False
         except CommandFailed as error:
             text, failed = str(error), True
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from apps.archives.formats.ruflo.shapes import Closed, Pending, Vote
 from apps.archives.imports.transcribing import AgentRow, Transcript
-from apps.decisions.models import Standing
+from apps.decisions.models import BallotStatus
 from apps.decisions.opening import ROUND_SECONDS, TIMEOUT_SECONDS
 from apps.decisions.rules.tally import APPROVE, DEFAULT_OPTIONS, QUEEN_WEIGHT, REJECT, Preset, Rule, Status
 from apps.hives.fields import MAX_CONTENT
@@ -117,11 +117,11 @@ class Votes:
     def _cast(self, proposal: UUID, seat: int, vote: Pending, name: str, columns: dict[str, str]) -> None:
         if name in vote.byzantine_voters:  # It voted both ways, which is all that ruflo remembers.
             for choice in DEFAULT_OPTIONS:
-                self._ballot(proposal, seat, choice, vote.proposed_at, standing=Standing.VOID, **columns)
+                self._ballot(proposal, seat, choice, vote.proposed_at, standing=BallotStatus.VOID, **columns)
         else:
             choice, version = APPROVE if vote.votes[name] else REJECT, 1 if vote.strategy == Strategy.CRDT else None
             self._ballot(proposal, seat, choice, vote.proposed_at, version=version, **columns)
 
     def _ballot(self, proposal: UUID, seat: int, choice: str, at: datetime, **columns: Any) -> None:
-        defaults = {"standing": Standing.COUNTED}
+        defaults = {"standing": BallotStatus.COUNTED}
         self.transcript.serial("votes", proposal=proposal, seat=seat, choice=choice, at=at, **defaults | columns)

@@ -12,7 +12,7 @@ from apps.archives.catalogue import RUFLO_HIVE, RUFLO_WORKERS
 from apps.archives.exports import packing
 from apps.archives.formats.ruflo.shapes import QUEEN_PROMPT, WORKER_MANIFEST, Listed, Prompt
 from apps.archives.formats.store import UNDOUBTED
-from apps.decisions.ballot_box import Sitting
+from apps.decisions.ballot_box import BallotBox
 from apps.decisions.models import PENDING, Proposal
 from apps.decisions.rules.tally import ABSTAIN, APPROVE, REJECT, Status
 from apps.hives.durations import epoch_ms
@@ -47,7 +47,7 @@ def contents(hive: Hive) -> packing.Members:
         workers=[worker.agent.name for worker in workers],
         workerMeta={worker.agent.name: _fate(worker) for worker in workers},
         consensus=packing.members(
-            pending=(_pending(sitting, queen) for sitting in pending),
+            pending=(_pending(box, queen) for box in pending),
             history=map(_closed, _sittings(proposals.exclude(status__in=PENDING))),
         ),
         sharedMemory=packing.Members(_memory(entries)),
@@ -116,9 +116,9 @@ def _memory(entries: QuerySet[Entry]) -> Iterator[tuple[str, dict[str, Any]]]:
         yield key, stored
 
 
-def _sittings(proposals: QuerySet[Proposal]) -> Iterator[Sitting]:
+def _sittings(proposals: QuerySet[Proposal]) -> Iterator[BallotBox]:
     for batch in chunked(proposals.iterator(packing.ROWS_AT_ONCE), packing.ROWS_AT_ONCE):
-        yield from Sitting.of_all(batch)
+        yield from BallotBox.of_all(batch)
 
 
 def _vote(proposal: Proposal) -> dict[str, Any]:
@@ -132,17 +132,17 @@ def _vote(proposal: Proposal) -> dict[str, Any]:
     return {name: value for name, value in vote.items() if value is not None}
 
 
-def _keeps_its_rules(sitting: Sitting, workers: set[str]) -> bool:
+def _keeps_its_rules(box: BallotBox, workers: set[str]) -> bool:
     """In ruflo a vote is open, binding, and among the workers. Any other would come back as something else."""
-    proposal = sitting.proposal
+    proposal = box.proposal
     advises = proposal.advisory_reason is not None and not proposal.rule.by_plurality
-    among_workers = all(seat.queen or seat.name in workers for seat in sitting.seats)
+    among_workers = all(seat.queen or seat.name in workers for seat in box.seats)
     return among_workers and not (proposal.sign_off or proposal.sealed or advises)
 
 
-def _pending(sitting: Sitting, queen: str) -> dict[str, Any]:
-    proposal, poll = sitting.proposal, sitting.poll
-    names = {seat.id: queen if seat.queen else seat.name for seat in sitting.seats}
+def _pending(box: BallotBox, queen: str) -> dict[str, Any]:
+    proposal, poll = box.proposal, box.poll
+    names = {seat.id: queen if seat.queen else seat.name for seat in box.seats}
     votes = {names[seat]: each.choice == APPROVE for seat, each in poll.ballots.items() if each.choice != ABSTAIN}
     pending = _vote(proposal) | {
         "value": proposal.question if proposal.value is None else proposal.value,
@@ -162,12 +162,12 @@ def _pending(sitting: Sitting, queen: str) -> dict[str, Any]:
     return pending | rounds if poll.rule.by_plurality else pending
 
 
-def _closed(sitting: Sitting) -> dict[str, Any]:
-    proposal, choices = sitting.proposal, [ballot.choice for ballot in sitting.poll.ballots.values()]
+def _closed(box: BallotBox) -> dict[str, Any]:
+    proposal, choices = box.proposal, [ballot.choice for ballot in box.poll.ballots.values()]
     result = "approved" if proposal.winner == APPROVE else "rejected"
     return _vote(proposal) | {
         "result": "failed-quorum-not-reached" if proposal.status in UNDECIDED else result,
         "votes": {"for": choices.count(APPROVE), "against": choices.count(REJECT)},
         "decidedAt": proposal.closed_at,
-        "absentVoters": sitting.absent,
+        "absentVoters": box.absent,
     }

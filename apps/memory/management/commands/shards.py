@@ -26,12 +26,12 @@ class Command(BaseCommand):
                 placement.rebuild()
         except Refusal as refusal:
             sys.exit(f"hivecenter: {refusal}")
-        standings = placement.standings()
+        statuses = placement.statuses()
         if options["json"]:
-            return json.dumps({"items": [asdict(standing) for standing in standings]}, indent=2)
-        return "\n".join(map(_line, standings))
+            return json.dumps({"items": [asdict(status) for status in statuses]}, indent=2)
+        return "\n".join(map(_line, statuses))
 
 
-def _line(shard: placement.Standing) -> str:
+def _line(shard: placement.ShardStatus) -> str:
     state = f"down: {shard.fault}" if shard.fault else "up"
     return f"{shard.address}: {shard.rows:,} rows, {shard.waiting:,} waiting, {state}"

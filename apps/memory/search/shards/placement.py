@@ -16,8 +16,7 @@ from apps.hives.errors import BadInput
 from apps.memory import shard_tables
 from apps.memory.models import Entry, SearchRow, ShardFault
 from apps.memory.search import indexing
-from apps.memory.search.shards import servers as shards
-from apps.memory.search.shards import sync
+from apps.memory.search.shards import servers, sync
 from apps.memory.search.shards.servers import Shard
 from apps.memory.shard_tables import PARENT
 
@@ -32,42 +31,42 @@ Server = dict[str, str]
 
 
 @dataclass(frozen=True)
-class Standing:
+class ShardStatus:
     address: str
     rows: int
     waiting: int
     fault: str | None
 
 
-def standings() -> list[Standing]:
-    for shard in shards.layout():
-        shards.answers(shard)
+def statuses() -> list[ShardStatus]:
+    for shard in servers.layout():
+        servers.answers(shard)
     rows = SearchRow.objects.filter(live=True)
     return [
-        Standing(
+        ShardStatus(
             shard.address,
             rows.filter(shard.holds, filed=True).count(),
             rows.filter(shard.holds, filed=False).count(),
             shard.fault,
         )
-        for shard in shards.layout()
+        for shard in servers.layout()
     ]
 
 
 def place(urls: Sequence[str]) -> None:
     """One shard on each of these databases or, with none, the whole index in this one. Rows keep their vectors."""
-    servers = [_parse(url) for url in urls]
-    if len(servers) > MAX_SHARDS:
-        raise BadInput("too_many_shards", f"That is {len(servers)} servers, and the limit is {MAX_SHARDS}.")
+    targets = [_parse(url) for url in urls]
+    if len(targets) > MAX_SHARDS:
+        raise BadInput("too_many_shards", f"That is {len(targets)} servers, and the limit is {MAX_SHARDS}.")
     with sync.turn():
-        _lay_out(servers, keep_rows=True)
+        _lay_out(targets, keep_rows=True)
     sync.file_new(wait=True)
 
 
 def rebuild() -> None:
     """Empty shards where the present ones are, filled from the entries. The vectors follow in the background."""
     with sync.turn():
-        _lay_out([_login(shard) for shard in shards.layout() if shard.server], keep_rows=False)
+        _lay_out([_login(shard) for shard in servers.layout() if shard.server], keep_rows=False)
         for ids in chunked(list(Entry.objects.values_list("id", flat=True)), 500):
             with transaction.atomic():
                 indexing.index_words(list(Entry.objects.filter(id__in=ids)))
@@ -87,16 +86,16 @@ def _login(shard: Shard) -> Server:
         (options,) = cursor.execute(
             "SELECT umoptions FROM pg_user_mappings WHERE srvname = %s", [shard.table]
         ).fetchone()
-    return {name: value for name, value in shard.server.items() if name not in TUNING} | shards.parse_options(options)
+    return {name: value for name, value in shard.server.items() if name not in TUNING} | servers.parse_options(options)
 
 
-def _lay_out(servers: Sequence[Server], *, keep_rows: bool) -> None:
+def _lay_out(targets: Sequence[Server], *, keep_rows: bool) -> None:
     """The new shards are filled beside the old ones, which serve until one transaction swaps them."""
-    old = shards.layout()
-    sources = [shard for shard in old if keep_rows and shards.answers(shard)]
+    old = servers.layout()
+    sources = [shard for shard in old if keep_rows and servers.answers(shard)]
     leftovers = {shard.table: _login(shard) for shard in old if shard.server}
     stem = f"{PARENT}_{secrets.token_hex(4)}"
-    tables = {f"{stem}_{place}": server for place, server in enumerate(servers)}
+    tables = {f"{stem}_{place}": server for place, server in enumerate(targets)}
     with ExitStack() as undo:
         for table, server in tables.items():
             _create_remote(server, table)
@@ -149,7 +148,7 @@ def _attach(cursor: CursorWrapper, server: Server, table: str, bounds: str) -> N
 
 
 def _run_remote(server: Server, statements: str) -> None:
-    conninfo = psycopg.conninfo.make_conninfo(**{"connect_timeout": str(shards.PATIENCE)} | server)
+    conninfo = psycopg.conninfo.make_conninfo(**{"connect_timeout": str(servers.PATIENCE)} | server)
     with psycopg.connect(conninfo) as remote:
         remote.execute(statements.encode())
 
@@ -160,7 +159,7 @@ def _create_remote(server: Server, table: str) -> None:
         _run_remote(server, f"{create}; {shard_tables.indexes(table)}")
     except psycopg.Error as error:
         cause = " ".join(str(error).split())
-        raise BadInput("shard_unusable", f"Cannot make a shard at {shards.address(server)}: {cause}") from None
+        raise BadInput("shard_unusable", f"Cannot make a shard at {servers.address(server)}: {cause}") from None
 
 
 def _drop_remote(server: Server, table: str) -> None:
