@@ -138,6 +138,7 @@ TABLES = (
     RUFLO_HIVE,
     RUFLO_WORKERS,
     Table("spending", "hives.Spending"),
+    Table("charges", "hives.Charge"),
     Table(
         "events",
         "hives.Event",

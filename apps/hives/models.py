@@ -206,6 +206,24 @@ class Spending(models.Model):
         return None if self.unpriced_calls else float(self.priced_usd)
 
 
+class Charge(models.Model):
+    """One report of usage. A day's charges add up to its `Spending`, except for what release 0.1.0 booked."""
+
+    hive = models.ForeignKey(Hive, models.CASCADE, related_name="+", db_index=False)
+    at = models.DateTimeField()
+    # Null for the server's own calls.
+    agent = models.TextField(null=True)
+    # Null if an outside agent did not say.
+    model = models.TextField(null=True)
+    calls = models.BigIntegerField()
+    tokens = models.BigIntegerField()
+    # Null when it is unknown.
+    cost_usd = models.DecimalField(max_digits=20, decimal_places=8, null=True)
+
+    class Meta:
+        indexes = [models.Index("hive", "at", name="charge_by_time")]
+
+
 class Numbered(models.Model):
     """Something in a hive with an opaque id for programs and a short label, such as M-231, for people."""
 

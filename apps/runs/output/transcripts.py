@@ -55,7 +55,7 @@ def _council(run: RunOut) -> Sections:
     if run.synthesis:
         findings += ["The synthesis is one agent's account. It is not the verdict.", *_texts(run.synthesis)]
     return {
-        "Panel": [_table(("RunSeat", "Persona", "Method", "Devil's advocate"), panel)],
+        "Panel": [_table(("Seat", "Persona", "Method", "Devil's advocate"), panel)],
         "Agenda": [
             *_texts(run.objective),
             _literal(f"Options: {', '.join(run.options or ())}. Rule: {run.rule}."),
@@ -66,7 +66,7 @@ def _council(run: RunOut) -> Sections:
         "Vote table": [block for vote in run.votes for block in _vote(vote)],
         "Findings": findings,
         "Verdict": _verdict(run),
-        "Signatures": [_table(("RunSeat", "Signed"), _signatures(run))],
+        "Signatures": [_table(("Seat", "Signed"), _signatures(run))],
     }
 
 
@@ -101,7 +101,7 @@ def _vote(vote: ProposalOut) -> list[str]:
     heading = _literal(f"{vote.label}, {vote.rule}. {vote.headline}.")
     return [
         heading,
-        _table(("RunSeat", "Weight", "Ballot", "Remark"), rows),
+        _table(("Seat", "Weight", "Ballot", "Remark"), rows),
         *(block for said in reasons for block in said),
     ]
 
