@@ -1,0 +1,62 @@
+"""A claimed step, as the function that does it sees it."""
+
+import threading
+from datetime import datetime
+from typing import Any
+
+from hivecenter_client.records import Note
+
+
+class Step:
+    def __init__(self, raw: dict[str, Any]) -> None:
+        self.raw = raw
+        self.id: str = raw["id"]
+        self.run: str = raw["run"]
+        self.key: str = raw["key"]
+        self.kind: str = raw["kind"]
+        self.attempt: int = raw["attempt"]
+        self.input: dict[str, Any] = raw["input"]
+        self.output_schema: dict[str, Any] = raw["output_schema"]
+        # When the function is called again, this also holds its last output and what speaks against that.
+        self.prompt: str = raw["prompt"]
+        # Why the server refused the last output, if it did.
+        self.refusal: str | None = None
+        # Set it to show people how far the work is.
+        self.progress: str | None = None
+        # It is set once the step is no longer this agent's, as when its run was cancelled.
+        self.stopped = threading.Event()
+        self._lock = threading.Lock()
+        self._unread: list[Note] = []
+        self._last_note = int(raw["last_note"])
+        self._usage: list[tuple[int, int, int, float | None]] = []
+
+    def new_notes(self) -> list[Note]:
+        """The steering notes that came since the last call. Any that stay unread have the step done again."""
+        with self._lock:
+            notes, self._unread = self._unread, []
+        return notes
+
+    def spend(self, input_tokens: int, output_tokens: int, cost_usd: float | None = None, calls: int = 1) -> None:
+        """Books model calls against the run's budget."""
+        with self._lock:
+            self._usage.append((calls, input_tokens, output_tokens, cost_usd))
+
+    @property
+    def lease_seconds(self) -> float:
+        """By the server's clock alone."""
+        started = datetime.fromisoformat(self.raw["lineage"][-1]["started_at"])
+        return (datetime.fromisoformat(self.raw["lease_until"]) - started).total_seconds()
+
+    def _receive(self, notes: list[Note]) -> None:
+        with self._lock:
+            self._unread += [note for note in notes if int(note.id) > self._last_note]
+            self._last_note = max([self._last_note, *(int(note.id) for note in notes)])
+
+    def _take_usage(self) -> dict[str, Any] | None:
+        with self._lock:
+            spent, self._usage = self._usage, []
+        if not spent:
+            return None
+        calls, read, written, costs = zip(*spent, strict=True)
+        cost = None if None in costs else sum(costs)
+        return {"calls": sum(calls), "input_tokens": sum(read), "output_tokens": sum(written), "cost_usd": cost}
