@@ -1,8 +1,8 @@
 """What every page and action has in common: the signed-in person, refusals and security headers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, QueryDict
@@ -24,7 +24,6 @@ CONTENT_SECURITY_POLICY = (
 
 View = Callable[..., HttpResponse]
 Action = Callable[..., HttpResponse | str | None]
-Service = TypeVar("Service")
 
 
 def open_door(view: View) -> View:
@@ -81,12 +80,6 @@ def _answering(view: Action) -> View:
         return result or HttpResponse(status=204)
 
     return act
-
-
-def chosen(services: Mapping[str, Service], verb: str) -> Service:
-    if verb not in services:
-        raise errors.NotFound("route_not_found", "There is no such action.")
-    return services[verb]
 
 
 def filled(form: QueryDict, *lists: str) -> dict[str, Any]:

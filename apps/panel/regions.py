@@ -14,6 +14,7 @@ from django.utils.safestring import SafeString
 from apps.hives.agents import access
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
+from apps.panel.navigation import SECTIONS
 
 # As a topic: for what changes with no event, such as a step's progress. It is rendered again every two seconds.
 ALWAYS = "*"
@@ -23,31 +24,8 @@ Loader = Callable[[Agent, Parameters], dict[str, Any]]
 
 
 @dataclass(frozen=True)
-class Section:
-    """An item of the navigation."""
-
-    name: str
-    icon: str
-
-    @property
-    def path(self) -> str:
-        return "" if self.name == "overview" else f"{self.name}/"
-
-
-SECTIONS = (
-    Section("overview", "home"),
-    Section("runs", "runs"),
-    Section("decisions", "vote"),
-    Section("memory", "mem"),
-    Section("agents", "agent"),
-    Section("timeline", "clock"),
-    Section("evaluations", "chart"),
-    Section("settings", "set"),
-)
-
-
-@dataclass(frozen=True)
 class Region:
+    # Names its template, in templates/panel/regions/.
     name: str
     load: Loader
     # Prefixes of the event types after which it is rendered again.
@@ -76,7 +54,7 @@ def region(*topics: str, reads: tuple[str, ...] = (), personal: bool = False) ->
 
 def common_context(viewer: Agent) -> dict[str, Any]:
     ranks = {f"is_{rank}": viewer.has(rank) for rank in Rank}
-    return {"hive": viewer.hive, "base": f"/h/{viewer.hive.slug}/", **ranks}
+    return {"hive": viewer.hive, **ranks}
 
 
 @dataclass(frozen=True)

@@ -1,119 +1,14 @@
-from django.urls import include, path, register_converter
-from django.urls.converters import StringConverter
+"""Each page module lists its routes: `urlpatterns` inside a hive, and `root_urlpatterns` outside any."""
 
-from apps.panel.pages import (
-    account,
-    agents,
-    archives,
-    decisions,
-    entrance,
-    evaluations,
-    inbox_actions,
-    memory,
-    memory_actions,
-    overview,
-    palette,
-    people,
-    run_actions,
-    runs,
-    settings,
-    timeline,
-    webhooks,
-)
+from django.urls import URLPattern, include, path
+
+from apps.panel.pages.index import modules
 
 
-class NameConverter(StringConverter):
-    regex = r"[\w.@-]+"
+def _gathered(list_name: str) -> list[URLPattern]:
+    """A fixed word comes before a parameter in the same place, so `runs/convene/` is never taken for a run."""
+    routes = [each for module in modules() for each in getattr(module, list_name, ())]
+    return sorted(routes, key=lambda each: [part.startswith("<") for part in str(each.pattern).split("/")])
 
 
-register_converter(NameConverter, "name")
-
-in_hive = [
-    path("", overview.overview),
-    path("needs/", entrance.needs_count),
-    path("palette/", palette.palette),
-    path("memory/", memory.memory),
-    path("memory/add/", memory_actions.add),
-    path("memory/briefing/", memory_actions.show_briefing),
-    path("memory/<slug:reference>/answer/", memory_actions.answer),
-    path("memory/<slug:reference>/correct/", memory_actions.correct),
-    path("memory/<slug:reference>/vote/", memory_actions.put_to_vote),
-    path("memory/<slug:reference>/<slug:verb>/", memory_actions.act),
-    path("consolidations/", memory_actions.consolidate),
-    path("consolidations/<slug:reference>/undo/", memory_actions.undo),
-    path("decisions/", decisions.index),
-    path("decisions/open/", decisions.propose),
-    path("decisions/threshold/", decisions.threshold),
-    path("decisions/<slug:reference>/", decisions.detail),
-    path("decisions/<slug:reference>/vote/", decisions.vote),
-    path("decisions/<slug:reference>/<slug:verb>/", decisions.end),
-    path("runs/", runs.index),
-    path("runs/convene/", run_actions.convene),
-    path("runs/<slug:reference>/", runs.detail),
-    path("runs/<slug:reference>/transcript/", runs.transcript),
-    path("runs/<slug:reference>/approve/", run_actions.approve),
-    path("runs/<slug:reference>/mode/", run_actions.change_mode),
-    path("runs/<slug:reference>/notes/", run_actions.note),
-    path("runs/<slug:reference>/resume/", run_actions.resume),
-    path("runs/<slug:reference>/send-back/", run_actions.send_back),
-    path("runs/<slug:reference>/waive/", run_actions.waive),
-    path("runs/<slug:reference>/<slug:verb>/", run_actions.act),
-    path("steps/<slug:reference>/", runs.step),
-    path("steer/<slug:verb>/", run_actions.steer_hive),
-    path("agents/", agents.agents),
-    path("agents/add/", agents.add),
-    path("agents/<name:name>/editor/", agents.editor),
-    path("agents/<name:name>/change/", agents.change),
-    path("agents/<name:name>/rank/", agents.set_rank),
-    path("agents/<name:name>/token/", agents.replace_token),
-    path("agents/<name:name>/revoke/", agents.revoke_token),
-    path("agents/<name:name>/remove/", agents.remove),
-    path("control/restart/", agents.restart_control),
-    path("timeline/", timeline.timeline),
-    path("settings/", settings.settings),
-    path("settings/save/", settings.save),
-    path("settings/triggers/", settings.set_trigger),
-    path("settings/personas/", settings.set_persona),
-    path("settings/models/", settings.add_model),
-    path("settings/models/<name:name>/remove/", settings.remove_model),
-    path("settings/models/<name:name>/test/", settings.try_model),
-    path("settings/invitations/", people.invite),
-    path("settings/invitations/<slug:invitation_id>/revoke/", people.revoke),
-    path("settings/people/<name:name>/link/", people.sign_in_link),
-    path("settings/webhooks/", webhooks.add),
-    path("settings/webhooks/<slug:webhook_id>/<slug:verb>/", webhooks.act),
-    path("settings/webhooks/<slug:webhook_id>/retry/<slug:delivery_id>/", webhooks.retry),
-    path("settings/archives/", archives.archives),
-    path("settings/archives/export/", archives.export),
-    path("settings/archives/import/", archives.import_file),
-    path("settings/archives/checkpoints/", archives.save),
-    path("settings/archives/checkpoints/<slug:checkpoint_id>/", archives.download),
-    path("settings/archives/checkpoints/<slug:checkpoint_id>/restore/", archives.restore),
-    path("settings/archives/checkpoints/<slug:checkpoint_id>/remove/", archives.remove),
-    path("evaluations/", evaluations.index),
-    path("evaluations/<slug:reference>/", evaluations.detail),
-    path("evaluations/<slug:reference>/delete/", evaluations.delete),
-    path("permissions/<slug:reference>/<slug:verb>/", inbox_actions.answer),
-    path("inbox/<slug:reference>/daily-budget/", inbox_actions.raise_daily_budget),
-    path("inbox/<slug:reference>/send-back/", inbox_actions.send_back),
-    path("inbox/<slug:reference>/correct/", inbox_actions.correct),
-    path("inbox/<slug:reference>/vote/", inbox_actions.put_to_vote),
-]
-
-urlpatterns = [
-    path("", entrance.home),
-    path("hives/", entrance.hives),
-    path("hives/list/", entrance.hive_list),
-    path("hives/create/", entrance.create_hive),
-    path("hives/demo/", entrance.play_demo),
-    path("sign-in/", entrance.sign_in),
-    path("login/<slug:secret>/", entrance.login),
-    path("logout/", entrance.logout),
-    path("join/<slug:secret>/", account.invitation),
-    path("join/<slug:secret>/accept/", account.join),
-    path("account/", account.account),
-    path("account/password/", account.change_password),
-    path("account/tokens/", account.create_token),
-    path("account/tokens/<slug:token_id>/revoke/", account.revoke_token),
-    path("h/<slug:slug>/", include(in_hive)),
-]
+urlpatterns = [*_gathered("root_urlpatterns"), path("h/<slug:slug>/", include(_gathered("urlpatterns")))]

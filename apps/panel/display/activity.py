@@ -1,10 +1,12 @@
 """Events as short sentences."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from apps.hives.models import Event
+from apps.hives.models import Event, Hive
+from apps.panel.navigation import route
 
 # What the actor did. The label of the subject, where there is one, follows as a link.
 PHRASES = {
@@ -86,11 +88,12 @@ AREAS = {
     "model": "Model failures",
     "hive": "The hive",
 }
-PLACES = {
-    "entry": "memory/?entry={subject}",
-    "proposal": "decisions/{subject}/",
-    "permission": "timeline/?type=permission",
-    "consolidation": "memory/#consolidations",
+# Where the label in an event of each area leads. In any other area it leads to the event's run.
+PLACES: dict[str, Callable[[Hive, str], str]] = {
+    "entry": lambda hive, subject: route(hive, "memory", entry=subject),
+    "proposal": lambda hive, subject: route(hive, "decision", subject),
+    "permission": lambda hive, subject: route(hive, "timeline", type="permission"),
+    "consolidation": lambda hive, subject: route(hive, "memory", fragment="consolidations"),
 }
 DETAILS = ("headline", "cause", "reason", "title", "excerpt")
 
@@ -102,9 +105,17 @@ class Line:
     actor: str
     phrase: str
     label: str | None
-    place: str
+    # The first word of the event's type, and the id of the thing that the label names.
+    area: str
+    subject: str
     detail: str | None
     reason: str | None
+
+
+def place(line: Line, hive: Hive) -> str:
+    if line.area in PLACES:
+        return PLACES[line.area](hive, line.subject)
+    return route(hive, "run", line.subject) if line.subject else route(hive, "timeline", type=line.area)
 
 
 def describe(event: Event) -> Line:
@@ -124,7 +135,8 @@ def describe(event: Event) -> Line:
         event.actor,
         phrase.format_map(facts),
         facts["label"],
-        PLACES.get(area, "runs/{run}/").format_map(facts),
+        area,
+        event.subject if area in PLACES else facts["run"],
         next((facts[name] for name in details if facts[name]), None),
         facts["reason"],
     )

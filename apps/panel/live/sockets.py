@@ -15,7 +15,7 @@ from apps.hives.events import waiting
 from apps.hives.models import Agent, Person
 from apps.panel.doors import filled
 from apps.panel.live import hub
-from apps.panel.pages.index import PAGES
+from apps.panel.pages.index import pages
 
 # The page stops reconnecting on this code, and says that the person is signed out.
 SIGNED_OUT = 4401
@@ -28,7 +28,7 @@ class PanelSocket(AsyncWebsocketConsumer):
 
     async def connect(self) -> None:
         route = self.scope["url_route"]["kwargs"]
-        if not self._same_origin() or route.get("page") not in PAGES:
+        if not self._same_origin() or route.get("page") not in pages():
             await self.close()
             return
         viewer = await waiting.with_database(lambda: self._viewer(route["slug"]), in_request=False)
@@ -38,7 +38,7 @@ class PanelSocket(AsyncWebsocketConsumer):
             return
         parameters = filled(QueryDict(self.scope["query_string"]))
         login = self.scope["session"].session_key, self.scope["user"].password
-        self.watcher = hub.Watcher(viewer.id, *login, PAGES[route["page"]], parameters, self.send, self._dismiss)
+        self.watcher = hub.Watcher(viewer.id, *login, pages()[route["page"]], parameters, self.send, self._dismiss)
         self.hub = hub.join(viewer.hive_id, self.watcher)
 
     async def disconnect(self, code: Any) -> None:

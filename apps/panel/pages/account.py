@@ -3,10 +3,12 @@
 from django.contrib import auth
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.urls import path
 from django.views.decorators.http import require_GET
 
 from apps.hives.models import Person
 from apps.panel.doors import action, address_of, filled, open_action, open_door, signed_in
+from apps.panel.navigation import route
 from apps.panel.pages.entrance import VOUCHED_FOR
 from apps.people import accounts, invitations, passwords
 from apps.people.schemas import SHORTEST_PASSWORD, Acceptance, PasswordChange, TokenIn
@@ -55,7 +57,7 @@ def _known(request: HttpRequest) -> Person | None:
 def invitation(request: HttpRequest, secret: str) -> HttpResponse:
     """Looking uses nothing up, because chat programs open links to preview them."""
     context = {"invitation": invitations.find(secret), "person": _known(request), "shortest": SHORTEST_PASSWORD}
-    return render(request, "panel/invitation.html", context | {"here": request.path})
+    return render(request, "panel/invitation.html", context | {"here": request.path, "secret": secret})
 
 
 @open_action
@@ -65,4 +67,14 @@ def join(request: HttpRequest, secret: str) -> str:
     member = invitations.accept(acceptance, known)
     if known is None:
         auth.login(request, member.person)
-    return f"/h/{member.hive.slug}/"
+    return route(member.hive, "overview")
+
+
+root_urlpatterns = [
+    path("join/<slug:secret>/", invitation, name="invitation"),
+    path("join/<slug:secret>/accept/", join, name="join"),
+    path("account/", account, name="account"),
+    path("account/password/", change_password, name="change-password"),
+    path("account/tokens/", create_token, name="create-token"),
+    path("account/tokens/<slug:token_id>/revoke/", revoke_token, name="revoke-token"),
+]

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.urls import path
 
 from apps.hives.agents import presence, revoking, roster
 from apps.hives.agents.roles import ROLES
@@ -122,3 +123,16 @@ def _show_token(request: HttpRequest, agent: Agent, token: str) -> HttpResponse:
     command = f"HIVECENTER_URL={shlex.quote(origin)} HIVECENTER_TOKEN={token} hivecenter connect claude"
     context = {"agent": agent, "token": token, "origin": origin, "command": command}
     return render(request, "panel/parts/token.html", context)
+
+
+urlpatterns = [
+    path("agents/", agents, name="agents"),
+    path("agents/add/", add, name="add-agent"),
+    path("agents/<name:name>/editor/", editor, name="agent-editor"),
+    path("agents/<name:name>/change/", change, name="change-agent"),
+    path("agents/<name:name>/rank/", set_rank, name="set-rank"),
+    path("agents/<name:name>/token/", replace_token, name="replace-token"),
+    path("agents/<name:name>/revoke/", revoke_token, name="revoke-agent-token"),
+    path("agents/<name:name>/remove/", remove, name="remove-agent"),
+    path("control/restart/", restart_control, name="restart-control"),
+]

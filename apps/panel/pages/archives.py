@@ -3,6 +3,7 @@
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import render
+from django.urls import path
 
 from apps.archives import checkpoints
 from apps.archives.exports import downloads
@@ -12,6 +13,7 @@ from apps.hives.database.paging import PageQuery
 from apps.hives.errors import BadInput
 from apps.hives.models import Agent
 from apps.panel.doors import action, filled, signed_in
+from apps.panel.navigation import route
 from apps.panel.pages.shell import SHELL
 from apps.panel.regions import Page
 
@@ -46,7 +48,7 @@ def import_file(request: HttpRequest, actor: Agent) -> HttpResponse:
 @action
 def save(request: HttpRequest, actor: Agent) -> str:
     checkpoints.create(actor, CheckpointIn(**filled(request.POST)))
-    return _place(actor)
+    return route(actor.hive, "archives")
 
 
 @action
@@ -57,12 +59,19 @@ def restore(request: HttpRequest, actor: Agent, checkpoint_id: str) -> HttpRespo
 @action
 def remove(request: HttpRequest, actor: Agent, checkpoint_id: str) -> str:
     checkpoints.remove(actor, checkpoint_id)
-    return _place(actor)
-
-
-def _place(actor: Agent) -> str:
-    return f"/h/{actor.hive.slug}/settings/archives/"
+    return route(actor.hive, "archives")
 
 
 def _report(request: HttpRequest, imported: Imported) -> HttpResponse:
     return render(request, "panel/parts/imported.html", {"imported": imported})
+
+
+urlpatterns = [
+    path("settings/archives/", archives, name="archives"),
+    path("settings/archives/export/", export, name="export"),
+    path("settings/archives/import/", import_file, name="import"),
+    path("settings/archives/checkpoints/", save, name="save-checkpoint"),
+    path("settings/archives/checkpoints/<slug:checkpoint_id>/", download, name="download-checkpoint"),
+    path("settings/archives/checkpoints/<slug:checkpoint_id>/restore/", restore, name="restore-checkpoint"),
+    path("settings/archives/checkpoints/<slug:checkpoint_id>/remove/", remove, name="remove-checkpoint"),
+]

@@ -1,11 +1,13 @@
 """The Decisions list, a decision's page, and what a person can do there."""
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
+from django.urls import path
 
 from apps.decisions import closing, opening, reading, voting
 from apps.decisions.models import Proposal
@@ -17,13 +19,12 @@ from apps.hives.models import Agent
 from apps.hives.vocabulary import Strategy
 from apps.memory.entries import presenting, queries
 from apps.memory.schemas import Reason
-from apps.panel.doors import action, chosen, filled, signed_in
+from apps.panel.doors import action, filled, signed_in
+from apps.panel.navigation import route
 from apps.panel.pages import runs
 from apps.panel.pages.shell import SHELL
 from apps.panel.regions import Page, Parameters, region
 from apps.runs.models import Run
-
-ENDINGS = {service.__name__: service for service in (closing.ratify, closing.veto, closing.cancel)}
 
 
 @region("proposal.", reads=("status", "cursor"))
@@ -93,7 +94,7 @@ def threshold(request: HttpRequest, actor: Agent) -> HttpResponse:
 
 @action
 def propose(request: HttpRequest, actor: Agent) -> str:
-    return f"/h/{actor.hive.slug}/decisions/{opening.propose(actor, ProposalIn(**_fields(request.POST))).id}/"
+    return route(actor.hive, "decision", opening.propose(actor, ProposalIn(**_fields(request.POST))).id)
 
 
 @action
@@ -102,5 +103,17 @@ def vote(request: HttpRequest, actor: Agent, reference: str) -> None:
 
 
 @action
-def end(request: HttpRequest, actor: Agent, reference: str, verb: str) -> None:
-    chosen(ENDINGS, verb)(actor, reference, Reason(**filled(request.POST)).reason)
+def end(request: HttpRequest, actor: Agent, reference: str, service: Callable[..., object]) -> None:
+    service(actor, reference, Reason(**filled(request.POST)).reason)
+
+
+urlpatterns = [
+    path("decisions/", index, name="decisions"),
+    path("decisions/open/", propose, name="propose"),
+    path("decisions/threshold/", threshold, name="threshold"),
+    path("decisions/<slug:reference>/", detail, name="decision"),
+    path("decisions/<slug:reference>/vote/", vote, name="vote"),
+    path("decisions/<slug:reference>/ratify/", end, {"service": closing.ratify}, name="ratify-proposal"),
+    path("decisions/<slug:reference>/veto/", end, {"service": closing.veto}, name="veto-proposal"),
+    path("decisions/<slug:reference>/cancel/", end, {"service": closing.cancel}, name="cancel-proposal"),
+]

@@ -5,6 +5,7 @@ from django.contrib import auth
 from django.db.models import Count, OuterRef, Q, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import path, reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_GET
 
@@ -16,6 +17,7 @@ from apps.hives.schemas import HiveIn
 from apps.hives.vocabulary import Strategy, Topology
 from apps.panel import demo
 from apps.panel.doors import action, address_of, filled, open_action, open_door, signed_in
+from apps.panel.navigation import route
 from apps.panel.pages.shell import badge
 from apps.people import passwords
 from apps.people.schemas import Credentials
@@ -31,10 +33,10 @@ def login(request: HttpRequest, secret: str) -> HttpResponse:
     if person := access.redeem_link(secret):
         auth.login(request, person)
         request.session[VOUCHED_FOR] = True
-        return redirect("/" if person.is_owner else "/account/")
+        return redirect("home" if person.is_owner else "account")
     if not request.user.is_authenticated:
         raise Unauthenticated("link_used", "This sign-in link has been used, or is more than a day old.")
-    return redirect("/")
+    return redirect("home")
 
 
 @open_action
@@ -42,19 +44,19 @@ def sign_in(request: HttpRequest) -> str:
     credentials = Credentials(name=request.POST.get("name", ""), password=request.POST.get("password", ""))
     auth.login(request, passwords.sign_in(credentials, address_of(request)))
     place = request.POST.get("next", "")
-    return place if place.startswith("/") and url_has_allowed_host_and_scheme(place, None) else "/"
+    return place if place.startswith("/") and url_has_allowed_host_and_scheme(place, None) else reverse("home")
 
 
 @action
 def logout(request: HttpRequest, person: Person) -> str:
     auth.logout(request)
-    return "/"
+    return reverse("home")
 
 
 @signed_in
 def home(request: HttpRequest, person: Person) -> HttpResponse:
     hives = access.hives_of(person)
-    return redirect(f"/h/{hives[0].slug}/" if len(hives) == 1 else "/hives/")
+    return redirect(route(hives[0], "overview") if len(hives) == 1 else "hives")
 
 
 def _at_a_glance(person: Person) -> QuerySet[Hive]:
@@ -86,12 +88,12 @@ def needs_count(request: HttpRequest, viewer: Agent) -> HttpResponse:
 
 @action
 def create_hive(request: HttpRequest, person: Person) -> str:
-    return f"/h/{founding.create_hive(person, HiveIn(**filled(request.POST))).hive.slug}/"
+    return route(founding.create_hive(person, HiveIn(**filled(request.POST))).hive, "overview")
 
 
 @action
 def play_demo(request: HttpRequest, person: Person) -> str:
-    return f"/h/{demo.start(person, _own_url(request)).slug}/"
+    return route(demo.start(person, _own_url(request)), "overview")
 
 
 def _own_url(request: HttpRequest) -> str:
@@ -100,3 +102,18 @@ def _own_url(request: HttpRequest) -> str:
         return Home.locate().url()
     host, port = request.META["SERVER_NAME"], request.META["SERVER_PORT"]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+root_urlpatterns = [
+    path("", home, name="home"),
+    path("hives/", hives, name="hives"),
+    path("hives/list/", hive_list, name="hive-list"),
+    path("hives/create/", create_hive, name="create-hive"),
+    path("hives/demo/", play_demo, name="play-demo"),
+    path("sign-in/", sign_in, name="sign-in"),
+    path("login/<slug:secret>/", login, name="login"),
+    path("logout/", logout, name="logout"),
+]
+
+
+urlpatterns = [path("needs/", needs_count, name="needs-count")]

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
+from django.urls import path
 
 from apps.evals.results import comparing, records
 from apps.evals.schemas import Comparison, EvaluationOut, Figure, OutcomeQuery
 from apps.hives.models import Agent
 from apps.panel.doors import action, filled, signed_in
+from apps.panel.navigation import route
 from apps.panel.pages.shell import SHELL
 from apps.panel.regions import ALWAYS, Page, Parameters, region
 
@@ -81,4 +83,11 @@ def detail(request: HttpRequest, viewer: Agent, reference: str) -> HttpResponse:
 @action
 def delete(request: HttpRequest, actor: Agent, reference: str) -> str:
     records.delete(actor.person or actor, reference)
-    return f"/h/{actor.hive.slug}/evaluations/"
+    return route(actor.hive, "evaluations")
+
+
+urlpatterns = [
+    path("evaluations/", index, name="evaluations"),
+    path("evaluations/<slug:reference>/", detail, name="evaluation"),
+    path("evaluations/<slug:reference>/delete/", delete, name="delete-evaluation"),
+]

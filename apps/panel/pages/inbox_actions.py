@@ -1,26 +1,26 @@
 """What a person can do in the inbox alone, and the actions that would otherwise lead away from it."""
 
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
+from django.urls import path
 
 from apps.hives import founding
 from apps.hives.models import Agent
 from apps.hives.schemas import HiveChanges
 from apps.memory.schemas import Reason
-from apps.panel.doors import View, action, chosen, filled
+from apps.panel.doors import View, action, filled
 from apps.panel.pages import memory_actions, run_actions
 from apps.permissions import closing
 from apps.runs.control import steering
 from apps.runs.schemas import Resumption
 
-ANSWERS = {"approve": closing.approve, "refuse": closing.refuse}
-
 
 @action
-def answer(request: HttpRequest, actor: Agent, reference: str, verb: str) -> None:
-    chosen(ANSWERS, verb)(actor, reference, Reason(**filled(request.POST)).reason)
+def answer(request: HttpRequest, actor: Agent, reference: str, service: Callable[..., object]) -> None:
+    service(actor, reference, Reason(**filled(request.POST)).reason)
 
 
 @action
@@ -44,3 +44,13 @@ def _in_place(view: View) -> View:
 send_back = _in_place(run_actions.send_back)
 correct = _in_place(memory_actions.correct)
 put_to_vote = _in_place(memory_actions.put_to_vote)
+
+
+urlpatterns = [
+    path("permissions/<slug:reference>/approve/", answer, {"service": closing.approve}, name="approve-permission"),
+    path("permissions/<slug:reference>/refuse/", answer, {"service": closing.refuse}, name="refuse-permission"),
+    path("inbox/<slug:reference>/daily-budget/", raise_daily_budget, name="raise-daily-budget"),
+    path("inbox/<slug:reference>/send-back/", send_back, name="inbox-send-back"),
+    path("inbox/<slug:reference>/correct/", correct, name="inbox-correct"),
+    path("inbox/<slug:reference>/vote/", put_to_vote, name="inbox-put-to-vote"),
+]

@@ -1,21 +1,20 @@
-"""The pages that a socket may ask to watch."""
+"""Finds the page modules. Every module in this folder is one, so a feature joins the panel by adding a file."""
 
-from apps.panel.pages import agents, archives, decisions, evaluations, memory, overview, runs, settings, timeline
+from functools import cache
+from importlib import import_module
+from pkgutil import walk_packages
+from types import ModuleType
 
-PAGES = {
-    page.name: page
-    for page in (
-        overview.PAGE,
-        runs.LIST,
-        runs.DETAIL,
-        memory.PAGE,
-        decisions.LIST,
-        decisions.DETAIL,
-        agents.PAGE,
-        timeline.PAGE,
-        settings.PAGE,
-        archives.PAGE,
-        evaluations.LIST,
-        evaluations.DETAIL,
-    )
-}
+from apps.panel import pages as folder
+from apps.panel.regions import Page
+
+
+@cache
+def modules() -> list[ModuleType]:
+    return [import_module(found.name) for found in walk_packages(folder.__path__, f"{folder.__name__}.")]
+
+
+@cache
+def pages() -> dict[str, Page]:
+    """The pages that a socket may ask to watch, by name."""
+    return {page.name: page for module in modules() for page in vars(module).values() if isinstance(page, Page)}

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.urls import path
 from django.utils import timezone
 
 from apps.decisions.models import PENDING, Proposal
@@ -177,3 +178,6 @@ PAGE = Page("memory", "memory", (*SHELL, kinds, entries, expiring, consolidation
 def memory(request: HttpRequest, viewer: Agent) -> HttpResponse:
     choices = {"statuses": list(Status), "writable": viewer.write_policy.kinds, "members": viewer.hive.agents.present()}
     return PAGE.respond(request, viewer, filled(request.GET), **choices)
+
+
+urlpatterns = [path("memory/", memory, name="memory")]

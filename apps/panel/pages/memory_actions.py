@@ -1,7 +1,10 @@
 """What a person can do on the Memory page and with entries in the inbox."""
 
+from collections.abc import Callable
+
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.urls import path
 
 from apps.decisions import evidence
 from apps.hives.models import Agent
@@ -9,16 +12,12 @@ from apps.memory.briefings import briefing
 from apps.memory.consolidations import consolidation
 from apps.memory.entries import pins, questions, retraction, trust, writing
 from apps.memory.schemas import BriefingQuery, ConsolidationIn, EntryIn, Reason, Wording
-from apps.panel.doors import action, chosen, filled, signed_in
-
-WITH_REASON = {
-    service.__name__: service
-    for service in (pins.pin, pins.unpin, trust.confirm, trust.dispute, retraction.retract, retraction.restore)
-}
+from apps.panel.doors import action, filled, signed_in
+from apps.panel.navigation import route
 
 
 def _place(actor: Agent, label: str) -> str:
-    return f"/h/{actor.hive.slug}/memory/?entry={label}"
+    return route(actor.hive, "memory", entry=label)
 
 
 @action
@@ -27,8 +26,8 @@ def add(request: HttpRequest, actor: Agent) -> str:
 
 
 @action
-def act(request: HttpRequest, actor: Agent, reference: str, verb: str) -> None:
-    chosen(WITH_REASON, verb)(actor, reference, Reason(**filled(request.POST)).reason)
+def act(request: HttpRequest, actor: Agent, reference: str, service: Callable[..., object]) -> None:
+    service(actor, reference, Reason(**filled(request.POST)).reason)
 
 
 @action
@@ -43,7 +42,7 @@ def answer(request: HttpRequest, actor: Agent, reference: str) -> None:
 
 @action
 def put_to_vote(request: HttpRequest, actor: Agent, reference: str) -> str:
-    return f"/h/{actor.hive.slug}/decisions/{evidence.put_to_vote(actor, reference).id}/"
+    return route(actor.hive, "decision", evidence.put_to_vote(actor, reference).id)
 
 
 @action
@@ -61,3 +60,20 @@ def show_briefing(request: HttpRequest, viewer: Agent) -> HttpResponse:
     return render(
         request, "panel/parts/briefing.html", {"briefing": briefing.brief(viewer, BriefingQuery(**filled(request.GET)))}
     )
+
+
+urlpatterns = [
+    path("memory/add/", add, name="add-entry"),
+    path("memory/briefing/", show_briefing, name="briefing"),
+    path("memory/<slug:reference>/answer/", answer, name="answer-question"),
+    path("memory/<slug:reference>/correct/", correct, name="correct-entry"),
+    path("memory/<slug:reference>/vote/", put_to_vote, name="put-to-vote"),
+    path("memory/<slug:reference>/pin/", act, {"service": pins.pin}, name="pin-entry"),
+    path("memory/<slug:reference>/unpin/", act, {"service": pins.unpin}, name="unpin-entry"),
+    path("memory/<slug:reference>/confirm/", act, {"service": trust.confirm}, name="confirm-entry"),
+    path("memory/<slug:reference>/dispute/", act, {"service": trust.dispute}, name="dispute-entry"),
+    path("memory/<slug:reference>/retract/", act, {"service": retraction.retract}, name="retract-entry"),
+    path("memory/<slug:reference>/restore/", act, {"service": retraction.restore}, name="restore-entry"),
+    path("consolidations/", consolidate, name="consolidate"),
+    path("consolidations/<slug:reference>/undo/", undo, name="undo-consolidation"),
+]

@@ -1,12 +1,11 @@
 """The command palette: what the person can do or open, narrowed by what they type."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from urllib.parse import urlencode
 
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.urls import path, reverse
 
 from apps.decisions.models import Proposal
 from apps.hives.agents import access
@@ -16,7 +15,8 @@ from apps.hives.vocabulary import Rank
 from apps.memory.entries import queries
 from apps.memory.models import Entry
 from apps.panel.doors import filled, signed_in
-from apps.panel.regions import SECTIONS
+from apps.panel.navigation import SECTIONS, Command, route
+from apps.panel.pages.index import modules
 from apps.runs.models import Run
 
 FOUND_EACH = 5
@@ -27,60 +27,56 @@ class Typed(Input):
     q: Prose = ""
 
 
-@dataclass(frozen=True)
-class Command:
-    icon: str
-    title: str
-    place: str
-    hint: str = ""
-    posts: bool = False
-    warning: str = ""
-
-
-def _commands(viewer: Agent, base: str) -> Iterator[Command]:
+def _commands(viewer: Agent) -> Iterator[Command]:
+    hive = viewer.hive
     for section in SECTIONS:
-        yield Command(section.icon, section.name.capitalize(), base + section.path, "Page")
+        yield Command(section.icon, section.name.capitalize(), route(hive, section.name), "Page")
     if viewer.has(Rank.WORKER):
-        yield Command("plus", "Convene a run or a council", f"{base}runs/?new")
-        yield Command("plus", "Open a proposal", f"{base}decisions/#propose")
-        yield Command("plus", "Add an entry", f"{base}memory/#add-entry")
-    yield Command("agent", "See a briefing", f"{base}memory/#briefing")
+        yield Command("plus", "Convene a run or a council", route(hive, "runs", fragment="convene"))
+        yield Command("plus", "Open a proposal", route(hive, "decisions", fragment="propose"))
+        yield Command("plus", "Add an entry", route(hive, "memory", fragment="add-entry"))
+    yield Command("agent", "See a briefing", route(hive, "memory", fragment="briefing"))
     if viewer.has(Rank.ADMIN):
-        yield Command("plus", "Add an agent", f"{base}agents/#add-agent")
-        yield Command("person", "Invite a person", f"{base}settings/#people")
-    if viewer.is_queen and viewer.hive.paused:
-        yield Command("play", "Resume the hive", f"{base}steer/resume/", posts=True)
+        yield Command("plus", "Add an agent", route(hive, "agents", fragment="add-agent"))
+        yield Command("person", "Invite a person", route(hive, "settings", fragment="people"))
+    if viewer.is_queen and hive.paused:
+        yield Command("play", "Resume the hive", route(hive, "resume-hive"), posts=True)
     elif viewer.is_queen:
-        yield Command("pause", "Pause the hive", f"{base}steer/pause/", posts=True)
+        yield Command("pause", "Pause the hive", route(hive, "pause-hive"), posts=True)
     if viewer.is_queen:
-        yield Command("stop", "Stop the hive", f"{base}steer/stop/", posts=True, warning=STOP_WARNING)
-    for hive in access.hives_of(viewer.person or viewer).exclude(id=viewer.hive_id):
-        yield Command("hex", f"Switch to {hive.slug}", f"/h/{hive.slug}/", "Hive")
-    yield Command("person", "Your password and tokens", "/account/", "Account")
+        yield Command("stop", "Stop the hive", route(hive, "stop-hive"), posts=True, warning=STOP_WARNING)
+    for module in modules():
+        if module_commands := getattr(module, "palette_commands", None):
+            yield from module_commands(viewer)
+    for other in access.hives_of(viewer.person or viewer).exclude(id=viewer.hive_id):
+        yield Command("hex", f"Switch to {other.slug}", route(other, "overview"), "Hive")
+    yield Command("person", "Your password and tokens", reverse("account"), "Account")
 
 
-def _found(viewer: Agent, base: str, text: str) -> Iterator[Command]:
+def _found(viewer: Agent, text: str) -> Iterator[Command]:
+    hive = viewer.hive
     for entry in queries.visible(viewer).filter(Entry.called(text)):
-        yield Command("mem", entry.excerpt, f"{base}memory/?entry={entry.label}", entry.label)
-    runs = Run.objects.filter(Run.called(text) | Q(objective__icontains=text), hive=viewer.hive)
+        yield Command("mem", entry.excerpt, route(hive, "memory", entry=entry.label), entry.label)
+    runs = Run.objects.filter(Run.called(text) | Q(objective__icontains=text), hive=hive)
     for run in runs.only("number", "objective").order_by("-number")[:FOUND_EACH]:
-        yield Command("runs", run.excerpt, f"{base}runs/{run.id}/", run.label)
-    proposals = Proposal.objects.filter(Proposal.called(text) | Q(question__icontains=text), hive=viewer.hive)
+        yield Command("runs", run.excerpt, route(hive, "run", run.id), run.label)
+    proposals = Proposal.objects.filter(Proposal.called(text) | Q(question__icontains=text), hive=hive)
     for proposal in proposals.only("number", "question").order_by("-number")[:FOUND_EACH]:
-        yield Command("vote", proposal.excerpt, f"{base}decisions/{proposal.id}/", proposal.label)
-    for agent in viewer.hive.agents.present().filter(name__icontains=text)[:FOUND_EACH]:
-        yield Command("agent", agent.name, f"{base}timeline/?{urlencode({'agent': agent.name})}", "What it did")
-    yield Command("find", f"Search memory for “{text}”", f"{base}memory/?{urlencode({'q': text})}")
+        yield Command("vote", proposal.excerpt, route(hive, "decision", proposal.id), proposal.label)
+    for agent in hive.agents.present().filter(name__icontains=text)[:FOUND_EACH]:
+        yield Command("agent", agent.name, route(hive, "timeline", agent=agent.name), "What it did")
+    yield Command("find", f"Search memory for “{text}”", route(hive, "memory", q=text))
 
 
 @signed_in
 def palette(request: HttpRequest, viewer: Agent) -> HttpResponse:
-    text, base = Typed(**filled(request.GET)).q, f"/h/{viewer.hive.slug}/"
+    text = Typed(**filled(request.GET)).q
     words = text.casefold().split()
     commands = [
-        command
-        for command in _commands(viewer, base)
-        if all(f" {word}" in f" {command.title.casefold()}" for word in words)
+        command for command in _commands(viewer) if all(f" {word}" in f" {command.title.casefold()}" for word in words)
     ]
-    found = list(_found(viewer, base, text)) if text else []
+    found = list(_found(viewer, text)) if text else []
     return render(request, "panel/parts/commands.html", {"commands": commands + found, "text": text})
+
+
+urlpatterns = [path("palette/", palette, name="palette")]

@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
+from django.urls import path, reverse
 
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
@@ -25,7 +26,7 @@ def people(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
 @action
 def invite(request: HttpRequest, actor: Agent) -> HttpResponse:
     invitation = invitations.invite(actor, InvitationIn(**filled(request.POST)))
-    link = request.build_absolute_uri(f"/join/{invitation.token}/")
+    link = request.build_absolute_uri(reverse("invitation", args=[invitation.token]))
     return show_once(request, f"This link lets one person join as {invitation.rank}, within 7 days.", link)
 
 
@@ -36,5 +37,13 @@ def revoke(request: HttpRequest, actor: Agent, invitation_id: str) -> None:
 
 @action
 def sign_in_link(request: HttpRequest, actor: Agent, name: str) -> HttpResponse:
-    link = request.build_absolute_uri(f"/login/{accounts.sign_in_secret(actor.person or actor, name)}/")
+    secret = accounts.sign_in_secret(actor.person or actor, name)
+    link = request.build_absolute_uri(reverse("login", args=[secret]))
     return show_once(request, f"This link signs {name} in once, within a day, and lets them set a new password.", link)
+
+
+urlpatterns = [
+    path("settings/invitations/", invite, name="invite"),
+    path("settings/invitations/<slug:invitation_id>/revoke/", revoke, name="revoke-invitation"),
+    path("settings/people/<name:name>/link/", sign_in_link, name="sign-in-link"),
+]

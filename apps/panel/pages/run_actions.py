@@ -1,41 +1,18 @@
 """What a person can do with runs."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from django.http import HttpRequest
+from django.urls import path
 
 from apps.hives.errors import BadInput
 from apps.hives.models import Agent
-from apps.hives.vocabulary import Strategy
-from apps.panel.doors import action, chosen, filled
+from apps.panel.doors import action, filled
+from apps.panel.navigation import route
 from apps.runs.control import hive_steering, starting, steering
-from apps.runs.models import Run
 from apps.runs.review import verdicts
-from apps.runs.schemas import Approval, Budget, ModeIn, NoteIn, Resumption, RunIn, Waiver
-
-# The Convene form sends every field, also those that it hides for the chosen flow.
-SHARED_FIELDS = ("objective", "flow", "model", "agents", "budget")
-VOTE_FIELDS = ("options", "strategy", "preset", "sign_off", "seats")
-FLOW_FIELDS = {
-    "queen": ("dimensions", "review", "approve_plan", "triage"),
-    "review": ("dimensions", "diff", "vote_severity"),
-    "council": (*VOTE_FIELDS, "rounds", "devils_advocate"),
-    "decision": VOTE_FIELDS,
-    "implementation": ("dimensions", "approve_plan"),
-}
-ON_RUN: dict[str, Callable[..., Run]] = {
-    "pause": steering.pause,
-    "cancel": steering.cancel,
-    "dismiss": verdicts.dismiss,
-    "approve-as-planned": partial(steering.approve, spec=Approval()),
-}
-ON_HIVE = {"pause": hive_steering.pause, "resume": hive_steering.resume, "stop": hive_steering.stop}
-
-
-def _place(actor: Agent, run: Run) -> str:
-    return f"/h/{actor.hive.slug}/runs/{run.id}/"
+from apps.runs.schemas import Approval, Budget, ModeIn, NoteIn, Resumption, Waiver
 
 
 def _take_budget(fields: dict[str, Any]) -> dict[str, Any]:
@@ -43,22 +20,23 @@ def _take_budget(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 @action
-def convene(request: HttpRequest, actor: Agent) -> str:
-    fields = filled(request.POST, "dimensions", "agents", "options")
-    fields["budget"] = _take_budget(fields)
-    if "diff" in fields:  # Blank space matters in a diff, and a browser sends every line end as CRLF.
-        fields["diff"] = request.POST["diff"].replace("\r\n", "\n").removesuffix("\n") + "\n"
-    shown = {*SHARED_FIELDS, *FLOW_FIELDS.get(fields.get("flow", ""), ())}
-    if fields.get("strategy") != Strategy.QUORUM:
-        shown.discard("preset")
-    if fields.get("strategy") == Strategy.WEIGHTED:
-        shown.discard("sign_off")
-    return _place(actor, starting.start(actor, RunIn(**{name: fields[name] for name in fields.keys() & shown})))
+def pause(request: HttpRequest, actor: Agent, reference: str) -> None:
+    steering.pause(actor, reference)
 
 
 @action
-def act(request: HttpRequest, actor: Agent, reference: str, verb: str) -> None:
-    chosen(ON_RUN, verb)(actor, reference)
+def stop(request: HttpRequest, actor: Agent, reference: str) -> None:
+    steering.cancel(actor, reference)
+
+
+@action
+def dismiss(request: HttpRequest, actor: Agent, reference: str) -> None:
+    verdicts.dismiss(actor, reference)
+
+
+@action
+def approve_as_planned(request: HttpRequest, actor: Agent, reference: str) -> None:
+    steering.approve(actor, reference, Approval())
 
 
 @action
@@ -67,8 +45,8 @@ def change_mode(request: HttpRequest, actor: Agent, reference: str) -> None:
 
 
 @action
-def steer_hive(request: HttpRequest, actor: Agent, verb: str) -> None:
-    chosen(ON_HIVE, verb)(actor)
+def steer_hive(request: HttpRequest, actor: Agent, service: Callable[[Agent], None]) -> None:
+    service(actor)
 
 
 @action
@@ -109,4 +87,21 @@ def waive(request: HttpRequest, actor: Agent, reference: str) -> None:
 
 @action
 def send_back(request: HttpRequest, actor: Agent, reference: str) -> str:
-    return _place(actor, starting.send_back(actor, reference, NoteIn(**filled(request.POST))))
+    return route(actor.hive, "run", starting.send_back(actor, reference, NoteIn(**filled(request.POST))).id)
+
+
+urlpatterns = [
+    path("runs/<slug:reference>/approve/", approve, name="approve-plan"),
+    path("runs/<slug:reference>/approve-as-planned/", approve_as_planned, name="approve-as-planned"),
+    path("runs/<slug:reference>/mode/", change_mode, name="change-mode"),
+    path("runs/<slug:reference>/notes/", note, name="send-note"),
+    path("runs/<slug:reference>/resume/", resume, name="resume-run"),
+    path("runs/<slug:reference>/send-back/", send_back, name="send-back"),
+    path("runs/<slug:reference>/waive/", waive, name="waive"),
+    path("runs/<slug:reference>/pause/", pause, name="pause-run"),
+    path("runs/<slug:reference>/cancel/", stop, name="stop-run"),
+    path("runs/<slug:reference>/dismiss/", dismiss, name="dismiss-run"),
+    path("steer/pause/", steer_hive, {"service": hive_steering.pause}, name="pause-hive"),
+    path("steer/resume/", steer_hive, {"service": hive_steering.resume}, name="resume-hive"),
+    path("steer/stop/", steer_hive, {"service": hive_steering.stop}, name="stop-hive"),
+]

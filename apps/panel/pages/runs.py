@@ -5,16 +5,16 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.urls import path
 from django.utils import timezone
 
-from apps.decisions.rules.tally import Preset
 from apps.hives.agents.roles import ROLES
 from apps.hives.models import Agent
-from apps.hives.vocabulary import QueenType, Strategy
-from apps.llm.models import Endpoint
+from apps.hives.vocabulary import QueenType
 from apps.panel.display import debates, lanes
 from apps.panel.display.patches import Patch
 from apps.panel.doors import filled, signed_in
+from apps.panel.pages import convene
 from apps.panel.pages.shell import RUN_TOPICS, SHELL
 from apps.panel.regions import ALWAYS, Page, Parameters, region
 from apps.runs import queries
@@ -27,13 +27,6 @@ from apps.runs.steps.outputs import MAX_SUBTASKS, StepKind
 SPARE_ROWS = 2
 LONGEST_DIFF_SHOWN = 200_000
 DEBATES = (Flow.COUNCIL, Flow.DECISION)
-FLOW_NAMES = {
-    Flow.QUEEN: "Queen: plan, work, review",
-    Flow.COUNCIL: "Council: debate, then vote",
-    Flow.DECISION: "Decision: a sealed vote",
-    Flow.REVIEW: "Review a diff or a text",
-    Flow.IMPLEMENTATION: "Implementation: design, vote, build",
-}
 OTHER_MODE = {QueenType.STRATEGIC: QueenType.TACTICAL, QueenType.TACTICAL: QueenType.STRATEGIC}
 
 
@@ -99,14 +92,7 @@ DETAIL = Page("run", "runs", (*SHELL, run_head, run_debate, run_lanes, run_resul
 
 @signed_in
 def index(request: HttpRequest, viewer: Agent) -> HttpResponse:
-    choices = {
-        "flows": FLOW_NAMES.items(),
-        "strategies": list(Strategy),
-        "presets": list(Preset),
-        "models": Endpoint.objects.order_by("name"),
-        "workers": viewer.hive.agents.workers().filter(person=None),
-    }
-    return LIST.respond(request, viewer, filled(request.GET), opened="new" in request.GET, **choices)
+    return LIST.respond(request, viewer, filled(request.GET), **convene.form_context(request, viewer))
 
 
 @signed_in
@@ -129,3 +115,11 @@ def step(request: HttpRequest, viewer: Agent, reference: str) -> HttpResponse:
 def transcript(request: HttpRequest, viewer: Agent, reference: str) -> HttpResponse:
     attachment = {"Content-Disposition": f'attachment; filename="{queries.find(viewer, reference).label}.md"'}
     return HttpResponse(transcripts.write(viewer, reference), "text/markdown; charset=utf-8", headers=attachment)
+
+
+urlpatterns = [
+    path("runs/", index, name="runs"),
+    path("runs/<slug:reference>/", detail, name="run"),
+    path("runs/<slug:reference>/transcript/", transcript, name="transcript"),
+    path("steps/<slug:reference>/", step, name="step"),
+]

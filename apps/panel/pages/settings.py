@@ -1,18 +1,17 @@
-"""The Settings page: the hive's policy and the server's models. People and webhooks have modules of their own."""
+"""The Settings page: the hive's policy. Models, people and webhooks have modules of their own."""
 
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.urls import path
 
 from apps.hives import founding
-from apps.hives.model_calls import endpoints
 from apps.hives.models import Agent
-from apps.hives.schemas import EndpointIn, HiveChanges
-from apps.hives.vocabulary import OutputMode, Provider, Rank
-from apps.llm.models import Endpoint
+from apps.hives.schemas import HiveChanges
+from apps.hives.vocabulary import Rank
 from apps.panel import setting_forms
 from apps.panel.doors import action, filled, signed_in
+from apps.panel.pages import models
 from apps.panel.pages.people import people
 from apps.panel.pages.shell import SHELL
 from apps.panel.pages.webhooks import webhooks
@@ -40,15 +39,9 @@ def settings(request: HttpRequest, viewer: Agent) -> HttpResponse:
         viewer,
         {},
         forms=setting_forms.filled_in(viewer.hive),
-        models=Endpoint.objects.order_by("name"),
-        providers=list(Provider),
-        outputs=list(OutputMode),
         ranks=list(Rank),
+        **models.section_context(),
     )
-
-
-def _place(actor: Agent) -> str:
-    return f"/h/{actor.hive.slug}/settings/"
 
 
 @action
@@ -74,18 +67,9 @@ def set_persona(request: HttpRequest, actor: Agent) -> None:
     _put(actor, "personas", fields.get("persona", ""), fields.get("method"))
 
 
-@action
-def add_model(request: HttpRequest, actor: Agent) -> str:
-    endpoints.add(actor.person or actor, EndpointIn(**filled(request.POST)))
-    return _place(actor)
-
-
-@action
-def try_model(request: HttpRequest, actor: Agent, name: str) -> HttpResponse:
-    return render(request, "panel/parts/trial.html", {"trial": endpoints.try_out(actor.person or actor, name)})
-
-
-@action
-def remove_model(request: HttpRequest, actor: Agent, name: str) -> str:
-    endpoints.remove(actor.person or actor, name)
-    return _place(actor)
+urlpatterns = [
+    path("settings/", settings, name="settings"),
+    path("settings/save/", save, name="save-settings"),
+    path("settings/triggers/", set_trigger, name="set-trigger"),
+    path("settings/personas/", set_persona, name="set-persona"),
+]

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
+from django.urls import path
 
 from apps.hives.errors import NotFound
 from apps.hives.models import Agent
@@ -51,3 +52,6 @@ def timeline(request: HttpRequest, viewer: Agent) -> HttpResponse:
         names=sorted(names | {parameters.get("agent", SERVER)}, key=str.casefold),
         areas=AREAS,
     )
+
+
+urlpatterns = [path("timeline/", timeline, name="timeline")]

@@ -4,16 +4,16 @@ from typing import Any
 
 from django.db.models import Prefetch
 from django.http import HttpRequest
+from django.urls import path
 
 from apps.hives.models import Agent
-from apps.panel.doors import action, chosen, filled
+from apps.panel.doors import action, filled
 from apps.panel.regions import ALWAYS, Parameters, region
 from apps.webhooks import managing
 from apps.webhooks.models import Delivery
 from apps.webhooks.schemas import DeliveryOut, WebhookIn
 
 DELIVERIES_SHOWN = 20
-SERVICES = {"test": managing.send_test, "remove": managing.remove}
 
 
 @region(ALWAYS, personal=True)
@@ -36,10 +36,23 @@ def add(request: HttpRequest, actor: Agent) -> None:
 
 
 @action
-def act(request: HttpRequest, actor: Agent, webhook_id: str, verb: str) -> None:
-    chosen(SERVICES, verb)(actor, webhook_id)
+def send_test(request: HttpRequest, actor: Agent, webhook_id: str) -> None:
+    managing.send_test(actor, webhook_id)
+
+
+@action
+def remove(request: HttpRequest, actor: Agent, webhook_id: str) -> None:
+    managing.remove(actor, webhook_id)
 
 
 @action
 def retry(request: HttpRequest, actor: Agent, webhook_id: str, delivery_id: str) -> None:
     managing.retry(actor, webhook_id, delivery_id)
+
+
+urlpatterns = [
+    path("settings/webhooks/", add, name="add-webhook"),
+    path("settings/webhooks/<slug:webhook_id>/test/", send_test, name="test-webhook"),
+    path("settings/webhooks/<slug:webhook_id>/remove/", remove, name="remove-webhook"),
+    path("settings/webhooks/<slug:webhook_id>/retry/<slug:delivery_id>/", retry, name="retry-delivery"),
+]

@@ -13,12 +13,14 @@ from apps.hives.durations import spell
 from apps.hives.schemas import AgentOut
 from apps.hives.text import clip
 from apps.hives.vocabulary import State
-from apps.panel.display import lanes, tallies
+from apps.panel import navigation
+from apps.panel.display import activity, lanes, tallies
 from apps.webhooks.schemas import DeliveryOut
 
 register = template.Library()
 for _filter in (clip, spell, html.unescape, tallies.stance, tallies.blocs, tallies.bar, tallies.decides, lanes.phases):
     register.filter(_filter)
+register.filter(activity.place)
 
 _markdown = (
     MarkdownIt("commonmark", {"html": False, "breaks": True}).enable("table").disable(["image", "heading", "lheading"])
@@ -95,6 +97,12 @@ def host(url: str) -> str:
 @register.filter
 def tone(word: str) -> str:
     return LOOKS.get(word, PLAIN)[1]
+
+
+@register.simple_tag(takes_context=True)
+def route(context: template.Context, name: str, *arguments: object) -> str:
+    """Django's `url` for the routes of the hive that the page shows."""
+    return navigation.route(context["hive"], name, *arguments)
 
 
 @register.simple_tag

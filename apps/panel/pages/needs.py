@@ -1,0 +1,82 @@
+"""The inbox, "Needs you": how each kind of item is shown."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import QuerySet
+from django.template.loader import render_to_string
+
+from apps.decisions import presenting
+from apps.decisions.ballot_box import BallotBox
+from apps.decisions.models import Proposal
+from apps.hives.model_calls import spending
+from apps.hives.models import Agent
+from apps.memory.models import Entry
+from apps.panel.inbox import Inbox
+from apps.panel.pages.shell import INBOX_TOPICS
+from apps.panel.regions import Parameters, common_context, region
+from apps.permissions.models import PermissionRequest
+from apps.runs.models import Run, RunStatus, Step, StepStatus
+from apps.runs.output.presenting import briefs
+from apps.runs.queries import active
+from apps.runs.steps.outputs import StepKind
+
+SHOWN_OF_EACH = 20
+
+Contexts = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class ItemKind:
+    # The field of `Inbox` that holds the items.
+    field: str
+    # In templates/panel/inbox/.
+    template: str
+    # Gives the template's context for each item.
+    present: Callable[[Agent, QuerySet[Any]], Contexts]
+
+
+def _permissions(viewer: Agent, requests: QuerySet[PermissionRequest]) -> Contexts:
+    light = requests.select_related("step__run").defer("step__input", "step__prompt", "step__run__diff")
+    return [{"asked": asked} for asked in light]
+
+
+def _proposals(viewer: Agent, proposals: QuerySet[Proposal]) -> Contexts:
+    waiting = {run.awaited_id: run for run in active(viewer.hive).exclude(awaited=None).only("number", "awaited")}
+    shown = presenting.proposals(viewer, BallotBox.of_all(proposals))
+    return [{"proposal": proposal, "run": waiting.get(proposal.id)} for proposal in shown]
+
+
+def _runs(viewer: Agent, runs: QuerySet[Run]) -> Contexts:
+    waiting = [run for run in runs if run.status == RunStatus.WAITING]
+    steps = Step.objects.filter(run__in=waiting, kind=StepKind.PLAN, status=StepStatus.DONE).order_by("position")
+    plans, day_spent = dict(steps.values_list("run", "output__subtasks")), spending.exhausted(viewer.hive)
+    return [{"run": run, "plan": plans.get(run.id), "day_spent": day_spent} for run in briefs(list(runs))]
+
+
+def _entries(viewer: Agent, entries: QuerySet[Entry]) -> Contexts:
+    return [{"entry": entry} for entry in entries]
+
+
+# Most urgent first.
+ITEM_KINDS = (
+    ItemKind("permissions", "permission", _permissions),
+    ItemKind("ballots", "ballot", _proposals),
+    ItemKind("sign_offs", "sign_off", _proposals),
+    ItemKind("runs", "run", _runs),
+    ItemKind("questions", "question", _entries),
+    ItemKind("disputes", "dispute", _entries),
+)
+
+
+@region("hive.", *INBOX_TOPICS, personal=True)
+def needs(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    inbox, common = Inbox.of(viewer), common_context(viewer)
+    items = [
+        render_to_string(f"panel/inbox/{kind.template}.html", common | context)
+        for kind in ITEM_KINDS
+        for context in kind.present(viewer, getattr(inbox, kind.field)[:SHOWN_OF_EACH])
+    ]
+    count = inbox.count()
+    return {"items": items, "count": count, "more": count - len(items)}
