@@ -5,6 +5,7 @@ import json
 import os
 import re
 import secrets
+import shutil
 import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,6 +14,9 @@ from urllib.parse import quote
 import platformdirs
 
 DEFAULT_URL = "http://127.0.0.1:8000"
+# PostgreSQL writes its log in files of 16 MiB, and stops if it cannot make the next.
+FULL_DISK_BYTES = 32 * 2**20
+LOW_DISK_BYTES = 500 * 2**20
 
 
 def is_root() -> bool:
@@ -94,6 +98,9 @@ class Home:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.path.mkdir(mode=0o700, exist_ok=True)
         self.logs.mkdir(mode=0o700, exist_ok=True)
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.path).free
 
     def secret_key(self) -> str:
         file = self.path / "secret-key"

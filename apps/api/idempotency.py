@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import wraps
 from inspect import iscoroutinefunction
 from typing import Any
 
@@ -14,8 +14,8 @@ from apps.api import problems, uploads
 from apps.api.auth import bearer
 from apps.hives.database import receipts
 
-# These wait on a model and must hold no lock meanwhile, or need a snapshot. Their receipt is stored afterwards.
-OUTSIDE_TRANSACTION = ("ask", "create_checkpoint")
+# These wait on a model and must hold no lock meanwhile, or need a snapshot.
+OUTSIDE_TRANSACTION = ("H/ask", "H/checkpoints")
 
 
 def idempotent(run: Callable[..., Any]) -> Callable[..., Any]:
@@ -32,21 +32,18 @@ def idempotent(run: Callable[..., Any]) -> Callable[..., Any]:
         try:
             # Before the transaction, which would otherwise hold the agent's row while it waits for the hive's.
             request.auth = caller = bearer(request)  # type: ignore[attr-defined]
-            claim = partial(receipts.receipt_for, getattr(caller, "person", None) or caller, key, _digest(request))
-            response = None
-            if _route(request) in OUTSIDE_TRANSACTION:
-                with claim() as receipt:
-                    answered = receipt.status is not None
-                response = None if answered else run(request, **parameters)
-            with claim() as receipt:
+            holder, hive_id = getattr(caller, "person", None) or caller, getattr(caller, "hive_id", None)
+            slow = route_of(request) in OUTSIDE_TRANSACTION
+            receipt_for = receipts.slow_receipt_for if slow else receipts.receipt_for
+            with receipt_for(holder, key, _digest(request), hive_id) as receipt:
                 if receipt.status is not None:
                     replayed = {"Idempotent-Replayed": "true"}
                     return HttpResponse(receipt.body, "application/json", receipt.status, headers=replayed)
-                response = response or run(request, **parameters)
+                response = run(request, **parameters)
                 if response.status_code < 300:
                     receipt.status, receipt.body = response.status_code, _without_token(response.content)
-                elif response.status_code >= 500:  # The failure may have come after the write, and the caller retries.
-                    transaction.set_rollback(True)
+                elif response.status_code >= 500 and not slow:
+                    transaction.set_rollback(True)  # The failure may have come after the write, and the caller retries.
                 return response
         except Exception as error:
             return problems.handle(request, error)
@@ -54,8 +51,10 @@ def idempotent(run: Callable[..., Any]) -> Callable[..., Any]:
     return once
 
 
-def _route(request: HttpRequest) -> str | None:
-    return request.resolver_match.url_name if request.resolver_match else None
+def route_of(request: HttpRequest) -> str:
+    """As the docs write it, such as `H/ask`."""
+    route = request.resolver_match.route if request.resolver_match else ""
+    return route.removeprefix("api/v1/").replace("hives/<slug:slug>", "H")
 
 
 def _digest(request: HttpRequest) -> str:
@@ -64,7 +63,7 @@ def _digest(request: HttpRequest) -> str:
 
 def _essence(request: HttpRequest) -> bytes:
     """The same JSON is the same request, however it is spaced or ordered."""
-    if _route(request) in uploads.ROUTES:
+    if route_of(request) in uploads.ROUTES:
         return hashlib.file_digest(uploads.body_file(request), "sha256").digest()  # type: ignore[call-overload]
     try:
         return json.dumps(json.loads(request.body), sort_keys=True).encode()

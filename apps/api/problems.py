@@ -1,21 +1,18 @@
 """Every error as application/problem+json."""
 
-import logging
 from http import HTTPStatus
 
-from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
-from django.db import InterfaceError, OperationalError
+import pydantic
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.deprecation import MiddlewareMixin
 from ninja.errors import HttpError, ValidationError
 from pydantic import BaseModel, Field
 
-from apps.hives import errors
+from apps.hives import errors, failures
 from apps.hives.errors import Refusal
 
-logger = logging.getLogger(__name__)
-
 CONTENT_TYPE = "application/problem+json"
+RETRY = "Retry under the same Idempotency-Key."
 
 
 class Problem(BaseModel):
@@ -31,17 +28,10 @@ def reply(status: int, code: str, detail: str) -> JsonResponse:
 
 
 def handle(request: HttpRequest, error: Exception) -> JsonResponse:
-    refusal = _as_refusal(error)
-    if refusal is None:
-        logger.error("%s %s failed", request.method, request.path, exc_info=error)
-        return reply(
-            500, "server_error", "The server failed, and its log says why. Retry under the same Idempotency-Key."
-        )
+    refusal = _as_refusal(error, f"{request.method} {request.path}")
     response = reply(refusal.status, refusal.code, refusal.detail)
-    if refusal.retry_after is not None:
-        response["Retry-After"] = str(refusal.retry_after)
-    if refusal.status == 401:
-        response["WWW-Authenticate"] = "Bearer"
+    for name, value in refusal.headers.items():
+        response[name] = value
     return response
 
 
@@ -56,24 +46,15 @@ class WrongMethod(MiddlewareMixin):
         return problem
 
 
-def _as_refusal(error: BaseException | None) -> Refusal | None:
-    if isinstance(error, Refusal):
-        return error
-    if isinstance(error, HttpError):  # django-ninja wraps whatever the parser raises.
-        return _as_refusal(error.__cause__)
+def _as_refusal(error: BaseException, doing: str) -> Refusal:
+    if isinstance(error, HttpError) and error.__cause__:  # django-ninja wraps whatever the parser raises.
+        return _as_refusal(error.__cause__, doing)
     if isinstance(error, ValidationError):
         # A location starts with the part of the request and the name of the view's parameter.
         return errors.from_validation(
             fault | {"loc": fault["loc"][2:] if fault["loc"][0] == "body" else fault["loc"][1:]}
             for fault in error.errors
         )
-    if isinstance(error, RequestDataTooBig | TooManyFieldsSent):
-        return errors.TooLarge("too_large", "The request is too large: a body may hold 8 MiB. Send less at a time.")
-    if isinstance(error, OperationalError | InterfaceError):
-        logger.warning("The database is away: %s", error)
-        return errors.Unavailable(
-            "database_unavailable",
-            "The database is not answering. Retry under the same Idempotency-Key.",
-            retry_after=2,
-        )
-    return None
+    if isinstance(error, pydantic.ValidationError):  # django-ninja has checked the input, so the reply is at fault.
+        return failures.server_error(error, doing, RETRY)
+    return failures.as_refusal(error, doing, RETRY)

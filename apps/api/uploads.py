@@ -8,8 +8,7 @@ from django.http import HttpRequest
 from apps.archives.imports.unpacking import CHUNK, too_large
 from hivecenter.limits import MAX_ARCHIVE_BYTES
 
-# By the names of their views.
-ROUTES = ("import_hive",)
+ROUTES = ("imports",)
 KEPT_AS = "hivecenter.body_file"
 
 

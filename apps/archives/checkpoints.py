@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import shutil
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,7 +18,7 @@ from apps.archives.imports import importing
 from apps.archives.schemas import Checkpoint, CheckpointIn, Format, Imported, Restoration
 from apps.hives.database import paging
 from apps.hives.errors import NotFound, Unavailable
-from apps.hives.models import Agent, Person
+from apps.hives.models import Agent, Hive, Person
 from apps.hives.vocabulary import Rank
 from hivecenter.home import Home
 
@@ -28,7 +29,7 @@ ID = re.compile(r"([0-9]{8}-[0-9]{6})-[a-z0-9_-]{1,80}")
 
 def create(actor: Agent, spec: CheckpointIn) -> Checkpoint:
     actor.require(Rank.QUEEN, "save a checkpoint")
-    folder = _folder(actor)
+    folder = _folder(actor.hive)
     path = folder / f"{timezone.now():{STAMP}}-{spec.name or secrets.token_hex(3)}{SUFFIX}"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -50,7 +51,7 @@ def of_hive(reader: Agent) -> list[Checkpoint]:
     """Newest first."""
     reader.require(Rank.QUEEN, "list the checkpoints")
     found = []
-    for path in _folder(reader).glob(f"*{SUFFIX}"):
+    for path in _folder(reader.hive).glob(f"*{SUFFIX}"):
         with suppress(ValueError, FileNotFoundError):  # Somebody else's file, or one that was just removed.
             found.append((_described(path), path.stat().st_mtime_ns))
     return [checkpoint for checkpoint, _ in sorted(found, key=lambda each: (each[0].created_at, each[1]), reverse=True)]
@@ -89,14 +90,19 @@ def remove(actor: Agent, checkpoint_id: str) -> Checkpoint:
     return checkpoint
 
 
-def _folder(actor: Agent) -> Path:
-    return Home.locate().path / "checkpoints" / actor.hive.slug
+def remove_all(hive: Hive) -> None:
+    with suppress(FileNotFoundError):
+        shutil.rmtree(_folder(hive))
+
+
+def _folder(hive: Hive) -> Path:
+    return Home.locate().path / "checkpoints" / hive.slug
 
 
 def _find(actor: Agent, checkpoint_id: str) -> Path:
     for checkpoint in of_hive(actor):
         if checkpoint.id == checkpoint_id.strip().lower():
-            return _folder(actor) / f"{checkpoint.id}{SUFFIX}"
+            return _folder(actor.hive) / f"{checkpoint.id}{SUFFIX}"
     raise NotFound(
         "checkpoint_not_found", f"This hive has no checkpoint {checkpoint_id[:60]!r}. GET checkpoints lists them."
     )

@@ -8,9 +8,18 @@ from django.utils import timezone
 
 from apps.decisions import queries, recording
 from apps.decisions.ballot_box import BallotBox
+from apps.decisions.event_types import (
+    AwaitingQueen,
+    AwaitingSignOff,
+    ProposalClosed,
+    ProposalEvent,
+    ProposalSuperseded,
+    RoundEnded,
+)
 from apps.decisions.models import PENDING, Proposal
 from apps.decisions.rules.tally import Outcome, Status
 from apps.hives.errors import Conflict
+from apps.hives.events.base import EVENT_TYPES
 from apps.hives.events.changes import Change, changing, upkeep
 from apps.hives.models import Agent
 from apps.hives.vocabulary import SERVER, Rank
@@ -18,12 +27,15 @@ from apps.hives.vocabulary import SERVER, Rank
 PROGRESS = ("round", "round_ends_at", "changed_at", "due_at")
 
 
-def announce(change: Change, what: str, proposal: Proposal, *, by: str | None = None, **data: Any) -> None:
-    change.emit(f"proposal.{what}", proposal.id, by=by, label=proposal.label, question=proposal.excerpt, **data)
+def announce(
+    change: Change, what: type[ProposalEvent] | str, proposal: Proposal, *, by: str | None = None, **data: Any
+) -> None:
+    event_type = EVENT_TYPES[f"proposal.{what}"] if isinstance(what, str) else what
+    change.emit(event_type(label=proposal.label, question=proposal.excerpt, **data), proposal.id, by=by)
 
 
 def due() -> QuerySet[Proposal]:
-    return Proposal.objects.filter(due_at__lte=timezone.now())
+    return Proposal.objects.filter(due_at__lte=timezone.now(), hive__archived_at=None)
 
 
 def close_due(hive_id: int) -> None:
@@ -44,7 +56,7 @@ def caught_up(change: Change, proposal: Proposal) -> BallotBox:
     if proposal.due_at and proposal.due_at <= change.now:
         for ended in box.poll.advance(change.now):
             shown = {} if proposal.sealed else {"tally": ended.tally}
-            announce(change, "round", proposal, by=SERVER, round=ended.number, **shown)
+            announce(change, RoundEnded, proposal, by=SERVER, round=ended.number, **shown)
         save(change, box)
     return box
 
@@ -64,7 +76,7 @@ def save(change: Change, box: BallotBox) -> None:
     if proposal.winner and proposal.sign_off:
         proposal.status = Status.AWAITING_SIGN_OFF
         proposal.save()
-        announce(change, "awaiting_sign_off", proposal, by=SERVER, winner=proposal.winner, tally=poll.tally)
+        announce(change, AwaitingSignOff, proposal, by=SERVER, winner=proposal.winner, tally=poll.tally)
     else:
         _close(change, box, poll.outcome.status)
 
@@ -74,7 +86,7 @@ def _note_if_only_queen_is_left(change: Change, box: BallotBox) -> None:
     by_agent = queen.agent_id is not None and change.hive.agents.filter(id=queen.agent_id, person=None).exists()
     if queen.id not in box.poll.ballots and not by_agent:
         box.proposal.awaits_queen = True
-        announce(change, "awaiting_queen", box.proposal, by=SERVER)
+        announce(change, AwaitingQueen, box.proposal, by=SERVER)
 
 
 def ratify(actor: Agent, reference: str | UUID, reason: str | None = None) -> BallotBox:
@@ -137,7 +149,7 @@ def _close(change: Change, box: BallotBox, status: Status) -> None:
     proposal.save()
     announce(
         change,
-        "closed",
+        ProposalClosed,
         proposal,
         by=proposal.closed_by or SERVER,
         status=status,
@@ -150,4 +162,4 @@ def _close(change: Change, box: BallotBox, status: Status) -> None:
         reason=proposal.reason,
     )
     for old, new in superseded:
-        announce(change, "superseded", old, by=SERVER, successor=new.label)
+        announce(change, ProposalSuperseded, old, by=SERVER, successor=new.label)

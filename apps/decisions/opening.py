@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from django.db.models import Max
 
 from apps.decisions import closing, queries
+from apps.decisions.event_types import ProposalOpened
 from apps.decisions.models import PENDING, Proposal, Seat
 from apps.decisions.rules import wording
 from apps.decisions.rules.tally import DEFAULT_OPTIONS, QUEEN_WEIGHT, Preset, Rule, Status
@@ -87,7 +88,7 @@ def seat(change: Change, actor: Agent, spec: ProposalIn, frame: Frame, deadline:
         name = frame.queen.name if frame.queen else None
         seats.append(Seat(proposal=proposal, agent=frame.queen, name=name, weight=QUEEN_WEIGHT, queen=True))
     Seat.objects.bulk_create(seats)
-    closing.announce(change, "opened", proposal, options=rule.options, rule=wording.rule(rule), deadline=deadline)
+    closing.announce(change, ProposalOpened, proposal, options=rule.options, rule=wording.rule(rule), deadline=deadline)
     citations.note(change, actor, proposal.cites, by_decision=True)
     return proposal
 

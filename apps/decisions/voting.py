@@ -5,6 +5,7 @@ from uuid import UUID
 
 from apps.decisions import closing, queries
 from apps.decisions.ballot_box import BallotBox, SeatRow, VoteRow
+from apps.decisions.event_types import Equivocated, Voted
 from apps.decisions.models import BallotStatus, Proposal, Seat, Vote
 from apps.decisions.opening import only_under
 from apps.decisions.rules.poll import Ballot, Effect
@@ -109,7 +110,7 @@ def _record(change: Change, box: BallotBox, seat: SeatRow, ballot: Ballot, stand
     if standing != BallotStatus.COUNTED:
         box.uncounted.append(row)
     how = {} if proposal.secret else {"choice": ballot.choice, "rationale": ballot.rationale}
-    what = "equivocated" if standing == BallotStatus.VOID else "voted"
+    what = Equivocated if standing == BallotStatus.VOID else Voted
     late = standing == BallotStatus.LATE
     closing.announce(
         change, what, proposal, by=seat.name, weight=seat.weight, late=late, relayed_by=ballot.relayed_by, **how

@@ -13,6 +13,12 @@ class Refusal(Exception):
         self.detail = detail
         self.retry_after = retry_after
 
+    @property
+    def headers(self) -> dict[str, str]:
+        """What HTTP asks for beside this status."""
+        headers = {"WWW-Authenticate": "Bearer"} if self.status == 401 else {}
+        return headers if self.retry_after is None else headers | {"Retry-After": str(self.retry_after)}
+
     def at(self, place: str) -> "Refusal":
         """The same refusal, naming the part of a batch that caused it."""
         return type(self)(self.code, f"{place}: {self.detail}", retry_after=self.retry_after)
@@ -28,6 +34,10 @@ class Forbidden(Refusal):
 
 class NotFound(Refusal):
     status = 404
+
+
+class HiveGone(NotFound):
+    """The hive was deleted while a change waited for its lock."""
 
 
 class Conflict(Refusal):
@@ -48,6 +58,10 @@ class BadInput(Refusal):
 
 class TooMany(Refusal):
     status = 429
+
+
+class ServerError(Refusal):
+    status = 500
 
 
 class Unavailable(Refusal):

@@ -9,6 +9,8 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 from pydantic_core import PydanticCustomError
 
+from apps.hives.unicode import composed, is_invisible, is_name, is_one_line
+
 MAX_CONTENT = 16_000
 MAX_JSON_BYTES = 2**20
 MAX_JSON_DEPTH = 64
@@ -49,8 +51,10 @@ def _not_blank(text: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    if not text.isprintable():
+    if not is_one_line(text):
         raise ValueError("must be one line, without control characters")
+    if is_invisible(text):
+        raise ValueError("must not be blank")
     return text
 
 
@@ -94,7 +98,7 @@ def _distinct(items: list[Any]) -> list[Any]:
 
 
 def _name(text: str) -> str:
-    if not re.fullmatch(r"\w[\w.@-]*", text):
+    if not is_name(text):
         raise ValueError("may hold only letters, digits, '_', '-', '.' and '@', and must start with a letter or digit")
     return text
 
@@ -106,13 +110,15 @@ Line = Annotated[
     str,
     StringConstraints(strip_whitespace=True, min_length=1, max_length=200),
     BeforeValidator(storable),
+    AfterValidator(composed),
     AfterValidator(_one_line),
 ]
-Label = Annotated[Line, AfterValidator(str.lower)]
+Label = Annotated[Line, AfterValidator(str.lower), AfterValidator(composed)]
 Name = Annotated[
     str,
     StringConstraints(strip_whitespace=True, min_length=1, max_length=64),
     BeforeValidator(storable),
+    AfterValidator(composed),
     AfterValidator(_name),
 ]
 Json = Annotated[Any, AfterValidator(_json_size), AfterValidator(_json)]

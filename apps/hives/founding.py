@@ -4,6 +4,7 @@ from django.db import IntegrityError, transaction
 
 from apps.hives.agents import access
 from apps.hives.errors import BadInput, Conflict
+from apps.hives.event_types import HiveCreated, HiveUpdated
 from apps.hives.events.changes import changing
 from apps.hives.model_calls import endpoints
 from apps.hives.models import Agent, Hive
@@ -23,7 +24,7 @@ def create_hive(caller: access.Caller, spec: HiveIn) -> Agent:
         raise Conflict("slug_taken", f"A hive called {spec.slug!r} exists already. Choose another slug.") from None
     founder = hive.agents.create(name=owner.username, rank=Rank.ADMIN, person=owner, last_seen_at=hive.created_at)
     with changing(founder) as change:
-        change.emit("hive.created", hive.slug)
+        change.emit(HiveCreated(), hive.slug)
     founder.hive = change.hive
     return founder
 
@@ -46,7 +47,7 @@ def _update(actor: Agent, changes: HiveChanges) -> Hive:
     with changing(actor) as change:
         _apply(change.hive, changes)
         change.hive.save()
-        change.emit("hive.updated", change.hive.slug, changes=changes.model_dump(mode="json", exclude_unset=True))
+        change.emit(HiveUpdated(changes=changes.model_dump(mode="json", exclude_unset=True)), change.hive.slug)
     actor.hive = change.hive
     return change.hive
 

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from apps.hives.agents.audience import Member
 from apps.hives.agents.autoscaling import Control
-from apps.hives.errors import Forbidden
+from apps.hives.errors import Conflict, Forbidden
 from apps.hives.policy import Policy, WritePolicy
 from apps.hives.vocabulary import Kind, QueenType, Rank, Strategy, Topology
 
@@ -33,6 +33,9 @@ class Hive(models.Model):
     queen_type = models.TextField(default=QueenType.STRATEGIC.value)
     max_agents = models.BigIntegerField(default=100)
     paused = models.BooleanField(default=False)
+    archived_at = models.DateTimeField(null=True)
+    # Archiving pauses a hive. One that was working until then resumes when it comes back.
+    paused_by_archiving = models.BooleanField(default=False)
     policy_departures = models.JSONField(default=dict)
     control_state = models.JSONField(default=dict)
     # The last number handed out to events, entries and so on. It changes only under this row's lock.
@@ -58,6 +61,16 @@ class Hive(models.Model):
     @property
     def last_seq(self) -> int:
         return self.counters.get("event", 0)
+
+    @property
+    def archived(self) -> bool:
+        return self.archived_at is not None
+
+    def require_in_use(self) -> None:
+        if self.archived:
+            raise Conflict(
+                "hive_archived", f"The hive {self.slug} is archived, so it is read-only. An admin can unarchive it."
+            )
 
 
 class AgentQuerySet(models.QuerySet["Agent"]):
@@ -176,6 +189,8 @@ class Receipt(models.Model):
     """The first reply to a request with an Idempotency-Key."""
 
     caller = models.TextField()
+    # The hive that the request went to. A receipt quotes the reply, so it goes when the hive does.
+    hive = models.ForeignKey(Hive, models.CASCADE, null=True, related_name="+", db_index=False)
     key = models.TextField()
     request_digest = models.TextField()
     status = models.SmallIntegerField(null=True)

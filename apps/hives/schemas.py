@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, HttpUrl, TypeAdapter, field_validator
 
 from apps.hives.agents.roles import role_named
+from apps.hives.database.paging import PageQuery
 from apps.hives.fields import Count, Input, Label, Line, Name, Output, Prose
 from apps.hives.policy import Policy, WritePolicy
 from apps.hives.vocabulary import OutputMode, Provider, QueenType, Rank, State, Strategy, Topology
@@ -36,6 +37,10 @@ class HiveIn(HiveChanges):
     slug: Slug
 
 
+class HiveQuery(PageQuery):
+    archived: bool = Field(False, description="Lists the archived hives instead of those in use.")
+
+
 class SpendingOut(Output):
     calls: int
     tokens: int
@@ -59,6 +64,8 @@ class HiveOut(Output):
     max_agents: int
     policy: Policy
     paused: bool
+    archived: bool = False
+    archived_at: datetime | None = None
     last_seq: int
     created_at: datetime
 

@@ -1,14 +1,17 @@
 """The fixed words of a hive."""
 
+import re
 from enum import StrEnum
 from typing import Any
+
+from apps.hives.unicode import composed
 
 ALIASES = {"knowledge": "fact", "consensus": "decision", "task-update": "task", "bft": "byzantine"}
 
 
 def fold(word: str) -> str:
-    """One spelling for a word typed in any letter case, with `-` or `_`."""
-    return word.strip().casefold().replace("_", "-")
+    """One spelling for a word typed in any letter case, with `-` or `_` and any kind of space, composed or not."""
+    return re.sub(r"\s", " ", composed(word.strip().casefold())).replace("_", "-")
 
 
 class Word(StrEnum):

@@ -12,7 +12,7 @@ BATCH = 5000
 
 
 def forget_old_events() -> None:
-    for_each(Hive.objects.only("policy_departures"), _forget)
+    for_each(Hive.objects.filter(archived_at=None).only("policy_departures"), _forget)
 
 
 def _forget(hive: Hive) -> None:

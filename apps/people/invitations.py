@@ -10,10 +10,12 @@ from django.utils import timezone
 from apps.hives.agents import access
 from apps.hives.database.serials import serial
 from apps.hives.errors import BadInput, Conflict, NotFound
+from apps.hives.event_types import AgentJoined
 from apps.hives.events.changes import Change, changing, upkeep
 from apps.hives.models import Agent, Event, Person
 from apps.hives.vocabulary import Rank
 from apps.people import accounts
+from apps.people.event_types import InvitationCreated, InvitationRevoked
 from apps.people.models import Invitation
 from apps.people.schemas import Acceptance, InvitationIn, InvitationOut, NewInvitation
 
@@ -34,7 +36,7 @@ def invite(actor: Agent, spec: InvitationIn) -> NewInvitation:
             created_at=change.now,
             expires_at=change.now + LIFETIME,
         )
-        change.emit("invitation.created", invitation.id, audience=[], rank=spec.rank)
+        change.emit(InvitationCreated(rank=spec.rank), invitation.id, audience=[])
     return NewInvitation(**dict(InvitationOut.model_validate(invitation)), token=secret)
 
 
@@ -49,7 +51,7 @@ def revoke(actor: Agent, invitation_id: str) -> InvitationOut:
         if invitation is None:
             raise NotFound("invitation_not_found", "This hive has no such open invitation.")
         shown = InvitationOut.model_validate(invitation)
-        change.emit("invitation.revoked", invitation.id, audience=[], rank=invitation.rank)
+        change.emit(InvitationRevoked(rank=shown.rank), invitation.id, audience=[])
         invitation.delete()
     return shown
 
@@ -72,6 +74,7 @@ def accept(acceptance: Acceptance, person: Person | None) -> Agent:
         raise BadInput("invalid_input", "A new account needs a name and a password. If you have one, sign in first.")
     password_hash = make_password(acceptance.password)  # Slow, so it comes before the lock.
     with upkeep(hive_id, name) as change:
+        change.hive.require_in_use()
         invitation, members = find(acceptance.invitation), change.hive.agents.present()
         if person and members.filter(person=person).exists():
             raise Conflict("already_member", f"{name} is in this hive already. The link still works for someone else.")
@@ -79,7 +82,7 @@ def accept(acceptance: Acceptance, person: Person | None) -> Agent:
         if members.filter(name__iexact=name).exists():
             raise Conflict("name_taken", f"An agent of this hive is called {name!r}, and names are not shared.")
         member = change.hive.agents.create(name=name, rank=invitation.rank, person=person, joined_at=change.now)
-        change.emit("agent.joined", name, by=invitation.invited_by, rank=member.rank, role=None, group=None)
+        change.emit(AgentJoined(rank=Rank(member.rank), role=None, group=None), name, by=invitation.invited_by)
         invitation.delete()
     return member
 

@@ -8,6 +8,7 @@ from apps.hives.errors import Conflict, NotFound
 from apps.hives.events.changes import changing
 from apps.hives.models import Agent
 from apps.webhooks import outbox, signing
+from apps.webhooks.event_types import WebhookAdded, WebhookRemoved
 from apps.webhooks.models import Delivery, DeliveryStatus, Webhook
 from apps.webhooks.news import News
 from apps.webhooks.schemas import WebhookIn, WebhookOut
@@ -36,7 +37,7 @@ def add(actor: Agent, spec: WebhookIn, origin: str) -> Webhook:
             panel_url=str(spec.panel_url or origin).rstrip("/"),
             created_at=change.now,
         )
-        change.emit("webhook.added", webhook.id, audience=[])
+        change.emit(WebhookAdded(), webhook.id, audience=[])
     return webhook
 
 
@@ -45,7 +46,7 @@ def remove(actor: Agent, webhook_id: str) -> WebhookOut:
     with changing(actor) as change:
         webhook = find(actor, webhook_id)
         shown = WebhookOut.model_validate(webhook)
-        change.emit("webhook.removed", webhook.id, audience=[])
+        change.emit(WebhookRemoved(), webhook.id, audience=[])
         webhook.delete()
     return shown
 

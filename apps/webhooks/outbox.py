@@ -19,6 +19,8 @@ LONGEST_TEXT = 500
 
 
 def report(change: Change, event: Event) -> None:
+    if change.hive.archived:
+        return
     if news := REPORTERS[event.type](event):
         for webhook in Webhook.objects.filter(hive=change.hive, topics__overlap=list(news.topics)):
             queue(webhook, change.hive, news, change.now, EventOut.model_validate(event))

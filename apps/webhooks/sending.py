@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from apps.hives.database.connections import release_connection
 from apps.webhooks import signing
-from apps.webhooks.models import Delivery, DeliveryStatus
+from apps.webhooks.models import Delivery, DeliveryStatus, Webhook
 from apps.webhooks.schemas import Attempt
 
 PATIENCE_SECONDS = 10
@@ -21,7 +21,9 @@ KEPT_FOR = timedelta(days=30)
 
 
 def due() -> QuerySet[Delivery]:
-    return Delivery.objects.filter(due_at__lte=timezone.now())
+    return Delivery.objects.filter(
+        due_at__lte=timezone.now(), webhook__in=Webhook.objects.filter(hive__archived_at=None)
+    )
 
 
 def send(delivery_id: int) -> None:

@@ -1,6 +1,13 @@
+from threading import Event
+from types import SimpleNamespace
+
+from apps.api import uploads
+from apps.api.application import api
+from apps.api.idempotency import OUTSIDE_TRANSACTION
 from apps.hives.models import Receipt
 from apps.hives.tasks import forget_old_secrets
 from tests.support.api import at_once
+from tests.support.provider import Failure
 
 KEY = {"Idempotency-Key": "abc"}
 BODY = {"question": "Ship it?", "sealed": True}
@@ -58,3 +65,33 @@ def test_a_failure_after_the_write_undoes_it_so_that_the_retry_counts_once(hive,
         broken.setattr("apps.decisions.presenting.proposals", lambda *_: 1 / 0)
         assert hive.send("POST", "/proposals", BODY, KEY).status == 500
     assert hive.send("POST", "/proposals", BODY, KEY)["label"] == "D-1"
+
+
+def test_a_checkpoint_retried_during_its_first_try_is_saved_once(hive):
+    replies = at_once([lambda: hive.send("POST", "/checkpoints", {}, KEY)] * 4)
+    [saved] = hive.get("/checkpoints")["items"]
+    assert {(reply.status, reply["id"]) for reply in replies} == {(201, saved["id"])}
+
+
+def test_a_question_retried_while_the_model_thinks_is_asked_once(hive, provider, monkeypatch):
+    hive.use_model(provider)
+    hive.write("The port is 6432.")
+    twin_waits = Event()
+    monkeypatch.setattr("apps.hives.database.receipts.time", SimpleNamespace(sleep=lambda _: twin_waits.set()))
+    provider.answer = lambda request: twin_waits.wait(30) and Failure(400)
+    first, second = at_once([lambda: hive.send("POST", "/ask", {"question": "Which port?"}, KEY)] * 2)
+    assert (first.status, first, len(provider.requests)) == (200, second, 1)
+
+
+def test_a_slow_request_that_died_with_its_process_frees_its_key(clock, hive):
+    hive.send("POST", "/checkpoints", {}, KEY)
+    Receipt.objects.update(status=None, body=None)
+    clock(15)
+    assert "Idempotent-Replayed" not in hive.send("POST", "/checkpoints", {}, KEY).headers
+
+
+def test_the_routes_that_are_treated_apart_exist():
+    posts = {path for path, methods in api.get_openapi_schema()["paths"].items() if "post" in methods}
+    assert {
+        f"/api/v1/{route}".replace("H", "hives/{slug}") for route in (*OUTSIDE_TRANSACTION, *uploads.ROUTES)
+    } <= posts

@@ -28,36 +28,41 @@ FILE: dict[str, Any] = {
 RETURNS_FILE = {"responses": {200: FILE}}
 
 
-@router.post("/imports", response={201: Imported}, openapi_extra={"requestBody": FILE | {"required": True}})
+@router.post(
+    "/imports",
+    operation_id="import_hive",
+    response={201: Imported},
+    openapi_extra={"requestBody": FILE | {"required": True}},
+)
 def import_hive(request: CallerRequest, query: Query[ImportQuery]) -> Imported:
     return importing.import_file(request.auth, uploads.body_file(request), query)
 
 
-@in_hive.get("/export", openapi_extra=RETURNS_FILE)
+@in_hive.get("/export", operation_id="export_hive", openapi_extra=RETURNS_FILE)
 def export_hive(request: AgentRequest, query: Query[ExportQuery]) -> FileResponse:
     return downloads.of_hive(request.auth, query.format)
 
 
-@in_hive.post("/checkpoints", response={201: Checkpoint})
+@in_hive.post("/checkpoints", operation_id="create_checkpoint", response={201: Checkpoint})
 def create_checkpoint(request: AgentRequest, body: CheckpointIn = UNNAMED) -> Checkpoint:
     return checkpoints.create(request.auth, body)
 
 
-@in_hive.get("/checkpoints", response=Page[Checkpoint])
+@in_hive.get("/checkpoints", operation_id="list_checkpoints", response=Page[Checkpoint])
 def list_checkpoints(request: AgentRequest, query: Query[PageQuery]) -> Page[Checkpoint]:
     return checkpoints.listing(request.auth, query)
 
 
-@in_hive.delete("/checkpoints/{checkpoint_id}", response=Checkpoint)
+@in_hive.delete("/checkpoints/{checkpoint_id}", operation_id="remove_checkpoint", response=Checkpoint)
 def remove_checkpoint(request: AgentRequest, checkpoint_id: str) -> Checkpoint:
     return checkpoints.remove(request.auth, checkpoint_id)
 
 
-@in_hive.get("/checkpoints/{checkpoint_id}/archive", openapi_extra=RETURNS_FILE)
+@in_hive.get("/checkpoints/{checkpoint_id}/archive", operation_id="download_checkpoint", openapi_extra=RETURNS_FILE)
 def download_checkpoint(request: AgentRequest, checkpoint_id: str) -> FileResponse:
     return downloads.of_checkpoint(request.auth, checkpoint_id)
 
 
-@in_hive.post("/checkpoints/{checkpoint_id}/restore", response={201: Imported})
+@in_hive.post("/checkpoints/{checkpoint_id}/restore", operation_id="restore_checkpoint", response={201: Imported})
 def restore_checkpoint(request: AgentRequest, checkpoint_id: str, body: Restoration) -> Imported:
     return checkpoints.restore(request.auth, checkpoint_id, body)

@@ -10,26 +10,26 @@ from apps.hives.database.paging import Page, PageQuery
 router = Router(tags=["Evaluations"])
 
 
-@router.get("/evaluations", response=Page[EvaluationOut])
+@router.get("/evaluations", operation_id="list_evaluations", response=Page[EvaluationOut])
 def list_evaluations(request: CallerRequest, query: Query[PageQuery]) -> Page[EvaluationOut]:
     return records.listing(query)
 
 
-@router.get("/evaluations/comparisons", response=Comparisons)
+@router.get("/evaluations/comparisons", operation_id="compare_evaluations", response=Comparisons)
 def compare_evaluations(request: CallerRequest) -> Comparisons:
     return Comparisons(items=records.comparisons())
 
 
-@router.get("/evaluations/{evaluation_id}", response=EvaluationOut)
+@router.get("/evaluations/{evaluation_id}", operation_id="get_evaluation", response=EvaluationOut)
 def get_evaluation(request: CallerRequest, evaluation_id: str) -> EvaluationOut:
     return records.get(evaluation_id)
 
 
-@router.get("/evaluations/{evaluation_id}/questions", response=Page[Outcome])
+@router.get("/evaluations/{evaluation_id}/questions", operation_id="list_evaluation_questions", response=Page[Outcome])
 def list_evaluation_questions(request: CallerRequest, evaluation_id: str, query: Query[OutcomeQuery]) -> Page[Outcome]:
     return records.outcomes(evaluation_id, query)
 
 
-@router.delete("/evaluations/{evaluation_id}", response=EvaluationOut)
+@router.delete("/evaluations/{evaluation_id}", operation_id="delete_evaluation", response=EvaluationOut)
 def delete_evaluation(request: CallerRequest, evaluation_id: str) -> EvaluationOut:
     return records.delete(request.auth, evaluation_id)

@@ -5,14 +5,15 @@ from pydantic import Field
 
 from apps.api.auth import AgentRequest
 from apps.api.parameters import Waiting
+from apps.archives import housekeeping
 from apps.hives import founding
 from apps.hives.agents import presence, revoking, roster
 from apps.hives.database import paging
 from apps.hives.database.paging import Page, PageQuery
 from apps.hives.events import feed, waiting
-from apps.hives.fields import Line, Prose
-from apps.hives.models import Agent
-from apps.hives.schemas import AgentChanges, AgentIn, AgentOut, AgentWithToken, EventOut, Feed, HiveChanges
+from apps.hives.fields import Input, Line, Prose
+from apps.hives.models import Agent, Hive
+from apps.hives.schemas import AgentChanges, AgentIn, AgentOut, AgentWithToken, EventOut, Feed, HiveChanges, HiveOut
 from apps.memory.briefings import spec
 from apps.memory.entries import quota_usage, reading
 from apps.memory.schemas import HiveDetail, Spec
@@ -26,23 +27,45 @@ class FeedQuery(Waiting):
     limit: int = Field(50, ge=1, le=500)
 
 
-@router.get("", response=HiveDetail)
+class Deletion(Input):
+    confirm: Line | None = Field(None, description="The hive's slug. Without it nothing is deleted.")
+
+
+@router.get("", operation_id="get_hive", response=HiveDetail)
 def get_hive(request: AgentRequest) -> HiveDetail:
     return reading.hive_detail(request.auth)
 
 
-@router.patch("", response=HiveDetail)
+@router.patch("", operation_id="update_hive", response=HiveDetail)
 def update_hive(request: AgentRequest, body: HiveChanges) -> HiveDetail:
     founding.update_hive(request.auth, body)
     return reading.hive_detail(request.auth)
 
 
-@router.get("/spec", response=Spec)
+@router.delete("", operation_id="delete_hive", response=HiveOut)
+def delete_hive(request: AgentRequest, query: Query[Deletion]) -> Hive:
+    housekeeping.delete(request.auth, query.confirm)
+    return request.auth.hive
+
+
+@router.post("/archive", operation_id="archive_hive", response=HiveDetail)
+def archive_hive(request: AgentRequest) -> HiveDetail:
+    housekeeping.archive(request.auth)
+    return reading.hive_detail(request.auth)
+
+
+@router.post("/unarchive", operation_id="unarchive_hive", response=HiveDetail)
+def unarchive_hive(request: AgentRequest) -> HiveDetail:
+    housekeeping.unarchive(request.auth)
+    return reading.hive_detail(request.auth)
+
+
+@router.get("/spec", operation_id="get_spec", response=Spec)
 def get_spec(request: AgentRequest) -> Spec:
     return spec.describe(request.auth)
 
 
-@router.get("/events", response=Feed)
+@router.get("/events", operation_id="read_events", response=Feed)
 async def read_events(request: AgentRequest, query: Query[FeedQuery]) -> Feed:
     reader = request.auth
     return await waiting.until(
@@ -50,50 +73,50 @@ async def read_events(request: AgentRequest, query: Query[FeedQuery]) -> Feed:
     )
 
 
-@router.get("/timeline", response=Page[EventOut])
+@router.get("/timeline", operation_id="read_timeline", response=Page[EventOut])
 def read_timeline(request: AgentRequest, query: Query[timeline.TimelineQuery]) -> dict[str, object]:
     events, cursor = timeline.page(request.auth, query)
     return {"items": events, "next": cursor}
 
 
-@router.post("/agents", response={201: AgentWithToken})
+@router.post("/agents", operation_id="add_agent", response={201: AgentWithToken})
 def add_agent(request: AgentRequest, body: AgentIn) -> AgentWithToken:
     return _with_token(*roster.add(request.auth, body))
 
 
-@router.get("/agents", response=Page[AgentOut])
+@router.get("/agents", operation_id="list_agents", response=Page[AgentOut])
 def list_agents(request: AgentRequest, query: Query[PageQuery]) -> Page[AgentOut]:
     hive = request.auth.hive
     agents, cursor = paging.cut(hive.agents.present().select_related("endpoint"), query, "id")
     return Page[AgentOut](items=presence.describe(hive, agents), next=cursor)
 
 
-@router.get("/agents/{name}", response=AgentOut)
+@router.get("/agents/{name}", operation_id="get_agent", response=AgentOut)
 def get_agent(request: AgentRequest, name: Line) -> AgentOut:
     return _described(roster.named(request.auth, name))
 
 
-@router.patch("/agents/{name}", response=AgentOut)
+@router.patch("/agents/{name}", operation_id="update_agent", response=AgentOut)
 def update_agent(request: AgentRequest, name: Line, body: AgentChanges) -> AgentOut:
     return _described(roster.update(request.auth, name, body))
 
 
-@router.delete("/agents/{name}", response=AgentOut)
+@router.delete("/agents/{name}", operation_id="remove_agent", response=AgentOut)
 def remove_agent(request: AgentRequest, name: Line) -> AgentOut:
     return _described(roster.remove(request.auth, name))
 
 
-@router.post("/agents/{name}/token", response=AgentWithToken)
+@router.post("/agents/{name}/token", operation_id="replace_token", response=AgentWithToken)
 def replace_token(request: AgentRequest, name: Line) -> AgentWithToken:
     return _with_token(*roster.rotate_token(request.auth, name))
 
 
-@router.delete("/agents/{name}/token", response=AgentOut)
+@router.delete("/agents/{name}/token", operation_id="revoke_token", response=AgentOut)
 def revoke_token(request: AgentRequest, name: Line) -> AgentOut:
     return _described(revoking.revoke_token(request.auth, name))
 
 
-@router.get("/quotas", response=Page[quota_usage.QuotaUse])
+@router.get("/quotas", operation_id="list_quotas", response=Page[quota_usage.QuotaUse])
 def list_quotas(request: AgentRequest) -> dict[str, object]:
     return {"items": list(quota_usage.of_hive(request.auth.hive).values()), "next": None}
 

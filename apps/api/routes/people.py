@@ -27,41 +27,41 @@ router, in_hive = Router(tags=["People"]), Router(tags=["People"])
 router.add_router("/hives/{slug:slug}", in_hive)
 
 
-@router.get("/me", response=PersonOut)
+@router.get("/me", operation_id="get_account", response=PersonOut)
 def get_account(request: CallerRequest) -> PersonOut:
     return accounts.describe(accounts.person_of(request.auth))
 
 
 # Not a POST, whose receipt under an Idempotency-Key would keep a fast hash of the password.
-@router.put("/me/password", response=PersonOut)
+@router.put("/me/password", operation_id="change_password", response=PersonOut)
 def change_password(request: CallerRequest, body: PasswordChange) -> PersonOut:
     person = accounts.person_of(request.auth)
     passwords.change(person, body, request.META.get("REMOTE_ADDR", ""))
     return accounts.describe(person)
 
 
-@router.post("/me/tokens", response={201: NewToken})
+@router.post("/me/tokens", operation_id="create_personal_token", response={201: NewToken})
 def create_personal_token(request: CallerRequest, body: TokenIn) -> NewToken:
     return accounts.create_token(request.auth, body)
 
 
-@router.get("/me/tokens", response=Page[TokenOut])
+@router.get("/me/tokens", operation_id="list_personal_tokens", response=Page[TokenOut])
 def list_personal_tokens(request: CallerRequest, query: Query[PageQuery]) -> dict[str, object]:
     tokens, cursor = paging.cut(accounts.tokens(request.auth), query, "-id")
     return {"items": tokens, "next": cursor}
 
 
-@router.delete("/me/tokens/{token_id}", response=TokenOut)
+@router.delete("/me/tokens/{token_id}", operation_id="revoke_personal_token", response=TokenOut)
 def revoke_personal_token(request: CallerRequest, token_id: str) -> TokenOut:
     return accounts.revoke_token(request.auth, token_id)
 
 
-@router.post("/people/{name}/login-link", response={201: SignInLink})
+@router.post("/people/{name}/login-link", operation_id="create_login_link", response={201: SignInLink})
 def create_login_link(request: CallerRequest, name: Line) -> SignInLink:
     return SignInLink(token=accounts.sign_in_secret(request.auth, name))
 
 
-@router.post("/invitations/accept", response={201: Membership}, auth=None)
+@router.post("/invitations/accept", operation_id="accept_invitation", response={201: Membership}, auth=None)
 def accept_invitation(request: HttpRequest, body: Acceptance) -> Membership:
     """With a personal token, that person joins. With no token, `name` and `password` make a new account."""
     known = accounts.person_of(bearer(request)) if "Authorization" in request.headers else None
@@ -70,17 +70,17 @@ def accept_invitation(request: HttpRequest, body: Acceptance) -> Membership:
     return Membership(hive=member.hive.slug, name=member.name, rank=member.rank, token=token)
 
 
-@in_hive.post("/invitations", response={201: NewInvitation})
+@in_hive.post("/invitations", operation_id="invite", response={201: NewInvitation})
 def invite(request: AgentRequest, body: InvitationIn) -> NewInvitation:
     return invitations.invite(request.auth, body)
 
 
-@in_hive.get("/invitations", response=Page[InvitationOut])
+@in_hive.get("/invitations", operation_id="list_invitations", response=Page[InvitationOut])
 def list_invitations(request: AgentRequest, query: Query[PageQuery]) -> dict[str, object]:
     found, cursor = paging.cut(invitations.listing(request.auth), query, "-id")
     return {"items": found, "next": cursor}
 
 
-@in_hive.delete("/invitations/{invitation_id}", response=InvitationOut)
+@in_hive.delete("/invitations/{invitation_id}", operation_id="revoke_invitation", response=InvitationOut)
 def revoke_invitation(request: AgentRequest, invitation_id: str) -> InvitationOut:
     return invitations.revoke(request.auth, invitation_id)

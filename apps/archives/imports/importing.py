@@ -8,6 +8,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 
 from apps.archives.catalogue import AGENTS, FORMAT, HIVE, TABLES, VERSION
+from apps.archives.event_types import HiveImported
 from apps.archives.formats import store
 from apps.archives.formats.ruflo import reading as ruflo
 from apps.archives.imports import settling
@@ -104,7 +105,7 @@ def _create(
             warnings += settling.settle(change, owner, loader.orphans)
         except IntegrityError:
             raise invalid(f"agents: the name {owner.username!r} is the owner's. Rename that agent.") from None
-        change.emit("hive.imported", hive.slug, format=found)
+        change.emit(HiveImported(format=found), hive.slug)
     rehearse(access.acting_in(owner, hive.slug))
     outsiders = hive.agents.present().filter(person=None, endpoint=None, spawned_by=None)
     return Imported(

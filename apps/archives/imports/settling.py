@@ -6,6 +6,7 @@ from typing import Any
 from django.db.models import Max
 
 from apps.archives.catalogue import TABLES
+from apps.hives.agents import roster
 from apps.hives.events.changes import Change
 from apps.hives.models import Agent, Hive, Numbered, Person
 from apps.hives.vocabulary import Rank
@@ -43,8 +44,9 @@ def settle(change: Change, owner: Person, orphans: Orphans) -> Iterator[str]:
 
 def _seat_people(change: Change, owner: Person, strangers: Mapping[int, str]) -> Iterator[str]:
     present = change.hive.agents.present()
-    if names := list(present.filter(id__in=strangers).values_list("name", flat=True)):
-        present.filter(id__in=strangers).update(removed_at=change.now)
+    if leaving := list(present.filter(id__in=strangers)):
+        roster.take_out(change, leaving, announced=False)
+        names = [agent.name for agent in leaving]
         yield f"These people are not members of the new hive, and their history stays: {', '.join(names)}."
     if not present.filter(person=owner).update(rank=Rank.ADMIN):
         change.hive.agents.create(name=owner.username, rank=Rank.ADMIN, person=owner)

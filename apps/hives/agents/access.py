@@ -69,10 +69,12 @@ def require_owner(caller: Caller, action: str) -> Person:
     raise Forbidden("owner_only", f"Only the server's owner may {action}. Use the token from `hivecenter token`.")
 
 
-def hives_of(caller: Caller) -> QuerySet[Hive]:
+def hives_of(caller: Caller, *, archived: bool = False) -> QuerySet[Hive]:
+    """A person's hives that are in use, or else those that are archived. An agent has one, whichever it is."""
     if isinstance(caller, Agent):
         return Hive.objects.filter(id=caller.hive_id)
-    return Hive.objects.filter(agents__person=caller, agents__removed_at=None).order_by("slug")
+    mine = Hive.objects.filter(agents__person=caller, agents__removed_at=None)
+    return mine.filter(archived_at__isnull=not archived).order_by("slug")
 
 
 def acting_in(caller: Caller, slug: str) -> Agent:
@@ -106,6 +108,6 @@ def confirm_membership(agent: Agent) -> None:
 def _heard_from(agent: Agent) -> None:
     now = timezone.now()
     resolution = min(SEEN_RESOLUTION, timedelta(seconds=agent.hive.policy.lease_seconds / 4))
-    if agent.last_seen_at is None or now - agent.last_seen_at > resolution:
+    if agent.last_seen_at is None or abs(now - agent.last_seen_at) > resolution:
         agent.last_seen_at = now
-        agent.save(update_fields=["last_seen_at"])
+        Agent.objects.filter(id=agent.id).update(last_seen_at=now)

@@ -1,13 +1,18 @@
 """Add, change and remove a hive's agents."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+
+from django.db.models import Func, Q, TextField
+from django.db.models.lookups import IExact
 
 from apps.hives.agents import access
 from apps.hives.errors import BadInput, Conflict, Forbidden, NotFound
+from apps.hives.event_types import AgentJoined, AgentRemoved, AgentUpdated, TokenReplaced
 from apps.hives.events.changes import Change, changing
 from apps.hives.model_calls import endpoints
-from apps.hives.models import Agent, AgentQuerySet, Hive
+from apps.hives.models import Agent, AgentQuerySet, Hive, Token
 from apps.hives.schemas import AgentChanges, AgentIn
+from apps.hives.unicode import composed
 from apps.hives.vocabulary import RESERVED_NAMES, Kind, Rank
 
 
@@ -36,7 +41,7 @@ def dismiss(actor: Agent, seat: Agent) -> None:
     with changing(actor) as change:
         if not spawned_seats(change.hive).filter(id=seat.id).exists():
             raise Forbidden("not_a_spawned_seat", f"{seat.name} acts by itself, so only an admin may remove it.")
-        _remove(change, seat)
+        take_out(change, [seat])
 
 
 def update(actor: Agent, name: str, changes: AgentChanges) -> Agent:
@@ -44,7 +49,7 @@ def update(actor: Agent, name: str, changes: AgentChanges) -> Agent:
     with changing(actor) as change:
         agent = _managed(actor, name)
         _apply(change, agent, changes)
-        change.emit("agent.updated", agent.name, fields=sorted(changes.model_fields_set))
+        change.emit(AgentUpdated(fields=sorted(changes.model_fields_set)), agent.name)
     return agent
 
 
@@ -57,7 +62,7 @@ def rotate_token(actor: Agent, name: str) -> tuple[Agent, str]:
         agent.tokens.all().delete()
         agent.spawned_by = None
         agent.save(update_fields=["spawned_by"])
-        change.emit("agent.token_replaced", agent.name)
+        change.emit(TokenReplaced(), agent.name)
         return agent, access.issue_token(agent)
 
 
@@ -66,24 +71,40 @@ def remove(actor: Agent, name: str) -> Agent:
     actor.require(Rank.ADMIN, "remove an agent")
     with changing(actor) as change:
         agent = _managed(actor, name)
-        _remove(change, agent)
+        take_out(change, [agent])
     return agent
 
 
+def take_out(change: Change, agents: Iterable[Agent], *, announced: bool = True) -> None:
+    """The one way in which an agent leaves a hive. Those whose joining was no event leave without one."""
+    leaving = [agent for agent in agents if agent.removed_at is None]
+    Agent.objects.filter(id__in=[agent.id for agent in leaving]).update(removed_at=change.now)
+    Token.objects.filter(agent__in=leaving).delete()
+    for agent in leaving:
+        agent.removed_at = change.now
+        if announced:
+            change.emit(AgentRemoved(), agent.name)
+
+
 def named(reader: Agent, name: str) -> Agent:
-    if agent := reader.hive.agents.present().filter(name__iexact=name).first():
+    if agent := reader.hive.agents.present().filter(_called(name)).first():
         return agent
     raise NotFound("agent_not_found", f"The hive has no agent called {name!r}. GET agents lists them.")
 
 
 def all_named(members: Sequence[Agent], names: Sequence[str], field: str) -> list[Agent]:
     """The members with these names, in any letter case, for a field of a request."""
-    by_name = {agent.name.casefold(): agent for agent in members}
+    by_name = {composed(agent.name).casefold(): agent for agent in members}
     if unknown := [name for name in names if name.casefold() not in by_name]:
         raise BadInput(
             "unknown_agent", f"{field}: the hive has no agent called {', '.join(unknown)}. GET agents lists them."
         )
     return list(dict.fromkeys(by_name[name.casefold()] for name in names))
+
+
+def _called(name: str) -> Q:
+    """Release 0.1.0 stored names as they were typed, so PostgreSQL composes them too."""
+    return Q(IExact(Func("name", function="normalize", output_field=TextField()), composed(name)))
 
 
 def _enrol(change: Change, spec: AgentIn, spawned_by: Agent | None = None) -> Agent:
@@ -92,15 +113,8 @@ def _enrol(change: Change, spec: AgentIn, spawned_by: Agent | None = None) -> Ag
         raise Conflict("name_taken", f"The name {spec.name!r} is taken or reserved. Choose another.")
     agent = Agent(hive=change.hive, name=spec.name, joined_at=change.now, spawned_by=spawned_by)
     _apply(change, agent, spec)
-    change.emit("agent.joined", agent.name, rank=agent.rank, role=agent.role, group=agent.group)
+    change.emit(AgentJoined(rank=Rank(agent.rank), role=agent.role, group=agent.group), agent.name)
     return agent
-
-
-def _remove(change: Change, agent: Agent) -> None:
-    agent.removed_at = change.now
-    agent.save(update_fields=["removed_at"])
-    agent.tokens.all().delete()
-    change.emit("agent.removed", agent.name)
 
 
 def _managed(actor: Agent, name: str) -> Agent:

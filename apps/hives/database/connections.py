@@ -1,7 +1,45 @@
+"""Connections come from one small pool for each process, so nothing may sit on one while it waits."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from threading import Semaphore
+
 from django.db import connection
+
+from apps.hives.errors import Unavailable
+
+# One holds the hive's lock, and the others are ready to take it. The pool has 20.
+WRITERS_PER_HIVE = 3
+LONGEST_WAIT_SECONDS = 60
 
 
 def release_connection() -> None:
     """Hand this thread's connection back to the pool before something slow."""
     if not connection.in_atomic_block:
         connection.close()
+
+
+@cache
+def _places(hive_id: int) -> Semaphore:
+    return Semaphore(WRITERS_PER_HIVE)
+
+
+@contextmanager
+def queueing_for(hive_id: int | None) -> Iterator[None]:
+    """Lets a few of a hive's writers at the database. The rest wait here with no connection, so other hives get one.
+
+    A transaction that is under way never waits here, because it may hold the lock that those ahead of it need.
+    """
+    if hive_id is None or connection.in_atomic_block:
+        yield
+        return
+    places = _places(hive_id)
+    if not places.acquire(blocking=False):
+        release_connection()
+        if not places.acquire(timeout=LONGEST_WAIT_SECONDS):
+            raise Unavailable("hive_busy", "The hive is busy with other changes. Try again.", retry_after=2)
+    try:
+        yield
+    finally:
+        places.release()

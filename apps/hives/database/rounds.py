@@ -4,6 +4,8 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from apps.hives.errors import HiveGone
+
 logger = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
@@ -14,5 +16,7 @@ def for_each(items: Iterable[Item], act: Callable[[Item], object]) -> None:
     for item in list(items):
         try:
             act(item)
+        except HiveGone:
+            continue
         except Exception:
             logger.exception("%s failed for %r", act.__name__, item)

@@ -12,7 +12,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from apps.hives.agents.audience import PUBLIC
+from apps.hives.database.connections import queueing_for
 from apps.hives.database.rows import insert
+from apps.hives.errors import HiveGone
 from apps.hives.events import hints
 from apps.hives.events.base import EventType
 from apps.hives.models import Agent, Event, Hive
@@ -79,15 +81,15 @@ class Change:
 @contextmanager
 def changing(actor: Agent) -> Iterator[Change]:
     with upkeep(actor.hive_id, actor.name) as change:
+        change.hive.require_in_use()
         yield change
 
 
 @contextmanager
 def upkeep(hive_id: int, actor_name: str = SERVER) -> Iterator[Change]:
     """A change that the server makes by itself. Nothing slow may happen inside: no network call, no embedding."""
-    with transaction.atomic():
-        # NO KEY lets rows that only refer to the hive be written meanwhile.
-        hive = Hive.objects.select_for_update(no_key=True).get(id=hive_id)
+    with queueing_for(hive_id), transaction.atomic():
+        hive = _locked(hive_id)
         counters = dict(hive.counters)
         change = Change(hive, actor_name, timezone.now())
         yield change
@@ -95,3 +97,11 @@ def upkeep(hive_id: int, actor_name: str = SERVER) -> Iterator[Change]:
             insert(change.events)
             hive.save(update_fields=["counters"])
             transaction.on_commit(partial(hints.hive_changed, hive_id))
+
+
+def _locked(hive_id: int) -> Hive:
+    try:
+        # NO KEY lets rows that only refer to the hive be written meanwhile.
+        return Hive.objects.select_for_update(no_key=True).get(id=hive_id)
+    except Hive.DoesNotExist:
+        raise HiveGone("hive_not_found", "This hive has been deleted.") from None

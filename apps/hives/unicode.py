@@ -1,0 +1,37 @@
+"""What counts as one line and as a name, in any script, and when two spellings are the same text."""
+
+import re
+import unicodedata
+
+# Controls, line breaks, what reverses the text after it, and the hidden tag letters other than in a flag emoji.
+UNFIT_FOR_A_LINE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
+FLAG = re.compile("\U0001f3f4[\U000e0030-\U000e007a]{3,7}\U000e007f")
+JOINERS = "\u200c\u200d"
+
+
+def composed(text: str) -> str:
+    """The form that keys, tags and names are stored in: `é` as one character, however it was typed."""
+    return unicodedata.normalize("NFC", text)
+
+
+def is_one_line(text: str) -> bool:
+    return not UNFIT_FOR_A_LINE.search(FLAG.sub("", text))
+
+
+def is_invisible(text: str) -> bool:
+    return all(unicodedata.category(character) in ("Cf", "Zs") for character in text)
+
+
+def is_name(text: str) -> bool:
+    """Marks and joiners belong to the letter before them. An unseen one after ASCII would make a look-alike."""
+    letters = [
+        character
+        for before, character in zip(f" {text}", text, strict=False)
+        if not (before != " " and _modifies(before, character))
+    ]
+    return bool(re.fullmatch(r"\w[\w.@-]*", "".join(letters))) and text[-1] not in JOINERS
+
+
+def _modifies(before: str, character: str) -> bool:
+    is_mark = unicodedata.category(character).startswith("M") or character in JOINERS
+    return is_mark and (not before.isascii() or unicodedata.combining(character) > 0)
