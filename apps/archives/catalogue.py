@@ -54,7 +54,7 @@ HIVE = Table(
         "control_state": ControlState,
         "counters": Counters,
     },
-    without={"id": SERVERS, "paused": SERVERS},
+    without={"id": SERVERS, "paused": SERVERS, "archived_at": SERVERS, "paused_by_archiving": SERVERS},
 )
 AGENTS = Table(
     "agents",
