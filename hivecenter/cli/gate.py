@@ -1,16 +1,16 @@
 """`hivecenter gate`: a diff's verdict as an exit status, for CI and git hooks."""
 
-import hashlib
 import re
-import subprocess
 from typing import Annotated, Any
 
 import typer
 
 from hivecenter.cli.client import Client, HiveOption, JsonOption, connect
 from hivecenter.cli.following import exit_status, failing_without_verdict, follow, show_verdict
-from hivecenter.cli.runs import AgentsOption, DimensionsOption, ModelOption
+from hivecenter.cli.runs import AgentsOption, DimensionsOption, ModelOption, RepositoryOption, repository_here
 from hivecenter.errors import CommandFailed
+from hivecenter.git import Git, GitFailed
+from hivecenter.git.changes import Change, verdict_on
 from hivecenter.limits import MAX_DIFF_BYTES
 from hivecenter.terminal import link, say, show_json
 
@@ -29,20 +29,38 @@ def gate(
     agents: AgentsOption = None,
     dimensions: DimensionsOption = None,
     timeout: Annotated[float, typer.Option(min=0, help="Seconds to wait for the verdict.")] = 1800,
+    onto: Annotated[str | None, typer.Option(help="The commit that --diff applies to, for running the checks.")] = None,
+    checks: Annotated[bool, typer.Option(help="Run the checks of hivecenter.toml first.")] = True,
+    with_check: Annotated[
+        list[str] | None, typer.Option(help="One more check, such as 'pytest -q'. Repeatable.")
+    ] = None,
+    repository: RepositoryOption = None,
     hive: HiveOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Review a diff, by default `git diff HEAD`. Exits with 0 if it passed, 1 if it is blocked, 2 with no verdict."""
+    """Check and review a diff, by default `git diff HEAD`. Exits with 0 if it passed, 1 if blocked, 2 otherwise."""
     if sum(map(bool, (diff, staged, base))) > 1:
         raise CommandFailed("Give only one of --diff, --staged and --base.")
-    text = _as_diff(diff.read(MAX_DIFF_BYTES + 1) if diff else _from_git(staged, base))
+    if onto and not diff:
+        raise CommandFailed("--onto goes with --diff. To review a branch, give --base.")
+    change = None if diff else _from_git(staged, base)
+    text = _as_diff(change.text.encode() if change else diff.read(MAX_DIFF_BYTES + 1) if diff else b"")
     client = connect(hive)
     if check:
-        verdict = client.get(f"/verdicts/{hashlib.sha256(text.encode()).hexdigest()}")
+        verdict = change.verdict(client) if change else verdict_on(client, text)
+        if verdict is None:
+            raise CommandFailed("No full review of this exact diff has finished. Run `hivecenter gate` on it.")
     else:
+        from hivecenter.worker.checks import gating  # A hook that only looks a verdict up does without it.
+
+        client.get("")  # A server that is away should be found out before the checks take their time.
+        facts = gating.examine(change or text, base or onto, with_check or [], run_checks=checks)
+        staff = {"model": model, "agents": agents, "dimensions": dimensions}
+        where = repository or repository_here(client)
         verdict = _review(
-            client, timeout, diff=text, objective=objective, model=model, agents=agents, dimensions=dimensions
+            client, timeout, diff=text, objective=objective, repository=where, **staff, **facts.as_input()
         )
+        verdict = (change and change.earlier_block(client)) or verdict
     show_json(verdict) if as_json else show_verdict(verdict)
     raise typer.Exit(exit_status(verdict))
 
@@ -58,20 +76,23 @@ def _review(client: Client, timeout: float, **body: Any) -> dict[str, Any]:
     return run["verdict"]
 
 
-def _from_git(staged: bool, base: str | None) -> bytes:
+def _from_git(staged: bool, base: str | None) -> Change:
+    git = Git.here()
+    try:
+        index, head = git.own_file("index"), git.commit_at("HEAD")
+    except GitFailed as error:
+        raise CommandFailed(f"git diff failed: {error} Run this inside a repository, or give --diff FILE.") from error
+    if base:
+        if not (head and (fork := git.maybe("merge-base", "--end-of-options", base, head))):
+            remedy = "Check its name. A shallow clone, as in CI, needs `git fetch --unshallow` first."
+            raise CommandFailed(f"git diff failed: HEAD has no commit in common with {base}. {remedy}")
+        return Change(git, fork, head, ("--end-of-options", f"{base}...HEAD", "--"))
     # Before the first commit there is no HEAD, and all that there is to review is staged.
-    unborn = (
-        subprocess.run(["git", "rev-parse", "--verify", "--quiet", "HEAD"], capture_output=True, check=False).returncode
-        == 1
-    )
-    which = ["--end-of-options", f"{base}...HEAD"] if base else ["--cached"] if staged or unborn else ["HEAD"]
-    result = subprocess.run(
-        ["git", "diff", "--no-color", "--no-ext-diff", "--no-relative", *which, "--"], capture_output=True, check=False
-    )
-    if result.returncode:
-        cause = result.stderr.decode(errors="replace").partition("\n")[0]
-        raise CommandFailed(f"git diff failed: {cause} Run this inside a repository, or give --diff FILE.")
-    return result.stdout
+    staged = staged or head is None
+    with git.scratch_index(index) as scratch:
+        if not staged:
+            scratch("add", "--update")
+        return Change(git, head or git.empty_tree(), scratch("write-tree"), ("--cached" if staged else "HEAD", "--"))
 
 
 def _as_diff(raw: bytes) -> str:

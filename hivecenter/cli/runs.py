@@ -1,5 +1,6 @@
 """Start and follow runs."""
 
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 from urllib.parse import quote
 
@@ -17,6 +18,9 @@ ModelOption = Annotated[
 ]
 AgentsOption = Annotated[
     list[str] | None, typer.Option("--agent", help="Use only these agents. May be given several times.")
+]
+RepositoryOption = Annotated[
+    str | None, typer.Option("--repository", help="By default the one that you are in, if a worker serves it.")
 ]
 DetachOption = Annotated[bool, typer.Option("--detach", help="Start it and return.")]
 DimensionsOption = Annotated[
@@ -44,6 +48,19 @@ def run(
     staff = {"model": model, "agents": agents, "max_parallel": max_parallel}
     checks = {"dimensions": dimensions, "triage": triage, "review": review, "approve_plan": approve_plan}
     start(connect(hive), detach, as_json, flow=flow, objective=objective, **staff, **checks)
+
+
+def repository_here(client: Client) -> str | None:
+    """A folder's name may differ from clone to clone, and a run in a repository that nobody serves would only wait."""
+    from hivecenter.worker.checkout.repository import Repository
+
+    try:
+        here = Repository.at(Path(), "HEAD")
+    except CommandFailed:
+        return None
+    if name := here.config().name:
+        return name
+    return None
 
 
 def start(client: Client, detach: bool, as_json: bool, **body: Any) -> None:

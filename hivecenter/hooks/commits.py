@@ -1,13 +1,15 @@
 """The diffs that a commit or a push would carry, worked out before it runs."""
 
-import shutil
-import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 from hivecenter.errors import CommandFailed
-from hivecenter.hooks.repository import Diff, Repository
-from hivecenter.hooks.shell import Git, Other, is_literal
+from hivecenter.git import Git
+from hivecenter.git.changes import Change
+from hivecenter.hooks import shell
+from hivecenter.hooks.shell import is_literal
 
 # These change neither the files, nor the index, nor the commits that a branch holds.
 LOOKING = {"status", "diff", "log", "show", "fetch", "rev-parse", "ls-files", "remote", "config", "tag", "version"}
@@ -15,6 +17,14 @@ COMMIT_VALUES = {"-m", "-F", "-C", "-c", "-t", "--message", "--file", "--author"
 COMMIT_VALUES |= {"--squash", "--cleanup", "--template", "--reuse-message", "--reedit-message"}
 PUSH_VALUES = {"-o", "--push-option", "--repo", "--receive-pack", "--exec"}
 INTERACTIVE = {"-p", "--patch", "--interactive", "--pathspec-from-file"}
+
+
+@dataclass(frozen=True)
+class Diff:
+    verb: str
+    change: Change
+    # Of a push: its commits, each of which may have been reviewed by itself.
+    commits: tuple[Change, ...] = ()
 
 
 class Unknowable(CommandFailed):
@@ -25,23 +35,22 @@ class Unknowable(CommandFailed):
         )
 
 
-def diffs(commands: list[Git | Other]) -> Iterator[Diff]:
+def diffs(commands: list[shell.Git | shell.Other]) -> Iterator[Diff]:
     files_known = index_known = True
-    with tempfile.TemporaryDirectory() as scratch:
-        indexes: dict[Path, Path] = {}
+    with ExitStack() as scratch:
+        copies: dict[Path, Git] = {}
 
-        def repository(command: Git) -> Repository:
+        def repository(command: shell.Git) -> Git:
+            """With a copy of its index, so that trying `git add` stages nothing."""
             if command.folder is None or not command.folder.is_dir():
                 raise Unknowable(command.verb)
-            real = Repository(command.folder).own_file("index").resolve()
-            if real not in indexes:
-                indexes[real] = Path(scratch, str(len(indexes)))
-                if real.exists():
-                    shutil.copy2(real, indexes[real])
-            return Repository(command.folder, indexes[real])
+            git = Git.here(command.folder)
+            if (real := git.own_file("index")) not in copies:
+                copies[real] = scratch.enter_context(git.scratch_index(real))
+            return Git(command.folder, copies[real].env)
 
         for command in commands:
-            if isinstance(command, Other):
+            if isinstance(command, shell.Other):
                 files_known = False
             elif command.verb in ("commit", "push"):
                 if not index_known:
@@ -49,7 +58,7 @@ def diffs(commands: list[Git | Other]) -> Iterator[Diff]:
                 here, arguments = repository(command), command.arguments
                 yield from _commit(here, arguments, files_known) if command.verb == "commit" else _push(here, arguments)
             elif command.verb == "add" and files_known and _replayable(command.arguments):
-                repository(command).git("add", *command.arguments)
+                repository(command)("add", *command.arguments)
             elif command.verb not in LOOKING and not _only_starts_a_branch(command):
                 files_known = index_known = False
 
@@ -59,14 +68,14 @@ def _replayable(arguments: list[str]) -> bool:
     return options.isdisjoint({*INTERACTIVE, "-i", "-e", "--edit"}) and all(map(is_literal, paths))
 
 
-def _only_starts_a_branch(command: Git) -> bool:
+def _only_starts_a_branch(command: shell.Git) -> bool:
     return len(command.arguments) == 2 and (command.verb, command.arguments[0]) in (
         ("checkout", "-b"),
         ("switch", "-c"),
     )
 
 
-def _commit(here: Repository, arguments: list[str], files_known: bool) -> Iterator[Diff]:
+def _commit(here: Git, arguments: list[str], files_known: bool) -> Iterator[Diff]:
     options, paths = _parsed(arguments, COMMIT_VALUES)
     everything = bool(options & {"-a", "--all"})
     if options & {"--dry-run", "--help", "-h"}:
@@ -74,13 +83,19 @@ def _commit(here: Repository, arguments: list[str], files_known: bool) -> Iterat
     if options & INTERACTIVE or not all(map(is_literal, paths)) or ((everything or paths) and not files_known):
         raise Unknowable("commit")
     if everything or paths:
-        here.git("add", "--update", "--", *paths)
-    parent = here.or_nothing(here.commit("HEAD^" if "--amend" in options else "HEAD"))
+        here("add", "--update", "--", *paths)
+    parent = here.commit_at("HEAD^" if "--amend" in options else "HEAD") or here.empty_tree()
     only_these = [] if options & {"-i", "--include", "--amend"} else paths
-    yield here.diff("commit", "--cached", parent, "--", *only_these)
+    tree = here("write-tree")
+    if only_these:
+        with here.scratch_index() as partial:
+            partial("read-tree", parent)
+            partial("reset", "--quiet", tree, "--", *only_these)
+            tree = partial("write-tree")
+    yield Diff("commit", Change(here, parent, tree, ("--cached", parent, "--", *only_these)))
 
 
-def _push(here: Repository, arguments: list[str]) -> Iterator[Diff]:
+def _push(here: Git, arguments: list[str]) -> Iterator[Diff]:
     options, words = _parsed(arguments, PUSH_VALUES)
     if options & {"--dry-run", "-n", "--delete", "-d", "--help", "-h"}:
         return
@@ -89,28 +104,27 @@ def _push(here: Repository, arguments: list[str]) -> Iterator[Diff]:
     refspecs = words[1:] or ([] if "--tags" in options else ["HEAD"])
     for option, kind in (("--all", "heads"), ("--branches", "heads"), ("--tags", "tags"), ("--mirror", "")):
         if option in options:
-            refspecs += here.git("for-each-ref", "--format=%(refname)", f"refs/{kind}").split()
+            refspecs += here("for-each-ref", "--format=%(refname)", f"refs/{kind}").split()
     for refspec in refspecs:
         source, _, destination = refspec.removeprefix("+").partition(":")
         if source:  # Without one, it deletes.
             branch = (destination or source).removeprefix("refs/heads/")
             there = f"refs/remotes/{words[0]}/{branch}" if words and branch != "HEAD" else "@{push}"
             # A branch that this line is about to start is at HEAD.
-            yield from _unpushed(here, here.commit(source) or here.commit("HEAD"), here.commit(there))
+            yield from _unpushed(here, here.commit_at(source) or here.commit_at("HEAD"), here.commit_at(there))
 
 
-def _unpushed(here: Repository, tip: str | None, there: str | None) -> Iterator[Diff]:
+def _unpushed(here: Git, tip: str | None, there: str | None) -> Iterator[Diff]:
     """What the destination lacks or, for a new branch, what no remote has."""
-    listed = here.git("rev-list", "--boundary", "--parents", tip, "--not", there or "--remotes") if tip else ""
+    listed = here("rev-list", "--boundary", "--parents", tip, "--not", there or "--remotes") if tip else ""
     rows = [line.split() for line in listed.splitlines()]
     new = [row for row in rows if not row[0].startswith("-")]
     if tip and new:
         known = [row[0][1:] for row in rows if row[0].startswith("-")]
-        base = here.git("merge-base", tip, *known).strip() if known else None
-        commits = tuple(
-            here.diff("push", here.or_nothing(next(iter(parents), None)), commit) for commit, *parents in new
-        )
-        yield here.diff("push", here.or_nothing(base), tip, commits=commits)
+        nothing = here.empty_tree()
+        base = here("merge-base", tip, *known) if known else nothing
+        commits = tuple(Change(here, next(iter(parents), nothing), commit) for commit, *parents in new)
+        yield Diff("push", Change(here, base, tip), commits)
 
 
 def _parsed(arguments: list[str], with_value: set[str]) -> tuple[set[str], list[str]]:

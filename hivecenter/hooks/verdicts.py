@@ -1,6 +1,5 @@
 """Whether the hive has passed what a line of shell would commit or push."""
 
-import hashlib
 import os
 import shlex
 import sys
@@ -10,8 +9,8 @@ from typing import Any
 from pathspec import GitIgnoreSpec
 
 from hivecenter.hooks import commits, shell
-from hivecenter.hooks.repository import Diff
-from hivecenter.rest import CONNECTION, Client, Refused, connect
+from hivecenter.hooks.commits import Diff
+from hivecenter.rest import CONNECTION, Client, connect
 
 PASSING = ("pass", "pass_with_notes")
 
@@ -25,20 +24,11 @@ def objection(script: str, folder: Path) -> str | None:
     client = connect(os.environ.get("HIVECENTER_HIVE"))
     triggers = GitIgnoreSpec.from_lines(client.get("")["policy"]["trigger_paths"])
     for diff in commits.diffs(commands) if triggers.patterns else ():
-        if touched := list(triggers.match_files(diff.paths)):
-            verdict = _verdict(client, diff)
+        if touched := list(triggers.match_files(diff.change.paths)):
+            verdict = diff.change.verdict(client)
             if not (_passes(verdict) if verdict else _passed_one_by_one(client, diff, triggers)):
                 return _denial(client, diff, touched, verdict)
     return None
-
-
-def _verdict(client: Client, diff: Diff) -> dict[str, Any] | None:
-    try:
-        return client.get(f"/verdicts/{hashlib.sha256(diff.text.encode()).hexdigest()}")
-    except Refused as refusal:
-        if refusal.code != "no_verdict":
-            raise
-        return None
 
 
 def _passes(verdict: dict[str, Any] | None) -> bool:
@@ -47,7 +37,7 @@ def _passes(verdict: dict[str, Any] | None) -> bool:
 
 def _passed_one_by_one(client: Client, push: Diff, triggers: GitIgnoreSpec) -> bool:
     gated = [commit for commit in push.commits if any(triggers.match_files(commit.paths))]
-    return bool(gated) and all(_passes(_verdict(client, commit)) for commit in gated)
+    return bool(gated) and all(_passes(commit.verdict(client)) for commit in gated)
 
 
 def _denial(client: Client, diff: Diff, touched: list[str], verdict: dict[str, Any] | None) -> str:
@@ -57,8 +47,9 @@ def _denial(client: Client, diff: Diff, touched: list[str], verdict: dict[str, A
         return (
             f"{lead} The review blocked it: {reasons} Fix that and have it reviewed again, or ask a human to waive it."
         )
-    file = diff.repository.own_file("hivecenter-gate.diff")
-    file.write_bytes(diff.text.encode())
+    file = diff.change.git.own_file("hivecenter-gate.diff")
+    file.write_bytes(diff.change.text.encode())
     as_agent = f"{CONNECTION}={shlex.quote(os.environ[CONNECTION])} " if os.environ.get(CONNECTION) else ""
-    command = shlex.join([sys.executable, "-P", "-m", "hivecenter", "gate", "--hive", client.slug, "--diff", str(file)])
+    gate = ["gate", "--hive", client.slug, "--diff", str(file), "--onto", diff.change.old]
+    command = shlex.join([sys.executable, "-P", "-m", "hivecenter", *gate])
     return f"{lead} Its diff has no passing verdict. Have it reviewed, then try again: {as_agent}{command}"

@@ -13,6 +13,12 @@ from tests.support.streams import ToolCall
 NO_USER_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
 class Checkout:
     def __init__(self, path, files):
         self.path = path
@@ -25,11 +31,14 @@ class Checkout:
         env = os.environ | NO_USER_SETTINGS
         return subprocess.run(command, cwd=self.path, env=env, check=True, capture_output=True).stdout.decode()
 
+    def write(self, files):
+        write_files(self.path, files)
+
     def commit(self, files):
-        for name, content in files.items():
-            (self.path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        self.write(files)
         self.git("add", "--all")
         self.git("commit", "--message", "Change")
+        return self.git("rev-parse", "HEAD").strip()
 
     def state(self):
         """All that a user would notice of their checkout."""

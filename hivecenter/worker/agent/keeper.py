@@ -1,7 +1,9 @@
 """Runs a command, and leaves none of its descendants behind. It is a process of its own, so it outlives the worker.
 
 Usage: keeper.py LIFELINE PATIENCE COMMAND...
-The tree ends when the command exits, when the pipe LIFELINE closes, or when it is silent for PATIENCE seconds.
+The tree ends when the command exits, when the pipe LIFELINE closes, or when it is silent for PATIENCE seconds. It also
+ends if it is about to use up the machine's memory, as an endless loop may. The exit status is the command's, and is
+never 0 if the command was cut short.
 """
 
 import ctypes
@@ -17,6 +19,7 @@ import psutil
 PR_SET_CHILD_SUBREAPER = 36
 LOOK_EVERY = 0.5
 GRACE = 2
+CUT_SHORT = 128 + signal.SIGTERM
 
 
 class Tree:
@@ -37,6 +40,13 @@ class Tree:
         self.known = {each for each in self.known if each.is_running()} | {*psutil.Process().children(recursive=True)}
         return self.known
 
+    def exhausts_memory(self) -> bool:
+        memory, used = psutil.virtual_memory(), 0
+        for process in self.known if memory.available < memory.total / 20 else ():
+            with suppress(psutil.Error):
+                used += process.memory_info().rss
+        return used > memory.total / 2
+
     def end(self) -> None:
         deadline = time.monotonic() + GRACE
         _signal(self.look(), signal.SIGTERM)
@@ -56,19 +66,31 @@ def _signal(processes: set[psutil.Process], number: int) -> None:
 def keep(lifeline: int, patience: float, command: list[str]) -> int:
     os.set_inheritable(lifeline, False)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    # A child that ends wakes the loop at once.
+    woken, waking = os.pipe()
+    os.set_blocking(waking, False)
+    signal.set_wakeup_fd(waking, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
     tree, heard = Tree(command), time.monotonic()
     try:
         while tree.look() and tree.status is None:
-            if select.select([lifeline], [], [], LOOK_EVERY)[0]:
+            if tree.exhausts_memory():
+                print("Hivecenter ended this command, because it was using up the memory.", file=sys.stderr)
+                break
+            ready = select.select([lifeline, woken], [], [], LOOK_EVERY)[0]
+            if woken in ready:
+                os.read(woken, 1024)
+            if lifeline in ready:
                 if not os.read(lifeline, 1024):
                     break
                 heard = time.monotonic()
             elif time.monotonic() - heard > patience:
                 break
+        status = CUT_SHORT if tree.status is None else tree.status
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         tree.end()
-    return tree.status or 0
+    return 128 - status if status < 0 else status
 
 
 if __name__ == "__main__":

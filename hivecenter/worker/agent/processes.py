@@ -1,4 +1,4 @@
-"""Start a coding agent under a keeper."""
+"""Start a coding agent or a check under a keeper."""
 
 import asyncio
 import os
@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from subprocess import PIPE
+from subprocess import DEVNULL, PIPE, STDOUT
 from tempfile import TemporaryFile
 from typing import IO
 
@@ -15,6 +15,7 @@ KEEPER = Path(__file__).with_name("keeper.py")
 TICK_SECONDS = 0.5
 LEAST_PATIENCE = 3
 TAIL_BYTES = 400
+CHUNK_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -29,19 +30,24 @@ class Child:
 
 
 @asynccontextmanager
-async def kept(command: Sequence[str], folder: Path, env: Mapping[str, str], patience: float) -> AsyncIterator[Child]:
-    """On the way out, the whole tree has ended. It also ends if this process dies, or freezes for `patience`."""
+async def kept(
+    command: Sequence[str], folder: Path, env: Mapping[str, str], patience: float, *, talks: bool = True
+) -> AsyncIterator[Child]:
+    """On the way out, the whole tree has ended. It also ends if this process dies, or freezes for `patience`.
+
+    A command that `talks` has a pipe each way. Any other has no input, and its errors go with its output.
+    """
     lifeline, our_end = os.pipe()
     with TemporaryFile() as errors, open(our_end, "wb", buffering=0) as ticks:  # noqa: PTH123
-        # -P keeps the repository's own modules off the keeper's path.
-        keeper = [sys.executable, "-P", str(KEEPER), str(lifeline), str(max(patience, LEAST_PATIENCE))]
+        # These flags keep the repository's own modules off the keeper's path.
+        keeper = [sys.executable, "-P", "-E", str(KEEPER), str(lifeline), str(max(patience, LEAST_PATIENCE))]
         try:
             process = await asyncio.create_subprocess_exec(
                 *keeper,
                 *command,
-                stdin=PIPE,
+                stdin=PIPE if talks else DEVNULL,
                 stdout=PIPE,
-                stderr=errors,
+                stderr=errors if talks else STDOUT,
                 cwd=folder,
                 env=env,
                 pass_fds=[lifeline],
@@ -55,7 +61,11 @@ async def kept(command: Sequence[str], folder: Path, env: Mapping[str, str], pat
         finally:
             ticking.cancel()
             ticks.close()
-            await process.communicate(b"")
+            if process.stdin:
+                process.stdin.close()
+            while process.stdout and await process.stdout.read(CHUNK_BYTES):
+                pass
+            await process.wait()
 
 
 async def _tick(pipe: IO[bytes]) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hivecenter.errors import CommandFailed
-from hivecenter.worker.git import LOCATORS
+from hivecenter.git import LOCATORS
 
 # With the user's token, an agent could answer its own permission requests.
 WITHHELD = ("HIVECENTER_TOKEN", *LOCATORS)

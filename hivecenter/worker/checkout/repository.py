@@ -1,19 +1,22 @@
 """Commits, diffs and branches, made without the user's checkout or index."""
 
-import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
 from hivecenter.errors import CommandFailed
-from hivecenter.worker.git import GitFailed, git, git_bytes
+from hivecenter.git import Git, GitFailed, diffs
+from hivecenter.worker.checks import config
+from hivecenter.worker.checks.config import Config
 
-# As `git diff` writes it by default, so that `hivecenter gate --check --base` finds the verdict for a run's branch.
-AS_PATCH = ("diff-tree", "-r", "-p", "--binary", "--no-ext-diff", "--no-textconv")
+EMAIL = "hivecenter@localhost"
+IDENTITY = {
+    f"GIT_{who}_{what}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for what, value in (("NAME", "Hivecenter"), ("EMAIL", EMAIL))
+}
 
 
 @dataclass(frozen=True)
@@ -29,85 +32,117 @@ class Repository:
     root: Path
     # What all its worktrees share.
     common: Path
+    # The branch that runs start from, or a commit if there is no branch.
     base: str
 
     @classmethod
     def at(cls, folder: Path, base: str) -> "Repository":
+        """`HEAD` means the branch that is checked out now, whichever the user goes to later."""
+        git = Git(folder)
         try:
-            places = git(folder, "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir")
+            places = git("rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir")
         except GitFailed as error:
             raise CommandFailed(f"Run this in a git repository, or name one with --repo. {error}") from error
         root, common = places.split("\n")
-        repository = cls(Path(root), Path(common), base)
-        if repository.commit_at(base) is None:
+        if (commit := git.commit_at(base)) is None:
             raise CommandFailed(f"{root} has no commit at {base}. Agents start from one: commit, or check --base.")
-        return repository
+        name = git("rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", base)
+        name = base if not name and git.commit_at(f"refs/heads/{base}") else name  # A tag has the branch's name.
+        branch = name.removeprefix("refs/heads/").removeprefix("refs/remotes/").removeprefix("refs/tags/")
+        return cls(Path(root), Path(common), commit if branch in ("", "HEAD") else branch)
+
+    @property
+    def git(self) -> Git:
+        return Git(self.root, IDENTITY)
+
+    def name(self) -> str:
+        """A linked worktree has the name of the checkout that it belongs to."""
+        folder = self.common.parent if self.common.name == ".git" else self.root
+        return self.config().name or folder.name
+
+    def tip(self) -> str:
+        if commit := self.commit_at(f"refs/heads/{self.base}") or self.commit_at(self.base):
+            return commit
+        raise CommandFailed(f"{self.root} no longer has the branch {self.base}. Start again on another one.")
+
+    def config(self, commit: str | None = None) -> Config:
+        """The server names the commit, so one that the user has not put on their own base branch is not believed."""
+        tip = self.tip()
+        return config.at(self.git, commit if commit and self.git.contains(tip, commit) else tip)
 
     def lock(self) -> FileLock:
         """Shared with other workers: git does not guard its list of worktrees."""
         return FileLock(self.common / "hivecenter.lock")
 
     def commit_at(self, name: str) -> str | None:
-        with suppress(GitFailed):
-            return git(self.root, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
-        return None
+        return self.git.commit_at(name)
+
+    def checkouts(self) -> dict[Path, str | None]:
+        """Every worktree, the user's own too, with the branch that it has checked out."""
+        with self.lock():
+            listed = self.git("worktree", "list", "--porcelain")
+        records = [dict(line.partition(" ")[::2] for line in each.splitlines()) for each in listed.split("\n\n")]
+        return {Path(record["worktree"]): record.get("branch") for record in records if "worktree" in record}
 
     def has_uncommitted_changes(self) -> bool:
-        return bool(git(self.root, "--no-optional-locks", "status", "--porcelain"))
+        return bool(self.git("--no-optional-locks", "status", "--porcelain"))
 
     def pin(self, run: str) -> str:
-        """The commit that all of a run's steps start from, wherever the user moves meanwhile."""
+        """The base's tip when the run was first seen here, wherever the user moves meanwhile."""
         name = f"refs/hivecenter/{run}"
         with self.lock():
             if self.commit_at(name) is None:
-                git(self.root, "update-ref", name, f"{self.base}^{{commit}}")
-            return git(self.root, "rev-parse", name)
+                self.git("update-ref", name, self.tip())
+            return self.git("rev-parse", name)
 
     def unpin(self, run: str) -> None:
         with self.lock():
-            git(self.root, "update-ref", "-d", f"refs/hivecenter/{run}")
+            self.git("update-ref", "-d", f"refs/hivecenter/{run}")
 
     def combine(self, start: str, diffs: Mapping[str, str], message: str) -> Combined:
         """Applies the diffs in order, merging where they touch one file. Each goes in whole or not at all."""
         if not diffs:
             return Combined(start, [], {})
         tree, conflicts = f"{start}^{{tree}}", {}
-        with TemporaryDirectory() as scratch:
-            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
-            for name, diff in diffs.items():
-                git(self.root, "read-tree", "--reset", tree, env=index)
-                try:
-                    git(self.root, "apply", "--cached", "--3way", given=diff.removesuffix("\n") + "\n", env=index)
-                    tree = git(self.root, "write-tree", env=index)
-                except GitFailed as error:
-                    unmerged = git(self.root, "ls-files", "--unmerged", "-z", env=index).split("\0")[:-1]
-                    paths = dict.fromkeys(line.partition("\t")[2] for line in unmerged)
-                    conflicts[name] = f"it conflicts in {', '.join(paths)}" if paths else f"it does not apply ({error})"
-        commit = git(self.root, "commit-tree", "--no-gpg-sign", "-p", start, tree, given=message)
-        return Combined(commit, [name for name in diffs if name not in conflicts], conflicts)
+        for name, diff in diffs.items():
+            try:
+                tree = self.apply(tree, diff, "--3way")
+            except GitFailed as error:
+                conflicts[name] = str(error)
+        return Combined(self.commit(tree, start, message), [name for name in diffs if name not in conflicts], conflicts)
+
+    def apply(self, tree: str, diff: str, *options: str) -> str:
+        with self.git.scratch_index() as git:
+            git("read-tree", tree)
+            try:
+                git.raw("apply", "--cached", *options, given=diffs.as_patch(diff))
+                return git("write-tree")
+            except GitFailed as error:
+                paths = ", ".join(unmerged(git))
+                raise GitFailed(f"it conflicts in {paths}" if paths else f"it does not apply ({error})") from error
+
+    def commit(self, tree: str, parent: str, message: str) -> str:
+        return self.git("commit-tree", "--no-gpg-sign", "-p", parent, tree, given=message)
 
     def create_branch(self, name: str, commit: str) -> bool:
-        """An existing one is the user's by now, and is never moved."""
+        """An existing one is left as it is."""
         with self.lock():
             if new := self.commit_at(f"refs/heads/{name}") is None:
-                git(self.root, "update-ref", f"refs/heads/{name}", commit)
+                self.git("update-ref", f"refs/heads/{name}", commit)
         return new
 
+    def move_branch(self, name: str, commit: str) -> None:
+        """One that the user has committed to, or has checked out, is theirs by now, and stays where it is."""
+        with self.lock():
+            if (
+                self.git.maybe("show", "--no-patch", "--no-show-signature", "--format=%ce", f"refs/heads/{name}")
+                == EMAIL
+            ):
+                self.git.maybe("branch", "--force", "--no-track", "--", name, commit)
+
     def diff(self, old: str, new: str) -> str:
-        """It travels as JSON, so a file that is not UTF-8 goes as a binary patch, which loses no byte."""
-        if (whole := _text(git_bytes(self.root, *AS_PATCH, "-M", old, new))) is not None:
-            return whole
-        names = git_bytes(self.root, "diff-tree", "-r", "--name-only", "-z", old, new).split(b"\0")[:-1]
-        return "".join(self._file_diff(old, new, os.fsdecode(name)) for name in names)
-
-    def _file_diff(self, old: str, new: str, name: str) -> str:
-        for options in ((), ("-c", "diff.default.binary=true")):
-            if text := _text(git_bytes(self.root, *options, *AS_PATCH, old, new, "--", f":(literal){name}")):
-                return text
-        raise GitFailed(f"{name} is not UTF-8, and .gitattributes forces a text diff of it. Mark it `binary` there.")
+        return diffs.between(self.git, old, new)
 
 
-def _text(raw: bytes) -> str | None:
-    with suppress(UnicodeDecodeError):
-        return None if b"\0" in raw else raw.decode()
-    return None
+def unmerged(git: Git) -> list[str]:
+    return list(dict.fromkeys(line.partition("\t")[2] for line in git.names("ls-files", "--unmerged")))

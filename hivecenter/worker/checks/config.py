@@ -1,0 +1,107 @@
+"""`hivecenter.toml`: a repository's name, its checks, and what a new worktree needs."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+from typing import Any
+
+from hivecenter.errors import CommandFailed
+from hivecenter.git import Git
+from hivecenter.worker.text import one_line
+
+FILE = "hivecenter.toml"
+KEYS = ("name", "setup", "copy", "timeout_seconds", "checks")
+DEFAULT_TIMEOUT_SECONDS = 900
+LONGEST_NAME = 60
+MOST_CHECKS = 20
+
+
+class BadConfig(CommandFailed):
+    pass
+
+
+@dataclass(frozen=True)
+class Flags:
+    """What the command line adds to every repository's file."""
+
+    checks: Sequence[str] = ()
+    setup: Sequence[str] = ()
+    timeout_seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        if not all(command.strip() for command in (*self.checks, *self.setup)):
+            raise BadConfig("A check or a set-up command is empty. Give a command, such as 'pytest -q'.")
+
+
+@dataclass(frozen=True)
+class Config:
+    name: str | None = None
+    setup: Sequence[str] = ()
+    copy: Sequence[str] = ()
+    timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
+    # Commands by name.
+    checks: Mapping[str, str] = field(default_factory=dict)
+
+    def with_flags(self, flags: Flags) -> "Config":
+        checks = dict(self.checks)
+        for command in map(str.strip, flags.checks):
+            if command not in checks.values():
+                name = one_line(command, LONGEST_NAME)
+                checks[f"{name} {len(checks) + 1}" if name in checks else name] = command
+        if len(checks) > MOST_CHECKS:
+            raise BadConfig(f"There are more than {MOST_CHECKS} checks. Join some with &&.")
+        setup = [*self.setup, *(command for command in flags.setup if command not in self.setup)]
+        return replace(self, checks=checks, setup=setup, timeout_seconds=flags.timeout_seconds or self.timeout_seconds)
+
+
+def at(git: Git, commit: str) -> Config:
+    """As it was committed. The file in a folder may be the work of the change that is to be checked."""
+    if not git("ls-tree", "--full-tree", commit, "--", FILE):
+        return Config()
+    try:
+        return parse(git.raw("cat-file", "blob", f"{commit}:{FILE}").decode("utf-8-sig"))
+    except ValueError as error:
+        raise BadConfig(f"{FILE} at commit {commit[:7]} cannot be used: {error}. Correct it, and commit.") from error
+
+
+def parse(text: str) -> Config:
+    """A misspelt key is refused, since ignoring it could turn the checks off."""
+    given = {key.lower().replace("-", "_"): value for key, value in tomllib.loads(text).items()}
+    if unknown := [key for key in given if key not in KEYS]:
+        raise ValueError(f"`{unknown[0]}` is not one of its keys, which are {', '.join(KEYS)}")
+    name, timeout = given.get("name"), given.get("timeout_seconds", DEFAULT_TIMEOUT_SECONDS)
+    if name is not None and not _is_text(name):
+        raise ValueError("`name` must be a text in quotes")
+    if type(timeout) not in (int, float) or not 0 < timeout < float("inf"):
+        raise ValueError("`timeout_seconds` must be a number above 0, without quotes")
+    copy = _texts(given, "copy")
+    for path in map(PurePosixPath, copy):
+        if path.is_absolute() or not path.parts or {"..", ".git"} & {*path.parts}:
+            raise ValueError(f"`copy` must name files inside the repository, which {path} is not")
+    return Config(name and name.strip(), _texts(given, "setup"), copy, timeout, _checks(given.get("checks", {})))
+
+
+def _checks(table: Any) -> dict[str, str]:
+    if not isinstance(table, dict):
+        raise ValueError('`checks` must be a table: a line [checks], then lines such as tests = "pytest -q"')
+    for name, command in table.items():
+        if name in KEYS and (name == "setup" or not _is_text(command)):
+            raise ValueError(f"`{name}` must stand above the line [checks]")
+        if not _is_text(command) or not 0 < len(name.strip()) <= LONGEST_NAME:
+            raise ValueError(
+                f"the check `{name}` needs one command in quotes, and a name of up to {LONGEST_NAME} letters"
+            )
+    return {name.strip(): command.strip() for name, command in table.items()}
+
+
+def _texts(given: dict[str, Any], key: str) -> list[str]:
+    values = given.get(key, [])
+    values = values if isinstance(values, list) else [values]
+    if not all(map(_is_text, values)):
+        raise ValueError(f"`{key}` must be a list of texts in quotes")
+    return [value.strip() for value in values]
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and bool(value.strip()) and "\0" not in value

@@ -1,0 +1,73 @@
+"""What `hivecenter gate` finds out on the user's machine before it asks for a review."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from hivecenter.errors import CommandFailed
+from hivecenter.git import GitFailed
+from hivecenter.git.changes import Change
+from hivecenter.terminal import say
+from hivecenter.worker.checkout import worktrees
+from hivecenter.worker.checkout.repository import Repository
+from hivecenter.worker.checks import config as configs
+from hivecenter.worker.checks.commands import CheckResult
+from hivecenter.worker.checks.config import Flags
+from hivecenter.worker.checks.running import Checker
+
+
+@dataclass(frozen=True)
+class Examination:
+    base: str | None = None
+    base_commit: str | None = None
+    checks: Sequence[CheckResult] = ()
+
+    def as_input(self) -> dict[str, Any]:
+        return asdict(self) | {"checks": [asdict(check) for check in self.checks] or None}
+
+
+def examine(change: Change | str, base: str | None, extra: Sequence[str], *, run_checks: bool) -> Examination:
+    """The checks run in a worktree, so they see this change and no other file of the checkout."""
+    try:
+        repository = Repository.at(Path(), base or "HEAD")
+    except CommandFailed:
+        if extra:
+            raise
+        return Examination()
+    ends = (change.old, change.new) if isinstance(change, Change) else _place(repository, change)
+    if ends is None:
+        if run_checks and (extra or repository.config().checks):
+            raise CommandFailed(
+                "The checks cannot run, because the diff does not fit this checkout. Name the commit that it applies "
+                "to with --onto, or give --no-checks."
+            )
+        return Examination()
+    old, new = ends
+    known = (repository.base, old) if repository.git.contains(repository.tip(), old) else (None, None)
+    if not run_checks:
+        return Examination(*known)
+    config = configs.at(repository.git, old)
+    if not config.checks and repository.git.contains(repository.tip(), old):
+        config = repository.config()  # A branch that is older than the checks does not escape them.
+    if not (config := config.with_flags(Flags(extra))).checks:
+        return Examination(*known)
+    worktrees.remove_abandoned(repository)
+    commit = repository.commit(f"{new}^{{tree}}", old, "The change under review")
+    results = asyncio.run(Checker(repository, config, say).check(commit, old))
+    for failed in (result for result in results if not result.passed):
+        say(f"{failed.output.rstrip()}\n")
+    return Examination(*known, results)
+
+
+def _place(repository: Repository, diff: str) -> tuple[str, str] | None:
+    """The commit before a diff, and the tree after it. HEAD may be either."""
+    head = repository.tip()
+    with suppress(GitFailed):
+        return head, repository.apply(head, diff)
+    with suppress(GitFailed):
+        before = repository.apply(head, diff, "--reverse")
+        return repository.commit(before, head, "Before the change"), head
+    return None
