@@ -56,10 +56,8 @@ def gate(
         client.get("")  # A server that is away should be found out before the checks take their time.
         facts = gating.examine(change or text, base or onto, with_check or [], run_checks=checks)
         staff = {"model": model, "agents": agents, "dimensions": dimensions}
-        where = repository or repository_here(client)
-        verdict = _review(
-            client, timeout, diff=text, objective=objective, repository=where, **staff, **facts.as_input()
-        )
+        found = facts.as_input(repository or repository_here(client))
+        verdict = _review(client, timeout, diff=text, objective=objective, **staff, **found)
         verdict = (change and change.earlier_block(client)) or verdict
     show_json(verdict) if as_json else show_verdict(verdict)
     raise typer.Exit(exit_status(verdict))

@@ -25,8 +25,11 @@ class Examination:
     base_commit: str | None = None
     checks: Sequence[CheckResult] = ()
 
-    def as_input(self) -> dict[str, Any]:
-        return asdict(self) | {"checks": [asdict(check) for check in self.checks] or None}
+    def as_input(self, repository: str | None) -> dict[str, Any]:
+        """A base means something only together with a repository, or with the checks that ran on it."""
+        if not (repository or self.checks):
+            return {}
+        return asdict(self) | {"repository": repository, "checks": [asdict(check) for check in self.checks] or None}
 
 
 def examine(change: Change | str, base: str | None, extra: Sequence[str], *, run_checks: bool) -> Examination:
