@@ -1,65 +1,35 @@
 """One structured call to a model, with a deadline, its usage and its price."""
 
-import asyncio
 import os
 import threading
-from concurrent.futures import wait
+from collections.abc import Callable
 from dataclasses import dataclass
-from decimal import Decimal
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic
 
-from pydantic import BaseModel
-
+from apps.llm import structure, usage
+from apps.llm.failures import ModelFailed, Outlook
 from apps.llm.models import Endpoint
+from apps.llm.structure import Output
+from apps.llm.usage import Usage
 
-if TYPE_CHECKING:
-    from pydantic_ai import RunUsage
+__all__ = ["ModelFailed", "Output", "Reply", "Usage", "call"]
 
-PROVIDER_SAID = " It said: "
+LONGEST_CAUSE = 600
+# Of a reply that is sent back. The prompt was made to fit the window, and this must fit beside it.
+LONGEST_ECHO = 1500
+SENT_BACK = """{prompt}
 
-Output = TypeVar("Output", bound=BaseModel)
+# Your earlier reply
 
+{reply}
 
-@dataclass(frozen=True)
-class Usage:
-    calls: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    # None when the price is unknown, which is not the same as free.
-    cost_usd: Decimal | None = Decimal(0)
-
-    @property
-    def tokens(self) -> int:
-        return self.input_tokens + self.output_tokens
-
-    def __add__(self, other: "Usage") -> "Usage":
-        cost = None if self.cost_usd is None or other.cost_usd is None else self.cost_usd + other.cost_usd
-        return Usage(
-            self.calls + other.calls,
-            self.input_tokens + other.input_tokens,
-            self.output_tokens + other.output_tokens,
-            cost,
-        )
+That was invalid output{fault}. Answer again in full, with this corrected."""
 
 
 @dataclass(frozen=True)
 class Reply(Generic[Output]):
     output: Output
     usage: Usage
-
-
-class ModelFailed(Exception):
-    """The call gave no usable output. `usage` is what it cost all the same."""
-
-    def __init__(
-        self, cause: str, usage: Usage, *, status: int | None = None, retry_after: float | None = None
-    ) -> None:
-        super().__init__(cause)
-        self.usage = usage
-        # Without what the provider said, which may quote a prompt that others must not see.
-        self.brief = cause.partition(PROVIDER_SAID)[0]
-        self.status = status
-        self.retry_after = retry_after
 
 
 def call(
@@ -71,56 +41,51 @@ def call(
     temperature: float | None = None,
     context: Any = None,
     abandon: threading.Event | None = None,
+    still_wanted: Callable[[], bool] = lambda: True,
+    watch: Callable[[str], None] | None = None,
 ) -> Reply[Output]:
-    """Output that does not fit `output_type` is sent back once with the reason. Its validators get `context`."""
-    # These take seconds to import, and most processes never call a model.
-    from pydantic_ai import ModelSettings, RunUsage
+    """Output that does not fit `output_type` is sent back once with the reason, if the call is `still_wanted`.
 
-    from apps.llm import providers
+    The output's validators get `context`. With `watch` the reply is streamed, and it gets the text so far.
+    """
+    # These take seconds to import, and most processes never call a model.
+    from apps.llm import diagnosis, exchange
 
     if endpoint.key_missing:
         cause = f"{endpoint.key_variable} is not set in the server's environment. Set it and restart the server."
-        raise ModelFailed(f"Model {endpoint.name}: {cause}", Usage())
+        raise ModelFailed(f"Model {endpoint.name}: {cause}", Usage(), outlook=Outlook.FINAL_FOR_MODEL)
     key = os.environ[endpoint.key_variable].strip() if endpoint.key_variable else "no-key"
-    used = RunUsage()
+    temperature = endpoint.temperature if temperature is None else temperature
+    used, asking = Usage(model=endpoint.name), prompt
 
-    async def run() -> Output:
-        agent = providers.agent_for(providers.Route.of(endpoint, key), output_type)
-        settings = ModelSettings() if temperature is None else ModelSettings(temperature=temperature)
-        async with asyncio.timeout(endpoint.timeout_seconds):
-            result = await agent.run(
-                prompt, instructions=instructions, model_settings=settings, deps=context, usage=used, infer_name=False
-            )
-        return result.output
-
-    answering = asyncio.run_coroutine_threadsafe(run(), providers.LOOP)
-    try:
-        while not wait([answering], timeout=0.25).done:
-            if abandon and abandon.is_set() and answering.cancel():
-                raise InterruptedError("the call is no longer wanted")
-        output = answering.result()
-    except Exception as error:  # Whatever an endpoint sends back, the caller sees one kind of failure.
-        cause = providers.describe(error, endpoint).replace(key, "[key]")
-        raise ModelFailed(
-            f"Model {endpoint.name} {_storable(cause)[:400]}",
-            _priced(endpoint, used),
+    def failure(found: diagnosis.Diagnosis, error: Exception | None = None) -> ModelFailed:
+        words = found.words.replace(key, "[key]").encode(errors="replace").decode().replace("\x00", "")
+        return ModelFailed(
+            f"Model {endpoint.name} {words[:LONGEST_CAUSE]}",
+            used,
             status=getattr(error, "status_code", None),
             retry_after=getattr(error, "retry_after", None),
-        ) from None
-    return Reply(output, _priced(endpoint, used))
+            outlook=found.outlook,
+        )
 
-
-def _storable(text: str) -> str:
-    return text.encode(errors="replace").decode().replace("\x00", "")
-
-
-def _priced(endpoint: Endpoint, used: "RunUsage") -> Usage:
-    import genai_prices
-
-    cost: Decimal | None = Decimal(0)
-    if used.requests:
+    while True:
+        request = exchange.Exchange(endpoint, key, output_type, instructions, asking, temperature)
         try:
-            cost = genai_prices.calc_price(used, endpoint.model, provider_id=endpoint.provider).total_price
-        except (LookupError, ValueError):
-            cost = None
-    return Usage(max(used.requests, 1), used.input_tokens, used.output_tokens, cost)
+            response = request.run(abandon, watch)
+        except Exception as error:  # Whatever an endpoint sends back, the caller sees one kind of failure.
+            begun = isinstance(error, TimeoutError | InterruptedError) or getattr(error, "phase", None) == "read"
+            used += usage.CUT_OFF if begun or request.stream else Usage(calls=1)
+            raise failure(diagnosis.of_error(error, endpoint), error) from None
+        used += usage.of_response(endpoint, response)
+        if found := diagnosis.of_response(response, endpoint, instructions + asking):
+            raise failure(found)
+        answer = exchange.answer_in(response)
+        try:
+            return Reply(structure.read(answer, output_type, context), used)
+        except structure.Unreadable as fault:
+            if asking is not prompt:
+                raise failure(diagnosis.Diagnosis(f"gave invalid output{fault}", Outlook.UNCERTAIN)) from None
+            if not still_wanted():
+                raise failure(diagnosis.of_error(InterruptedError(), endpoint)) from None
+            echo = answer[:LONGEST_ECHO].encode(errors="replace").decode()
+            asking = SENT_BACK.format(prompt=prompt, reply=echo or "(empty)", fault=fault)

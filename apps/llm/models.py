@@ -2,7 +2,7 @@ import os
 
 from django.db import models
 
-USUAL_KEY_VARIABLES = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "google": "GOOGLE_API_KEY"}
+from apps.llm import vendors
 
 
 class Endpoint(models.Model):
@@ -15,12 +15,23 @@ class Endpoint(models.Model):
     key_env = models.TextField(null=True)
     output = models.TextField()
     timeout_seconds = models.FloatField()
+    context_tokens = models.IntegerField(null=True)
+    temperature = models.FloatField(null=True)
+    input_usd_per_million = models.FloatField(null=True)
+    output_usd_per_million = models.FloatField(null=True)
     created_at = models.DateTimeField(auto_now_add=True)
+
+    @property
+    def address(self) -> str:
+        return vendors.address_of(self.provider, self.base_url)
 
     @property
     def key_variable(self) -> str | None:
         """A provider's usual key goes only to that provider's own address."""
-        return self.key_env or (None if self.base_url else USUAL_KEY_VARIABLES[self.provider])
+        usual = vendors.VENDORS[self.provider].key_variables
+        if self.key_env or not usual or not vendors.is_own_address(self.provider, self.base_url):
+            return self.key_env
+        return next((name for name in usual if os.environ.get(name, "").strip()), usual[0])
 
     @property
     def key_missing(self) -> bool:

@@ -1,4 +1,4 @@
-"""A mock model provider: an HTTP server on loopback that speaks the OpenAI, Anthropic and Google wire formats."""
+"""A mock model provider: an HTTP server on loopback that answers in each provider's documented wire format."""
 
 import json
 import threading
@@ -6,8 +6,22 @@ import uuid
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support import streams
+from tests.support import provider_errors, provider_formats, streams
+from tests.support.provider_formats import Said
 from tests.support.streams import ToolCall
+
+# What follows the mock's address in each provider's base_url.
+PATHS = {
+    "openai": "/v1",
+    "anthropic": "",
+    "google": "",
+    "openrouter": "/openrouter/api/v1",
+    "azure": "/azure",
+    "deepseek": "/deepseek",
+    "ollama": "/ollama/v1",
+    "vllm": "/vllm/v1",
+}
+HANG = object()
 
 
 @dataclass
@@ -17,7 +31,35 @@ class Failure:
     headers: dict = field(default_factory=dict)
 
 
-HANG = object()
+@dataclass
+class Fault:
+    """A failure that providers word differently: `bad_key`, `no_credit`, `too_long` or `busy`."""
+
+    name: str
+
+
+@dataclass
+class LateFailure:
+    """OpenRouter's error inside a 200."""
+
+    status: int
+    message: str = "Provider returned error"
+
+
+@dataclass
+class CutOff:
+    """The model reached its output limit."""
+
+    text: str
+
+
+@dataclass
+class Gated:
+    """A streamed answer that stops after the piece that completes `after`, until `gate` is set."""
+
+    answer: dict
+    after: str
+    gate: threading.Event
 
 
 @dataclass
@@ -38,9 +80,25 @@ class Request:
 
         return "\n".join(strings(self.body))
 
+    @property
+    def provider(self):
+        if (first := self.path.split("/")[1]) in PATHS:
+            return first
+        return "anthropic" if "/messages" in self.path else "google" if "/models/" in self.path else "openai"
+
+    @property
+    def streamed(self):
+        return bool(self.body.get("stream")) or ":streamGenerateContent" in self.path
+
+    @property
+    def tool(self):
+        """The name of the first tool on offer."""
+        tool = (self.body.get("tools") or [{}])[0]
+        return (tool.get("function") or tool.get("functionDeclarations", [tool])[0]).get("name")
+
 
 class MockProvider(ThreadingHTTPServer):
-    """`answer` maps a request to a dict (structured output), a str, a ToolCall, a Failure, or HANG."""
+    """`answer` maps a request to a dict (structured output), a str, a ToolCall, HANG or one of the classes above."""
 
     daemon_threads = True
     request_queue_size = 256
@@ -50,6 +108,12 @@ class MockProvider(ThreadingHTTPServer):
         self.requests = []
         self.answer = lambda request: Failure(500, "the test gave no answer")
         self.tokens = (100, 20)
+        # Reported with the usage, as OpenRouter does.
+        self.cost = None
+        # The model that a reply names, where that is not the one asked for, as with an Azure deployment.
+        self.model = None
+        # Called before each piece of a stream, with the number of pieces.
+        self.pace = lambda pieces: None
         self.closing = threading.Event()
 
     def __enter__(self):
@@ -67,8 +131,8 @@ class MockProvider(ThreadingHTTPServer):
         self.answer = lambda request: queue.pop(0) if len(queue) > 1 else queue[0]
 
     def endpoint(self, name, kind="openai"):
-        address = f"http://127.0.0.1:{self.server_port}"
-        return {"name": name, "provider": kind, "model": "mock-model", "base_url": address + "/v1" * (kind == "openai")}
+        address = f"http://127.0.0.1:{self.server_port}{PATHS[kind]}"
+        return {"name": name, "provider": kind, "model": "mock-model", "base_url": address}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -79,95 +143,63 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         request = Request(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
         self.server.requests.append(request)
-        answer = self.server.answer(request)
-        if answer is HANG:
-            self.server.closing.wait()
-        elif isinstance(answer, Failure):
-            error = {"type": "error", "error": {"type": "mock", "code": answer.status, "message": answer.message}}
-            self.reply(answer.status, json.dumps(error), answer.headers)
-        elif "/responses" in self.path:
-            self.stream(streams.responses(answer, self.call_id, self.server.tokens))
-        elif "/chat/" in self.path and body.get("stream"):
-            self.stream(streams.chat(answer, self.call_id, self.server.tokens))
-        elif "/messages" in self.path:
-            self.anthropic(body, answer)
-        else:
-            self.reply(200, json.dumps((self.openai if "/chat/" in self.path else self.google)(body, answer)))
-
-    @property
-    def call_id(self):
-        return f"mockcall{uuid.uuid4().hex[:8]}"
-
-    def stream(self, text):
-        self.reply(200, text, {"Content-Type": "text/event-stream"})
-
-    def reply(self, status, text, headers=None):
-        self.send_response(status)
-        for name, value in (
-            {"Content-Type": "application/json", "Content-Length": len(text.encode())} | (headers or {})
-        ).items():
-            self.send_header(name, str(value))
-        self.end_headers()
         try:
-            self.wfile.write(text.encode())
+            self.answer(request, self.server.answer(request))
         except ConnectionError:  # The caller was stopped or killed.
             self.close_connection = True
 
-    def openai(self, body, answer):
-        message = {"role": "assistant", "content": answer if isinstance(answer, str) else json.dumps(answer)}
-        if body.get("tools") and not isinstance(answer, str):
-            function = {"name": body["tools"][0]["function"]["name"], "arguments": message["content"]}
-            message = {"role": "assistant", "tool_calls": [{"id": "call", "type": "function", "function": function}]}
-        read, written = self.server.tokens
-        return {
-            "id": "mock",
-            "object": "chat.completion",
-            "created": 1,
-            "model": body["model"],
-            "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
-            "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
-        }
+    def answer(self, request, answer):
+        call_id = f"mockcall{uuid.uuid4().hex[:8]}"
+        if answer is HANG:
+            self.server.closing.wait()
+        elif isinstance(answer, Failure):
+            body = provider_errors.plain(request.provider, answer.status, answer.message)
+            self.reply(answer.status, body, answer.headers)
+        elif isinstance(answer, Fault):
+            self.reply(*provider_errors.FAULTS[request.provider][answer.name])
+        elif isinstance(answer, LateFailure):
+            error = provider_errors.plain("openrouter", answer.status, answer.message)
+            self.stream(provider_formats.failed_stream(error)) if request.streamed else self.reply(200, error)
+        elif "/responses" in self.path:
+            self.stream([streams.responses(answer, call_id, self.server.tokens)])
+        else:
+            said = self.said(request, answer, call_id)
+            whole, in_pieces = provider_formats.FORMATS.get(request.provider, provider_formats.CHAT)
+            self.stream(in_pieces(said)) if request.streamed else self.reply(200, whole(said))
 
-    def anthropic(self, body, answer):
-        if body.get("tools") and not isinstance(answer, str | ToolCall):
-            answer = ToolCall(body["tools"][0]["name"], answer)
+    def said(self, request, answer, call_id):
+        server, gated = self.server, answer if isinstance(answer, Gated) else None
+        cut = isinstance(answer, CutOff)
+        answer = answer.answer if gated else answer.text if cut else answer
         if isinstance(answer, ToolCall):
-            block = {"type": "tool_use", "id": self.call_id, "name": answer.name, "input": answer.arguments}
+            tool, text = answer.name, json.dumps(answer.arguments)
         else:
-            block = {"type": "text", "text": answer if isinstance(answer, str) else json.dumps(answer)}
-        usage = dict(zip(("input_tokens", "output_tokens"), self.server.tokens, strict=True))
-        message = {"id": "mock", "type": "message", "role": "assistant", "model": body["model"], "usage": usage}
-        if not body.get("stream"):
-            self.reply(200, json.dumps(message | {"content": [block], "stop_reason": "end_turn"}))
-            return
-        if block["type"] == "text":
-            start, delta = block | {"text": ""}, {"type": "text_delta", "text": block["text"]}
-        else:
-            start, delta = (
-                block | {"input": {}},
-                {"type": "input_json_delta", "partial_json": json.dumps(block["input"])},
-            )
-        events = [
-            {"type": "message_start", "message": message | {"content": []}},
-            {"type": "content_block_start", "index": 0, "content_block": start},
-            {"type": "content_block_delta", "index": 0, "delta": delta},
-            {"type": "content_block_stop", "index": 0},
-            {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage},
-            {"type": "message_stop"},
-        ]
-        self.stream(streams.named_events(events))
+            tool, text = (None, answer) if isinstance(answer, str) else (request.tool, json.dumps(answer))
 
-    def google(self, body, answer):
-        part = {"text": answer if isinstance(answer, str) else json.dumps(answer)}
-        if body.get("tools") and not isinstance(answer, str):
-            part = {"functionCall": {"name": body["tools"][0]["functionDeclarations"][0]["name"], "args": answer}}
-        read, written = self.server.tokens
-        return {
-            "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
-            "usageMetadata": {
-                "promptTokenCount": read,
-                "candidatesTokenCount": written,
-                "totalTokenCount": read + written,
-            },
-            "modelVersion": "mock-model",
-        }
+        def pieces():
+            starts = range(0, len(text), max(16, len(text) // 200))
+            for start in starts:
+                if gated and gated.after in text[:start]:
+                    gated.gate.wait(30)
+                server.pace(len(starts))
+                yield text[start : start + starts.step]
+
+        model = server.model or request.body.get("model", "mock-model")
+        return Said(request.provider, model, text, pieces(), tool, call_id, cut, *server.tokens, server.cost)
+
+    def stream(self, events):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        for event in events:
+            self.wfile.write(event.encode())
+
+    def reply(self, status, body, headers=None):
+        content = json.dumps(body).encode()
+        self.send_response(status)
+        for name, value in (
+            {"Content-Type": "application/json", "Content-Length": len(content)} | (headers or {})
+        ).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(content)

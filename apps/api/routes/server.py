@@ -9,7 +9,8 @@ from apps.hives.database import paging
 from apps.hives.database.paging import Page, PageQuery
 from apps.hives.fields import Line
 from apps.hives.model_calls import endpoints
-from apps.hives.schemas import EndpointIn, EndpointOut, HiveIn, HiveOut
+from apps.hives.model_calls.schemas import EndpointChanges, EndpointIn, EndpointOut, Trial
+from apps.hives.schemas import HiveIn, HiveOut
 from apps.llm.models import Endpoint
 from apps.memory.entries import reading
 from apps.memory.schemas import HiveDetail
@@ -39,11 +40,21 @@ def list_models(request: CallerRequest, query: Query[PageQuery]) -> dict[str, ob
     return {"items": models, "next": cursor}
 
 
+@router.get("/models/{name}", response=EndpointOut, tags=["Models"])
+def get_model(request: CallerRequest, name: Line) -> Endpoint:
+    return endpoints.one(request.auth, name)
+
+
+@router.patch("/models/{name}", response=EndpointOut, tags=["Models"])
+def edit_model(request: CallerRequest, name: Line, body: EndpointChanges) -> Endpoint:
+    return endpoints.edit(request.auth, name, body)
+
+
 @router.delete("/models/{name}", response=EndpointOut, tags=["Models"])
 def remove_model(request: CallerRequest, name: Line) -> Endpoint:
     return endpoints.remove(request.auth, name)
 
 
-@router.post("/models/{name}/test", response=endpoints.Trial, tags=["Models"])
-def try_model(request: CallerRequest, name: Line) -> endpoints.Trial:
+@router.post("/models/{name}/test", response=Trial, tags=["Models"])
+def try_model(request: CallerRequest, name: Line) -> Trial:
     return endpoints.try_out(request.auth, name)

@@ -8,7 +8,8 @@ from django.utils import timezone
 from apps.hives.database.connections import release_connection
 from apps.hives.events.changes import Change, upkeep
 from apps.hives.model_calls import endpoints
-from apps.hives.models import Hive, Spending
+from apps.hives.model_calls.event_types import ModelCallFailed
+from apps.hives.models import Charge, Hive, Spending
 from apps.llm import calls
 from apps.llm.calls import ModelFailed, Output, Usage
 
@@ -32,18 +33,24 @@ def call_model(
     hive: Hive, model: str, output_type: type[Output], instructions: str, prompt: str, context: Any = None
 ) -> Output:
     endpoint = endpoints.named(model)
-    if Hive.objects.filter(id=hive.id, paused=True).exists():
+
+    def unpaused() -> bool:
+        paused = Hive.objects.filter(id=hive.id, paused=True).exists()
+        release_connection()
+        return not paused
+
+    if not unpaused():
         raise ModelFailed("The hive is paused, so it calls no model.", Usage())
     try:
         if reason := exhausted(hive):
             raise ModelFailed(reason, Usage())
         release_connection()
-        reply = calls.call(endpoint, output_type, instructions, prompt, context=context)
+        reply = calls.call(endpoint, output_type, instructions, prompt, context=context, still_wanted=unpaused)
     except ModelFailed as failure:
         with upkeep(hive.id) as change:
             if str(failure) != today(hive).failure:
                 # A provider's error may quote the prompt, so only those who see everything get it.
-                change.emit("model.failed", model, audience=[], cause=str(failure))
+                change.emit(ModelCallFailed(cause=str(failure)), model, audience=[])
             record(change, failure.usage, failure=str(failure))
         raise
     with upkeep(hive.id) as change:
@@ -51,7 +58,19 @@ def call_model(
     return reply.output
 
 
-def record(change: Change, usage: Usage, **fields: str | None) -> None:
+def record(
+    change: Change, usage: Usage, *, agent: str | None = None, model: str | None = None, **fields: str | None
+) -> None:
+    if usage.calls or usage.tokens or usage.cost_usd != 0:
+        Charge.objects.create(
+            hive=change.hive,
+            at=change.now,
+            agent=agent,
+            model=model or usage.model,
+            calls=usage.calls,
+            tokens=usage.tokens,
+            cost_usd=usage.cost_usd,
+        )
     day = change.now.date()
     added = {
         "calls": usage.calls,

@@ -7,9 +7,9 @@ from django.shortcuts import render
 from django.urls import path
 
 from apps.hives.model_calls import endpoints
+from apps.hives.model_calls.schemas import EndpointIn, Provider
 from apps.hives.models import Agent
-from apps.hives.schemas import EndpointIn
-from apps.hives.vocabulary import OutputMode, Provider
+from apps.hives.vocabulary import OutputMode
 from apps.llm.models import Endpoint
 from apps.panel.doors import action, filled
 from apps.panel.navigation import route

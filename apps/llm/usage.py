@@ -1,0 +1,65 @@
+"""What calls used, and what that cost."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import TYPE_CHECKING
+
+from apps.llm.models import Endpoint
+
+if TYPE_CHECKING:
+    from pydantic_ai import ModelResponse
+
+
+@dataclass(frozen=True)
+class Usage:
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    # None when the price is unknown, which is not the same as free.
+    cost_usd: Decimal | None = Decimal(0)
+    model: str | None = None
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        cost = None if self.cost_usd is None or other.cost_usd is None else self.cost_usd + other.cost_usd
+        return Usage(
+            self.calls + other.calls,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            cost,
+            self.model or other.model,
+        )
+
+
+# The provider may well charge for a call that was cut off, and never said how much.
+CUT_OFF = Usage(calls=1, cost_usd=None)
+
+
+def of_response(endpoint: Endpoint, response: "ModelResponse") -> Usage:
+    used = response.usage
+    return Usage(1, used.input_tokens, used.output_tokens, _cost(endpoint, response))
+
+
+def _cost(endpoint: Endpoint, response: "ModelResponse") -> Decimal | None:
+    """What the provider reports, else the owner's prices, else the published ones."""
+    import genai_prices
+
+    used, prices = response.usage, (endpoint.input_usd_per_million, endpoint.output_usd_per_million)
+    if used.cost is not None:
+        return used.cost
+    if not used.input_tokens:
+        return Decimal(0) if prices == (0, 0) else None
+    if None not in prices:
+        read, written = (Decimal(str(price)) for price in prices)
+        return (read * used.input_tokens + written * used.output_tokens) / 10**6
+    # A deployment has a name of its own, and the reply names the model behind it.
+    for name in dict.fromkeys([endpoint.model, response.model_name or endpoint.model]):
+        for provider in ({"provider_api_url": endpoint.address}, {"provider_id": endpoint.provider}):
+            try:
+                return genai_prices.calc_price(used, name, **provider).total_price  # type: ignore[call-overload]
+            except (LookupError, ValueError):
+                continue
+    return None
