@@ -1,43 +1,34 @@
 """Who is calling /mcp, in which hive, and for which tools."""
 
-import logging
 from dataclasses import dataclass
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError
 from django.http.request import split_domain_port, validate_host
-from pydantic import ValidationError
 from starlette.requests import Request
 
-from apps.hives import errors
 from apps.hives.agents import access
 from apps.hives.agents.rates import REQUESTS_PER_SECOND, rate
-from apps.hives.errors import BadInput, Forbidden, Refusal, Unauthenticated, Unavailable
+from apps.hives.errors import BadInput, Forbidden, Unauthenticated
 from apps.hives.fields import Input, Label
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Word
-from apps.mcp.ruflo.tools import RUFLO
+from apps.mcp.ruflo.tools import RUFLO, UPSTREAM
 from apps.mcp.tool import ToolSet
 from apps.mcp.tools import DEFAULT
-
-logger = logging.getLogger(__name__)
 
 
 class Choice(Word):
     DEFAULT = "default"
     RUFLO = "ruflo"
+    UPSTREAM = "upstream"
 
 
-TOOL_SETS = {Choice.DEFAULT: DEFAULT, Choice.RUFLO: RUFLO}
+TOOL_SETS = {Choice.DEFAULT: DEFAULT, Choice.RUFLO: RUFLO, Choice.UPSTREAM: UPSTREAM}
 
 
 class Query(Input):
     hive: Label | None = None
     tools: Choice = Choice.DEFAULT
-
-
-class ServerError(Refusal):
-    status = 500
 
 
 @dataclass(frozen=True)
@@ -55,21 +46,8 @@ def admit(request: Request) -> Admission:
         )
     rate.charge(token.strip(), REQUESTS_PER_SECOND)
     caller = access.authenticate(token.strip())
-    try:
-        query = Query.model_validate({name: value for name, value in request.query_params.items() if value})
-    except ValidationError as error:
-        raise errors.from_validation(error.errors()) from None
+    query = Query.model_validate({name: value for name, value in request.query_params.items() if value})
     return Admission(access.acting_in(caller, query.hive or _only_hive(caller)), TOOL_SETS[query.tools])
-
-
-def as_refusal(error: Exception) -> Refusal:
-    if isinstance(error, Refusal):
-        return error
-    if isinstance(error, OperationalError | InterfaceError):
-        logger.warning("The database is away: %s", error)
-        return Unavailable("database_unavailable", "The database is not answering. Try again.", retry_after=2)
-    logger.error("An MCP call failed", exc_info=error)
-    return ServerError("server_error", "The server failed, and its log says why.")
 
 
 def _only_hive(caller: access.Caller) -> str:

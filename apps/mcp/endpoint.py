@@ -3,6 +3,7 @@
 import asyncio
 from http import HTTPStatus
 from importlib import import_module
+from types import ModuleType
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse
@@ -10,24 +11,30 @@ from starlette.types import Receive, Scope, Send
 
 from apps.hives.errors import Refusal
 from apps.hives.events import waiting
-from apps.mcp import replies
-from apps.mcp.admission import admit, as_refusal
+from apps.hives.failures import as_refusal
+from apps.mcp import cancelling, replies
+from apps.mcp.admission import admit
+
+_protocol: ModuleType | None = None
 
 
 async def mcp(scope: Scope, receive: Receive, send: Send) -> None:
-    try:
-        admission = await waiting.with_database(lambda: admit(Request(scope)), in_request=False)
-    except Exception as error:
-        await _problem(as_refusal(error))(scope, receive, send)
-        return
-    # The SDK takes a second to import, which should neither delay every start nor hold up other requests.
-    protocol = await asyncio.to_thread(import_module, "apps.mcp.protocol")
-    await protocol.serve(admission, scope, receive, send)
+    global _protocol
+    request, calls = await cancelling.preview(scope, receive), cancelling.calls()
+    # From the start, because a cancellation may overtake its call while that is being admitted.
+    with calls.serving(request.call) as cancelled:
+        try:
+            admission = await waiting.with_database(lambda: admit(Request(scope)), in_request=False)
+        except Exception as error:
+            await _problem(as_refusal(error, doing="An MCP call"))(scope, request.receive, send)
+            return
+        if request.cancels:
+            await calls.cancel(request.cancels)
+        # The SDK takes a second to import, which should neither delay every start nor hold up other requests.
+        _protocol = _protocol or await asyncio.to_thread(import_module, "apps.mcp.protocol")
+        await _protocol.serve(admission, {**scope, "cancelled": cancelled}, request.receive, send)
 
 
 def _problem(refusal: Refusal) -> JSONResponse:
-    headers = {"WWW-Authenticate": "Bearer"} if refusal.status == HTTPStatus.UNAUTHORIZED else {}
-    if refusal.retry_after is not None:
-        headers["Retry-After"] = str(refusal.retry_after)
     body = {"title": HTTPStatus(refusal.status).phrase, **replies.refusal(refusal)}
-    return JSONResponse(body, refusal.status, headers, "application/problem+json")
+    return JSONResponse(body, refusal.status, refusal.headers, "application/problem+json")

@@ -5,17 +5,19 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from apps.decisions.schemas import BallotIn
-from apps.hives.fields import Content, Input, Label, Line, Prose, Several
+from apps.hives.fields import Content, Count, Input, Label, Line, Prose, Several
 from apps.hives.vocabulary import Word
 from apps.memory.schemas import Reason
 from apps.runs.schemas import Heartbeat, Report
 
-Wait = Annotated[float, Field(ge=0, le=50, description="Seconds, at most 50.")]
+Wait = Annotated[float, Field(ge=0, le=50, description="Seconds, ≤50.")]
 
 
 class Lookup(Input):
     id: Line
     wait: Wait = 0
+    part: Line | None = None
+    offset: Count | None = None
 
 
 class NewsQuery(Input):
@@ -52,6 +54,7 @@ class Claim(Input):
 
 class StepHeartbeat(Heartbeat):
     id: Line
+    last_note: Count | None = Field(None, description="From the last reply.")
 
 
 class StepReport(Report):

@@ -13,12 +13,15 @@ from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.shared.exceptions import MCPError
 from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from apps.hives.errors import Unavailable
-from apps.mcp.admission import Admission, as_refusal
+from apps.hives.errors import Refusal, Unavailable
+from apps.hives.failures import as_refusal
+from apps.mcp import cancelling
+from apps.mcp.admission import Admission
 from apps.mcp.tool import Reply, Tool
 
 Context = ServerRequestContext[Any, Any]
@@ -83,26 +86,35 @@ async def _call_tool(context: Context, call: types.CallToolRequestParams) -> typ
     admission = _admission(context)
     try:
         tool = admission.tools.named(call.name)
+    except Refusal as unknown:  # The protocol makes this its own error, and not a tool's.
+        raise MCPError(types.INVALID_PARAMS, unknown.detail, {"code": unknown.code}) from None
+    try:
         # As for a Django request: a thread of its own, so that one call at the hive's lock holds up no other.
         async with ThreadSensitiveContext():
             work = tool.call(admission.agent, call.arguments or {})
-            reply = await (_while_connected(context.request, work) if tool.waits else work)
+            reply = await (_while_wanted(context.request, work) if tool.waits else work)
     except Exception as error:
-        return _result(admission.tools.refusal(as_refusal(error)), refused=True)
+        return _result(admission.tools.refusal(as_refusal(error, doing="An MCP call")), refused=True)
     return _result(reply, refused=False)
 
 
-async def _while_connected(request: Request | Any, work: Coroutine[Any, Any, Reply | str]) -> Reply | str:
-    """A caller that has gone must not go on waiting, or it would claim a step that nobody then does."""
-    working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+async def _while_wanted(request: Request | Any, work: Coroutine[Any, Any, Reply | str]) -> Reply | str:
+    """A call that is cancelled, or whose caller has gone, must stop waiting, or it would claim a step for nobody."""
+    ended, cancelled = Unavailable("caller_gone", "The call was cancelled."), request.scope["cancelled"]
+    if cancelled.is_set():
+        work.close()
+        raise ended
+    cancelling.calls().listen()
+    working = asyncio.ensure_future(work)
+    racing = [working, asyncio.ensure_future(request.receive()), asyncio.ensure_future(cancelled.wait())]
     try:
-        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(racing, return_when=asyncio.FIRST_COMPLETED)
         if not working.done():
-            raise Unavailable("caller_gone", "The connection closed.")
+            raise ended
         return working.result()
     finally:
-        working.cancel()
-        leaving.cancel()
+        for task in racing:
+            task.cancel()
 
 
 def _result(reply: Reply | str, *, refused: bool) -> types.CallToolResult:

@@ -16,6 +16,10 @@ KEPT = ("type", "enum", "required", "default", "description")
 def input_schema(model: type[BaseModel], without: Collection[str] = ()) -> Schema:
     full = model.model_json_schema()
     full["properties"] = {name: part for name, part in full["properties"].items() if name not in without}
+    return shortened(full)
+
+
+def shortened(full: Schema) -> Schema:
     return _short(_undescribed(full), full.get("$defs", {}))
 
 

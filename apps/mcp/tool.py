@@ -1,18 +1,20 @@
 """What a tool and a set of tools are. Nothing here knows the protocol."""
 
+import asyncio
 import inspect
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, get_type_hints
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from apps.hives import errors
 from apps.hives.errors import BadInput, Refusal
 from apps.hives.events import waiting
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
+from apps.mcp import sizing
+from apps.mcp.arguments import as_meant
 from apps.mcp.schema import input_schema
 
 Reply = dict[str, Any]
@@ -29,6 +31,8 @@ class Tool:
     destructive: bool = False
     # Fields of the shared schema that are accepted, but too rarely needed to be worth their tokens.
     unlisted: Collection[str] = ()
+    # It stores and returns values exactly as they are: JSON text stays text, and no reply is cut.
+    verbatim: bool = False
 
     @property
     def description(self) -> str:
@@ -46,14 +50,17 @@ class Tool:
     def input_schema(self) -> dict[str, Any]:
         return input_schema(self.input, without=self.unlisted)
 
+    @cached_property
+    def _whole_schema(self) -> dict[str, Any]:
+        return input_schema(self.input)
+
     async def call(self, agent: Agent, arguments: dict[str, Any]) -> Reply | str:
-        try:
-            given = self.input.model_validate(arguments)
-            if self.waits:
-                return await self.handler(agent, given)
-            return await waiting.with_database(lambda: self.handler(agent, given))
-        except ValidationError as error:
-            raise errors.from_validation(error.errors()) from None
+        given = self.input.model_validate(as_meant(arguments, self._whole_schema, untyped_too=not self.verbatim))
+        if self.waits:
+            reply = await self.handler(agent, given)
+        else:
+            reply = await waiting.with_database(lambda: self.handler(agent, given))
+        return reply if self.verbatim or isinstance(reply, str) else await asyncio.to_thread(sizing.fit, reply)
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,8 @@ class ToolSet:
     instructions: str
     refusal: Callable[[Refusal], Reply]
     tools: dict[str, Tool] = field(default_factory=dict)
+    # The names of tools that work, but are not offered.
+    unlisted: Collection[str] = ()
 
     def tool(self, name: str = "", **traits: Any) -> Callable[[Handler], Handler]:
         """The handler's docstring is the tool's description, and the type of `given` is its input."""
@@ -73,7 +82,7 @@ class ToolSet:
         return register
 
     def offered_to(self, agent: Agent) -> list[Tool]:
-        return [tool for tool in self.tools.values() if agent.has(tool.rank)]
+        return [tool for tool in self.tools.values() if agent.has(tool.rank) and tool.name not in self.unlisted]
 
     def named(self, name: str) -> Tool:
         if name not in self.tools:

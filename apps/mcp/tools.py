@@ -2,25 +2,20 @@
 
 from apps.decisions import opening, voting
 from apps.decisions import presenting as proposal_views
-from apps.decisions import reading as proposals
 from apps.decisions.ballot_box import BallotBox
-from apps.decisions.models import Proposal
 from apps.decisions.schemas import ProposalIn
 from apps.hives.events import waiting
 from apps.hives.models import Agent
 from apps.hives.vocabulary import HUMANS, Kind, Rank
-from apps.mcp import inputs, news, replies
+from apps.mcp import inputs, lookup, news, replies, sizing, steps
 from apps.mcp.tool import Reply, ToolSet
 from apps.memory.briefings.briefing import brief
-from apps.memory.entries import pins, questions, trust, writing
+from apps.memory.entries import pins, trust, writing
 from apps.memory.entries import presenting as entry_views
-from apps.memory.entries import reading as entries
 from apps.memory.schemas import BriefingQuery, EntryIn, RecallQuery
 from apps.memory.search.recall import recall as find_entries
 from apps.runs.control import starting
-from apps.runs.models import Run
 from apps.runs.output import presenting as run_views
-from apps.runs.output import reading as runs
 from apps.runs.schemas import RunIn
 from apps.runs.steps import claims
 
@@ -36,7 +31,9 @@ tool = DEFAULT.tool
 @tool(rank=Rank.OBSERVER, read_only=True, unlisted=["agent"])
 def briefing(agent: Agent, given: BriefingQuery) -> str:
     """What you should know now: pins, messages to you, your open ballots, recent decisions, and entries about `q`."""
-    return brief(agent, given).text
+    text = brief(agent, given.model_copy(update={"max_chars": min(given.max_chars, sizing.LIMIT)})).text
+    smaller = given.model_copy(update={"max_chars": sizing.LIMIT // 2})  # A character may count twice.
+    return text if sizing.size(text) <= sizing.LIMIT else brief(agent, smaller).text
 
 
 @tool(rank=Rank.OBSERVER, read_only=True)
@@ -48,18 +45,10 @@ def recall(agent: Agent, given: RecallQuery) -> Reply:
 
 @tool(rank=Rank.OBSERVER, read_only=True)
 async def get(agent: Agent, given: inputs.Lookup) -> Reply:
-    """Read an entry, proposal or run. With `wait`, wait until the question is answered, or the proposal or run has
-    ended or needs a human."""
-
-    def is_a(model: type[Proposal | Run]) -> bool:
-        labelled = given.id.upper().startswith(f"{model.PREFIX}-")
-        return labelled or model.objects.filter(model.called(given.id), hive_id=agent.hive_id).exists()
-
-    if await waiting.with_database(lambda: is_a(Proposal)):
-        return replies.proposal(await proposals.wait_for(agent, given.id, given.wait, until_closed=False))
-    if await waiting.with_database(lambda: is_a(Run)):
-        return replies.run(await runs.wait_for(agent, given.id, given.wait))
-    return await _settled_entry(agent, given.id, given.wait)
+    """Read an entry, proposal, run or step. `wait` lasts until it is answered, has ended or needs a human. `part` and
+    `offset` read on where a reply was cut."""
+    whole = await lookup.find(agent, given.id, given.wait)
+    return whole if given.part is None and given.offset is None else sizing.page(whole, given.part, given.offset or 0)
 
 
 @tool(rank=Rank.OBSERVER, read_only=True)
@@ -96,7 +85,7 @@ async def ask_human(agent: Agent, given: inputs.HumanQuestion) -> Reply:
     approval."""
     question = EntryIn(kind=Kind.QUESTION, content=given.question, to=[HUMANS], tags=given.tags)
     written = await waiting.with_database(lambda: writing.write(agent, question))
-    return await _settled_entry(agent, str(written.entry.id), given.wait)
+    return await lookup.settled_entry(agent, str(written.entry.id), given.wait)
 
 
 @tool(unlisted=["term", "round_seconds"])
@@ -125,16 +114,13 @@ async def claim_step(agent: Agent, given: inputs.Claim) -> Reply:
     """Take a step of a run, if there is one for you. Do what its `prompt` says, and call `heartbeat` or
     `complete_step` before `lease_until`, or you lose it."""
     step = await claims.wait_for_step(agent, given.wait)
-    shown = {"id", "run", "kind", "role", "attempt", "prompt", "input", "output_schema", "changes_files", "lease_until"}
-    return replies.lean(step, shown) if step else {"id": None, "detail": "There is no step for you now."}
+    return steps.claimed(step) if step else {"id": None, "detail": "There is no step for you now."}
 
 
-@tool(unlisted=["usage", "last_note"])
+@tool(unlisted=["usage"])
 def heartbeat(agent: Agent, given: inputs.StepHeartbeat) -> Reply:
-    """Renew your lease on a step, and get the humans' new notes. If this is refused, stop working on it."""
-    pulse = claims.heartbeat(agent, given.id, given)
-    shown = [replies.lean(note, {"author", "text"}) for note in pulse.notes]
-    return replies.lean(pulse, {"id", "lease_until", "progress_wanted"}) | {"notes": shown}
+    """Renew your lease on a step, and get its steering notes. If this is refused, stop working on it."""
+    return steps.heartbeat(agent, given)
 
 
 @tool(unlisted=["usage"])
@@ -143,10 +129,5 @@ def complete_step(agent: Agent, given: inputs.StepReport) -> Reply:
     if given.error:
         step = claims.fail(agent, given.id, given.attempt, given.error, given.used)
     else:
-        step = claims.complete(agent, given.id, given.attempt, given.output, given.used)
+        step = claims.complete(agent, given.id, given.attempt, steps.output(agent, given), given.used)
     return replies.lean(run_views.step(step), {"id", "run", "status"})
-
-
-async def _settled_entry(agent: Agent, reference: str, seconds: float) -> Reply:
-    entry = await waiting.until(agent, seconds, lambda: entries.get(agent, reference), questions.is_settled)
-    return replies.entry(entry)

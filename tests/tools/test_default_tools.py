@@ -135,7 +135,6 @@ def test_a_caller_that_hung_up_claims_nothing(hive):
         ("get", {"id": "M-1", "wait": 51}, "invalid_input", "wait"),
         ("get", {"id": "D-9"}, "proposal_not_found", "D-9"),
         ("wait_for_news", {"after": "999"}, "bad_cursor", "999"),
-        ("hive-mind_init", {}, "unknown_tool", "remember"),
     ],
 )
 def test_bad_input_is_a_tool_error_that_names_the_cause(hive, tool, arguments, code, named):

@@ -63,7 +63,7 @@ def test_a_worker_is_held_to_the_hives_rules(hive, queen):
 
 
 @pytest.mark.parametrize(
-    "changes", [{"type": None}, {"type": "rumour"}, {"ttlMs": -1}, {"ttlMs": "soon"}, {"key": ""}, {"value": "\x00"}]
+    "changes", [{"type": "rumour"}, {"ttlMs": -1}, {"ttlMs": "soon"}, {"key": ""}, {"value": "\x00"}]
 )
 def test_a_bad_set_stores_nothing(hive, queen, changes):
     arguments = {"action": "set", "key": "k", "value": "v", "type": "knowledge"} | changes

@@ -141,8 +141,16 @@ class Placed(Arguments):
     scope_id: Line | None = None
 
 
-class Store(Placed):
+class Keyed(Placed):
     key: Line
+
+
+class Listing(Placed):
+    limit: Annotated[Positive, Field(le=500), NUMBER] = 50
+    offset: Annotated[Count, NUMBER] = 0
+
+
+class Store(Keyed):
     value: Json
     tags: list[Label] | None = None
     ttl: Seconds | None = None

@@ -35,6 +35,8 @@ def init(actor: Agent, given: inputs.Init) -> Reply:
     settings = {"topology": hive.topology, "consensus": hive_mind.consensus, "queenType": hive.queen_type}
     return settings | {
         "hiveId": hive.slug,
+        # Upstream's callers pass this on when they join or vote. It grants nothing here: the bearer token does.
+        "hiveToken": "not-needed",
         "queenId": hive_mind.queen_alias,
         "status": "initialized",
         "config": settings | {"maxAgents": hive.max_agents, "persist": True, "memoryBackend": "postgresql"},

@@ -1,14 +1,15 @@
 """`hive-mind_memory` and `hive-mind_broadcast`."""
 
+from contextlib import suppress
 from typing import Any
 
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.hives.durations import epoch_ms
-from apps.hives.errors import BadInput
+from apps.hives.errors import BadInput, Forbidden
 from apps.hives.models import Agent
-from apps.hives.vocabulary import EVERYONE, Kind
+from apps.hives.vocabulary import EVERYONE, Kind, Rank
 from apps.mcp.ruflo import inputs, state, workers
 from apps.mcp.ruflo.store import NAMESPACED
 from apps.mcp.tool import Reply
@@ -26,7 +27,7 @@ def put(actor: Agent, given: inputs.Memory) -> Reply:
     if "value" not in given.model_fields_set:
         raise BadInput("invalid_input", "value: required for this action.")
     spec = EntryIn(
-        kind=inputs.needed(given.type, "type"),
+        kind=given.type or Kind.FACT,
         key=key,
         ttl_seconds=given.ttl_ms and given.ttl_ms / 1000,
         **encoding.as_entry(given.value),
@@ -34,7 +35,7 @@ def put(actor: Agent, given: inputs.Memory) -> Reply:
     with state.at_once(actor):
         entry = values.put(actor, spec)
         workers.note_absence(actor, key, given.value)
-    return {"key": key} | _typed(entry)
+    return {"key": key, "updatedAt": entry.observed_at} | _typed(entry)
 
 
 def get(actor: Agent, given: inputs.Memory) -> Reply:
@@ -58,6 +59,19 @@ def delete(actor: Agent, given: inputs.Memory) -> Reply:
 def listing(actor: Agent, given: inputs.Memory) -> Reply:
     found = keys(actor, given.type)
     return {"keys": found, "count": len(found)}
+
+
+def drop_empty(actor: Agent) -> Reply:
+    """Of those that the caller may delete."""
+    actor.require(Rank.WORKER, "delete a value")
+    before = len(keys(actor))
+    for entry in _held(actor).filter(content__in=["null", "{}", "[]"]):
+        if entry.key and encoding.value_of(entry) in (None, {}, []):
+            with suppress(Forbidden):
+                values.delete(actor, entry.key)
+    after = len(keys(actor))
+    counts = {"before": {"patterns": before}, "after": {"patterns": after}}
+    return counts | {"optimized": after < before, "removed": before - after, "consolidated": 0}
 
 
 def keys(actor: Agent, kind: Kind | None = None) -> list[str | None]:

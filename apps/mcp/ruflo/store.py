@@ -1,4 +1,4 @@
-"""`memory_store` and `memory_search`. The default namespace is the hive's memory; another one prefixes its keys."""
+"""The `memory_` tools. The default namespace is the hive's memory; another one prefixes its keys."""
 
 from django.db.models import Q
 
@@ -13,6 +13,8 @@ from apps.memory.schemas import EntryIn
 from apps.memory.search import recall
 
 DEFAULT, EVERY = "default", "all"
+# Upstream makes the values of `hive-mind_memory` searchable in this namespace.
+MIRROR = "hive-memory"
 SEPARATOR = "::"
 # The tag of an entry whose key starts with its namespace.
 NAMESPACED = "namespaced"
@@ -33,6 +35,23 @@ def store(actor: Agent, given: inputs.Store) -> Reply:
             raise Conflict("key_taken", f"{given.key!r} holds another value. Pass upsert: true to replace it.")
         values.put(actor, spec)
     return {"key": given.key, "namespace": given.namespace or DEFAULT, "stored": True}
+
+
+def retrieve(actor: Agent, given: inputs.Keyed) -> Reply:
+    entry = values.get(actor, _prefix(given) + given.key)
+    about = {"value": encoding.value_of(entry), "storedAt": entry.created_at} if entry else {"value": None}
+    return {"key": given.key, "namespace": given.namespace or DEFAULT, "found": entry is not None} | about
+
+
+def delete(actor: Agent, given: inputs.Keyed) -> Reply:
+    deleted = values.delete(actor, _prefix(given) + given.key)
+    return {"key": given.key, "namespace": given.namespace or DEFAULT, "deleted": deleted}
+
+
+def listing(actor: Agent, given: inputs.Listing) -> Reply:
+    held = values.held(actor).filter(_within(given)).defer("data").reverse()
+    shown = [_place(entry) | {"storedAt": entry.created_at} for entry in held[given.offset :][: given.limit]]
+    return {"entries": shown, "total": held.count(), "limit": given.limit, "offset": given.offset}
 
 
 def search(actor: Agent, given: inputs.Search) -> Reply:
@@ -59,8 +78,10 @@ def _scope(given: inputs.Placed) -> str:
     return "" if given.scope in (None, "global") else f"@{given.scope}:{given.scope_id or DEFAULT}"
 
 
-def _within(given: inputs.Search) -> Q:
+def _within(given: inputs.Placed) -> Q:
     namespaced = Q(tags__contains=[NAMESPACED])
+    if given.namespace == MIRROR:
+        return ~namespaced | Q(key__startswith=_prefix(given))
     if given.namespace in (None, EVERY):
         return namespaced & Q(key__contains=_scope(given) + SEPARATOR) if _scope(given) else Q()
     return namespaced & Q(key__startswith=_prefix(given)) if _prefix(given) else ~namespaced

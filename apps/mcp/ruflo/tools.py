@@ -1,5 +1,6 @@
-"""ruflo's eleven tools, by its names."""
+"""ruflo's hive-mind and memory tools, by its names."""
 
+from dataclasses import replace
 from functools import partial
 
 from apps.hives.errors import Refusal
@@ -15,9 +16,11 @@ def _refusal(refused: Refusal) -> Reply:
     return {"success": False, "error": refused.detail, "code": refused.code}
 
 
-RUFLO = ToolSet("ruflo's hive-mind tools, acting on one Hivecenter hive that humans watch.", _refusal)
+UPSTREAM = ToolSet("ruflo's hive-mind tools, acting on one Hivecenter hive that humans watch.", _refusal)
+# The same tools. Its callers know the fork's eleven, and need not pay for the definitions of the others.
+RUFLO = replace(UPSTREAM, unlisted=("hive-mind_optimize-memory", "memory_retrieve", "memory_list", "memory_delete"))
 # All are listed for every rank, so that a skill gets a refusal that explains itself, not a missing tool.
-tool = partial(RUFLO.tool, rank=Rank.OBSERVER)
+tool = partial(RUFLO.tool, rank=Rank.OBSERVER, verbatim=True)
 
 
 @tool("hive-mind_init")
@@ -61,7 +64,7 @@ def hive_consensus(agent: Agent, given: inputs.Consensus) -> Reply:
 
 @tool("hive-mind_memory")
 def hive_memory(agent: Agent, given: inputs.Memory) -> Reply:
-    """Set, get, delete or list the hive's shared values. set needs a type, which decides how long the value lasts."""
+    """Set, get, delete or list the hive's shared values. A type decides how long a value lasts."""
     actions = {"set": memory.put, "get": memory.get, "delete": memory.delete, "list": memory.listing}
     return DONE | {"action": given.action} | actions[given.action](agent, given)
 
@@ -78,6 +81,12 @@ def shutdown(agent: Agent, given: inputs.Shutdown) -> Reply:
     return DONE | lifecycle.shutdown(agent, given)
 
 
+@tool("hive-mind_optimize-memory", destructive=True)
+def optimize_memory(agent: Agent, given: inputs.Arguments) -> Reply:
+    """Delete the shared values that are null or empty."""
+    return DONE | memory.drop_empty(agent)
+
+
 @tool("memory_store")
 def memory_store(agent: Agent, given: inputs.Store) -> Reply:
     """Store a value under a key, for good or for `ttl` seconds."""
@@ -88,3 +97,21 @@ def memory_store(agent: Agent, given: inputs.Store) -> Reply:
 def memory_search(agent: Agent, given: inputs.Search) -> Reply:
     """Search stored values and the hive's memory by words and meaning."""
     return DONE | store.search(agent, given)
+
+
+@tool("memory_retrieve", read_only=True)
+def memory_retrieve(agent: Agent, given: inputs.Keyed) -> Reply:
+    """Read the value under a key."""
+    return DONE | store.retrieve(agent, given)
+
+
+@tool("memory_list", read_only=True)
+def memory_list(agent: Agent, given: inputs.Listing) -> Reply:
+    """List the stored keys, the latest first."""
+    return DONE | store.listing(agent, given)
+
+
+@tool("memory_delete", destructive=True)
+def memory_delete(agent: Agent, given: inputs.Keyed) -> Reply:
+    """Delete the value under a key."""
+    return DONE | store.delete(agent, given)

@@ -1,0 +1,113 @@
+"""`notifications/cancelled`. The server keeps no sessions, so a call is known by its caller's token and its id.
+
+A cancellation may reach another web process than its call did, so it is also sent to the others as a hint.
+"""
+
+import asyncio
+import contextvars
+import hashlib
+import json
+import logging
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from channels.layers import get_channel_layer
+from starlette.datastructures import Headers
+from starlette.types import Message, Receive, Scope
+
+logger = logging.getLogger(__name__)
+
+GROUP = "mcp-cancellations"
+# Neither a cancellation nor a claim is longer.
+LONGEST_BYTES = 4096
+PATIENCE_SECONDS = 1
+RECONNECT_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What a request is, as far as cancelling goes. `receive` still yields its whole body."""
+
+    receive: Receive
+    call: str | None = None
+    cancels: str | None = None
+
+
+async def preview(scope: Scope, receive: Receive) -> Preview:
+    unread: list[Message] = [await receive()]
+    while unread[-1].get("more_body") and sum(len(each.get("body", b"")) for each in unread) <= LONGEST_BYTES:
+        unread.append(await receive())
+    body = b"".join(each.get("body", b"") for each in unread)
+
+    async def again() -> Message:
+        return unread.pop(0) if unread else await receive()
+
+    def named(request_id: object) -> str:
+        return hashlib.sha256(json.dumps([Headers(scope=scope).get("authorization"), request_id]).encode()).hexdigest()
+
+    with suppress(ValueError, RecursionError, KeyError, TypeError):
+        match json.loads(body) if len(body) <= LONGEST_BYTES else None:
+            case {"method": "tools/call", "id": request_id}:
+                return Preview(again, call=named(request_id))
+            case {"method": "notifications/cancelled", "params": {"requestId": request_id}}:
+                return Preview(again, cancels=named(request_id))
+    return Preview(again)
+
+
+class Calls:
+    """The tool calls that one event loop is serving."""
+
+    def __init__(self) -> None:
+        self.name = uuid.uuid4().hex
+        self.running: dict[asyncio.Event, str | None] = {}
+        self.listener: asyncio.Task[None] | None = None
+
+    @contextmanager
+    def serving(self, call: str | None) -> Iterator[asyncio.Event]:
+        """An event that is set once the call is cancelled."""
+        cancelled = asyncio.Event()
+        self.running[cancelled] = call
+        try:
+            yield cancelled
+        finally:
+            del self.running[cancelled]
+
+    async def cancel(self, call: str) -> None:
+        if not self._cancel_here(call):
+            hint = {"type": "mcp.cancelled", "call": call, "sender": self.name}
+            with suppress(Exception):  # Without Redis, the wait ends when its caller hangs up.
+                await asyncio.wait_for(get_channel_layer().group_send(GROUP, hint), PATIENCE_SECONDS)
+
+    def listen(self) -> None:
+        if self.listener is None:
+            self.listener = asyncio.create_task(self._listen(), context=contextvars.Context())
+
+    def _cancel_here(self, call: str) -> bool:
+        found = [cancelled for cancelled, name in self.running.items() if name == call]
+        for cancelled in found:
+            cancelled.set()
+        return bool(found)
+
+    async def _listen(self) -> None:
+        layer, task = get_channel_layer(), asyncio.current_task()
+        # The Redis client can swallow a cancellation that arrives while it connects.
+        while task and not task.cancelling():
+            try:
+                channel = await layer.new_channel()
+                await layer.group_add(GROUP, channel)
+                while not task.cancelling():
+                    if (hint := await layer.receive(channel))["sender"] != self.name:
+                        self._cancel_here(hint["call"])
+            except Exception as error:
+                logger.debug("Cannot listen for cancellations: %r", error)
+                await asyncio.sleep(RECONNECT_SECONDS)
+
+
+_calls: WeakKeyDictionary[asyncio.AbstractEventLoop, Calls] = WeakKeyDictionary()
+
+
+def calls() -> Calls:
+    return _calls.setdefault(asyncio.get_running_loop(), Calls())
