@@ -1,8 +1,10 @@
 """Queue a message in the transaction of its event, so that neither exists without the other."""
 
+import re
 from datetime import datetime
 from functools import partial
 from html import escape
+from http import HTTPStatus
 
 from django.db import transaction
 
@@ -11,11 +13,13 @@ from apps.hives.events.changes import Change
 from apps.hives.models import Event, Hive
 from apps.hives.schemas import EventOut
 from apps.hives.text import clip
+from apps.memory.secrets import withholding
 from apps.webhooks.models import Delivery, Webhook
 from apps.webhooks.news import REPORTERS, News
 from apps.webhooks.schemas import Message
 
 LONGEST_TEXT = 500
+MARKDOWN = re.compile(r"[\\*_~`|\[\]<]")
 
 
 def report(change: Change, event: Event) -> None:
@@ -23,18 +27,34 @@ def report(change: Change, event: Event) -> None:
         return
     if news := REPORTERS[event.type](event):
         for webhook in Webhook.objects.filter(hive=change.hive, topics__overlap=list(news.topics)):
-            queue(webhook, change.hive, news, change.now, EventOut.model_validate(event))
+            if not _gone(webhook):
+                queue(webhook, change.hive, news, change.now, EventOut.model_validate(event))
 
 
 def queue(webhook: Webhook, hive: Hive, news: News, now: datetime, event: EventOut | None = None) -> Delivery:
     link = f"{webhook.panel_url}/h/{hive.slug}/{news.place}"
-    # Slack reads <...> as a mention or a disguised link, and agents wrote some of these words.
-    words = escape(clip(f"[{hive.slug}] {news.headline}: {news.detail}", LONGEST_TEXT), quote=False)
-    message = Message(text=f"{words}\n{link}", hive=hive.slug, url=link, topics=list(news.topics), event=event)
-    delivery = webhook.deliveries.create(body=message.model_dump(mode="json"), due_at=now, created_at=now)
+    words = clip(withholding.text(hive, f"[{hive.slug}] {news.headline}: {news.detail}"), LONGEST_TEXT)
+    # Agents wrote some of these words. Slack reads <...> as a mention or a disguised link, and Discord reads Markdown.
+    for_slack, for_discord = escape(words, quote=False), MARKDOWN.sub(r"\\\g<0>", words)
+    message = Message(
+        text=f"{for_slack}\n{link}",
+        content=f"{for_discord}\n{link}",
+        hive=hive.slug,
+        url=link,
+        topics=list(news.topics),
+        event=event,
+    )
+    body = withholding.json(hive, message.model_dump(mode="json"))
+    delivery = webhook.deliveries.create(body=body, due_at=now, created_at=now)
     dispatch(delivery.id)
     return delivery
 
 
 def dispatch(delivery_id: int) -> None:
     transaction.on_commit(partial(hints.run_soon, "apps.webhooks.tasks.deliver", delivery_id))
+
+
+def _gone(webhook: Webhook) -> bool:
+    """A receiver that answers 410 wants no more. A test message that it takes starts it again."""
+    attempts = webhook.deliveries.exclude(attempts=[]).order_by("-id").values_list("attempts", flat=True).first()
+    return attempts is not None and attempts[-1]["http_status"] == HTTPStatus.GONE

@@ -26,11 +26,14 @@ class WebhookOut(Output):
 
 
 class Message(Output):
-    """What is sent. Slack reads the first three fields and ignores the others."""
+    """What is sent. Slack reads the first three fields and Discord the next three, and each ignores the others."""
 
     text: str
     mrkdwn: bool = False
     unfurl_links: bool = False
+    content: str = ""
+    allowed_mentions: dict[str, list[str]] = {"parse": []}
+    flags: int = Field(4, description="Tells Discord to show no previews of links.")
     hive: str
     url: str
     topics: list[Topic]

@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 from django.utils import timezone
+from django.utils.http import http_date
 
 from apps.hives.agents.autoscaling import Action, Verb
 from apps.hives.events.changes import upkeep
@@ -157,3 +158,46 @@ def test_only_the_owner_sees_or_sets_an_address(owner, hive, webhook, receiver):
     hive.post(f"{own}/test")
     hive.delete(own)
     assert not Delivery.objects.exists()
+
+
+def test_discord_gets_content_in_which_an_agents_words_cannot_mention_or_link(hive, webhook, receiver):
+    hive.agent("coder").write("@everyone [go](http://example.invalid) __init__?", kind="question", to="humans")
+    send_due()
+    [message] = receiver.messages
+    assert message["content"].splitlines() == [
+        rf"\[{hive.slug}\] coder asks: @everyone \[go\](http://example.invalid) \_\_init\_\_?",
+        f"http://testserver/h/{hive.slug}/",
+    ]
+    assert message["allowed_mentions"] == {"parse": []}
+
+
+def test_a_credential_is_sent_in_no_field(hive, webhook, receiver):
+    secret = "sk_live_" + "a1B2c3D4e5F6g7H8i9J0k1L2"
+    hive.propose(f"Rotate {secret} today?")
+    send_due()
+    [(_, body)] = receiver.received
+    assert (b"Rotate" in body, b"a1B2c3D4" in body) == (True, False)
+
+
+def test_retry_after_may_be_a_date(clock, hive, webhook, receiver):
+    receiver.status, receiver.headers = 429, {"Retry-After": http_date(timezone.now().timestamp() + 120)}
+    hive.post(f"/webhooks/{webhook['id']}/test")
+    for seconds, received in ((0, 1), (119, 1), (1, 2)):
+        clock(seconds)
+        send_due()
+        assert len(receiver.received) == received
+
+
+def test_a_receiver_that_is_gone_gets_nothing_more_until_it_takes_a_test(clock, hive, webhook, receiver):
+    receiver.status = 410
+    for question in ("First?", "Second?"):
+        hive.propose(question)
+        send_due()
+        clock(600)
+    assert (len(receiver.received), [each["status"] for each in log(hive, webhook)]) == (1, ["failed"])
+    receiver.status = 200
+    hive.post(f"/webhooks/{webhook['id']}/test")
+    send_due()
+    hive.propose("Third?")
+    send_due()
+    assert "Third?" in receiver.messages[-1]["text"]
