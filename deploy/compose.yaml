@@ -5,20 +5,24 @@ x-hivecenter: &hivecenter
   build: { context: .., dockerfile: deploy/Dockerfile }
   env_file: .env # HIVECENTER_SECRET_KEY, POSTGRES_PASSWORD, and the keys of your models
   environment:
-    DATABASE_URL: postgresql://hivecenter:${POSTGRES_PASSWORD:?}@postgres/hivecenter
+    DATABASE_URL: postgresql://hivecenter@postgres/hivecenter
+    PGPASSWORD: ${POSTGRES_PASSWORD:?} # Outside the URL, it may hold any character.
     REDIS_URL: redis://redis
   volumes: [data:/data]
   restart: unless-stopped
+  logging: &logging { driver: local } # It rotates, which the default driver does not.
   depends_on:
     migrate: { condition: service_completed_successfully }
 
 services:
   postgres:
     image: pgvector/pgvector:pg18
-    command: [postgres, -c, max_connections=200, -c, jit=off]
+    command: >-
+      postgres -c max_connections=200 -c jit=off -c log_min_error_statement=panic -c log_error_verbosity=terse
     environment: { POSTGRES_USER: hivecenter, POSTGRES_PASSWORD: "${POSTGRES_PASSWORD:?}" }
     volumes: [postgres:/var/lib/postgresql]
     healthcheck: { test: [CMD, pg_isready, -h, 127.0.0.1, -U, hivecenter], interval: 3s, retries: 40 }
+    logging: *logging
     restart: unless-stopped
   redis:
     image: redis:8

@@ -16,7 +16,7 @@ import platformdirs
 DEFAULT_URL = "http://127.0.0.1:8000"
 # PostgreSQL writes its log in files of 16 MiB, and stops if it cannot make the next.
 FULL_DISK_BYTES = 32 * 2**20
-LOW_DISK_BYTES = 500 * 2**20
+LOW_DISK_BYTES = 200 * 2**20
 
 
 def is_root() -> bool:
@@ -35,9 +35,13 @@ def _folder(variable: str, default: str) -> Path:
 
 def write_private(path: Path, text: str) -> None:
     """Replace a file in one step with one that only this user can read."""
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
-        file.write(text)
-    Path(file.name).replace(path)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent)
+    try:
+        with os.fdopen(descriptor, "w") as file:
+            file.write(text)
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,11 @@ class Home:
         return self.path / "server.json"
 
     @property
+    def launcher_file(self) -> Path:
+        """The process id of `hivecenter up`. It means something only while that process holds the home's lock."""
+        return self.path / "launcher.pid"
+
+    @property
     def sockets(self) -> Path:
         """A socket's path holds about 100 bytes and travels in URLs, so a long or unusual home gets a stand-in."""
         inside = self.path / "run"
@@ -101,6 +110,12 @@ class Home:
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.path).free
+
+    def disk_warning(self) -> str | None:
+        """Only about the private database, since the disk of another is not to be seen from here."""
+        if not self.postgres.exists() or (free := self.free_bytes()) >= LOW_DISK_BYTES:
+            return None
+        return f"The disk that holds the database has {free // 2**20} MB left. Free some space, or writes will fail."
 
     def secret_key(self) -> str:
         file = self.path / "secret-key"

@@ -35,6 +35,8 @@ def healthz(request: HttpRequest) -> HttpResponse:
 
 @with_problems
 def readyz(request: HttpRequest) -> HttpResponse:
+    if warning := readiness.disk_warning():
+        return problems.reply(503, "disk_low", warning)
     trouble = readiness.trouble()
     return problems.reply(503, "upkeep_stalled", trouble) if trouble else livez(request)
 

@@ -1,8 +1,9 @@
-"""Whether background work is getting done."""
+"""Whether background work is getting done, and has room to go on."""
 
 from django.utils import timezone
 
 from apps.ops.models import Pulse
+from hivecenter.home import Home
 
 QUEUES = ("upkeep", "models")
 # Beat sends a pulse every 10 s.
@@ -16,9 +17,9 @@ def pulse(queue: str) -> None:
 
 
 def ages() -> dict[str, float]:
-    """Seconds since each queue's last pulse."""
+    """Seconds since each queue's last pulse. One from the future, as the clock went back, is no fresher for that."""
     now, seen = timezone.now(), dict(Pulse.objects.values_list("queue", "at"))
-    return {queue: (now - seen[queue]).total_seconds() if queue in seen else float("inf") for queue in QUEUES}
+    return {queue: abs(now - seen[queue]).total_seconds() if queue in seen else float("inf") for queue in QUEUES}
 
 
 def trouble() -> str | None:
@@ -27,3 +28,7 @@ def trouble() -> str | None:
         return None
     suspect = "beat, Redis and the workers" if len(stalled) == len(QUEUES) else f"the {stalled[0]} worker"
     return f"No background work has been done on {' or '.join(stalled)} for {STALLED_SECONDS} s. Check {suspect}."
+
+
+def disk_warning() -> str | None:
+    return Home.locate().disk_warning()

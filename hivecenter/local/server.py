@@ -1,28 +1,40 @@
-"""`hivecenter up`: the whole product under one supervisor."""
+"""`hivecenter up` and `down`: the whole product under one supervisor."""
 
+import os
 import signal
 import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from types import FrameType
 
 import httpx2
 
 from hivecenter.errors import CommandFailed
-from hivecenter.home import Home, Server
+from hivecenter.home import Home, Server, write_private
 from hivecenter.local.roles import Role, command
 from hivecenter.local.stack import Environment, django, start_services
-from hivecenter.local.supervisor import Program, supervising
+from hivecenter.local.supervisor import HomeInUse, Program, Supervisor, supervising
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 EVERY_ADDRESS = ("0.0.0.0", "::")
+DOWN_SECONDS = 60
+
+Say = Callable[[str], None]
 
 
 class Stopped(BaseException):
     """A signal asked the launcher to stop."""
 
 
-def serve(home: Home, host: str, port: int, say: Callable[[str], None], on_ready: Callable[[str, str], None]) -> None:
+def default_web_processes() -> int:
+    """One for every two cores, which leaves the others to PostgreSQL and the workers."""
+    return min(4, max(1, (os.cpu_count() or 1) // 2))
+
+
+def serve(
+    home: Home, host: str, port: int, say: Say, on_ready: Callable[[str, str], None], web_processes: int = 1
+) -> None:
     """Run until a signal comes. `on_ready` gets the server's address and a sign-in link."""
 
     def stop(number: int, frame: FrameType | None) -> None:
@@ -34,39 +46,80 @@ def serve(home: Home, host: str, port: int, say: Callable[[str], None], on_ready
         signal.signal(number, stop)
     url_host = "localhost" if host in EVERY_ADDRESS else f"[{host}]" if ":" in host else host
     url = f"http://{url_host}:{port}"
+    if warning := home.disk_warning():
+        say(warning)
     try:
         with supervising(home, say, patience=2) as supervisor:
-            _check_port(host, port)
+            _listen(host, port).close()
+            write_private(home.launcher_file, str(os.getpid()))
             say(f"Starting Hivecenter from {home.path}")
             env = start_services(supervisor)
             env.setdefault("HIVECENTER_ALLOWED_HOSTS", "*" if host in EVERY_ADDRESS else url_host)
             say("Bringing the database up to date")
             login_path = django(env, "prepare")
             say("Starting the web server, the workers and beat")
-            for program in _programs(env, host, port):
+            shared = _listen(host, port) if web_processes > 1 else None
+            for program in _programs(env, host, port, shared, web_processes):
                 supervisor.start(program)
             home.announce(Server(url, env["DATABASE_URL"], env["REDIS_URL"]))
             supervisor.wait_until("web", lambda: _healthy(url))
             on_ready(url, url + login_path)
-            while True:
-                time.sleep(0.5)
-                supervisor.restart_dead()
+            _watch(supervisor)
     except Stopped:
         say("Stopped")
 
 
-def _programs(env: Environment, host: str, port: int) -> list[Program]:
+def shut_down(home: Home, say: Say) -> bool:
+    """Returns once everything has ended, also what a killed launcher left behind, and says whether anything ran."""
+    if not home.path.exists():
+        return False
+    was_running = home.launcher_file.exists()
+    with suppress(HomeInUse), supervising(home, say):
+        return was_running
+    if not was_running:
+        raise CommandFailed(f"Another command is using {home.path}. Stop it in its own terminal.")
+    with suppress(FileNotFoundError, ProcessLookupError):  # It was stopping already.
+        os.kill(int(home.launcher_file.read_text()), signal.SIGTERM)
+    with supervising(home, say, patience=DOWN_SECONDS):
+        return True
+
+
+def _watch(supervisor: Supervisor) -> None:
+    warned = supervisor.home.disk_warning() is not None
+    while True:
+        time.sleep(0.5)
+        supervisor.restart_dead()
+        supervisor.rotate_logs()
+        warning = supervisor.home.disk_warning()
+        if bool(warning) != warned:
+            supervisor.say(warning or "The disk has room again.")
+            warned = bool(warning)
+
+
+def _programs(
+    env: Environment, host: str, port: int, shared: socket.socket | None, web_processes: int
+) -> list[Program]:
     # daphne and Celery import from their working directory, so it must not be the user's.
-    return [Program(role, command(role, host, port), {"env": env, "cwd": env["HIVECENTER_HOME"]}) for role in Role]
+    options = {"env": env, "cwd": env["HIVECENTER_HOME"]}
+    web = command(Role.WEB, host, port, shared=shared)
+    web_options = options | {"pass_fds": [shared.fileno()] if shared else []}
+    names = ["web", *(f"web-{number}" for number in range(2, web_processes + 1))]
+    return [
+        *(Program(name, web, web_options) for name in names),
+        *(Program(role, command(role, host, port), options) for role in Role if role != Role.WEB),
+    ]
 
 
-def _check_port(host: str, port: int) -> None:
+def _listen(host: str, port: int) -> socket.socket:
     try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=1024, dualstack_ipv6=host == "::")
     except OSError as error:
         raise CommandFailed(
             f"Cannot listen on {host} port {port}: {error.strerror}. Choose another with --port."
         ) from error
+    listener.setblocking(False)
+    return listener
 
 
 def _healthy(url: str) -> bool:

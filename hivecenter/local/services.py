@@ -29,7 +29,9 @@ def start_postgres(supervisor: Supervisor, *, durable: bool = True) -> str:
     if not _listening(home.sockets / ".s.PGSQL.5432"):
         (home.postgres / "postmaster.pid").unlink(missing_ok=True)
         (home.sockets / ".s.PGSQL.5432.lock").unlink(missing_ok=True)
-    settings = ["listen_addresses=", f"unix_socket_directories={home.sockets}", "max_connections=200", "jit=off"]
+    settings = ["listen_addresses=", f"unix_socket_directories={home.sockets}", "max_connections=400", "jit=off"]
+    # A failed statement, and the details of its error, would put what agents wrote into the log.
+    settings += ["log_min_error_statement=panic", "log_error_verbosity=terse"]
     settings += [] if durable else ["fsync=off"]
     command = [str(folder / "postgres"), "-D", str(home.postgres), *(f"--{setting}" for setting in settings)]
     supervisor.start(Program("postgres", command, _as_service_user(), signal.SIGINT, service=True))

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from urllib.parse import urlsplit
 
 import psycopg
 
@@ -47,6 +48,8 @@ def start_services(supervisor: Supervisor) -> Environment:
 def _check_database(url: str) -> None:
     if not url.startswith(("postgres://", "postgresql://")):
         raise CommandFailed("DATABASE_URL must start with postgresql://. Hivecenter stores everything in PostgreSQL.")
+    if "@" in urlsplit(url).path + urlsplit(url).fragment:
+        raise CommandFailed("In DATABASE_URL, write a password's / as %2F and its # as %23, or put it in PGPASSWORD.")
     try:
         with psycopg.connect(url, connect_timeout=5) as connection:
             found = connection.execute("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'").fetchone()

@@ -1,6 +1,8 @@
 """Start child processes, restart those that die, and leave none behind."""
 
 import json
+import os
+import shutil
 import signal
 import subprocess
 import time
@@ -18,6 +20,7 @@ from hivecenter.home import Home, write_private
 START_SECONDS = 120
 STOP_SECONDS = 5
 LONGEST_BACKOFF = 10
+LONGEST_LOG_BYTES = 5 * 2**20
 
 
 class HomeInUse(CommandFailed):
@@ -62,7 +65,8 @@ class Supervisor:
                 **program.options,
             )
         child = self.children[program.name] = Child(program, process)
-        self._write_register()
+        with suppress(OSError):  # Only a launcher that was killed needs it, and a full disk must not end this one.
+            write_private(self._register, json.dumps(self._records()))
         return child
 
     def wait_until(self, name: str, ready: Callable[[], bool]) -> None:
@@ -85,12 +89,25 @@ class Supervisor:
                 child.restart_at = now + child.backoff
                 self.say(f"{name} ended with status {status}; restarting it. See {self.home.logs / name}.log")
             elif now >= child.restart_at:
-                self.start(child.program).backoff = child.backoff
+                child.restart_at = now + LONGEST_BACKOFF
+                with suppress(OSError):  # On a full disk it cannot be started yet.
+                    self.start(child.program).backoff = child.backoff
+
+    def rotate_logs(self) -> None:
+        """A child keeps its log open, so a long one is copied aside and emptied."""
+        for name in self.children:
+            log = self.home.logs / f"{name}.log"
+            with suppress(FileNotFoundError):
+                if log.stat().st_size > LONGEST_LOG_BYTES:
+                    with suppress(OSError):  # On a full disk, the room matters more than the copy.
+                        shutil.copyfile(log, log.with_suffix(".log.1"))
+                    os.truncate(log, 0)
 
     def end_all(self) -> None:
         """End every registered process: ours, or those of a launcher that was killed."""
         self.home.server_file.unlink(missing_ok=True)
-        records = json.loads(self._register.read_text()) if self._register.exists() else []
+        self.home.launcher_file.unlink(missing_ok=True)
+        records = self._records() or (json.loads(self._register.read_text()) if self._register.exists() else [])
         for service in (False, True):
             _end(
                 [record for record in records if record["service"] == service],
@@ -101,19 +118,19 @@ class Supervisor:
         self.children.clear()
         self._register.unlink(missing_ok=True)
 
-    def _write_register(self) -> None:
-        records = [
+    def _records(self) -> list[dict[str, Any]]:
+        """Start times are read afresh, because they shift when the clock is set."""
+        return [
             {
                 "name": name,
                 "pid": child.process.pid,
-                "created": child.process.create_time(),
+                "created": psutil.Process(child.process.pid).create_time(),
                 "signal": child.program.stop_signal,
                 "service": child.program.service,
             }
             for name, child in self.children.items()
             if child.process.poll() is None
         ]
-        write_private(self._register, json.dumps(records))
 
 
 def _end(records: list[dict[str, Any]], patience: float) -> None:

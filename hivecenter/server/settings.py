@@ -1,5 +1,6 @@
 import gc
 import os
+import ssl
 from pathlib import Path
 
 import dj_database_url
@@ -96,6 +97,9 @@ CHANNEL_LAYERS = {
 }
 
 CELERY_BROKER_URL = REDIS_URL.replace("unix://", "redis+socket://", 1)
+if REDIS_URL.startswith("rediss://"):
+    # Left to itself, Celery takes any certificate. Options in the URL, such as ssl_ca_certs, outrank these.
+    CELERY_BROKER_USE_SSL = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
 CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_timeout": 5, "socket_connect_timeout": 2}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_PUBLISH_RETRY = False
@@ -110,7 +114,8 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"json": {"()": "hivecenter.server.logs.Formatter"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+    "filters": {"repeats": {"()": "hivecenter.server.logs.Repeats"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json", "filters": ["repeats"]}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     # A refusal is the caller's news, and the path of a sign-in link is a secret.
     "loggers": {"django.request": {"level": "ERROR"}},

@@ -2,12 +2,14 @@
 
 import json
 import re
+import socket
 from asyncio import Queue
 from io import BytesIO
 from typing import IO, Any
 
 from daphne import cli, server  # isort: skip  (it must install Twisted's reactor before anything else does)
 from daphne import http_protocol
+from twisted.internet.endpoints import AdoptedStreamServerEndpoint, serverFromString
 
 from hivecenter.limits import MAX_ARCHIVE_BYTES, MAX_BODY_BYTES
 
@@ -80,10 +82,20 @@ def _from_file(body: IO[bytes], receive: Any) -> Any:
     return next_message
 
 
+def _endpoint(reactor: Any, description: str) -> Any:
+    """daphne takes every socket that it inherits for one of IPv4."""
+    if not description.startswith("fd:"):
+        return serverFromString(reactor, description)
+    inherited = socket.socket(fileno=int(description.rpartition("=")[2]))
+    family = inherited.family
+    return AdoptedStreamServerEndpoint(reactor, inherited.detach(), family)
+
+
 class Command(cli.CommandLineInterface):
     server_class = Server
 
 
 if __name__ == "__main__":
     http_protocol.WebRequest = BoundedRequest
+    server.serverFromString = _endpoint
     Command.entrypoint()

@@ -1,4 +1,6 @@
 import os
+import plistlib
+import shlex
 import signal
 import socket
 
@@ -8,7 +10,7 @@ import pytest
 from hivecenter.home import Home
 from hivecenter.local.stack import start_services
 from hivecenter.local.supervisor import supervising
-from tests.support.api import Caller
+from tests.support.api import Caller, OverHttp
 from tests.support.server import Server, alive, eventually, free_port
 
 CHILDREN = {"postgres", "redis", "web", "upkeep", "models", "beat"}
@@ -21,7 +23,7 @@ def family(server):
 def test_a_life_of_starts_stops_and_crashes_keeps_the_data(own_server):
     server = own_server
     server.home = Home(server.folder / ("a long path, with spaces é " * 5).strip())
-    server.start()
+    server.start("--web-processes", "1")
     assert "Creating the database" in server.output
     assert server.children().keys() == CHILDREN
     listening = [
@@ -62,7 +64,7 @@ def test_a_life_of_starts_stops_and_crashes_keeps_the_data(own_server):
 
 
 def test_every_child_that_dies_is_restarted(own_server):
-    hive = own_server.start().owner.new_hive()
+    hive = own_server.start("--web-processes", "1").owner.new_hive()
     hive.write("Written before.")
     for name in sorted(CHILDREN):
         own_server.kill(name)
@@ -76,7 +78,7 @@ def test_with_both_urls_it_starts_no_services_of_its_own(own_server):
     with Server() as other, supervising(other.home, print) as supervisor:
         env = start_services(supervisor)
         own_server.variables |= {name: env[name] for name in ("DATABASE_URL", "REDIS_URL")}
-        own_server.start("--demo")
+        own_server.start("--demo", "--web-processes", "1")
         assert own_server.children().keys() == CHILDREN - {"postgres", "redis"}
         assert not own_server.home.postgres.exists()
         eventually(lambda: "Cast the queen's vote" in own_server.output)
@@ -89,6 +91,7 @@ def test_with_both_urls_it_starts_no_services_of_its_own(own_server):
     [
         ({"DATABASE_URL": "sqlite:///db"}, "must start with postgresql://"),
         ({"DATABASE_URL": "postgresql://x@%2Fnonexistent/x"}, "Cannot use the database"),
+        ({"DATABASE_URL": "postgresql://me:pass/word@localhost/x"}, "as %2F"),
         ({"REDIS_URL": "localhost"}, "must start with redis://"),
     ],
 )
@@ -109,3 +112,33 @@ def test_as_root_a_home_that_postgresql_cannot_reach_is_named_and_no_parent_is_o
     result = own_server.run("up", "--port", str(own_server.port))
     assert (result.returncode, "Set HIVECENTER_HOME" in result.stderr) == (1, True)
     assert own_server.folder.stat().st_mode & 0o777 == 0o700
+
+
+def test_several_web_processes_share_the_port_and_down_stops_everything(own_server):
+    server = own_server
+    assert "No server is running" in server.run("down").stdout
+    hive = server.start("--web-processes", "2").owner.new_hive()
+    for paused in (psutil.Process(server.children()[name]) for name in ("web", "web-2")):
+        paused.suspend()
+        Caller(OverHttp(server.url), hive.token, hive.slug).write(f"Not through {paused.pid}.")
+        paused.resume()
+    running = family(server)
+    stopped = server.run("down")
+    assert (stopped.returncode, stopped.stdout, server.process.wait(30)) == (0, "Hivecenter has stopped.\n", 0)
+    assert not any(map(alive, running))
+
+
+def test_service_prints_a_unit_or_a_job_that_names_the_home_and_no_secret(own_server):
+    home = str(own_server.folder / '100% "mine"')
+    variables = {"HIVECENTER_HOME": home, "HIVECENTER_SECRET_KEY": "not-to-be-printed"}
+    unit, job = (
+        own_server.run("service", "--port", "8123", "--for", each, **variables).stdout
+        for each in ("systemd", "launchd")
+    )
+    settings = [line.partition("=")[::2] for line in unit.splitlines()]
+    [command] = [shlex.split(value) for name, value in settings if name == "ExecStart"]
+    assert ("Environment", f'"HIVECENTER_HOME={own_server.folder}/100%% \\"mine\\""') in settings
+    plist = plistlib.loads(job.encode())
+    assert (plist["ProgramArguments"], plist["EnvironmentVariables"]["HIVECENTER_HOME"]) == (command, home)
+    assert command[-5:] == ["up", "--host", "127.0.0.1", "--port", "8123"]
+    assert "not-to-be-printed" not in unit + job

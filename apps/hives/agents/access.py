@@ -2,6 +2,8 @@
 
 import hashlib
 import secrets
+from collections import Counter
+from collections.abc import Iterable
 from datetime import timedelta
 
 from django.contrib.auth.hashers import make_password
@@ -75,6 +77,15 @@ def hives_of(caller: Caller, *, archived: bool = False) -> QuerySet[Hive]:
         return Hive.objects.filter(id=caller.hive_id)
     mine = Hive.objects.filter(agents__person=caller, agents__removed_at=None)
     return mine.filter(archived_at__isnull=not archived).order_by("slug")
+
+
+def titles(hives: Iterable[Hive]) -> dict[str, str]:
+    """What to call each hive, by slug: its name, with the slug where names repeat."""
+    names = {hive.slug: hive.name for hive in hives}
+    uses = Counter(name.casefold() for name in names.values())
+    return {
+        slug: name if uses[name.casefold()] == 1 or name == slug else f"{name} ({slug})" for slug, name in names.items()
+    }
 
 
 def acting_in(caller: Caller, slug: str) -> Agent:
