@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo test lint bench faults local-model pins
+.PHONY: run demo test lint bench faults local-model providers pins
 
 run: .venv/installed
 	@exec $(BIN)/hivecenter up $(ARGS)
@@ -27,6 +27,9 @@ faults: .venv/installed
 local-model: .venv/installed
 	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.txt gguf ml-dtypes safetensors
 	$(BIN)/python -m benchmarks.local_model $(ARGS)
+
+providers: .venv/installed
+	$(BIN)/python -m benchmarks.providers $(ARGS)
 
 # Needs uv.
 pins:

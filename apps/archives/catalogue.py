@@ -23,12 +23,13 @@ from apps.hives.schemas import RoleName, Slug
 from apps.hives.vocabulary import Kind, QueenType, Rank, Strategy, Topology
 from apps.memory.models import Pin, Progress, Status
 from apps.permissions.models import PermissionStatus
-from apps.runs.flows.index import Flow
-from apps.runs.flows.script import ModeChange, NamedBallot
+from apps.runs.flows.result import RunResult
+from apps.runs.flows.snapshot import MergeRequest, ModeChange, NamedBallot
 from apps.runs.models import RunStatus, StepStatus
+from apps.runs.repositories.schemas import Merged
 from apps.runs.review import gate
-from apps.runs.schemas import Budget, Settings
-from apps.runs.steps.outputs import StepKind, Subtask
+from apps.runs.schemas import Budget, FlowName, KindName, Settings
+from apps.runs.steps.outputs import Subtask
 
 FORMAT, VERSION = "hivecenter", 1
 
@@ -100,7 +101,11 @@ TABLES = (
         "runs",
         "runs.Run",
         shapes={
-            "flow": Flow,
+            "flow": FlowName,
+            "flow_version": Positive,
+            "merge_requests": list[whole(MergeRequest)],  # type: ignore[misc]
+            "merged": whole(Merged),
+            "result": whole(RunResult),
             "status": RunStatus,
             "settings": whole(Settings),
             "budget": whole(Budget),
@@ -118,7 +123,7 @@ TABLES = (
         "runs.Step",
         via="run__hive",
         shapes={
-            "kind": StepKind,
+            "kind": KindName,
             "role": RoleName,
             "status": StepStatus,
             "input": Object,
@@ -129,7 +134,14 @@ TABLES = (
         without={"claim_key": SERVERS},
     ),
     Table("divisions", "runs.RunVote", via="run__hive"),
-    Table("records", "runs.Record", via="agent__hive", without={"waits_until": SERVERS}),
+    Table(
+        "records",
+        "runs.Record",
+        via="agent__hive",
+        without=dict.fromkeys(
+            ("waits_until", "claimed_at", "abilities", "repositories", "rests_until", "rest_reason"), SERVERS
+        ),
+    ),
     Table("notes", "runs.Note", via="run__hive"),
     Table("deliveries", "runs.Delivery", via="note__run__hive"),
     Table("blocks", "runs.Block", shapes={"rule": gate.Rule}),

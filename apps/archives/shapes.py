@@ -17,6 +17,7 @@ from typing_extensions import TypedDict
 
 from apps.hives.agents.autoscaling import Control
 from apps.hives.fields import Count
+from apps.hives.unicode import is_name
 from apps.hives.vocabulary import Strategy
 
 
@@ -31,10 +32,16 @@ def _in_utc(given: Any, parse: ValidatorFunctionWrapHandler) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+def _agent_name(name: str) -> str:
+    if not is_name(name.replace("/", "-")):
+        raise ValueError("is not a name that an agent can have")
+    return name
+
+
 # A time without a zone is in UTC.
 Time = Annotated[datetime, WrapValidator(_in_utc)]
 # The server's own temporary agents have a slash in their names.
-AgentName = Annotated[str, Field(pattern=r"^\w[\w.@/-]*$", max_length=200)]
+AgentName = Annotated[str, Field(max_length=200), AfterValidator(_agent_name)]
 StrategyAsSpelt = Annotated[str, AfterValidator(lambda word: Strategy(word) and word)]
 Object = dict[str, Any]
 Counters = dict[str, Count]

@@ -34,4 +34,4 @@ def awaiting_answer(hive: Hive) -> QuerySet[PermissionRequest]:
 
 def due(now: datetime) -> QuerySet[PermissionRequest]:
     """Open in name only: the deadline has passed, or the attempt that asked is over."""
-    return unclosed().filter(Q(deadline__lte=now) | ~STILL_WANTED)
+    return unclosed().filter(Q(deadline__lte=now) | ~STILL_WANTED, hive__archived_at=None)

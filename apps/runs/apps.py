@@ -1,14 +1,19 @@
 from django.apps import AppConfig
+from django.db.models.signals import post_migrate
 
 
 class RunsConfig(AppConfig):
     name = "apps.runs"
 
     def ready(self) -> None:
+        from apps.decisions.event_types import ProposalClosed
         from apps.hives.agents import presence
         from apps.hives.events import changes
         from apps.runs import engine
-        from apps.runs.output import reading
+        from apps.runs.councils import model_uses
+        from apps.runs.output import reading, results
 
-        changes.subscribe("proposal.closed", engine.after_vote)
+        changes.subscribe(ProposalClosed, engine.after_vote)
         presence.register(reading.workers)
+        post_migrate.connect(results.store_missing, sender=self)
+        model_uses.register()

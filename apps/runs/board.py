@@ -12,11 +12,14 @@ from apps.decisions.rules.tally import DEFAULT_OPTIONS, Status
 from apps.hives.agents.autoscaling import ADDED_PREFIX
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import Rank
-from apps.runs.flows import index, review
-from apps.runs.flows.index import FLOWS, Flow
-from apps.runs.flows.script import Ended, ModeChange, NamedBallot, Result, Script, Snapshot
-from apps.runs.models import Run, Step, StepStatus
+from apps.runs.flows.index import FLOWS
+from apps.runs.flows.script import Script
+from apps.runs.flows.snapshot import Ended, MergeRequest, ModeChange, NamedBallot, Result, SentBack, Snapshot
+from apps.runs.flows.stages import reviewing
+from apps.runs.models import OPEN, Run, Step, StepStatus
+from apps.runs.review import checks
 from apps.runs.schemas import ReviewMode, Settings
+from apps.runs.steps.kinds import Taker
 from apps.runs.steps.outputs import StepKind
 from apps.runs.team import assignment, scores
 from apps.runs.team.assignment import Job, Teammate
@@ -32,7 +35,7 @@ class Board:
         self.hive = hive
         self.run = run
         self.now = now
-        self.shape = FLOWS[Flow(run.flow)]
+        self.flow = FLOWS[run.flow]
         self.settings = Settings.model_validate(run.settings)
         self.lease = hive.lease
         self.steps = {step.key: step for step in run.steps.defer("input", "prompt").order_by("position")}
@@ -44,11 +47,11 @@ class Board:
         run, settings = self.run, self.settings
         snapshot = Snapshot(
             run.objective,
-            [review.dimension(each.name, each.focus) for each in settings.dimensions or ()],
+            [reviewing.dimension(each.name, each.focus) for each in settings.dimensions or ()],
             ended={
                 key: Ended(step.agent_name, step.output, step.cause)
                 for key, step in self.steps.items()
-                if step.status in (StepStatus.DONE, StepStatus.ABSENT)
+                if step.status in (StepStatus.DONE, StepStatus.ABSENT) or (run.active and step.status not in OPEN)
             },
             results={key: _result(box) for key, box in self.boxes.items()},
             diff=run.diff,
@@ -66,8 +69,21 @@ class Board:
             options=settings.options or DEFAULT_OPTIONS,
             rounds=settings.rounds,
             protocol=settings.protocol,
+            checked=settings.checked,
+            given_checks=checks.reported((each.model_dump() for each in settings.checks or ()), run.starter_name),
+            fix_rounds=settings.fix_rounds,
+            violations_block=settings.violations_block,
+            part_chars=settings.part_chars,
+            sent_back=None if settings.earlier_authors is None else SentBack.model_validate(run.previous),
+            merge_requests=[MergeRequest(**request) for request in run.merge_requests],
         )
-        return index.advance(Flow(run.flow), snapshot)
+        script = Script(snapshot)
+        self.flow.versions[run.flow_version - 1](script)
+        return script
+
+    def save_settings(self) -> None:
+        self.run.settings = self.settings.model_dump(mode="json")
+        self.run.save(update_fields=["settings"])
 
     @cached_property
     def boxes(self) -> dict[str, BallotBox]:
@@ -90,13 +106,24 @@ class Board:
         return {agent.id: agent for agent in agents.select_related("record")}
 
     @cached_property
+    def machines(self) -> dict[int, Agent]:
+        """Checks and merges take no judgement, so any agent of the hive that can do them may, in the team or not."""
+        agents = self.hive.agents.present().exclude(rank=Rank.OBSERVER).filter(record__abilities__len__gt=0)
+        return {agent.id: agent for agent in agents.select_related("record")}
+
+    def agent(self, agent_id: int) -> Agent:
+        return self.team.get(agent_id) or self.machines[agent_id]
+
+    @cached_property
     def holdings(self) -> Counter[int]:
         return scores.holdings(self.hive)
 
     @property
     def authors(self) -> list[int]:
-        """Whoever submits a change for review is taken to have written it."""
-        return [self.run.starter_id] if self.run.flow == Flow.REVIEW else []
+        """Those who wrote the change before this run. Whoever submits one for review is taken to have written it."""
+        if self.flow.dimensions and not self.flow.plans:
+            return [self.run.starter_id]
+        return [agent.id for agent in self.team.values() if agent.name in (self.settings.earlier_authors or ())]
 
     @property
     def may_start_steps(self) -> bool:
@@ -112,17 +139,39 @@ class Board:
     def mate(self, agent: Agent) -> Teammate:
         return scores.mate(agent, self.hive, self.now, self.holdings[agent.id])
 
+    def is_hopeless(self, step: Step) -> bool:
+        """Nobody could ever take it, whatever they might list in a later claim."""
+        return step.type.taker != Taker.MACHINE and not self._permitted(step, self._candidates(step))
+
     def eligible(self, step: Step) -> list[Teammate]:
-        mates = [
+        job, repository = self._job(step), self.run.repository
+        mates = assignment.able(job, self._candidates(step), repository)
+        return assignment.with_the_files(job, self._permitted(step, mates), mates, repository)
+
+    def _candidates(self, step: Step) -> list[Teammate]:
+        return [
             self.mate(agent)
-            for agent in self.team.values()
+            for agent in (self.machines if step.type.taker == Taker.MACHINE else self.team).values()
             if step.seat in (None, agent.name) and str(agent.endpoint_id) not in self.run.refusing
         ]
-        if step.seat:
+
+    def _permitted(self, step: Step, mates: list[Teammate]) -> list[Teammate]:
+        if step.seat or step.type.taker not in (Taker.MAKER, Taker.JUDGE):
             return mates
-        others = [self._job(other) for other in self.steps.values() if other is not step]
+        others = [
+            self._job(other)
+            for other in self.steps.values()
+            if other is not step
+            if other.type.taker == Taker.MAKER
+            or _reviews_of_one_round(other, step)
+        ]
         return assignment.eligible(
-            self._job(step), others, mates, authors=self.authors, judges_needed=self._judges_needed
+            self._job(step),
+            others,
+            mates,
+            authors=self.authors,
+            judges_needed=self._judges_needed,
+            share_dimensions=self.settings.earlier_authors is not None,
         )
 
     def offered_to(self, step: Step, claimant: Agent | None = None) -> list[Teammate]:
@@ -131,8 +180,13 @@ class Board:
         mates = [
             replace(mate, waiting=True) if claimant and mate.id == claimant.id else mate
             for mate in self.eligible(step)
-            if self.run.cooling.get(str(self.team[mate.id].endpoint_id), 0) <= self.now.timestamp()
+            if self.run.cooling.get(str(self.agent(mate.id).endpoint_id), 0) <= self.now.timestamp()
         ]
+        if step.type.taker == Taker.MACHINE:
+            return [mate for mate in mates if mate.waiting]  # It needs no model, so an agent that rests can take it.
+        if step.type.taker == Taker.MAKER and waited < OFFER_HEAD_START and not step.lineage:
+            # A change that was sent back goes to its own writer, if that one is ready for it.
+            mates = [mate for mate in mates if mate.id in self.authors and mate.waiting and not mate.resting] or mates
         mates = assignment.preferred(
             self._job(step), mates, fresh_retry=waited < RETRY_HEAD_START, overdue=waited >= self.lease
         )
@@ -144,12 +198,20 @@ class Board:
         settings = self.settings
         triggerable = {name for names in settings.trigger_paths.values() for name in names}
         chosen = set() if settings.review == ReviewMode.CRITIC else {each.name for each in settings.dimensions or ()}
-        return max(len(chosen | triggerable), review.FEWEST_WHEN_TRIGGERED if triggerable else 1)
+        needed = max(len(chosen | triggerable), reviewing.FEWEST_WHEN_TRIGGERED if triggerable else 1)
+        return needed if settings.earlier_authors is None else min(needed, reviewing.FEWEST_WHEN_TRIGGERED)
 
     def _job(self, step: Step) -> Job:
         source = self.steps.get(step.verifies or "")
-        tried_by = tuple(attempt["agent_id"] for attempt in step.lineage if attempt["agent_id"])
-        return Job(StepKind(step.kind), step.role, tried_by, source.agent_id if source else None)
+        tried_by = tuple(attempt["agent_id"] for attempt in step.counted_attempts if attempt["agent_id"])
+        dimension = step.key.partition(":")[2] if step.kind == StepKind.REVIEW else None
+        return Job(step.kind, step.role, tried_by, source.agent_id if source else None, dimension)
+
+
+def _reviews_of_one_round(one: Step, other: Step) -> bool:
+    """A review's key is `review@ROUND#PART:DIMENSION`."""
+    rounds = {step.key.partition(":")[0].partition("#")[0] for step in (one, other)}
+    return one.kind == other.kind == StepKind.REVIEW and len(rounds) == 1
 
 
 def _result(box: BallotBox) -> Result:

@@ -7,21 +7,33 @@ from uuid import UUID
 
 from django.db import transaction
 
+from apps.hives.agents import roster
 from apps.hives.database.rows import insert
 from apps.hives.events import hints
 from apps.hives.events.changes import Change, changing
 from apps.hives.models import Agent, Event
 from apps.hives.vocabulary import SERVER
+from apps.runs import event_types as events
 from apps.runs import queries, run_votes
 from apps.runs.board import Board
 from apps.runs.control import budgets
 from apps.runs.events import about_run
-from apps.runs.flows.script import Script
+from apps.runs.flows.script import Script, Wanted
 from apps.runs.models import OPEN, RunStatus, Step, StepStatus
+from apps.runs.output import results
+from apps.runs.repositories import offers
+from apps.runs.repositories.schemas import Merged
 from apps.runs.review import blocking, verdicts
 from apps.runs.steps import attempts
+from apps.runs.steps.kinds import KINDS, Taker
 from apps.runs.steps.outputs import StepKind
 from apps.runs.team import staffing
+
+ENDINGS: dict[RunStatus, type[events.RunEvent]] = {
+    RunStatus.DONE: events.RunDone,
+    RunStatus.FAILED: events.RunFailed,
+    RunStatus.CANCELLED: events.RunCancelled,
+}
 
 
 @contextmanager
@@ -37,20 +49,20 @@ def settle(change: Change, board: Board) -> None:
     if not run.active:
         return
     with change.acting_as(SERVER):
+        offers.adopt_checker(board)
         script = _advance(change, board)
         _note_progress(board, script)
         blocking.hold_diff(change, run, script)
         if run.status == RunStatus.WAITING and not script.awaits_human:
-            set_status(change, board, RunStatus.RUNNING, "run.resumed")
+            set_status(change, board, RunStatus.RUNNING, events.RunResumed())
         if script.finished:
-            verdicts.reach(change, board, script)
-            end(change, board, RunStatus.FAILED if script.failed else RunStatus.DONE)
+            _conclude(change, board, script)
         elif run.status == RunStatus.RUNNING and script.awaits_human:
-            set_status(change, board, RunStatus.WAITING, "run.waiting", proposal=run.awaited_id)
+            set_status(change, board, RunStatus.WAITING, events.RunWaiting(proposal=run.awaited_id))
         elif run.status == RunStatus.RUNNING and not change.hive.paused:
-            if cap := budgets.reached(change.hive, run):
+            if (cap := budgets.reached(change.hive, run)) and not script.keeps_verdict:
                 run.spent_budget = cap
-                set_status(change, board, RunStatus.PAUSED, "run.paused", cause=cap, needs_human=True)
+                set_status(change, board, RunStatus.PAUSED, events.RunPaused(cause=cap, needs_human=True))
             else:
                 _hand_to_models(change, board)
 
@@ -67,21 +79,40 @@ def _note_progress(board: Board, script: Script) -> None:
     if (run.awaited_id, run.mode) != (awaited, script.mode):
         run.awaited_id, run.mode = awaited, script.mode
         run.save(update_fields=["awaited", "mode"])
+    if script.rebased and script.rebased != run.base_commit:
+        run.base_commit = script.rebased
+        run.save(update_fields=["base_commit"])
 
 
-def set_status(change: Change, board: Board, status: RunStatus, event_type: str, **data: object) -> None:
+def _conclude(change: Change, board: Board, script: Script) -> None:
+    """The result is stored first, since those who hear of the verdict or the merge read it."""
+    run = board.run
+    results.store(run, script)
+    if not script.keeps_verdict:
+        verdicts.reach(change, board, script)
+    elif (report := script.merged) and report.commit:
+        merged = Merged(commit=report.commit, by=run.merge_requests[-1]["by"], at=change.now, url=report.url)
+        run.merged = merged.model_dump(mode="json")
+        run.save(update_fields=["merged"])
+        about_run(change, run, events.RunMerged(commit=merged.commit, url=merged.url))
+    else:
+        about_run(change, run, events.MergeRefused(cause=script.merge_error or ""))
+    end(change, board, RunStatus.FAILED if script.failed else RunStatus.DONE)
+
+
+def set_status(change: Change, board: Board, status: RunStatus, event: events.RunEvent) -> None:
     board.run.status, board.run.swept_at = status, change.now
     board.run.save(update_fields=["status", "swept_at", "spent_budget", "awaited", "finished_at"])
-    about_run(change, event_type, board.run, **data)
+    about_run(change, board.run, event)
 
 
-def end(change: Change, board: Board, status: RunStatus, **data: object) -> None:
+def end(change: Change, board: Board, status: RunStatus) -> None:
     for step in board.steps.values():
         if step.status in OPEN:
             attempts.cancel(change, step)
-    Agent.objects.filter(id__in=board.run.temporary_agents, removed_at=None).update(removed_at=change.now)
+    roster.take_out(change, Agent.objects.filter(id__in=board.run.temporary_agents, removed_at=None), announced=False)
     board.run.finished_at, board.run.spent_budget, board.run.awaited = change.now, None, None
-    set_status(change, board, status, f"run.{status}", **data)
+    set_status(change, board, status, ENDINGS[status]())
     run_votes.cancel_open(change, board)
 
 
@@ -93,23 +124,26 @@ def _advance(change: Change, board: Board) -> Script:
     """Add the steps that the flow wants, and tally its votes. A step that nobody could ever take is absent at once."""
     while True:
         script = board.script()
-        new = [
-            Step(run=board.run, position=position, ready_at=change.now, **vars(wanted))
-            for position, wanted in enumerate(
-                (step for step in script.steps if step.key not in board.steps), len(board.steps)
-            )
-        ]
+        wanted = (step for step in script.steps if step.key not in board.steps)
+        new = [_step(change, board, step, position) for position, step in enumerate(wanted, len(board.steps))]
         insert(new)
         board.steps.update((step.key, step) for step in new)
         if any(step.kind in (StepKind.REVIEW, StepKind.VERIFY) for step in new):
             staffing.staff_gate(change, board, script)
-        hopeless = [step for step in board.with_status(StepStatus.PENDING) if not board.eligible(step)]
+        if script.rebased and any(step.type.taker == Taker.MAKER for step in new):
+            staffing.staff_again(change, board)
+        hopeless = [step for step in board.with_status(StepStatus.PENDING) if board.is_hopeless(step)]
         if not hopeless and not script.due:
             return script
         for due in script.due:
             run_votes.tally(change, board, due)
         for step in hopeless:
             attempts.give_up(change, board, step, step.cause or _why_nobody(board, step))
+
+
+def _step(change: Change, board: Board, wanted: Wanted, position: int) -> Step:
+    KINDS[wanted.kind].input.model_validate(wanted.input)
+    return Step(run=board.run, position=position, ready_at=change.now, **vars(wanted))
 
 
 def _why_nobody(board: Board, step: Step) -> str:

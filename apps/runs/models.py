@@ -1,3 +1,4 @@
+import builtins
 import uuid
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ from apps.hives.fields import Input
 from apps.hives.models import Agent, Hive, Numbered
 from apps.hives.text import clip
 from apps.hives.vocabulary import Word
-from apps.runs.steps import outputs
+from apps.runs.steps import kinds
 
 
 class RunStatus(Word):
@@ -39,6 +40,7 @@ class Run(Numbered):
     PREFIX = "R"
 
     flow = models.TextField()
+    flow_version = models.IntegerField(default=1)
     objective = models.TextField()
     diff = models.TextField(null=True)
     text = models.TextField(null=True)
@@ -56,6 +58,17 @@ class Run(Numbered):
     # Each `ModeChange` that was asked for, and the mode in force.
     mode_changes = models.JSONField(default=list)
     mode = models.TextField(null=True)
+
+    repository = models.TextField(null=True)
+    # The branch that the change is meant for, and the commit of it that the change builds on.
+    base = models.TextField(null=True)
+    base_commit = models.TextField(null=True)
+    branch = models.TextField(null=True)
+    # Each `MergeRequest`, and the `Merged` that the last one led to.
+    merge_requests = models.JSONField(default=list)
+    merged = models.JSONField(null=True)
+    # A `RunResult`, once it has ended.
+    result = models.JSONField(null=True)
 
     status = models.TextField(default=RunStatus.RUNNING.value)
     # The vote that only a human can finish. A waiting run with none waits on its plan.
@@ -138,14 +151,23 @@ class Step(models.Model):
     @cached_property
     def whole_input(self) -> dict[str, Any]:
         given = dict(self.input)
-        if key := given.pop(outputs.MATERIAL_OF, None):
+        if key := given.pop("material_of", None):
             source = Step.objects.only("input").get(run_id=self.run_id, key=key).input
             given |= {name: source[name] for name in ("diff", "text")}
         return given
 
     @property
-    def output_type(self) -> type[Input]:
-        return outputs.output_type(self.kind, tuple(self.input.get("options", ())))
+    def type(self) -> kinds.StepType:
+        return kinds.KINDS[self.kind]
+
+    @property
+    def counted_attempts(self) -> list[dict[str, Any]]:
+        """All but those that were handed back."""
+        return [attempt for attempt in self.lineage if not attempt.get("released")]
+
+    @property
+    def output_type(self) -> builtins.type[Input]:
+        return kinds.output_type(self.kind, tuple(self.input.get("options", ())))
 
 
 class RunVote(models.Model):
@@ -171,6 +193,16 @@ class Record(models.Model):
     price_unknown = models.BooleanField(default=False)
     # The end of its claim that is waiting for a step.
     waits_until = models.DateTimeField(null=True)
+    # Its last claim: when it came, and what it listed.
+    claimed_at = models.DateTimeField(null=True)
+    abilities = ArrayField(models.TextField(), default=list)
+    repositories = ArrayField(models.TextField(), default=list)
+    # It handed a step back, and takes none until then.
+    rests_until = models.DateTimeField(null=True)
+    rest_reason = models.TextField(null=True)
+    # Evidence for and against its work, from checks and findings.
+    credits = models.BigIntegerField(default=0)
+    faults = models.BigIntegerField(default=0)
 
 
 class Note(models.Model):
@@ -199,7 +231,7 @@ class Block(Numbered):
     rule = models.TextField()
     text = models.TextField()
     findings = ArrayField(models.TextField())
-    # Set for a block by a finding, which holds for that diff in every run until it is waived.
+    # Set for a block by a finding or a check, which holds for that diff in every run until it is waived.
     diff_sha256 = models.TextField(null=True, db_index=True)
     waived_by = models.TextField(null=True)
     waiver = models.TextField(null=True)
@@ -220,6 +252,8 @@ class Verdict(models.Model):
     notes = ArrayField(models.TextField())
     absent = ArrayField(models.TextField())
     dimensions = ArrayField(models.TextField())
+    # Which checks ran on the change and how they ended, in one sentence. Null where there was nothing to check.
+    checks = models.TextField(null=True)
     diff_sha256 = models.TextField(null=True, db_index=True)
     created_at = models.DateTimeField()
 

@@ -3,21 +3,45 @@ from decimal import Decimal
 from typing import Annotated, Any, Self
 from uuid import UUID
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from apps.decisions.rules.tally import Preset
 from apps.decisions.schemas import Options as OptionList
 from apps.decisions.schemas import ProposalOut
 from apps.hives.database.paging import PageQuery
 from apps.hives.fields import Amount, Content, Count, Input, Label, Line, Name, Output, Positive, Prose, Several
-from apps.hives.vocabulary import QueenType, Strategy, Word
+from apps.hives.vocabulary import QueenType, Strategy, Word, fold
 from apps.llm.calls import Usage
-from apps.runs.flows.index import FLOWS, Flow
-from apps.runs.flows.script import Group, NamedBallot
+from apps.runs.flows.index import FLOWS
+from apps.runs.flows.result import FixRound
+from apps.runs.flows.snapshot import Dimension, Group, NamedBallot
 from apps.runs.models import RunStatus, StepStatus
+from apps.runs.repositories.schemas import Merged, Repository
+from apps.runs.review.checks import Check
 from apps.runs.review.gate import Finding, Outcome, Rule
-from apps.runs.steps.outputs import Diff, StepKind, Subtask, Subtasks
+from apps.runs.steps.kinds import KINDS
+from apps.runs.steps.outputs import Diff, Subtask, Subtasks
+from apps.runs.steps.reports import Checks, Commit
 from apps.runs.team.personas import RunSeat
+
+# Giving one of these to a flow that ignores it misleads nobody about a safeguard, so it only earns a warning.
+HARMLESS = ("rounds", "triage", "fix_rounds")
+
+
+def _flow(name: str) -> str:
+    if found := next((flow for flow in FLOWS if fold(flow) == fold(name)), None):
+        return found
+    raise ValueError(f"must be one of: {', '.join(FLOWS)}")
+
+
+def _kind(name: str) -> str:
+    if name not in KINDS:
+        raise ValueError(f"must be one of: {', '.join(KINDS)}")
+    return str(name)
+
+
+FlowName = Annotated[str, AfterValidator(_flow), WithJsonSchema({"type": "string", "enum": list(FLOWS)})]
+KindName = Annotated[str, AfterValidator(_kind), WithJsonSchema({"type": "string", "enum": list(map(str, KINDS))})]
 
 
 class ReviewMode(Word):
@@ -65,6 +89,11 @@ class Options(Input):
     rounds: int = Field(1, ge=0, le=5, description="Of rebuttals.")
     seats: int | None = Field(None, ge=1, le=100, description="The fewest seats to have. `model` fills the rest.")
     devils_advocate: Name | None = None
+    fix_rounds: Annotated[Count, Field(le=5)] | None = Field(
+        None, description="How often what blocks the change goes back to a writer. 2 if it has checks, otherwise 0."
+    )
+    checks: Checks | None = Field(None, description="For a `review`: the checks that you have run on the diff.")
+    wait_for_agents: bool = Field(False, description="A step that nobody comes for waits, instead of failing.")
 
 
 class Settings(Options):
@@ -78,10 +107,20 @@ class Settings(Options):
     # Nobody was named, so the seats were frozen from all the hive's workers.
     seats_by_default: bool = False
     advisory_reason: str | None = None
+    violations_block: bool = False
+    part_chars: int | None = None
+    # It takes a check step if a worker that runs checks turns up before its review begins; and one has.
+    awaits_checker: bool = False
+    checked: bool = False
+    # It carries on the change of a run that was sent back, which these agents wrote.
+    earlier_authors: list[str] | None = None
+    # Lines for its commit message and its pull request, such as `Closes #12`.
+    references: list[str] = []
+    warnings: list[str] = []
 
 
 class RunIn(Options):
-    flow: Flow
+    flow: FlowName
     objective: Content
     agents: Several[Name] | None = Field(None, description="All the hive's workers by default.")
     diff: Diff | None = None
@@ -89,28 +128,32 @@ class RunIn(Options):
         None, description="What `review` judges if there is no diff. By default the objective."
     )
     budget: Budget = Budget()
+    repository: Repository | None = Field(None, description="By default the only one that the workers serve.")
+    base: Line | None = Field(None, description="For a `review`: the branch that the diff is meant for.")
+    base_commit: Commit | None = Field(None, description="For a `review`: the commit that the diff applies to.")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.diff is not None and not self.diff.strip():
             raise ValueError("the diff is empty, so there is nothing to review")
-        shape = FLOWS[self.flow]
         # Ignoring one of these would leave the caller relying on a safeguard or a choice that is not there.
         misplaced = {
-            "approve_plan": self.approve_plan and not shape.plans,
-            "review": self.review == ReviewMode.CRITIC and self.flow != Flow.QUEEN,
-            "vote_severity": self.vote_severity and not shape.dimensions,
-            "sign_off": self.sign_off and not shape.fewest_seats,
-            "options": self.options and shape.dimensions,
-            "seats": self.seats and shape.dimensions,
-            "dimensions": self.dimensions and not shape.dimensions,
-            "strategy": self.strategy and not shape.fewest_seats,
-            "preset": self.preset and not shape.fewest_seats,
-            "devils_advocate": self.devils_advocate and self.flow != Flow.COUNCIL,
+            name: getattr(self, name) != type(self).model_fields[name].default
+            for name in self._ignored
+            if name not in HARMLESS
         }
         if names := [name for name, wrong in misplaced.items() if wrong]:
             raise ValueError(f"{', '.join(names)} does not apply to the flow {self.flow}; leave it out")
         return self
+
+    @property
+    def _ignored(self) -> list[str]:
+        given = (name for name in (*Options.model_fields, "base", "base_commit") if name in self.model_fields_set)
+        return [name for name in given if getattr(self, name) is not None and not FLOWS[self.flow].takes(name)]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"{name} does not apply to the flow {self.flow}, and was ignored." for name in self._ignored]
 
 
 class RunQuery(PageQuery):
@@ -147,6 +190,7 @@ class UsageIn(Input):
     input_tokens: Count = 0
     output_tokens: Count = 0
     cost_usd: Amount | None = Field(None, description="Unknown if left out.")
+    model: Line | None = None
 
 
 class Report(Input):
@@ -158,7 +202,7 @@ class Report(Input):
         if (usage := self.usage) is None:
             return None
         cost = None if usage.cost_usd is None else Decimal(str(usage.cost_usd))
-        return Usage(usage.calls, usage.input_tokens, usage.output_tokens, cost)
+        return Usage(usage.calls, usage.input_tokens, usage.output_tokens, cost, model=usage.model)
 
 
 class Heartbeat(Report):
@@ -176,6 +220,11 @@ class Failure(Report):
     error: Content
 
 
+class Release(Report):
+    reason: Content
+    rest_seconds: Annotated[Amount, Field(le=7 * 86_400)] = Field(0, description="How long the agent takes no step.")
+
+
 class Attempt(Output):
     attempt: int
     agent: str | None = Field(description="Null if nobody came for it.")
@@ -183,6 +232,8 @@ class Attempt(Output):
     started_at: datetime
     ended_at: datetime | None = None
     cause: str | None = Field(None, description="Why it failed, if it did.")
+    released: bool = Field(False, description="It was handed back, and does not count as an attempt.")
+    model: str | None = None
 
 
 class NoteOut(Output):
@@ -200,7 +251,7 @@ class StepOut(Output):
     id: UUID
     run: UUID
     key: str
-    kind: StepKind
+    kind: KindName
     role: str
     title: str
     status: StepStatus
@@ -251,6 +302,7 @@ class VerdictOut(Output):
     notes: list[str]
     absent: list[str]
     dimensions: list[str]
+    checks: str | None = Field(description="Which checks ran and how they ended, or that none ran.")
     diff_sha256: str | None
     created_at: datetime
 
@@ -267,7 +319,7 @@ class UsageOut(Output):
 class RunBrief(Output):
     id: UUID
     label: str
-    flow: Flow
+    flow: FlowName
     objective: str
     status: RunStatus
     needs_human: bool
@@ -276,6 +328,12 @@ class RunBrief(Output):
     mode: QueenType | None
     starter: str
     follows: UUID | None
+    queued: bool = Field(description="It is running, and every open step waits for a free agent.")
+    repository: str | None
+    base: str | None = Field(description="The branch that the change is meant for.")
+    base_commit: str | None
+    branch: str | None = Field(description="Where a worker has put the change.")
+    merged: Merged | None
     steps: list[StepOut]
     usage: UsageOut
     budget: Budget
@@ -309,6 +367,8 @@ class ScoreOut(Output):
     score: float = Field(description="For a step in its own role, from 0 to 1.")
     done: int
     failed: int
+    credits: int = 0
+    faults: int = 0
     tokens: int
     cost_usd: float | None
 
@@ -323,6 +383,13 @@ class RunOut(RunBrief):
     synthesis: str | None
     plan: list[Subtask] | None
     findings: list[Finding]
+    dimensions: list[Dimension] = Field(description="What its reviewers were told to look at.")
+    checks: list[Check]
+    checked_by: str | None
+    rounds: list[FixRound]
+    commit_message: str | None
+    merge_error: str | None = Field(description="Why the last merge that was asked for did not happen.")
+    warnings: list[str]
     critique: str | None
     notes: list[NoteOut]
     earlier_verdicts: list[VerdictOut]

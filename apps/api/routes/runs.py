@@ -11,6 +11,8 @@ from apps.memory.entries.reading import hive_detail
 from apps.memory.schemas import HiveDetail
 from apps.runs.control import hive_steering, notes, starting, steering
 from apps.runs.output import presenting, reading, transcripts
+from apps.runs.repositories import checkout, merging, offers
+from apps.runs.repositories.schemas import Checkout, MergeIn, RepositoryOut
 from apps.runs.review import verdicts
 from apps.runs.schemas import (
     Approval,
@@ -29,7 +31,7 @@ from apps.runs.schemas import (
 from apps.runs.team import autoscaling, scores
 
 router = Router(tags=["Runs"])
-AS_IT_WAS, AS_PLANNED = Resumption(), Approval()
+AS_IT_WAS, AS_PLANNED, LOCALLY = Resumption(), Approval(), MergeIn()
 
 
 @router.post("/runs", response={201: RunOut})
@@ -99,6 +101,24 @@ def waive(request: AgentRequest, run_id: str, body: Waiver) -> RunOut:
 @router.post("/runs/{run_id}/dismiss", response=RunOut)
 def dismiss(request: AgentRequest, run_id: str) -> RunOut:
     return presenting.run(request.auth, verdicts.dismiss(request.auth, run_id))
+
+
+@router.post("/runs/{run_id}/checkout", response=RunOut)
+def record_checkout(request: AgentRequest, run_id: str, body: Checkout) -> RunOut:
+    """For a worker: the base that the run builds on, and the branch that holds its change."""
+    return presenting.run(request.auth, checkout.record(request.auth, run_id, body))
+
+
+@router.post("/runs/{run_id}/merge", response=RunOut)
+def merge_run(request: AgentRequest, run_id: str, body: MergeIn = LOCALLY) -> RunOut:
+    """A worker carries it out. The run is `running` meanwhile, and ends with `merged` or `merge_error`."""
+    return presenting.run(request.auth, merging.request(request.auth, run_id, body))
+
+
+@router.get("/repositories", response=Page[RepositoryOut])
+def list_repositories(request: AgentRequest) -> Page[RepositoryOut]:
+    """Those that a worker is serving now."""
+    return Page[RepositoryOut](items=offers.served(request.auth.hive), next=None)
 
 
 @router.get("/verdicts/{diff_sha256}", response=VerdictOut)

@@ -1,5 +1,6 @@
 """Routes outside any one hive."""
 
+from apps.hives.schemas import HiveQuery
 from ninja import Query, Router
 
 from apps.api.auth import CallerRequest
@@ -24,8 +25,8 @@ def create_hive(request: CallerRequest, body: HiveIn) -> HiveDetail:
 
 
 @router.get("/hives", response=Page[HiveOut], tags=["Hives"])
-def list_hives(request: CallerRequest, query: Query[PageQuery]) -> dict[str, object]:
-    hives, cursor = paging.cut(access.hives_of(request.auth), query, "id")
+def list_hives(request: CallerRequest, query: Query[HiveQuery]) -> dict[str, object]:
+    hives, cursor = paging.cut(access.hives_of(request.auth, archived=query.archived), query, "id")
     return {"items": hives, "next": cursor}
 
 

@@ -1,4 +1,4 @@
-"""What a worker calls: claim, heartbeat, complete, fail."""
+"""What a worker calls: claim, heartbeat, complete, fail, release."""
 
 from ninja import Router, Status
 
@@ -7,18 +7,25 @@ from apps.api.parameters import Waiting
 from apps.hives.database import receipts
 from apps.runs import queries
 from apps.runs.output import presenting
-from apps.runs.schemas import Completion, Failure, Heartbeat, HeartbeatReply, StepDetail, StepOut
+from apps.runs.repositories.schemas import Offer
+from apps.runs.schemas import Completion, Failure, Heartbeat, HeartbeatReply, Release, StepDetail, StepOut
 from apps.runs.steps import claims
 
 router = Router(tags=["Steps"])
-AT_ONCE = Waiting()
+
+
+class Claim(Waiting, Offer):
+    pass
+
+
+AT_ONCE = Claim()
 
 
 @router.post("/steps/claim", response={200: StepDetail, 204: None})
-async def claim_step(request: AgentRequest, body: Waiting = AT_ONCE) -> Status[StepDetail | None]:
+async def claim_step(request: AgentRequest, body: Claim = AT_ONCE) -> Status[StepDetail | None]:
     """Answers 204 if there is nothing to do. Under an Idempotency-Key, a repeat gets the same step while it is held."""
     key = request.headers.get("Idempotency-Key")
-    step = await claims.wait_for_step(request.auth, body.wait, None if key is None else receipts.checked(key))
+    step = await claims.wait_for_step(request.auth, body.wait, None if key is None else receipts.checked(key), body)
     return Status(200 if step else 204, step)
 
 
@@ -40,3 +47,9 @@ def complete_step(request: AgentRequest, step_id: str, body: Completion) -> Step
 @router.post("/steps/{step_id}/fail", response=StepOut)
 def fail_step(request: AgentRequest, step_id: str, body: Failure) -> StepOut:
     return presenting.step(claims.fail(request.auth, step_id, body.attempt, body.error, body.used))
+
+
+@router.post("/steps/{step_id}/release", response=StepOut)
+def release_step(request: AgentRequest, step_id: str, body: Release) -> StepOut:
+    """Hands the step back at no cost in attempts."""
+    return presenting.step(claims.release(request.auth, step_id, body))

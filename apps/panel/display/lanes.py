@@ -3,35 +3,11 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from apps.runs.flows.index import Flow
+from apps.runs.flows.index import FLOWS
 from apps.runs.models import OPEN, RunStatus, StepStatus
 from apps.runs.review.gate import Outcome
 from apps.runs.schemas import Attempt, RunBrief, StepOut
-from apps.runs.steps.outputs import StepKind
 
-PHASE_OF = {
-    StepKind.DESIGN: "Design",
-    StepKind.TRIAGE: "Plan",
-    StepKind.PLAN: "Plan",
-    StepKind.WORK: "Workers",
-    StepKind.INTEGRATE: "Workers",
-    StepKind.REVIEW: "Review",
-    StepKind.CRITIQUE: "Review",
-    StepKind.VERIFY: "Verify",
-    StepKind.POSITION: "Positions",
-    StepKind.REBUTTAL: "Rebuttals",
-    StepKind.BALLOT: "Vote",
-    StepKind.SYNTHESIZE: "Verdict",
-}
-# By the start of a ballot's key.
-PHASE_OF_VOTE = {"accept": "Design", "mode": "Workers", "severity": "Verify"}
-PHASES = {
-    Flow.QUEEN: ("Plan", "Workers", "Review", "Verify"),
-    Flow.REVIEW: ("Review", "Verify"),
-    Flow.COUNCIL: ("Positions", "Rebuttals", "Vote"),
-    Flow.DECISION: ("Vote",),
-    Flow.IMPLEMENTATION: ("Design", "Plan", "Workers", "Review", "Verify", "Vote"),
-}
 GOOD = (Outcome.PASS, Outcome.PASS_WITH_NOTES, Outcome.UNREVIEWED, Outcome.DECIDED)
 TICKS = 5
 # Percent of the track: bars end short of its edge, and the shortest stays visible.
@@ -45,16 +21,15 @@ class Phase:
     icon: str
 
 
-def phase_of(step: StepOut) -> str:
-    return PHASE_OF_VOTE.get(step.key.partition(":")[0], PHASE_OF[step.kind])
-
-
 def phases(run: RunBrief) -> list[Phase]:
-    strip = []
-    for name in PHASES[run.flow]:
-        steps = [step for step in run.steps if phase_of(step) == name]
+    flow, strip = FLOWS[run.flow], []
+    for phase in flow.phases:
+        name = phase.title
+        steps = [step for step in run.steps if flow.phase_of(step.key) == name]
+        if phase.optional and not steps:
+            continue
         ended = sum(step.status not in OPEN for step in steps)
-        if run.status == RunStatus.WAITING and name == phase_of(run.steps[-1]):
+        if run.status == RunStatus.WAITING and name == flow.phase_of(run.steps[-1].key):
             strip.append(Phase(f"{name}: needs you", "you", "queen"))
         elif ended < len(steps):
             strip.append(Phase(f"{name}: {ended} of {len(steps)}", "busy", "work"))
@@ -101,7 +76,8 @@ def timeline(run: RunBrief, now: datetime) -> tuple[list[tuple[str, str]], list[
 
     ticks = [(f"{TRACK * index / TICKS:.1f}%", duration(length * index / TICKS)) for index in range(TICKS + 1)]
     return ticks, [
-        Lane(step, phase_of(step), [bar(each) for each in step.lineage], _remark(step, now)) for step in run.steps
+        Lane(step, FLOWS[run.flow].phase_of(step.key), [bar(each) for each in step.lineage], _remark(step, now))
+        for step in run.steps
     ]
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from apps.hives.models import Event
 from apps.panel.display.activity import Line, describe
-from apps.runs.steps.attempts import DONE, STARTED
+from apps.runs.steps.kinds import KINDS
 
 STATUS_AFTER = {
-    **dict.fromkeys((*STARTED.values(), "step.started"), "running"),
-    **dict.fromkeys((*DONE.values(), "step.done"), "done"),
+    **{kind.started.event_name: "running" for kind in KINDS.values()},
+    **{kind.done.event_name: "done" for kind in KINDS.values()},
     "worker.failed": "failed",
     "worker.absent": "absent",
 }

@@ -2,7 +2,7 @@
 
 from apps.hives.events.changes import Change
 from apps.hives.model_calls import spending
-from apps.hives.models import Hive
+from apps.hives.models import Agent, Hive
 from apps.llm.calls import Usage
 from apps.runs.models import Run
 from apps.runs.schemas import Budget
@@ -10,7 +10,7 @@ from apps.runs.schemas import Budget
 TOTALS = ("calls", "input_tokens", "output_tokens", "priced_usd", "price_unknown")
 
 
-def charge(change: Change, run: Run, usage: Usage | None) -> None:
+def charge(change: Change, run: Run, usage: Usage | None, agent: Agent | None = None) -> None:
     if usage:
         run.calls += usage.calls
         run.input_tokens += usage.input_tokens
@@ -18,7 +18,8 @@ def charge(change: Change, run: Run, usage: Usage | None) -> None:
         run.priced_usd += usage.cost_usd or 0
         run.price_unknown |= usage.cost_usd is None
         run.save(update_fields=TOTALS)
-        spending.record(change, usage)
+        model = agent.endpoint.name if agent and agent.endpoint else usage.model
+        spending.record(change, usage, agent=agent and agent.name, model=model)
 
 
 def reached(hive: Hive, run: Run) -> str | None:

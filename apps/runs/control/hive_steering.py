@@ -2,6 +2,7 @@
 
 from apps.decisions import closing
 from apps.hives.errors import Conflict
+from apps.hives.event_types import HivePaused, HiveResumed, HiveStopped
 from apps.hives.events.changes import Change, changing
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
@@ -48,12 +49,12 @@ def stop(actor: Agent) -> None:
         for run in queries.active(change.hive):
             steering.stop(change, Board(change.hive, run, change.now))
         closing.cancel_all(change, "The hive was stopped.")
-        change.emit("hive.stopped", change.hive.slug)
+        change.emit(HiveStopped(), change.hive.slug)
 
 
 def _set_paused(change: Change, actor: Agent, paused: bool) -> None:
     if change.hive.paused != paused:
         change.hive.paused = paused
         change.hive.save(update_fields=["paused"])
-        change.emit("hive.paused" if paused else "hive.resumed", change.hive.slug)
+        change.emit(HivePaused() if paused else HiveResumed(), change.hive.slug)
     actor.hive = change.hive

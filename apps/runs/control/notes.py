@@ -7,6 +7,7 @@ from django.db.models import Q
 from apps.hives.agents import roster
 from apps.hives.events.changes import Change
 from apps.hives.models import Agent
+from apps.runs.event_types import RunNoted
 from apps.runs.events import about_run
 from apps.runs.models import Delivery, Note, Run, Step
 from apps.runs.schemas import NoteIn, NoteOut
@@ -16,7 +17,7 @@ def add(change: Change, author: Agent, run: Run, spec: NoteIn) -> Note:
     names = [name for name in spec.to or () if name.lower() != "all"]
     to = [agent.name for agent in roster.all_named(list(change.hive.agents.present()), names, "to")]
     note = run.notes.create(text=spec.text, author=author.name, author_human=author.human, to=to, created_at=change.now)
-    about_run(change, "run.noted", run, note=str(note.id), to=to)
+    about_run(change, run, RunNoted(note=str(note.id), to=to))
     return note
 
 

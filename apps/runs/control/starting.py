@@ -1,5 +1,6 @@
 """Start a run, or send a finished one back."""
 
+from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
@@ -12,15 +13,24 @@ from apps.hives.vocabulary import Rank
 from apps.runs import engine, queries
 from apps.runs.board import Board
 from apps.runs.control import notes
+from apps.runs.event_types import RunSentBack, RunStarted
 from apps.runs.events import about_run
-from apps.runs.flows import review
 from apps.runs.flows.index import FLOWS
+from apps.runs.flows.snapshot import SentBack
 from apps.runs.models import Run
+from apps.runs.output import results
+from apps.runs.repositories import offers
+from apps.runs.review import parts
 from apps.runs.schemas import NoteIn, Options, RunIn
+from apps.runs.steps.kinds import Taker
+from apps.runs.steps.outputs import Category
 from apps.runs.team import staffing
 
+GIVEN = {"flow", "objective", "diff", "text", "budget", "base", "base_commit"}
 
-def start(actor: Agent, spec: RunIn) -> Run:
+
+def start(actor: Agent, spec: RunIn, *, references: Sequence[str] = ()) -> Run:
+    """`references` are lines for its commit message and its pull request."""
     actor.require(Rank.WORKER, "start a run")
     with changing(actor) as change:
         named = (
@@ -36,7 +46,9 @@ def start(actor: Agent, spec: RunIn) -> Run:
             change,
             actor,
             options | {"dimensions": options["dimensions"] or FLOWS[spec.flow].dimensions or None},
-            **spec.model_dump(include={"flow", "objective", "diff", "text", "budget"}),
+            {"references": list(references), "warnings": spec.warnings},
+            **spec.model_dump(include=GIVEN),
+            repository=spec.repository or offers.only_repository(change.hive, FLOWS[spec.flow], change.now),
             named_agents=None if named is None else [agent.id for agent in named],
         )
         engine.settle(change, board)
@@ -44,46 +56,87 @@ def start(actor: Agent, spec: RunIn) -> Run:
 
 
 def send_back(actor: Agent, reference: str | UUID, note: NoteIn) -> Run:
-    """Starts a linked run that gets the note and what the first one found."""
+    """Starts a linked run that gets the note and what the first one found. One that made a change carries it on."""
     actor.require(Rank.QUEEN, "send a run back")
     with changing(actor) as change:
         old = queries.find(actor, reference)
         if old.active:
             raise Conflict("run_active", f"{old.label} has not finished. Send it a note, or stop it first.")
-        script, verdict = Board(change.hive, old, change.now).script(), old.verdicts.order_by("id").last()
-        previous = {
-            "run": old.label,
-            "summary": verdict and verdict.summary,
-            "blocked_by": verdict and verdict.reasons,
-            "findings": review.unrefuted(script),
-            "work": script.merged_text,
-            "diff": script.diff,
-        }
-        inherited = {name: getattr(old, name) for name in ("flow", "objective", "diff", "text", "budget")}
+        earlier = Board(change.hive, old, change.now)
+        inherited = {name: getattr(old, name) for name in (*GIVEN, "repository")}
+        own: dict[str, Any] = {"references": earlier.settings.references}
+        if not old.merged and (carried := _carried(earlier)):
+            previous, own["earlier_authors"] = carried.model_dump(mode="json"), _writers(earlier)
+        else:
+            previous = _told(earlier)
+            inherited["base_commit"] = None if earlier.flow.plans else old.base_commit
         inherited["named_agents"] = None if old.settings.get("seats_by_default") else old.named_agents
         # The first starter stays the author, so that sending back does not let it review its own change.
-        board = _create(change, old.starter, old.settings, **inherited, follows=old, previous=previous)
+        board = _create(change, old.starter, old.settings, own, **inherited, follows=old, previous=previous)
         notes.add(change, actor, board.run, note)
         old.blocked = False
         old.save(update_fields=["blocked"])
-        about_run(change, "run.sent_back", old, successor=board.run.label)
+        about_run(change, old, RunSentBack(successor=board.run.label))
         engine.settle(change, board)
     return board.run
 
 
-def _create(change: Change, starter: Agent, options: dict[str, Any], **fields: Any) -> Board:
+def _told(earlier: Board) -> dict[str, Any]:
+    result, verdict = results.of(earlier), earlier.run.verdicts.order_by("id").last()
+    return {
+        "run": earlier.run.label,
+        "summary": verdict and verdict.summary,
+        "blocked_by": verdict and verdict.reasons,
+        "findings": [finding.brief for finding in (*result.findings, *result.sealed_findings) if finding.is_open],
+        "work": result.merged_text,
+        "diff": result.diff,
+    }
+
+
+def _carried(earlier: Board) -> SentBack | None:
+    """What is still open goes along, and so does a safety finding that no human has cleared."""
+    run, result = earlier.run, results.of(earlier)
+    if not (earlier.flow.plans and result.diff):
+        return None
+    blocks, findings = list(run.blocks.order_by("number")), [*result.findings, *result.sealed_findings]
+    waived = {label for block in blocks if block.waived_by for label in block.findings}
+    return SentBack(
+        run=run.label,
+        diff=result.diff,
+        work=result.merged_text,
+        blocked_by=[block.text for block in blocks if not block.waived_by],
+        findings=[
+            finding.model_copy(update={"round": 0})
+            for finding in findings
+            if finding.id not in waived and (finding.is_open or finding.category == Category.SAFETY)
+        ],
+        finding_count=max((int(finding.id[1:]) for finding in findings), default=0),
+        failed_checks=[check.brief for check in result.latest_checks if not check.passed],
+    )
+
+
+def _writers(earlier: Board) -> list[str]:
+    making = (step for step in earlier.steps.values() if step.type.taker == Taker.MAKER and step.output)
+    return sorted({*(earlier.settings.earlier_authors or ()), *(step.agent_name or "" for step in making)})
+
+
+def _create(change: Change, starter: Agent, options: dict[str, Any], own: dict[str, Any], **fields: Any) -> Board:
     if options["model"]:
         endpoints.named(options["model"])
-    hive = change.hive
+    hive, flow = change.hive, FLOWS[fields["flow"]]
     from_hive = {
         "trigger_paths": hive.policy.trigger_paths,
         "queen_type": hive.queen_type,
         "protocol": hive.policy.council_protocol,
+        "violations_block": hive.policy.violations_block,
+        "part_chars": parts.PART_CHARS,
+        "awaits_checker": bool(flow.dimensions) and not options.get("checks"),
     }
     run = Run.objects.create(
         hive=change.hive,
         number=change.next_number("run"),
-        settings={name: options[name] for name in options.keys() & Options.model_fields.keys()} | from_hive,
+        settings={name: options[name] for name in options.keys() & Options.model_fields.keys()} | from_hive | own,
+        flow_version=len(flow.versions),
         starter=starter,
         starter_name=starter.name,
         created_at=change.now,
@@ -92,5 +145,5 @@ def _create(change: Change, starter: Agent, options: dict[str, Any], **fields: A
     )
     board = Board(change.hive, run, change.now)
     staffing.staff_at_start(change, board)
-    about_run(change, "run.started", run, flow=run.flow)
+    about_run(change, run, RunStarted(flow=run.flow))
     return board

@@ -7,10 +7,12 @@ from apps.hives.events.changes import Change
 from apps.hives.models import Agent
 from apps.hives.vocabulary import QueenType, Rank
 from apps.runs import engine
+from apps.runs import event_types as events
 from apps.runs.board import Board
 from apps.runs.control import budgets, notes
 from apps.runs.events import about_run
 from apps.runs.models import OPEN, Note, Run, RunStatus, StepStatus
+from apps.runs.output import results
 from apps.runs.review import blocking
 from apps.runs.schemas import Approval, ModeIn, NoteIn, Resumption
 from apps.runs.steps.outputs import StepKind
@@ -21,7 +23,7 @@ def pause(actor: Agent, reference: str | UUID) -> Run:
     actor.require(Rank.QUEEN, "pause a run")
     with engine.changing_run(actor, reference) as (change, board):
         if _active(board).status != RunStatus.PAUSED:
-            engine.set_status(change, board, RunStatus.PAUSED, "run.paused")
+            engine.set_status(change, board, RunStatus.PAUSED, events.RunPaused())
     return board.run
 
 
@@ -41,7 +43,7 @@ def resume(actor: Agent, reference: str | UUID, spec: Resumption, *, approving: 
                 raise Conflict("budget_spent", f"{cap} Resume it with a higher `budget`, or stop it.")
             run.spent_budget = None
             wake(change, board)
-            engine.set_status(change, board, RunStatus.RUNNING, "run.resumed")
+            engine.set_status(change, board, RunStatus.RUNNING, events.RunResumed())
     return board.run
 
 
@@ -62,7 +64,7 @@ def _approve(change: Change, actor: Agent, board: Board, spec: Approval) -> None
         raise Conflict("no_plan_waiting", f"{run.label} is {run.status}, and no plan of it waits for approval.")
     run.approved_plan = spec.model_dump(mode="json")["subtasks"] or board.script().plan
     run.save(update_fields=["approved_plan"])
-    engine.set_status(change, board, RunStatus.RUNNING, "plan.approved", subtasks=run.approved_plan)
+    engine.set_status(change, board, RunStatus.RUNNING, events.PlanApproved(subtasks=run.approved_plan))
 
 
 def change_mode(actor: Agent, reference: str | UUID, spec: ModeIn) -> Run:
@@ -85,7 +87,7 @@ def change_mode(actor: Agent, reference: str | UUID, spec: ModeIn) -> Run:
             raise Conflict("too_few_agents", f"{run.label} has no agent left who could vote.")
         run.mode_changes.append(spec.model_dump(mode="json") | {"voters": voters})
         run.save(update_fields=["mode_changes"])
-        about_run(change, "run.mode_proposed", run, mode=spec.mode, reason=spec.reason)
+        about_run(change, run, events.ModeProposed(mode=spec.mode, reason=spec.reason))
     return board.run
 
 
@@ -107,7 +109,10 @@ def note(actor: Agent, reference: str | UUID, spec: NoteIn) -> Note:
 
 def stop(change: Change, board: Board) -> None:
     # Stopping a review must not be a way around what it has already found.
-    blocking.record(change, board.run, board.script())
+    script = board.script()
+    if not script.keeps_verdict:
+        blocking.record(change, board.run, script)
+    results.store(board.run, script)
     engine.end(change, board, RunStatus.CANCELLED)
 
 

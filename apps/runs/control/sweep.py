@@ -71,7 +71,7 @@ def _fail_unattended(change: Change, board: Board) -> None:
             step.ready_at = change.now
             step.save(update_fields=["ready_at"])
             continue
-        heard = max([step.ready_at, *(board.heard_at(board.team[mate.id]) for mate in board.eligible(step))])
+        heard = max([step.ready_at, *(board.heard_at(board.agent(mate.id)) for mate in board.eligible(step))])
         if heard + board.lease <= change.now:
             earlier = step.cause if step.lineage and step.lineage[-1]["agent"] else ""
             silent = f"{step.seat} was not" if step.seat else "No agent that may take it was"

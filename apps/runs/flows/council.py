@@ -4,7 +4,9 @@ from typing import Any
 
 from apps.decisions.rules.tally import Status
 from apps.runs.flows import decision
-from apps.runs.flows.script import Result, Script
+from apps.runs.flows.declaration import VOTE_OPTIONS, FlowType, Phase
+from apps.runs.flows.script import Script
+from apps.runs.flows.snapshot import Result
 from apps.runs.steps.outputs import StepKind
 from apps.runs.steps.speeches import Dissent
 
@@ -64,3 +66,14 @@ def _conclude(script: Script, result: Result, table: dict[str, Any]) -> None:
     if result.winner:
         paragraphs += [*decision.words(script.dissent, "Dissent from "), script.synthesis or ""]
     script.summary = "\n\n".join(filter(None, paragraphs))
+
+
+FLOW = FlowType(
+    "council",
+    "Council: debate, then vote",
+    versions=(advance,),
+    phases=(Phase("Positions", ("position",)), Phase("Rebuttals", ("rebuttal",)), Phase("Vote", ("ballot",))),
+    options=(*VOTE_OPTIONS, "options", "seats", "rounds", "devils_advocate"),
+    fewest_seats=2,
+    usual_seats=5,
+)

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from apps.decisions.rules.tally import ABSTAIN
-from apps.runs.flows.script import NamedBallot, Result, Script
+from apps.runs.flows.declaration import VOTE_OPTIONS, FlowType, Phase
+from apps.runs.flows.script import Script
+from apps.runs.flows.snapshot import NamedBallot, Result
 
 
 def advance(script: Script) -> None:
@@ -22,3 +24,14 @@ def dissent(result: Result) -> list[NamedBallot]:
 
 def words(voices: Sequence[NamedBallot], prefix: str = "") -> list[str]:
     return [f"{prefix}{voice.agent} ({voice.choice}): {voice.rationale or 'No reason given.'}" for voice in voices]
+
+
+FLOW = FlowType(
+    "decision",
+    "Decision: a sealed vote",
+    versions=(advance,),
+    phases=(Phase("Vote", ("ballot",)),),
+    options=(*VOTE_OPTIONS, "options", "seats"),
+    fewest_seats=1,
+    usual_seats=5,
+)

@@ -4,25 +4,33 @@ from typing import Any
 
 from apps.decisions.rules.tally import REJECT
 from apps.hives.text import clip
-from apps.runs.flows import decision, queen, review
-from apps.runs.flows.script import Result, Script
+from apps.hives.vocabulary import Strategy
+from apps.runs.flows import decision, queen
+from apps.runs.flows.declaration import GATE_OPTIONS, VOTE_OPTIONS, FlowType, Phase
+from apps.runs.flows.script import Script
+from apps.runs.flows.snapshot import Result
+from apps.runs.flows.stages import fixing, merging, reviewing, working
 from apps.runs.review import gate
 from apps.runs.steps.outputs import StepKind
 
 MAX_DESIGNS = 2
 
 
-def advance(script: Script) -> None:
-    snapshot = script.snapshot
-    if not (design := _approved_design(script)) or not (subtasks := queen.plan(script, design=design)):
+def until_the_verdict(script: Script) -> None:
+    snapshot, design = script.snapshot, None
+    if snapshot.sent_back:
+        fixing.resume(script, snapshot.sent_back)
+    elif (design := _approved_design(script)) and (subtasks := working.plan(script, design=design)):
+        working.work(script, subtasks, design=design)
+    else:
         return
-    if queen.build(script, subtasks, design=design) is None:
-        return
+    if not script.busy:
+        fixing.judge_until_sound(script)
     # No vote can merge a blocked change, so none is called.
-    if gate.judge(script.findings, script.absences).reasons:
+    if script.busy or script.ruling.reasons:
         return
     question = f"Merge the change for: {clip(snapshot.objective, 2000)}"
-    given = {"design": design, "findings": review.unrefuted(script), **review.material(script)}
+    given = {"design": design, "findings": reviewing.unrefuted(script), **reviewing.material(script)}
     if result := script.vote("merge", "Vote on merging", question, snapshot.seats, **given):
         _conclude(script, result, "The vote on merging")
 
@@ -59,3 +67,24 @@ def _conclude(script: Script, result: Result, vote: str) -> None:
         script.reasons.append(gate.Reason(gate.Rule.VOTE, outcome))
     elif result.advisory_reason:
         script.reasons.append(gate.Reason(gate.Rule.VOTE, f"{vote} only advises. {result.advisory_reason}"))
+
+
+FLOW = FlowType(
+    "implementation",
+    "Implementation: design, vote, build",
+    versions=(until_the_verdict, merging.after(until_the_verdict)),
+    phases=(
+        Phase("Design", ("design", "accept")),
+        Phase("Plan", ("plan",)),
+        working.PHASE,
+        *reviewing.PHASES,
+        fixing.PHASE,
+        Phase("Vote", ("merge",)),
+        merging.PHASE,
+    ),
+    options=(*GATE_OPTIONS, *VOTE_OPTIONS, "approve_plan", "fix_rounds"),
+    dimensions=queen.DIMENSIONS,
+    plans=True,
+    fewest_seats=1,
+    strategy=Strategy.WEIGHTED,
+)

@@ -1,71 +1,19 @@
-"""What a flow reads and writes. A flow is a pure function from a snapshot to the steps that should exist."""
+"""What a flow writes. A flow is a pure function from a snapshot to the steps that should exist."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from apps.decisions.rules.tally import APPROVE, DEFAULT_OPTIONS, Status
+from apps.decisions.rules.tally import DEFAULT_OPTIONS, Status
 from apps.hives.vocabulary import QueenType
+from apps.runs.flows.result import FixRound
+from apps.runs.flows.snapshot import Dimension, Ended, NamedBallot, Result, Snapshot
+from apps.runs.review import gate
+from apps.runs.review.checks import Check
 from apps.runs.review.gate import Absence, Finding, Reason
 from apps.runs.steps.outputs import StepKind
+from apps.runs.steps.reports import MergeReport
 from apps.runs.team.personas import RunSeat
-
-
-@dataclass(frozen=True)
-class Dimension:
-    name: str
-    focus: str
-
-
-@dataclass(frozen=True)
-class Ended:
-    """A step that is done or, with no output, absent."""
-
-    agent: str | None
-    output: Mapping[str, Any] | None
-    cause: str | None = None
-
-
-@dataclass(frozen=True)
-class Group:
-    name: str
-    subqueen: str
-    members: Sequence[str]
-
-    @property
-    def key(self) -> str:
-        return f"group:{self.name}"
-
-
-@dataclass(frozen=True)
-class ModeChange:
-    mode: QueenType
-    reason: str
-    voters: Sequence[str]
-
-
-@dataclass(frozen=True)
-class NamedBallot:
-    agent: str
-    choice: str
-    rationale: str | None
-    weight: int = 1
-
-
-@dataclass(frozen=True)
-class Result:
-    """A vote, as its proposal stands."""
-
-    status: Status
-    winner: str | None
-    headline: str
-    voices: Sequence[NamedBallot] = ()
-    # Why its winner binds nobody, if it does not.
-    advisory_reason: str | None = None
-
-    @property
-    def approved(self) -> bool:
-        return self.winner == APPROVE
 
 
 @dataclass(frozen=True)
@@ -82,32 +30,9 @@ class DueVote:
 
 
 @dataclass(frozen=True)
-class Snapshot:
-    objective: str
-    dimensions: Sequence[Dimension] = ()
-    ended: Mapping[str, Ended] = field(default_factory=dict)
-    results: Mapping[str, Result] = field(default_factory=dict)
-    diff: str | None = None
-    text: str | None = None
-    trigger_paths: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    triage: bool = True
-    critic: bool = False
-    vote_severity: bool = False
-    approve_plan: bool = False
-    approved_plan: Sequence[Mapping[str, Any]] | None = None
-    queen_type: QueenType = QueenType.STRATEGIC
-    mode_changes: Sequence[ModeChange] = ()
-    groups: Sequence[Group] = ()
-    seats: Sequence[RunSeat] = ()
-    options: Sequence[str] = DEFAULT_OPTIONS
-    rounds: int = 1
-    protocol: str | None = None
-
-
-@dataclass(frozen=True)
 class Wanted:
     key: str
-    kind: StepKind
+    kind: str
     role: str
     title: str
     input: Mapping[str, Any]
@@ -130,11 +55,24 @@ class Script:
     plan: Sequence[Mapping[str, Any]] | None = None
     awaits_approval: bool = False
     mode: QueenType | None = None
+    # The results of its sub-tasks and fixes, and all of them as one text.
+    work: list[Mapping[str, Any]] = field(default_factory=list)
     merged_text: str | None = None
     diff: str | None = None
+    # What could not be combined into that diff.
+    conflicts: list[str] = field(default_factory=list)
+    # Only trigger paths call for the full gate.
+    light: bool = False
+    # The fix round that made that diff; 0 for the first version.
+    round: int = 0
+    rounds: list[FixRound] = field(default_factory=list)
+    # Every check so far, and those on that diff.
+    checks: list[Check] = field(default_factory=list)
+    latest_checks: list[Check] = field(default_factory=list)
     # The dimensions of the full gate, if the run goes through it.
     reviewed_on: Sequence[Dimension] = ()
     findings: list[Finding] = field(default_factory=list)
+    first_finding: int = 1
     # What reviewers have reported while another is still at work.
     sealed_findings: list[Finding] = field(default_factory=list)
     # What blocks the run besides the gate's own rules.
@@ -146,11 +84,19 @@ class Script:
     synthesis: str | None = None
     summary: str | None = None
     failed: bool = False
+    # The keys of the steps whose absence the flow reports in its own way.
+    excused: set[str] = field(default_factory=set)
+    merged: MergeReport | None = None
+    merge_error: str | None = None
+    # The new base commit, if a merge has moved the change there.
+    rebased: str | None = None
+    # It has gone on since its verdict, and its change is still the same.
+    keeps_verdict: bool = False
 
     def ask(
         self,
         key: str,
-        kind: StepKind,
+        kind: str,
         role: str,
         title: str,
         *,
@@ -168,7 +114,7 @@ class Script:
         ended = self.snapshot.ended.get(key)
         return ended.output[name] if ended and ended.output else None
 
-    def ask_seat(self, key: str, kind: StepKind, seat: RunSeat, title: str, **given: Any) -> Ended | None:
+    def ask_seat(self, key: str, kind: str, seat: RunSeat, title: str, **given: Any) -> Ended | None:
         given |= {"persona": seat.persona, "method": seat.method, "devils_advocate": seat.devils_advocate}
         return self.ask(f"{key}:{seat.agent}", kind, "analyst", title, seat=seat.agent, **given)
 
@@ -199,13 +145,47 @@ class Script:
             return None
         return result
 
+    def start_round(self, number: int, diff: str | None) -> None:
+        """Nobody has checked or reviewed this diff yet."""
+        self.round, self.diff, self.latest_checks, self.reviewed_on = number, diff, [], ()
+
+    def add_checks(self, checks: Sequence[Check]) -> None:
+        if checks:
+            self.latest_checks = [check.model_copy(update={"round": self.round}) for check in checks]
+            self.checks += self.latest_checks
+
+    def finding_id(self, ahead: int = 0) -> str:
+        """For the next finding, or one that comes so many after it."""
+        last = max([self.first_finding - 1, *(int(finding.id[1:]) for finding in self.findings[-1:])])
+        return f"F{last + 1 + ahead}"
+
+    @property
+    def tag(self) -> str:
+        """Tells the keys of this round's steps from those of the others."""
+        return f"@{self.round}" if self.round else ""
+
+    @property
+    def winner(self) -> str | None:
+        return self.result.winner if self.result else None
+
+    @property
+    def ruling(self) -> gate.Ruling:
+        ruling = gate.judge(
+            self.all_findings, self.absences, self.latest_checks, violations_block=self.snapshot.violations_block
+        )
+        return gate.Ruling([*ruling.reasons, *self.reasons], ruling.notes)
+
+    @property
+    def incomplete(self) -> bool:
+        return any(reason.rule == gate.Rule.ABSENCE for reason in self.ruling.reasons)
+
     @property
     def all_findings(self) -> list[Finding]:
         return [*self.findings, *self.sealed_findings]
 
     @property
     def busy(self) -> bool:
-        return bool(self.due) or any(step.key not in self.snapshot.ended for step in self.steps)
+        return bool(self.due) or any(step.key not in self.snapshot.ended for step in reversed(self.steps))
 
     @property
     def awaits_human(self) -> bool:
@@ -219,4 +199,6 @@ class Script:
     def absences(self) -> list[Absence]:
         ended = self.snapshot.ended
         absent = (step for step in self.steps if step.key in ended and ended[step.key].output is None)
-        return [Absence(step.kind, step.key, ended[step.key].cause or "") for step in absent]
+        return [
+            Absence(step.kind, step.key, ended[step.key].cause or "") for step in absent if step.key not in self.excused
+        ]

@@ -14,11 +14,15 @@ from apps.hives.models import Agent
 from apps.runs import run_votes
 from apps.runs.board import Board
 from apps.runs.control import notes
-from apps.runs.flows.script import Script
-from apps.runs.models import Run, Step, StepStatus, Verdict
+from apps.runs.flows.result import RunResult
+from apps.runs.flows.stages import reviewing
+from apps.runs.models import OPEN, Run, RunStatus, Step, StepStatus, Verdict
+from apps.runs.output import results
+from apps.runs.repositories import messages
 from apps.runs.schemas import RunBrief, RunOut, SeatOut, Speech, StepDetail, StepOut, UsageOut, VerdictOut
 from apps.runs.steps import prompts
-from apps.runs.steps.outputs import StepKind, schema
+from apps.runs.steps.kinds import schema
+from apps.runs.steps.outputs import StepKind
 from apps.runs.team.personas import RunSeat
 
 STEP_FIELDS = (
@@ -45,6 +49,11 @@ RUN_FIELDS = (
     "spent_budget",
     "mode",
     "budget",
+    "repository",
+    "base",
+    "base_commit",
+    "branch",
+    "merged",
     "created_at",
     "finished_at",
 )
@@ -60,7 +69,7 @@ def step(row: Step) -> StepOut:
 def step_detail(reader: Agent, row: Step) -> StepDetail:
     """A prompt holds its agent's briefing, and reviewers work independently, so other agents get less."""
     own = reader.human or row.agent_id == reader.id
-    public = own or not (row.run.active or row.key in Board(reader.hive, row.run, timezone.now()).script().sealed)
+    public = own or not (row.run.active or row.key in results.of(Board(reader.hive, row.run, timezone.now())).sealed)
     return StepDetail(
         **dict(step(row)),
         prompt=row.prompt if own or (public and reader.is_queen) else None,
@@ -83,7 +92,7 @@ def briefs(rows: Iterable[Run]) -> list[RunBrief]:
 
 def run(reader: Agent, row: Run) -> RunOut:
     board = Board(reader.hive, row, timezone.now())
-    script = board.script()
+    result = results.of(board)
     earlier = list(row.verdicts.order_by("id"))
     latest = earlier.pop() if earlier else None
     common = _common(row, board.steps.values(), latest)
@@ -102,29 +111,39 @@ def run(reader: Agent, row: Run) -> RunOut:
             "queen_type": board.settings.queen_type,
             "options": rule and list(rule.options),
             "rule": rule and wording.rule(rule),
-            "seats": [_seat(reader, board, script, seat) for seat in board.settings.seating],
+            "seats": [_seat(reader, board, result, seat) for seat in board.settings.seating],
             "proposal": votes[-1].id if votes else None,
             "votes": votes,
-            "synthesis": script.synthesis,
-            "plan": script.plan,
-            "findings": script.findings if row.active else script.all_findings,
-            "critique": script.critique,
+            "synthesis": result.synthesis,
+            "plan": result.plan,
+            "findings": result.findings + ([] if row.active else result.sealed_findings),
+            "dimensions": result.reviewed_on
+            or [reviewing.dimension(each.name, each.focus) for each in board.settings.dimensions or ()],
+            "checks": result.checks,
+            "checked_by": result.latest_checks[0].by if result.latest_checks else None,
+            "rounds": result.rounds,
+            "commit_message": messages.commit_message(board, result, latest)
+            if board.flow.plans and result.diff
+            else None,
+            "merge_error": result.merge_error,
+            "warnings": board.settings.warnings,
+            "critique": result.critique,
             "notes": notes.present(list(readable.order_by("id"))),
             "earlier_verdicts": [VerdictOut.model_validate(verdict) for verdict in earlier],
-            "merged_text": script.merged_text,
-            "diff": script.diff,
+            "merged_text": result.merged_text,
+            "diff": result.diff,
             "wall_seconds": None if wall is None else wall.total_seconds(),
         }
     )
 
 
-def _seat(reader: Agent, board: Board, script: Script, seat: RunSeat) -> SeatOut:
+def _seat(reader: Agent, board: Board, result: RunResult, seat: RunSeat) -> SeatOut:
     def speeches(kind: StepKind) -> list[Speech]:
         return [
             Speech(
                 step=row.id,
                 status=StepStatus(row.status),
-                said=row.output if reader.human or row.agent_id == reader.id or row.key not in script.sealed else None,
+                said=row.output if reader.human or row.agent_id == reader.id or row.key not in result.sealed else None,
                 cause=row.cause,
                 at=row.lineage[-1].get("ended_at") if row.lineage else None,
             )
@@ -141,11 +160,14 @@ def _seat(reader: Agent, board: Board, script: Script, seat: RunSeat) -> SeatOut
 
 
 def _common(row: Run, steps: Iterable[Step], verdict: Verdict | None) -> dict[str, Any]:
+    shown = [step(each) for each in steps]
+    still_open = {each.status for each in shown if each.status in OPEN}
     return {name: getattr(row, name) for name in RUN_FIELDS} | {
+        "queued": row.status == RunStatus.RUNNING and still_open == {StepStatus.PENDING},
         "starter": row.starter_name,
         "follows": row.follows_id,
         "awaited": row.awaited_id,
-        "steps": [step(each) for each in steps],
+        "steps": shown,
         "verdict": verdict and VerdictOut.model_validate(verdict),
         "usage": UsageOut(
             calls=row.calls,

@@ -9,21 +9,36 @@ from apps.runs.steps.outputs import Category
 
 def hold_diff(change: Change, run: Run, script: Script) -> None:
     """No verification lifts a safety finding, so it blocks its diff at once, and no quicker rerun gets it through."""
-    texts = [_early_text(finding) for finding in script.all_findings if finding.category == Category.SAFETY]
-    if texts and script.diff:
-        held = set(run.blocks.values_list("text", flat=True))
-        for text in dict.fromkeys(text for text in texts if text not in held):
+    unsafe = [finding for finding in script.all_findings if finding.category == Category.SAFETY]
+    if unsafe and script.diff:
+        blocks = list(run.blocks.all())
+        recorded = {label for block in blocks for label in block.findings}
+        texts = dict.fromkeys(_early_text(finding) for finding in unsafe if finding.id not in recorded)
+        held = {block.text for block in blocks}
+        for text in (text for text in texts if text not in held):
             _save(_new(change, run), gate.Reason(gate.Rule.SAFETY, text), script.diff)
 
 
 def record(change: Change, run: Run, script: Script) -> gate.Ruling:
-    """A block that `hold_diff` made gets its final wording, and keeps its label and its waiver."""
-    ruling = gate.judge(script.all_findings, script.absences)
-    early = {block.text: block for block in run.blocks.all()}
-    texts = {finding.id: _early_text(finding) for finding in script.all_findings}
-    for reason in (*ruling.reasons, *script.reasons):
-        block = early.pop(texts[reason.findings[0]], None) if reason.rule == gate.Rule.SAFETY else None
-        _save(block or _new(change, run), reason, script.diff if reason.findings else None)
+    """A block that `hold_diff` or an earlier verdict made gets its final wording, and keeps its label and waiver."""
+    ruling, blocks = script.ruling, list(run.blocks.order_by("number"))
+    early = {finding.id: _early_text(finding) for finding in script.all_findings}
+
+    def is_for(block: Block, reason: gate.Reason) -> bool:
+        if not reason.findings:
+            return block.text == reason.text and reason.rule != gate.Rule.CHECK
+        if block.findings:
+            return (block.rule, block.findings) == (reason.rule, list(reason.findings))
+        return reason.rule == gate.Rule.SAFETY and block.text == early[reason.findings[0]]
+
+    for reason in ruling.reasons:
+        block = next((block for block in blocks if is_for(block, reason)), None)
+        holds_diff = reason.findings or reason.rule == gate.Rule.CHECK
+        _save(block or _new(change, run), reason, script.diff if holds_diff else None)
+    if script.diff and script.latest_checks and all(check.passed for check in script.latest_checks):
+        # A check can fail by chance. Passing it lifts that block, while leaving it out does not.
+        failed = Block.objects.filter(hive=run.hive_id, rule=gate.Rule.CHECK, diff_sha256=diffs.sha256(script.diff))
+        failed.update(diff_sha256=None)
     return ruling
 
 

@@ -1,15 +1,39 @@
-"""Read diffs as git writes them."""
+"""Read diffs as git writes them, and as models and clipboards mangle them."""
 
 import codecs
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from pathspec import GitIgnoreSpec
 
 QUOTED = r'"(?:[^"\\]|\\.)*"'
-NAMING_LINE = re.compile(r"^(?:(---|\+\+\+)|(?:rename|copy) (?:from|to)|diff --cc) ([^\t\n]+)", re.MULTILINE)
+LINE = re.compile(r"[^\n]*\n|[^\n]+")
+HUNK = re.compile(r"@@ -\d{1,9}(?:,(?P<old>\d{1,9}))? \+(?P<start>\d{1,9})(?:,(?P<new>\d{1,9}))? @@")
+NAMING_LINE = re.compile(r"^(---|\+\+\+|(?:rename|copy) (?:from|to)|diff --cc) ([^\t\n]+)", re.MULTILINE)
 GIT_LINE = re.compile(r"^diff --git (.+)", re.MULTILINE)
+NO_FILE = "/dev/null"
+
+
+@dataclass(frozen=True)
+class FileDiff:
+    text: str
+    # The lines before its first hunk.
+    header: str
+    path: str
+    old_path: str
+    added: tuple[str, ...]
+    removed: tuple[str, ...]
+    is_new: bool
+    is_deleted: bool
+    is_binary: bool
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
 
 
 def sha256(diff: str) -> str:
@@ -27,22 +51,69 @@ def unquoted(name: str) -> str:
         return name[1:-1]
 
 
+@lru_cache(maxsize=16)
+def files(diff: str) -> tuple[FileDiff, ...]:
+    """Together their texts are the diff, whatever it holds."""
+    return tuple(map(_file, _sections(LINE.findall(diff))))
+
+
+def _sections(lines: list[str]) -> Iterator[list[str]]:
+    """A deleted SQL comment begins like a file's header. A real one has `+++` and a hunk after it."""
+    start, in_header = 0, False
+    for number, line in enumerate(lines):
+        named_by_git = line.startswith(("diff --git ", "diff --cc "))
+        following = [each[:2] for each in lines[number + 1 : number + 3]] if line.startswith("--- ") else None
+        if (named_by_git or (following == ["++", "@@"] and not in_header)) and number > start:
+            yield lines[start:number]
+            start = number
+        in_header = named_by_git or (in_header and not line.startswith("@@"))
+    yield lines[start:]
+
+
+def _file(lines: list[str]) -> FileDiff:
+    ends = ("@@", "GIT binary patch")
+    first = next((number for number, line in enumerate(lines) if line.startswith(ends)), len(lines))
+    header, body = "".join(lines[:first]), lines[first:]
+    named = {marker: unquoted(name) for marker, name in NAMING_LINE.findall(header)}
+    pair = _git_pair(header) or ["", ""]
+    old, new = named.get("---", pair[0]), named.get("+++", pair[1])
+    path = named.get("rename to") or named.get("copy to") or _bare(old if new == NO_FILE else new)
+    return FileDiff(
+        "".join(lines),
+        header,
+        path,
+        old_path=named.get("rename from") or (path if old == NO_FILE else _bare(old)),
+        added=tuple(line[1:] for line in body if line[0] == "+"),
+        removed=tuple(line[1:] for line in body if line[0] == "-"),
+        is_new=old == NO_FILE or "\nnew file mode " in header,
+        is_deleted=new == NO_FILE or "\ndeleted file mode " in header,
+        is_binary=body[0].startswith("GIT") if body else "\nBinary files " in header,
+    )
+
+
+def _bare(name: str) -> str:
+    return re.sub("^[abciow]/", "", name)
+
+
+def _git_pair(header: str) -> list[str]:
+    """A binary file or a change of mode is named only on this line, and then both names are equally long."""
+    pair = found[1].rstrip() if (found := GIT_LINE.search(header)) else ""
+    half = len(pair) // 2
+    return [unquoted(pair[:half]), unquoted(pair[half + 1 :])] if pair[half : half + 1] == " " else []
+
+
 def paths(diff: str) -> set[str]:
     """Every path that the diff may touch, old names too.
 
-    It reads only the header lines, so that a broken hunk hides nothing after it. It errs towards too many: git's
-    prefixes can be changed or left out, so a name counts both with its first folder and without.
+    It errs towards too many: git's prefixes can be changed or left out, so a name counts both with its first folder
+    and without.
     """
     found, prefixed = set(), []
-    for marker, name in NAMING_LINE.findall(diff):
-        prefixed.append(unquoted(name)) if marker else found.add(unquoted(name))
-    for pair in GIT_LINE.findall(diff):
-        # A binary file or a change of mode is named only here, and then both names are equally long.
-        pair = pair.rstrip()
-        half = len(pair) // 2
-        if pair[half : half + 1] == " ":
-            prefixed += [unquoted(pair[:half]), unquoted(pair[half + 1 :])]
-    return found | {form for name in prefixed if name != "/dev/null" for form in (name, name.split("/", 1)[-1])}
+    for file in files(diff):
+        prefixed += _git_pair(file.header)
+        for marker, name in NAMING_LINE.findall(file.header):
+            prefixed.append(unquoted(name)) if marker in ("---", "+++") else found.add(unquoted(name))
+    return found | {form for name in prefixed if name != NO_FILE for form in (name, name.split("/", 1)[-1])}
 
 
 def triggered(diff: str | None, trigger_paths: Mapping[str, Sequence[str]]) -> list[str]:
@@ -50,7 +121,14 @@ def triggered(diff: str | None, trigger_paths: Mapping[str, Sequence[str]]) -> l
     if not diff or not trigger_paths:
         return []
     touched = paths(diff)
-    matching = (
-        glob for glob in trigger_paths if not touched or any(GitIgnoreSpec.from_lines([glob]).match_files(touched))
-    )
+    matching = (glob for glob in trigger_paths if not touched or _matches(glob, touched))
     return list(dict.fromkeys(dimension for glob in matching for dimension in trigger_paths[glob]))
+
+
+def _matches(glob: str, touched: set[str]) -> bool:
+    """pathspec backtracks without end on a long name that nearly fits, so fnmatch rules those out first."""
+    plain = [part for part in glob.strip().split("/") if part and not set(part) & set("\\[")]
+    likely = (
+        path for path in touched if all(any(fnmatchcase(name, part) for name in path.split("/")) for part in plain)
+    )
+    return any(GitIgnoreSpec.from_lines([glob]).match_files(likely))

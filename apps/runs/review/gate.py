@@ -1,12 +1,16 @@
-"""From findings and absences to what blocks a change."""
+"""From checks, findings and absences to what blocks a change."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from typing import Any
+
+from pydantic import Field
 
 from apps.hives.text import clip
 from apps.hives.vocabulary import Word
-from apps.runs.steps.outputs import MAKING, Category, Check, Reported, Severity, StepKind
+from apps.runs.review.checks import Check
+from apps.runs.steps.kinds import KINDS
+from apps.runs.steps.outputs import Category, Reported, Severity, Verified
 
 
 class Outcome(Word):
@@ -25,6 +29,8 @@ class Outcome(Word):
 class Rule(Word):
     SAFETY = "safety"
     BROKEN_CHECK = "broken_check"
+    CHECK = "check"
+    VIOLATION = "violation"
     CONFLICT = "conflict"
     ABSENCE = "absence"
     VOTE = "vote"
@@ -35,16 +41,40 @@ class Finding(Reported):
     dimension: str
     reviewer: str | None
     # Null if nobody verified it. Then it stands.
-    verification: Check | None = None
+    verification: Verified | None = None
     verifier: str | None = None
     reason: str | None = None
     conflicts_with: list[str] = []
     # What the reviewer said, if a vote has set the severity since.
     reported_severity: Severity | None = None
+    round: int = Field(0, description="The fix round after which it was reported; 0 for the first version.")
+    proved: bool = Field(False, description="The checks pass without its `proof`, and fail with it.")
+    proof_note: str | None = Field(None, description="What came of running the proof.")
+    fixed: bool = False
+    repeated: bool = Field(False, description="A later review found the same, and that finding counts instead.")
 
     @property
     def stands(self) -> bool:
-        return self.verification != Check.REFUTED
+        """A test that fails outweighs a verifier's opinion."""
+        return self.proved or self.verification != Verified.REFUTED
+
+    @property
+    def is_open(self) -> bool:
+        return self.stands and not self.fixed and not self.repeated
+
+    @property
+    def is_violation(self) -> bool:
+        """One that nobody verified counts, because silence never approves."""
+        return (
+            self.category == Category.CORRECTNESS
+            and Severity.VIOLATION in (self.severity, self.reported_severity)
+            and self.verification in (Verified.CONFIRMED, None)
+        )
+
+    @property
+    def brief(self) -> dict[str, Any]:
+        """As other steps are told of it."""
+        return self.model_dump(mode="json", exclude_defaults=True, exclude={"proof", "proof_note"})
 
     @property
     def gist(self) -> str:
@@ -58,7 +88,7 @@ class Finding(Reported):
 
 @dataclass(frozen=True)
 class Absence:
-    kind: StepKind
+    kind: str
     key: str
     cause: str
 
@@ -80,19 +110,21 @@ class Ruling:
     notes: list[str]
 
 
-def judge(findings: Sequence[Finding], absences: Sequence[Absence]) -> Ruling:
-    reasons, notes = [], []
+def judge(
+    findings: Sequence[Finding],
+    absences: Sequence[Absence],
+    checks: Sequence[Check] = (),
+    *,
+    violations_block: bool = False,
+) -> Ruling:
+    reasons = [Reason(Rule.CHECK, check.summary) for check in checks if not check.passed]
+    notes = []
     for finding in findings:
-        if finding.category == Category.SAFETY:
-            refuted = "" if finding.stands else " It was refuted, but only a human clears a safety finding."
-            reasons.append(Reason(Rule.SAFETY, f"Safety finding {finding.summary}{refuted}", (finding.id,)))
-        elif finding.stands and finding.category == Category.CORRECTNESS and finding.breaks_check:
-            reasons.append(Reason(Rule.BROKEN_CHECK, f"A test or check breaks, {finding.summary}", (finding.id,)))
-        elif finding.stands:
+        if reason := _block_by(finding, violations_block):
+            reasons.append(reason)
+        elif finding.is_open:
             notes.append(f"{finding.category.capitalize()} {finding.severity} {finding.summary}")
-    for one, other in combinations([finding for finding in findings if finding.stands], 2):
-        if one.id not in other.conflicts_with and other.id not in one.conflicts_with:
-            continue
+    for one, other in _in_conflict([finding for finding in findings if finding.is_open]):
         if one.category == other.category:
             text = f"The recommendations of {one.id} and {other.id} conflict, and both are about {one.category}."
             reasons.append(Reason(Rule.CONFLICT, text, (one.id, other.id)))
@@ -103,11 +135,36 @@ def judge(findings: Sequence[Finding], absences: Sequence[Absence]) -> Ruling:
                 f"{lower.category}."
             )
     for absence in absences:
-        if absence.kind in (StepKind.DESIGN, StepKind.PLAN, *MAKING, StepKind.REVIEW):
+        if KINDS[absence.kind].essential:
             reasons.append(Reason(Rule.ABSENCE, absence.summary))
         else:
             notes.append(absence.summary)
     return Ruling(reasons, notes)
+
+
+def _block_by(finding: Finding, violations_block: bool) -> Reason | None:
+    about = (finding.id,)
+    if finding.category == Category.SAFETY:
+        since = "fixed" if finding.fixed else None if finding.stands else "refuted"
+        remark = f" It was {since}, but only a human clears a safety finding." if since else ""
+        return Reason(Rule.SAFETY, f"Safety finding {finding.summary}{remark}", about)
+    if not finding.is_open:
+        return None
+    if finding.proved:
+        return Reason(Rule.VIOLATION, f"A test proves {finding.summary}", about)
+    if finding.category == Category.CORRECTNESS and finding.breaks_check:
+        return Reason(Rule.BROKEN_CHECK, f"A test or check breaks, {finding.summary}", about)
+    if violations_block and finding.is_violation:
+        state = "Confirmed" if finding.verification else "Unrefuted"
+        return Reason(Rule.VIOLATION, f"{state} correctness violation {finding.summary}", about)
+    return None
+
+
+def _in_conflict(findings: Sequence[Finding]) -> list[tuple[Finding, Finding]]:
+    place = {finding.id: number for number, finding in enumerate(findings)}
+    named = ((place[each.id], place[other]) for each in findings for other in each.conflicts_with if other in place)
+    pairs = {(min(pair), max(pair)) for pair in named if pair[0] != pair[1]}
+    return [(findings[one], findings[other]) for one, other in sorted(pairs)]
 
 
 def outcome(*, blocked: bool, reviewed: bool, remarks: bool) -> Outcome:

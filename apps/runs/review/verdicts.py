@@ -14,12 +14,14 @@ from apps.hives.text import clip
 from apps.hives.vocabulary import SERVER, Kind, Rank
 from apps.memory.entries import keys
 from apps.memory.entries.drafting import draft
+from apps.runs import event_types as events
 from apps.runs import queries
 from apps.runs.board import Board
 from apps.runs.events import about_run
 from apps.runs.flows.script import Script
 from apps.runs.models import Block, Run, Verdict
-from apps.runs.review import blocking, diffs, gate
+from apps.runs.output import results
+from apps.runs.review import blocking, checks, diffs, gate, parts, tampering
 from apps.runs.review.gate import Outcome
 from apps.runs.schemas import BlockOut, VerdictOut, Waiver
 from apps.runs.steps.outputs import StepKind
@@ -33,15 +35,24 @@ def reach(change: Change, board: Board, script: Script) -> None:
         hive=change.hive,
         run=run,
         summary=_caveat(script) + (script.summary or _plain_summary(script)),
-        winner=script.result.winner if script.result else None,
+        winner=script.winner,
         dissent=[vars(voice) for voice in script.dissent],
-        notes=[*ruling.notes, *([f"Critique: {script.critique}"] if script.critique else [])],
+        notes=[*ruling.notes, *_remarks(board, script), *([f"Critique: {script.critique}"] if script.critique else [])],
         absent=_absentees(board, script),
         dimensions=[dimension.name for dimension in script.reviewed_on],
-        diff_sha256=digest if script.reviewed_on else None,
+        checks=checks.sentence(script.latest_checks) if board.flow.dimensions else None,
+        diff_sha256=digest if script.reviewed_on or not all(check.passed for check in script.latest_checks) else None,
     )
-    voted = script.result if not board.shape.dimensions else None
+    voted = script.result if not board.flow.dimensions else None
     _issue(change, verdict, Q(run=run) | inherited, Outcome(voted.status) if voted else None)
+
+
+def _remarks(board: Board, script: Script) -> list[str]:
+    """What a reader should know that no reviewer may have told her."""
+    if not (script.diff and board.flow.dimensions and board.settings.part_chars):
+        return []
+    unseen = parts.unseen(script.diff) if script.reviewed_on else ()
+    return [*tampering.remarks(script.diff), *([f"No reviewer saw: {', '.join(unseen)}."] if unseen else [])]
 
 
 def waive(actor: Agent, reference: str | UUID, waiver: Waiver) -> Run:
@@ -57,12 +68,11 @@ def waive(actor: Agent, reference: str | UUID, waiver: Waiver) -> Run:
             )
         Block.objects.filter(id__in=[block.id for block in chosen]).update(waived_by=actor.name, waiver=waiver.reason)
         labels = [block.label for block in chosen]
-        about_run(change, "verdict.waived", run, blocks=labels, reason=waiver.reason)
+        about_run(change, run, events.VerdictWaived(blocks=labels, reason=waiver.reason))
         citing = Q(*(Q(verdicts__blocks__contains=[{"label": label}]) for label in labels), _connector=Q.OR)
         for held in Run.objects.filter(citing, hive=change.hive).distinct().order_by("number"):
             renewed = held.verdicts.latest("id")
-            result = Board(change.hive, held, change.now).script().result
-            renewed.id, renewed.winner = None, result.winner if result else None
+            renewed.id, renewed.winner = None, results.of(Board(change.hive, held, change.now)).winner
             _issue(change, renewed, _cited_in(renewed))
     return queries.find(actor, run.id)
 
@@ -75,7 +85,7 @@ def dismiss(actor: Agent, reference: str | UUID) -> Run:
         if run.blocked:
             run.blocked = False
             run.save(update_fields=["blocked"])
-            about_run(change, "verdict.dismissed", run)
+            about_run(change, run, events.VerdictDismissed())
     return run
 
 
@@ -133,16 +143,8 @@ def _issue(change: Change, verdict: Verdict, blocks: Q, outcome: Outcome | None 
     verdict.save()
     run.blocked = verdict.outcome == Outcome.BLOCKED and (first or run.blocked)
     run.save(update_fields=["blocked"])
-    about_run(
-        change,
-        "verdict.reached",
-        run,
-        outcome=verdict.outcome,
-        winner=verdict.winner,
-        reasons=verdict.reasons,
-        absent=verdict.absent,
-        diff_sha256=verdict.diff_sha256,
-    )
+    facts = {name: getattr(verdict, name) for name in ("outcome", "winner", "reasons", "absent", "diff_sha256")}
+    about_run(change, run, events.VerdictReached(**facts))
     _remember(change, run, verdict)
 
 
@@ -184,11 +186,14 @@ def _caveat(script: Script) -> str:
 def _plain_summary(script: Script) -> str:
     if script.failed:
         return "No work was done. " + " ".join(absence.summary for absence in script.absences)
-    standing = sum(finding.stands for finding in script.findings)
+    standing = sum(finding.is_open for finding in script.findings)
+    refuted = sum(not finding.stands for finding in script.findings)
     dimensions = ", ".join(dimension.name for dimension in script.reviewed_on)
     review = (
-        f"Reviewed on {dimensions}. Findings: {standing} standing, {len(script.findings) - standing} refuted."
+        f"Reviewed on {dimensions}. Findings: {standing} standing, {refuted} refuted."
         if dimensions
         else "Not reviewed."
     )
+    if script.diff:
+        review += f" {checks.sentence(script.latest_checks)}"
     return " ".join([review, *(absence.summary for absence in script.absences)])

@@ -1,15 +1,16 @@
 """The life of one step: taken, then done or failed; failed twice, absent."""
 
+from datetime import timedelta
 from typing import Any
 
 from apps.hives.events.changes import Change
 from apps.hives.models import Agent
 from apps.hives.text import clip
 from apps.llm.calls import Usage
+from apps.runs import event_types as events
 from apps.runs.board import Board
 from apps.runs.events import about_step
 from apps.runs.models import Step, StepStatus
-from apps.runs.steps.outputs import MAKING, StepKind
 from apps.runs.team import assignment, scores, succession
 from apps.runs.team.assignment import Teammate
 
@@ -27,27 +28,19 @@ STATE = (
     "progress",
     "cause",
 )
-STARTED = {StepKind.SYNTHESIZE: "synthesis.started", **dict.fromkeys(MAKING, "worker.started")}
-DONE = {
-    StepKind.PLAN: "plan.ready",
-    StepKind.REVIEW: "review.reported",
-    StepKind.VERIFY: "review.verified",
-    StepKind.CRITIQUE: "review.critiqued",
-    **dict.fromkeys(MAKING, "worker.done"),
-}
-NEWS = {StepKind.TRIAGE: "simple", StepKind.PLAN: "subtasks", StepKind.VERIFY: "verdict"}
+# Beyond this many, handing a step back costs an attempt, so that no run goes round for ever.
+MAX_RELEASES = 200
 
 
 def take(change: Change, board: Board, step: Step, mate: Teammate, claim_key: str | None = None) -> None:
-    agent = board.team[mate.id]
+    agent = board.agent(mate.id)
     _begin(change, step, agent)
     step.lineage[-1]["score"] = assignment.score(mate, None if step.seat else step.role)
     step.claim_key = claim_key
     step.lease_until = None if agent.endpoint_id else change.now + board.lease
     step.save(update_fields=STATE)
     board.holdings[agent.id] += 1
-    event_type = "step.started" if step.seat else STARTED.get(StepKind(step.kind), "step.started")
-    about_step(change, event_type, board.run, step)
+    about_step(change, board.run, step, events.StepStarted() if step.seat else step.type.started())
 
 
 def finish(change: Change, board: Board, step: Step, output: dict[str, Any], usage: Usage | None) -> None:
@@ -55,9 +48,8 @@ def finish(change: Change, board: Board, step: Step, output: dict[str, Any], usa
     _end(change, step, StepStatus.DONE, None)
     step.output = output
     step.save(update_fields=[*STATE, "output"])
-    kind = StepKind(step.kind)
-    news = {NEWS[kind]: output[NEWS[kind]]} if kind in NEWS else {}
-    about_step(change, DONE.get(kind, "step.done"), board.run, step, **news)
+    news = {step.type.news: output[step.type.news]} if step.type.news else {}
+    about_step(change, board.run, step, step.type.done(**news))
 
 
 def fail(change: Change, board: Board, step: Step, cause: str, usage: Usage | None = None) -> None:
@@ -66,11 +58,33 @@ def fail(change: Change, board: Board, step: Step, cause: str, usage: Usage | No
         _begin(change, step, None)
     _note(board, step, False, usage)
     _end(change, step, StepStatus.PENDING, cause := clip(cause, 600))
-    about_step(change, "worker.failed", board.run, step, cause=cause)
+    about_step(change, board.run, step, events.WorkerFailed(cause=cause))
+    _offer_again(change, step)
+    if len(step.counted_attempts) >= MAX_ATTEMPTS or succession.group_led_in(board, step):
+        give_up(change, board, step, cause)
+
+
+def release(
+    change: Change, board: Board, step: Step, cause: str, usage: Usage | None = None, rest_seconds: float = 0
+) -> None:
+    """The agent could not work just now, which says nothing about it or the step."""
+    if len(step.lineage) > MAX_RELEASES:
+        fail(change, board, step, cause, usage)
+        return
+    _note(board, step, None, usage)
+    _end(change, step, StepStatus.PENDING, cause := clip(cause, 600))
+    step.lineage[-1]["released"] = True
+    if rest_seconds and step.agent_id:
+        record = scores.record_of(board.agent(step.agent_id))
+        record.rests_until, record.rest_reason = change.now + timedelta(seconds=rest_seconds), cause
+        scores.store(record, "rests_until", "rest_reason")
+    about_step(change, board.run, step, events.StepReleased(cause=cause))
+    _offer_again(change, step)
+
+
+def _offer_again(change: Change, step: Step) -> None:
     step.ready_at, step.agent, step.agent_name = change.now, None, None
     step.save(update_fields=STATE)
-    if step.attempt >= MAX_ATTEMPTS or succession.group_led_in(board, step):
-        give_up(change, board, step, cause)
 
 
 def give_up(change: Change, board: Board, step: Step, cause: str) -> None:
@@ -80,7 +94,7 @@ def give_up(change: Change, board: Board, step: Step, cause: str) -> None:
     step.status, step.cause = StepStatus.ABSENT, cause
     step.agent_name = step.seat or next((each["agent"] for each in reversed(step.lineage) if each["agent"]), None)
     step.save(update_fields=STATE)
-    about_step(change, "worker.absent", board.run, step, cause=cause)
+    about_step(change, board.run, step, events.WorkerAbsent(cause=cause))
 
 
 def cancel(change: Change, step: Step) -> None:
@@ -110,7 +124,9 @@ def _end(change: Change, step: Step, status: StepStatus, cause: str | None) -> N
     step.lineage[-1] |= {"ended_at": change.now.isoformat(), "cause": cause}
 
 
-def _note(board: Board, step: Step, succeeded: bool, usage: Usage | None) -> None:
+def _note(board: Board, step: Step, succeeded: bool | None, usage: Usage | None) -> None:
+    if usage and usage.model:
+        step.lineage[-1]["model"] = usage.model
     if agent := board.team.get(step.agent_id or 0):
         scores.note(agent, succeeded=succeeded, usage=usage)
     vars(board).pop("holdings", None)  # Counted again when next needed.

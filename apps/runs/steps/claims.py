@@ -21,21 +21,26 @@ from apps.runs.control import budgets, notes
 from apps.runs.control.sweep import server_was_down
 from apps.runs.models import Run, RunStatus, Step, StepStatus
 from apps.runs.output import presenting
-from apps.runs.schemas import Heartbeat, HeartbeatReply, StepDetail
+from apps.runs.repositories import offers
+from apps.runs.repositories.schemas import NO_OFFER, Offer
+from apps.runs.schemas import Heartbeat, HeartbeatReply, Release, StepDetail
 from apps.runs.steps import attempts, prompts
-from apps.runs.steps.outputs import SEALED
+from apps.runs.steps.kinds import Taker
 from apps.runs.team import scores
 from apps.runs.team.assignment import Teammate
 
 
-async def wait_for_step(actor: Agent, seconds: float, key: str | None = None) -> StepDetail | None:
+async def wait_for_step(
+    actor: Agent, seconds: float, key: str | None = None, offer: Offer = NO_OFFER
+) -> StepDetail | None:
     """While it waits, the agent competes for each new step by its score."""
     actor.require(Rank.WORKER, "do steps")
 
     def look() -> StepDetail | None:
-        step = claim(actor, key)
+        step = claim(actor, key, offer)
         return presenting.step_detail(actor, step) if step else None
 
+    await waiting.with_database(lambda: _announce(actor, offer))
     if (step := await waiting.until(actor, 0, look, bool)) or not seconds:
         return step
     await waiting.with_database(lambda: scores.wait(actor, seconds))
@@ -44,15 +49,24 @@ async def wait_for_step(actor: Agent, seconds: float, key: str | None = None) ->
     return step
 
 
-def claim(actor: Agent, key: str | None = None) -> Step | None:
+def _announce(actor: Agent, offer: Offer) -> None:
+    """A run that has not been reviewed yet may have been waiting for just such a worker."""
+    if offers.record(actor, offer) and offer.abilities:
+        with changing(actor) as change:
+            for run in queries.active(change.hive):
+                engine.settle(change, Board(change.hive, run, change.now))
+
+
+def claim(actor: Agent, key: str | None = None, offer: Offer = NO_OFFER) -> Step | None:
     """The oldest step on offer to this agent. Under the same key, the same step."""
     actor.require(Rank.WORKER, "do steps")
     # Many agents wait at once, so each looks without the lock first.
     step = _claimed_under(actor, key)
-    if step is None and _on_offer(Hive.objects.get(id=actor.hive_id), actor, timezone.now()):
+    if step is None and _on_offer(Hive.objects.get(id=actor.hive_id), actor, offer, timezone.now()):
         with changing(actor) as change:
-            if not (step := _claimed_under(actor, key)) and (offer := _on_offer(change.hive, actor, change.now)):
-                board, step, mate = offer
+            if not (step := _claimed_under(actor, key)) and (found := _on_offer(change.hive, actor, offer, change.now)):
+                board, step, mate = found
+                offers.bind(board, offer)
                 attempts.take(change, board, step, mate, key)
                 engine.settle(change, board)
     if step and step.status == StepStatus.RUNNING:
@@ -64,13 +78,18 @@ def _claimed_under(actor: Agent, key: str | None) -> Step | None:
     return Step.objects.filter(status=StepStatus.RUNNING, agent=actor, claim_key=key).first() if key else None
 
 
-def _on_offer(hive: Hive, agent: Agent, now: datetime) -> tuple[Board, Step, Teammate] | None:
+def _on_offer(hive: Hive, agent: Agent, offer: Offer, now: datetime) -> tuple[Board, Step, Teammate] | None:
     if agent.endpoint_id:  # Its model claims for it.
         return None
     with_work = Step.objects.filter(status=StepStatus.PENDING).values("run")
     for run in queries.active(hive).filter(status=RunStatus.RUNNING, id__in=with_work):
+        if run.repository and offer.repositories and run.repository not in offer.repositories:
+            continue
         board = Board(hive, run, now)
         for step in board.with_status(StepStatus.PENDING) if board.may_start_steps else ():
+            # Two programs may share a token, so it is this claim that must list the ability.
+            if step.type.taker == Taker.MACHINE and step.kind not in offer.abilities:
+                continue
             for mate in board.offered_to(step, agent) if step.seat in (None, agent.name) else ():
                 if mate.id == agent.id:
                     return board, step, mate
@@ -82,11 +101,11 @@ def heartbeat(actor: Agent, reference: str | UUID, beat: Heartbeat) -> Heartbeat
     step, now = queries.find_step(actor, reference), timezone.now()
     _require_lease(actor, step, beat.attempt, now)
     # Every agent can read a step's progress, which would give away what is sealed.
-    if beat.progress and step.kind not in SEALED:
+    if beat.progress and not step.type.sealed:
         step.progress = clip(beat.progress, 300)
     if beat.usage:
         with engine.changing_run(actor, step.run_id) as (change, board):
-            budgets.charge(change, board.run, beat.used)
+            budgets.charge(change, board.run, beat.used, actor)
             scores.note(Agent.objects.select_related("record").get(id=actor.id), usage=beat.used)
         step.run = board.run
     if not renew(step, actor.hive.lease):
@@ -132,10 +151,20 @@ def fail(actor: Agent, reference: str | UUID, attempt: int, cause: str, usage: U
     return step
 
 
+def release(actor: Agent, reference: str | UUID, spec: Release) -> Step:
+    """Hands a step back at no cost in attempts, as when the agent has reached a usage limit."""
+    step = queries.find_step(actor, reference)
+    with engine.changing_run(actor, step.run_id) as (change, board):
+        step = board.steps[step.key]
+        _accept_report(change, board, actor, step, spec.attempt, spec.used)
+        attempts.release(change, board, step, spec.reason, spec.used, spec.rest_seconds)
+    return step
+
+
 def _accept_report(change: Change, board: Board, actor: Agent, step: Step, attempt: int, usage: Usage | None) -> None:
     step.run = board.run
     _require_lease(actor, step, attempt, change.now)
-    budgets.charge(change, board.run, usage)
+    budgets.charge(change, board.run, usage, actor)
 
 
 def _require_lease(actor: Agent, step: Step, attempt: int, now: datetime) -> None:

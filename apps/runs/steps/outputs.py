@@ -1,30 +1,24 @@
-"""The kinds of step, and what each must return. Models and outside agents are held to the same schemas."""
+"""What each kind of step must return. Models and outside agents are held to the same schemas."""
 
-from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
     ValidationInfo,
-    create_model,
     field_validator,
     model_validator,
 )
 
-from apps.decisions.rules.tally import ABSTAIN
 from apps.hives.agents.roles import ROLES, role_named
 from apps.hives.fields import Content, Input, Line, Prose, Several, at_most, storable
 from apps.hives.vocabulary import QueenType, Word
-from apps.runs.steps import speeches
 from hivecenter.limits import MAX_DIFF_BYTES
 
 MAX_SUBTASKS = 8
 MAX_FINDINGS = 50
-# In a stored input, in place of `diff` and `text`: the key of the step that holds them.
-MATERIAL_OF = "material_of"
 
 
 def _within_diff_limit(diff: str) -> str:
@@ -33,14 +27,21 @@ def _within_diff_limit(diff: str) -> str:
 
 
 Diff = Annotated[str, BeforeValidator(storable), AfterValidator(_within_diff_limit)]
+Proof = Annotated[
+    Annotated[Prose, AfterValidator(lambda diff: diff.rstrip("\n") + "\n" if diff.strip() else None)] | None,
+    Field(description="A unified diff, on top of the change, that adds a test which fails because of the finding."),
+]
 
 
 class StepKind(Word):
+    """The names of the kinds that `kinds` declares."""
+
     TRIAGE = "triage"
     PLAN = "plan"
     DESIGN = "design"
     WORK = "work"
     INTEGRATE = "integrate"
+    CHECK = "check"
     REVIEW = "review"
     VERIFY = "verify"
     CRITIQUE = "critique"
@@ -48,11 +49,7 @@ class StepKind(Word):
     REBUTTAL = "rebuttal"
     BALLOT = "ballot"
     SYNTHESIZE = "synthesize"
-
-
-# Whoever takes one of these has a hand in the result, and so may not judge it.
-MAKING = (StepKind.WORK, StepKind.INTEGRATE)
-SEALED = (StepKind.POSITION, StepKind.BALLOT)
+    MERGE = "merge"
 
 
 class Category(Word):
@@ -70,7 +67,7 @@ class Severity(Word):
     OBSERVATION = "observation"
 
 
-class Check(Word):
+class Verified(Word):
     CONFIRMED = "confirmed"
     REFUTED = "refuted"
     UNCERTAIN = "uncertain"
@@ -152,6 +149,7 @@ class Reported(Input):
     line: int | None = Field(None, ge=0, le=10**9, description="In the new version of the file.")
     breaks_check: bool | None = Field(None, description="Whether it makes a test or a check fail.")
     recommendation: Prose | None = None
+    proof: Proof = None
 
 
 class Review(Input):
@@ -163,9 +161,10 @@ class Review(Input):
 class Verification(Input):
     """Whether a finding holds."""
 
-    verdict: Check
+    verdict: Verified
     reason: Content
     conflicts_with: Several[Line] | None = Field(None, description="Ids of other findings, such as F2.")
+    proof: Proof = None
 
     @field_validator("conflicts_with")
     @classmethod
@@ -187,38 +186,3 @@ class Synthesis(Input):
     """The run's result, for the person who asked."""
 
     summary: Content
-
-
-OUTPUTS: dict[str, type[Input]] = {
-    StepKind.TRIAGE: Triage,
-    StepKind.PLAN: Plan,
-    StepKind.DESIGN: Work,
-    StepKind.WORK: Work,
-    StepKind.INTEGRATE: Integration,
-    StepKind.REVIEW: Review,
-    StepKind.VERIFY: Verification,
-    StepKind.CRITIQUE: Critique,
-    StepKind.POSITION: speeches.Position,
-    StepKind.REBUTTAL: speeches.Rebuttal,
-    StepKind.BALLOT: speeches.Ballot,
-    StepKind.SYNTHESIZE: Synthesis,
-}
-
-
-@lru_cache(maxsize=256)
-def output_type(kind: str, options: tuple[str, ...] = ()) -> type[Input]:
-    """With the options written into the schema, where a model that is held to it cannot miss them."""
-    base = OUTPUTS[kind]
-    if not options:
-        return base
-    field: dict[str, Any] = (
-        {"choice": (speeches.Choice, Field(json_schema_extra={"enum": [*options, ABSTAIN]}))}
-        if kind == StepKind.BALLOT
-        else {"stance": (speeches.Stance, Field(json_schema_extra={"enum": list(options)}))}
-    )
-    return create_model(base.__name__, __base__=base, __doc__=base.__doc__, **field)
-
-
-@lru_cache(maxsize=256)
-def schema(output: type[Input]) -> dict[str, Any]:
-    return output.model_json_schema()

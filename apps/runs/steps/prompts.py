@@ -14,19 +14,19 @@ from apps.hives.text import clip
 from apps.memory.briefings import briefing
 from apps.memory.schemas import BriefingQuery
 from apps.runs.control import notes
-from apps.runs.models import Step
-from apps.runs.steps.outputs import MAKING, StepKind
+from apps.runs.models import Record, Step
+from apps.runs.review import parts
+from apps.runs.steps.kinds import Taker
+from apps.runs.steps.outputs import StepKind
 
 # Below this many entries a briefing holds them all, and searching for the relevant ones would add nothing.
 SEARCH_ABOVE = 40
 # These are the assignment itself. Everything else in a step's input was written by other agents.
 ASSIGNMENT = (
-    *("objective", "dimension", "focus", "reviewed", "queen_type", "progress_wanted"),
+    *("objective", "dimension", "focus", "reviewed", "queen_type", "progress_wanted", "part"),
     *("protocol", "persona", "method", "devils_advocate", "options", "round"),
 )
-PROSE = ("result", "diff", "work", "claim", "argument", "quote", "reply", "rationale")
-# A reviewer or verifier of a rerun starts afresh.
-TOLD_OF_PREVIOUS = (StepKind.TRIAGE, StepKind.DESIGN, StepKind.PLAN, StepKind.WORK, StepKind.POSITION)
+PROSE = ("result", "diff", "work", "claim", "argument", "quote", "reply", "rationale", "proof", "proof_note", "output")
 
 
 @cache
@@ -35,12 +35,21 @@ def instructions() -> str:
 
 
 def changes_files(step: Step) -> bool:
-    return step.kind in MAKING and ROLES[step.role].changes_files
+    return step.type.taker == Taker.MAKER and ROLES[step.role].changes_files
 
 
 def prepare(step: Step, agent: Agent) -> str:
     """Builds and stores it, outside the hive's lock."""
+    step.prompt = (
+        render_to_string(f"prompts/steps/{step.kind}.txt") if step.type.taker == Taker.MACHINE else _write(step, agent)
+    )
+    Step.objects.filter(id=step.id, attempt=step.attempt).update(prompt=step.prompt)
+    return step.prompt
+
+
+def _write(step: Step, agent: Agent) -> str:
     given = step.whole_input
+    in_worktree = not agent.endpoint_id and Record.objects.filter(agent=agent, repositories__len__gt=0).exists()
     search = (
         clip(given.get("task") or given["objective"], 1000)
         if agent.hive.counters.get("entry", 0) > SEARCH_ABOVE
@@ -51,7 +60,7 @@ def prepare(step: Step, agent: Agent) -> str:
         for name, value in given.items()
         if name not in ASSIGNMENT and (name, value) != ("question", given["objective"])
     }
-    if step.kind in TOLD_OF_PREVIOUS:
+    if step.type.told_of_previous and "problems" not in given:
         material["previous_run"] = step.run.previous
     context = {
         "agent": agent,
@@ -62,13 +71,18 @@ def prepare(step: Step, agent: Agent) -> str:
         "step_template": f"prompts/steps/{step.kind}.txt",
         "roles": ROLES.values(),
         "changes_files": changes_files(step),
-        "notes": notes.deliver(step, agent),
+        "in_worktree": in_worktree,
+        "focus": fenced("focus", given.get("focus", "")),
+        "notes": [(note, fenced("note", note.text)) for note in notes.deliver(step, agent)],
         "briefing": quoted("briefing", briefing.brief(agent, BriefingQuery(q=search)).text),
-        "material": [quoted(name, text) for name, text in _passages(material)],
+        "material": [quoted(name, _shown(step, name, text)) for name, text in _passages(material)],
     }
-    step.prompt = render_to_string("prompts/step.txt", context)
-    Step.objects.filter(id=step.id, attempt=step.attempt).update(prompt=step.prompt)
-    return step.prompt
+    return render_to_string("prompts/step.txt", context)
+
+
+def _shown(step: Step, name: str, text: str) -> str:
+    """Only the step that combines diffs needs their generated and binary files."""
+    return parts.readable(text) if name.rpartition(".")[2] == "diff" and step.kind != StepKind.INTEGRATE else text
 
 
 def quoted(name: str, text: str) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from apps.hives.agents.roles import ROLES
-from apps.runs.steps.outputs import MAKING, StepKind
+from apps.runs.steps.kinds import KINDS, Taker
+from apps.runs.steps.outputs import StepKind
 
 
 @dataclass(frozen=True)
@@ -24,33 +25,94 @@ class Teammate:
     done: int = 0
     failed: int = 0
     failed_in_a_row: int = 0
+    credits: int = 0
+    faults: int = 0
+    # It claims steps, or is too new to tell. An agent that only writes entries is present, but is no reviewer.
+    claims: bool = True
+    resting: bool = False
+    # What its last claim listed.
+    abilities: tuple[str, ...] = ()
+    repositories: tuple[str, ...] = ()
+
+    @property
+    def dependable(self) -> bool:
+        return self.present and self.claims
+
+    def serves(self, repository: str | None) -> bool:
+        """An agent that lists no repository works from its prompt alone, on any."""
+        return not (repository and self.repositories) or repository in self.repositories
 
 
 @dataclass(frozen=True)
 class Job:
-    kind: StepKind
+    kind: str
     role: str
     # The agents that have attempted it, in order.
     tried_by: tuple[int, ...] = ()
     # For a verification: who reported the finding.
     reported_by: int | None = None
+    # For a review.
+    dimension: str | None = None
+
+    @property
+    def taker(self) -> Taker:
+        return KINDS[self.kind].taker
+
+
+def able(job: Job, team: Sequence[Teammate], repository: str | None) -> list[Teammate]:
+    """Those whose last claim says that they can do it."""
+    fit = [mate for mate in team if mate.serves(repository)]
+    if job.taker == Taker.MACHINE:
+        return [mate for mate in fit if job.kind in mate.abilities and not mate.model_backed]
+    return fit
+
+
+def with_the_files(
+    job: Job, mates: Sequence[Teammate], team: Sequence[Teammate], repository: str | None
+) -> list[Teammate]:
+    """While a worker serves the run's repository, nobody changes it blind."""
+    if job.taker == Taker.MAKER and any(repository in mate.repositories and mate.dependable for mate in team):
+        return [mate for mate in mates if repository in mate.repositories]
+    return list(mates)
 
 
 def eligible(
-    job: Job, others: Sequence[Job], team: Sequence[Teammate], *, authors: Collection[int], judges_needed: int
+    job: Job,
+    others: Sequence[Job],
+    team: Sequence[Teammate],
+    *,
+    authors: Collection[int],
+    judges_needed: int,
+    share_dimensions: bool = False,
 ) -> list[Teammate]:
-    """The rules that are never bent. `authors` had a hand in the work before the run began."""
-    makers = {*authors, *(agent for each in (job, *others) if each.kind in MAKING for agent in each.tried_by)}
-    if job.kind in MAKING:
-        free = [mate for mate in team if mate.present and mate.id not in makers]
+    """The rules that are never bent. `others` are the steps that make the change, and this round's reviews.
+
+    `authors` had a hand in the work before the run began. With `share_dimensions`, a reviewer may take a second
+    dimension once no other is left.
+    """
+    makers = {*authors, *(agent for each in (job, *others) if each.taker == Taker.MAKER for agent in each.tried_by)}
+    if job.taker == Taker.MAKER:
+        free = [mate for mate in team if mate.dependable and mate.id not in makers]
         first = not any(mate.id in makers for mate in team)
         return list(team) if first or len(free) > judges_needed else [mate for mate in team if mate not in free]
-    barred: set[int | None] = set()
-    if job.kind in (StepKind.REVIEW, StepKind.VERIFY, StepKind.CRITIQUE):
-        barred = {*makers, job.reported_by}
-    if job.kind == StepKind.REVIEW:
-        barred.update(agent for each in others if each.kind == StepKind.REVIEW for agent in each.tried_by)
-    return [mate for mate in team if mate.id not in barred]
+    if job.taker != Taker.JUDGE:
+        return list(team)
+    judges = [mate for mate in team if mate.id not in makers and mate.id != job.reported_by]
+    if job.kind != StepKind.REVIEW:
+        return judges
+    reviewers = _reviewers(job, [each for each in (job, *others) if each.kind == StepKind.REVIEW], judges)
+    return judges if share_dimensions and not any(mate.dependable for mate in reviewers) else reviewers
+
+
+def _reviewers(job: Job, reviews: Sequence[Job], judges: Sequence[Teammate]) -> list[Teammate]:
+    """Nobody reviews two dimensions, and the parts of one dimension leave enough reviewers for the rest."""
+    elsewhere = {agent for each in reviews if each.dimension != job.dimension for agent in each.tried_by}
+    other_parts = (each for each in reviews if each.dimension == job.dimension and each is not job)
+    here = {agent for each in other_parts for agent in each.tried_by}
+    unstarted = {each.dimension for each in reviews} - {each.dimension for each in reviews if each.tried_by}
+    left = [mate for mate in judges if mate.id not in elsewhere]
+    spare = sum(mate.dependable and mate.id not in here for mate in left) > len(unstarted)
+    return left if spare or not here else [mate for mate in left if mate.id in here]
 
 
 def preferred(job: Job, mates: Sequence[Teammate], *, fresh_retry: bool, overdue: bool) -> list[Teammate]:
@@ -60,14 +122,16 @@ def preferred(job: Job, mates: Sequence[Teammate], *, fresh_retry: bool, overdue
 
     def prefer(pool: Sequence[Teammate], test: Callable[[Teammate], bool]) -> list[Teammate]:
         return (
-            [mate for mate in pool if test(mate)] if any(test(mate) and mate.present for mate in pool) else list(pool)
+            [mate for mate in pool if test(mate)]
+            if any(test(mate) and mate.dependable for mate in pool)
+            else list(pool)
         )
 
     def has_role(mate: Teammate) -> bool:
         return mate.role is not None and ROLES[mate.role].family == ROLES[job.role].family
 
     pool = prefer(mates, lambda mate: not fresh_retry or mate.id not in job.tried_by)
-    if any(has_role(mate) and mate.present for mate in pool):
+    if any(has_role(mate) and mate.dependable for mate in pool):
         # An agent with no role takes any step, but a model would always get there before the one with the role.
         return [mate for mate in pool if has_role(mate) or (mate.role is None and not mate.model_backed)]
     return prefer(pool, lambda mate: not mate.temporary)
@@ -82,7 +146,8 @@ def score(mate: Teammate, role: str | None = None) -> float:
     else:
         capability = 0.8 * (ROLES[mate.role].family == ROLES[role or mate.role].family)
     attempts = mate.done + mate.failed
-    performance = mate.done / attempts if attempts else 1.0
+    evidence = (1 + mate.credits) / (1 + mate.credits + mate.faults)
+    performance = evidence * (mate.done / attempts if attempts else 1.0)
     load = 1 / (1 + mate.holding)
     health = mate.present / (1 + mate.failed_in_a_row)
     return round(0.30 * capability + 0.25 * performance + 0.20 * load + 0.15 * health + 0.10 * mate.waiting, 3)
@@ -90,6 +155,6 @@ def score(mate: Teammate, role: str | None = None) -> float:
 
 def ranked(mates: Sequence[Teammate], role: str, *, best_only: bool) -> list[Teammate]:
     """The ones that would take the step now, the best score first."""
-    scores = {mate: score(mate, role) for mate in mates if mate.waiting}
+    scores = {mate: score(mate, role) for mate in mates if mate.waiting and not mate.resting}
     lowest = max(scores.values(), default=0) if best_only else 0
     return sorted((mate for mate in scores if scores[mate] >= lowest), key=scores.__getitem__, reverse=True)

@@ -4,7 +4,9 @@ from collections import Counter
 
 from django.db.models import Q, QuerySet
 
+from apps.hives.agents import roster
 from apps.hives.agents.autoscaling import ADDED_PREFIX, Action, Control, Reading, Verb
+from apps.hives.event_types import AgentJoined, ControlHalted, ControlRestarted, TopologyResolved
 from apps.hives.events.changes import Change, changing, upkeep
 from apps.hives.model_calls import endpoints
 from apps.hives.models import Agent, Hive
@@ -38,7 +40,7 @@ def restart(actor: Agent) -> None:
     with changing(actor) as change:
         if (control := change.hive.control).halted:
             _store(change, Control(resolved=control.resolved))
-            change.emit("hive.control_restarted", change.hive.slug)
+            change.emit(ControlRestarted(), change.hive.slug)
     actor.hive = change.hive
 
 
@@ -71,14 +73,13 @@ def _do(change: Change, action: Action) -> None:
         name = f"{ADDED_PREFIX}{action.target}-{change.next_number('added_agent')}"
         endpoint = endpoints.named(hive.policy.model or "")
         hive.agents.create(name=name, role=action.target, endpoint=endpoint, temporary=True, joined_at=change.now)
-        change.emit("agent.joined", name, rank=Rank.WORKER, role=action.target, group=None)
+        change.emit(AgentJoined(rank=Rank.WORKER, role=action.target, group=None), name)
     elif action.verb == Verb.RETIRE:
-        hive.agents.present().filter(name=action.target).update(removed_at=change.now)
-        change.emit("agent.removed", action.target)
+        roster.take_out(change, hive.agents.present().filter(name=action.target))
     elif action.verb == Verb.SWITCH:
-        change.emit("hive.topology_resolved", hive.slug, topology=action.target)
+        change.emit(TopologyResolved(topology=action.target), hive.slug)
     else:
-        change.emit("hive.control_halted", hive.slug, cause=action.target, needs_human=True)
+        change.emit(ControlHalted(cause=action.target, needs_human=True), hive.slug)
 
 
 def _store(change: Change, control: Control) -> None:

@@ -28,7 +28,10 @@ def holdings(hive: Hive) -> Counter[int]:
 
 
 def heard_at(agent: Agent, now: datetime) -> datetime:
-    return now if agent.endpoint_id else agent.last_seen_at or agent.joined_at
+    """An agent that rests has said when it will be back."""
+    if agent.endpoint_id:
+        return now
+    return max(agent.last_seen_at or agent.joined_at, min(now, record_of(agent).rests_until or agent.joined_at))
 
 
 def mate(agent: Agent, hive: Hive, now: datetime, holding: int = 0) -> Teammate:
@@ -44,6 +47,12 @@ def mate(agent: Agent, hive: Hive, now: datetime, holding: int = 0) -> Teammate:
         done=record.done,
         failed=record.failed,
         failed_in_a_row=record.failed_in_a_row,
+        credits=record.credits,
+        faults=record.faults,
+        claims=bool(agent.endpoint_id or record.claimed_at or record.done or record.failed or not agent.last_seen_at),
+        resting=record.rests_until is not None and record.rests_until > now,
+        abilities=tuple(record.abilities),
+        repositories=tuple(record.repositories),
     )
 
 
@@ -58,14 +67,14 @@ def note(agent: Agent, *, succeeded: bool | None = None, usage: Usage | None = N
         record.tokens += usage.tokens
         record.priced_usd += usage.cost_usd or 0
         record.price_unknown |= usage.cost_usd is None
-    _store(record, *COUNTS)
+    store(record, *COUNTS)
 
 
 def wait(agent: Agent, seconds: float) -> None:
-    _store(Record(agent_id=agent.id, waits_until=timezone.now() + timedelta(seconds=seconds)), "waits_until")
+    store(Record(agent_id=agent.id, waits_until=timezone.now() + timedelta(seconds=seconds)), "waits_until")
 
 
-def _store(record: Record, *fields: str) -> None:
+def store(record: Record, *fields: str) -> None:
     Record.objects.bulk_create([record], update_conflicts=True, unique_fields=["agent"], update_fields=fields)
 
 

@@ -13,33 +13,40 @@ from apps.hives.vocabulary import Strategy, Topology
 from apps.runs import run_votes
 from apps.runs.board import Board
 from apps.runs.flows.index import Flow
-from apps.runs.flows.script import Group, Script
+from apps.runs.flows.script import Script
+from apps.runs.flows.snapshot import Group
+from apps.runs.flows.stages import reviewing
 from apps.runs.schemas import ReviewMode
-from apps.runs.steps.outputs import MAKING
+from apps.runs.steps.kinds import Taker
 from apps.runs.team import personas
 from apps.runs.team.personas import Candidate, RunSeat
 
 
 def staff_at_start(change: Change, board: Board) -> None:
     run, settings = board.run, board.settings
-    if board.shape.fewest_seats:
+    if board.flow.fewest_seats:
         # Seats are frozen, and the workers that the control loop adds have no vote.
-        board.team = {key: agent for key, agent in board.team.items() if not agent.name.startswith(ADDED_PREFIX)}
+        board.team = {
+            key: agent
+            for key, agent in board.team.items()
+            if not agent.name.startswith(ADDED_PREFIX) and board.mate(agent).serves(run.repository)
+        }
         settings.seats_by_default, run.named_agents = run.named_agents is None, list(board.team)
     needed, why = _need(board)
-    found = len(board.team.keys() - set(board.authors))
+    not_counting = [] if board.flow.plans else board.authors
+    found = len(board.team.keys() - set(not_counting))
     if not settings.model and found < needed:
-        remedy = f"Add {needed - found} more, {'name fewer dimensions, ' if board.shape.dimensions else ''}"
+        remedy = f"Add {needed - found} more, {'name fewer dimensions, ' if board.flow.dimensions else ''}"
         raise Conflict(
             "too_few_agents",
             f"This run needs {needed} agent{pluralize(needed)} ({why}) and has {found}. "
             f"{remedy}or give a `model` to fill the gap.",
         )
-    if settings.model and board.shape.dimensions:
-        _fill(change, board, needed, board.authors)
+    if settings.model and board.flow.dimensions:
+        _fill(change, board, needed, not_counting)
     elif found < needed:
-        _add(change, board, (settings.seats or board.shape.usual_seats) - found)
-    if board.shape.fewest_seats:
+        _add(change, board, (settings.seats or board.flow.usual_seats) - found)
+    if board.flow.fewest_seats:
         _seat(change, board)
     if change.hive.topology_in_force == Topology.HIERARCHICAL_MESH:
         settings.groups = _groups(list(board.team.values()))
@@ -49,10 +56,13 @@ def staff_at_start(change: Change, board: Board) -> None:
 
 def _need(board: Board) -> tuple[int, str]:
     settings = board.settings
-    if not board.shape.dimensions:
-        return max(board.shape.fewest_seats, settings.seats or 0), "one for each seat"
-    if not board.shape.plans:
-        names = [each.name for each in board.script().reviewed_on]
+    if not board.flow.dimensions:
+        return max(board.flow.fewest_seats, settings.seats or 0), "one for each seat"
+    if not board.flow.plans:
+        script = board.script()
+        names = [
+            each.name for each in reviewing.with_triggered(script.snapshot, script.diff, script.snapshot.dimensions)
+        ]
         return len(names), f"a different reviewer for each of {', '.join(names)}, none of them {board.run.starter_name}"
     if settings.review == ReviewMode.CRITIC:
         return 2, "one to work and a critic"
@@ -68,7 +78,7 @@ def _seat(change: Change, board: Board) -> None:
         settings.seating = personas.deal(candidates, hive.policy.personas, chosen[0].name if chosen else None)
     else:
         settings.seating = [RunSeat(agent.name) for agent in agents]
-    usual = board.shape.strategy or Strategy(hive.strategy)
+    usual = board.flow.strategy or Strategy(hive.strategy)
     settings.strategy = settings.strategy or usual
     settings.preset = opening.preset_under(settings.strategy, settings.preset)
     if settings.strategy == Strategy.WEIGHTED:
@@ -91,13 +101,22 @@ def staff_gate(change: Change, board: Board, script: Script) -> None:
     """Trigger paths can add dimensions once the diff is known, and a lone reviewer's findings need a verifier."""
     if board.settings.model and script.reviewed_on:
         makers = [
-            attempt["agent_id"] for step in board.steps.values() if step.kind in MAKING for attempt in step.lineage
+            attempt["agent_id"]
+            for step in board.steps.values()
+            if step.type.taker == Taker.MAKER
+            for attempt in step.lineage
         ]
         _fill(change, board, max(len(script.reviewed_on), 2 if script.findings else 1), [*board.authors, *makers])
 
 
+def staff_again(change: Change, board: Board) -> None:
+    """Its temporary agents left when it ended, and a merge has led to more work."""
+    if board.settings.model:
+        _fill(change, board, _need(board)[0], [])
+
+
 def _fill(change: Change, board: Board, needed: int, not_counting: list[int]) -> None:
-    ready = sum(agent.id not in not_counting and board.mate(agent).present for agent in board.team.values())
+    ready = sum(agent.id not in not_counting and board.mate(agent).dependable for agent in board.team.values())
     if ready < needed:
         _add(change, board, needed - ready)
 

@@ -2,8 +2,9 @@
 
 from apps.hives.events.changes import Change
 from apps.runs.board import Board
+from apps.runs.event_types import SubqueenFailed
 from apps.runs.events import about_run
-from apps.runs.flows.script import Group
+from apps.runs.flows.snapshot import Group
 from apps.runs.models import Step
 
 
@@ -23,16 +24,14 @@ def promote(change: Change, board: Board, step: Step, cause: str) -> bool:
         if (mate := board.mate(agent)).present and not mate.failed_in_a_row
     )
     heir = next(healthy, None)
-    about_run(
-        change,
-        "queen.subqueen.failure",
-        board.run,
+    failure = SubqueenFailed(
         group=group.name,
         subqueen=group.subqueen,
         cause=cause,
         recovery="promoted" if heir else "escalated",
-        promoted=heir and heir.name,
+        promoted=heir.name if heir else None,
     )
+    about_run(change, board.run, failure)
     if heir:
         step.seat, step.ready_at = heir.name, change.now
         step.save(update_fields=["seat", "ready_at"])

@@ -1,0 +1,126 @@
+"""What a flow reads: the run's options, and how its steps and votes have ended."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel
+
+from apps.decisions.rules.tally import APPROVE, DEFAULT_OPTIONS, Status
+from apps.hives.vocabulary import QueenType
+from apps.runs.review.checks import Check
+from apps.runs.review.gate import Finding
+from apps.runs.team.personas import RunSeat
+
+
+@dataclass(frozen=True)
+class Dimension:
+    name: str
+    focus: str
+
+
+@dataclass(frozen=True)
+class Ended:
+    """A step that is done or, with no output, absent."""
+
+    agent: str | None
+    output: Mapping[str, Any] | None
+    cause: str | None = None
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    subqueen: str
+    members: Sequence[str]
+
+    @property
+    def key(self) -> str:
+        return f"group:{self.name}"
+
+
+@dataclass(frozen=True)
+class ModeChange:
+    mode: QueenType
+    reason: str
+    voters: Sequence[str]
+
+
+@dataclass(frozen=True)
+class NamedBallot:
+    agent: str
+    choice: str
+    rationale: str | None
+    weight: int = 1
+
+
+@dataclass(frozen=True)
+class Result:
+    """A vote, as its proposal stands."""
+
+    status: Status
+    winner: str | None
+    headline: str
+    voices: Sequence[NamedBallot] = ()
+    # Why its winner binds nobody, if it does not.
+    advisory_reason: str | None = None
+
+    @property
+    def approved(self) -> bool:
+        return self.winner == APPROVE
+
+
+class MergeRequest(BaseModel):
+    """What the merge step is given, fixed when it was asked for."""
+
+    by: str
+    pull_request: bool
+    base: str | None
+    base_commit: str | None
+    branch: str | None
+    message: str
+    body: str
+
+
+class SentBack(BaseModel):
+    """The change that a run takes over from the one that was sent back."""
+
+    run: str
+    diff: str
+    work: str | None
+    blocked_by: list[str]
+    findings: list[Finding]
+    finding_count: int
+    failed_checks: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    objective: str
+    dimensions: Sequence[Dimension] = ()
+    ended: Mapping[str, Ended] = field(default_factory=dict)
+    results: Mapping[str, Result] = field(default_factory=dict)
+    diff: str | None = None
+    text: str | None = None
+    trigger_paths: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    triage: bool = True
+    critic: bool = False
+    vote_severity: bool = False
+    approve_plan: bool = False
+    approved_plan: Sequence[Mapping[str, Any]] | None = None
+    queen_type: QueenType = QueenType.STRATEGIC
+    mode_changes: Sequence[ModeChange] = ()
+    groups: Sequence[Group] = ()
+    seats: Sequence[RunSeat] = ()
+    options: Sequence[str] = DEFAULT_OPTIONS
+    rounds: int = 1
+    protocol: str | None = None
+    # A worker runs the repository's checks for this run, or else whoever started it has run them.
+    checked: bool = False
+    given_checks: Sequence[Check] = ()
+    fix_rounds: int | None = None
+    violations_block: bool = False
+    # The most of a diff that one review is shown. With none it is shown whole.
+    part_chars: int | None = None
+    sent_back: SentBack | None = None
+    merge_requests: Sequence[MergeRequest] = ()

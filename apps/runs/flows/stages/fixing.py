@@ -1,0 +1,162 @@
+"""Check and review a change, and send what blocks it back to a writer, round after round.
+
+A fix is an ordinary `work` step that builds on the last diff, so any agent that can do a sub-task can do one.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from apps.hives.text import clip
+from apps.runs.flows.declaration import Phase
+from apps.runs.flows.result import FixRound
+from apps.runs.flows.script import Script
+from apps.runs.flows.snapshot import SentBack
+from apps.runs.flows.stages import checking, reviewing, working
+from apps.runs.review import diffs, proofs
+from apps.runs.review.gate import Finding, Rule
+from apps.runs.steps.outputs import Category, Severity, StepKind
+
+PHASE = Phase("Fixes", ("fix", "combine"), optional=True)
+USUAL_ROUNDS = 2
+TASK = "Fix the problems of the change so far."
+# Workers tell the parts of a change by their numbers, and those of a plan's sub-tasks are lower than these.
+FIX_NUMBER, FIRST_PROOF_NUMBER = 100, 101
+
+
+def resume(script: Script, earlier: SentBack) -> None:
+    """Takes over the change of a run that was sent back. This first fix is not counted against `fix_rounds`."""
+    script.diff, script.findings = earlier.diff, [finding.model_copy() for finding in earlier.findings]
+    script.first_finding = earlier.finding_count + 1
+    script.merged_text = earlier.work
+    script.work = [_part(0, f"What {earlier.run} did", None, earlier.work)]
+    problems = [f"{earlier.run} was sent back. The steering notes say why.", *earlier.blocked_by]
+    fix(script, problems, earlier.failed_checks)
+
+
+def judge_until_sound(script: Script) -> None:
+    if not any(result["result"] for result in script.work):
+        return
+    _judge(script)
+    limit = script.snapshot.fix_rounds
+    for _ in range((USUAL_ROUNDS if script.checks else 0) if limit is None else limit):
+        if script.busy or not (problems := _problems(script)):
+            return
+        if fix(script, problems, [check.brief for check in script.latest_checks if not check.passed]):
+            _judge(script)
+
+
+def _judge(script: Script) -> None:
+    snapshot, checked = script.snapshot, checking.passes(script)
+    # What a full review found is cleared only by another.
+    light = script.light and not any(finding.reviewer and finding.is_open for finding in script.findings)
+    if checked:
+        if dimensions := reviewing.with_triggered(snapshot, script.diff, () if light else snapshot.dimensions):
+            reviewing.gate(script, dimensions)
+        elif snapshot.critic:
+            key = f"critique{script.tag}"
+            script.ask(key, StepKind.CRITIQUE, "critic", "Critique the work", **reviewing.material(script))
+            script.critique = script.answer(key, "critique")
+    if script.busy:
+        return
+    for conflict in (*script.conflicts, *_markers_left(script)):
+        script.findings.append(_conflict_finding(script, conflict))
+    script.conflicts = []
+    if checked and not script.incomplete:
+        _close_earlier_findings(script)
+
+
+def _problems(script: Script) -> list[str]:
+    """What a writer can mend. A run with an absent step is blocked whatever a writer does."""
+    if script.incomplete:
+        return []
+    still_open = {finding.id for finding in script.findings if finding.is_open}
+    reasons = script.ruling.reasons
+    return [reason.text for reason in reasons if reason.rule == Rule.CHECK or still_open.intersection(reason.findings)]
+
+
+def fix(script: Script, problems: Sequence[str], failed_checks: Sequence[dict[str, Any]]) -> bool:
+    """One round. Returns whether it has ended with another change, which is then to be judged."""
+    number, snapshot = len(script.rounds) + 1, script.snapshot
+    so_far = list(filter(working.changes_something, [_part(0, "The change so far", script.diff), *_proofs(script)]))
+    ended = script.ask(
+        f"fix:{number}",
+        StepKind.WORK,
+        "coder",
+        f"Fix round {number}",
+        task=TASK,
+        problems=list(problems),
+        findings=[_for_the_writer(finding) for finding in script.findings if finding.is_open],
+        failed_checks=list(failed_checks),
+        dependencies=so_far,
+        diff=snapshot.diff,
+        text=snapshot.text if script.diff else script.merged_text,
+    )
+    result = working.result_of(FIX_NUMBER, "coder", TASK, ended) if ended else {}
+    own = {name: result.get(name) for name in ("agent", "result", "diff")}
+    script.rounds.append(FixRound(round=number, problems=list(problems), **own))
+    if not ended:
+        return False
+    working.add_result(script, result, f"Fix round {number}")
+    if not ended.output or (script.diff and not working.changes_something(result)):
+        return False
+    diff = working.combine(script, f"combine:{number}", [*so_far, result])
+    if script.busy or (diff and diff == script.diff and not script.conflicts):
+        return False
+    script.start_round(number, diff)
+    return True
+
+
+def _part(number: int, task: str, diff: str | None, result: str | None = None) -> dict[str, Any]:
+    return {"number": number, "role": "coder", "task": task, "agent": None, "result": result, "diff": diff}
+
+
+def _proofs(script: Script) -> list[dict[str, Any]]:
+    """The tests that join the change. Two for one file might clash, so the writer adds the second."""
+    added: list[dict[str, Any]] = []
+    taken: set[str] = set()
+    for finding in script.findings:
+        if not (finding.proved and finding.proof and finding.is_open and finding.round == script.round):
+            continue
+        if taken.isdisjoint(paths := diffs.paths(finding.proof)) and not proofs.is_in(finding.proof, script.diff):
+            added.append(_part(FIRST_PROOF_NUMBER + len(added), f"The test that proves {finding.id}", finding.proof))
+            taken |= paths
+    return added
+
+
+def _for_the_writer(finding: Finding) -> dict[str, Any]:
+    return finding.brief | ({"proof": finding.proof, "proof_note": finding.proof_note} if finding.proved else {})
+
+
+def _close_earlier_findings(script: Script) -> None:
+    """The new reviewers were told of them. A proved finding needs more: its test is in the change, and passes."""
+    again = {(each.category, each.path) for each in script.findings if each.round == script.round and each.stands}
+    for finding in script.findings:
+        if finding.round == script.round or not finding.is_open:
+            continue
+        if not (finding.proved and finding.proof):
+            finding.repeated = (finding.category, finding.path) in again
+            finding.fixed = not finding.repeated
+        elif not proofs.is_in(finding.proof, script.diff):
+            finding.proof_note = "The test that proves it is missing from the change, or was altered or skipped."
+        else:
+            finding.fixed = bool(script.latest_checks)
+
+
+def _markers_left(script: Script) -> list[str]:
+    if not (script.rebased and script.diff):
+        return []
+    marked = (file for file in diffs.files(script.diff) if any(line.startswith("<<<<<<< ") for line in file.added))
+    return [f"{file.path} still holds conflict markers." for file in marked]
+
+
+def _conflict_finding(script: Script, claim: str) -> Finding:
+    return Finding(
+        id=script.finding_id(),
+        claim=clip(claim, 2000),
+        category=Category.CORRECTNESS,
+        severity=Severity.VIOLATION,
+        breaks_check=True,
+        dimension="integration",
+        reviewer=None,
+        round=script.round,
+    )

@@ -1,0 +1,34 @@
+"""What a run has produced: read from its flow while it runs, and from the database once it has ended."""
+
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+from django.utils import timezone
+
+from apps.runs.board import Board
+from apps.runs.flows.result import RunResult
+from apps.runs.flows.script import Script
+from apps.runs.models import ACTIVE, Run
+
+
+def of(board: Board) -> RunResult:
+    run = board.run
+    if run.result is not None:
+        return RunResult.model_validate(run.result)
+    script = board.script()
+    if not run.active:  # Release 0.1.0 stored none.
+        store(run, script)
+    return RunResult.model_validate(script)
+
+
+def store(run: Run, script: Script) -> None:
+    run.result = RunResult.model_validate(script).model_dump(mode="json")
+    run.save(update_fields=["result"])
+
+
+def store_missing(**_: object) -> None:
+    """After an upgrade, so that the runs of 0.1.0 no longer depend on their flows' code."""
+    executor = MigrationExecutor(connection)
+    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        return
+    for run in Run.objects.filter(result__isnull=True).exclude(status__in=ACTIVE).select_related("hive").iterator(10):
+        of(Board(run.hive, run, timezone.now()))

@@ -1,0 +1,81 @@
+"""What agents' claims say that they can do, and what follows from that for a run."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from apps.hives.errors import BadInput
+from apps.hives.models import Agent, Hive
+from apps.runs.board import Board
+from apps.runs.flows.declaration import FlowType
+from apps.runs.models import Record, Step
+from apps.runs.repositories.schemas import Offer, RepositoryOut
+from apps.runs.steps.kinds import Taker
+from apps.runs.steps.outputs import StepKind
+from apps.runs.team import scores
+
+# An agent that polls without waiting need not write a row each time.
+FRESH = timedelta(seconds=10)
+
+
+def record(agent: Agent, offer: Offer) -> bool:
+    """Returns whether the agent lists anything else than before, or has been away."""
+    now, listed = timezone.now(), (offer.abilities, offer.repositories)
+    last = Record.objects.filter(agent=agent).values_list("claimed_at", "abilities", "repositories").first()
+    age = now - last[0] if last and last[0] and last[1:] == listed else None
+    if age is None or age > FRESH:
+        row = Record(agent_id=agent.id, claimed_at=now, abilities=offer.abilities, repositories=offer.repositories)
+        scores.store(row, "claimed_at", "abilities", "repositories")
+    return age is None or age > 2 * agent.hive.lease
+
+
+def served(hive: Hive, now: datetime | None = None) -> list[RepositoryOut]:
+    """The repositories of the agents that have been heard from within a lease."""
+    now, names = now or timezone.now(), defaultdict(list)
+    agents = hive.agents.present().filter(person=None, record__repositories__len__gt=0).select_related("record")
+    for agent in agents:
+        for repository in agent.record.repositories if scores.mate(agent, hive, now).present else ():
+            names[repository].append(agent.name)
+    return [RepositoryOut(name=name, agents=names[name]) for name in sorted(names)]
+
+
+def only_repository(hive: Hive, flow: FlowType, now: datetime) -> str | None:
+    """For a run that names none. A change is never made in a repository that was guessed."""
+    names = [repository.name for repository in served(hive, now)] if flow.plans else []
+    if len(names) > 1:
+        raise BadInput("repository_needed", f"repository: the workers serve {', '.join(names)}. Name one of them.")
+    return names[0] if names else None
+
+
+def bind(board: Board, offer: Offer) -> None:
+    """A change that was in no repository is in that of the first worker to take one of its steps."""
+    if board.run.repository is None and offer.repositories and board.flow.dimensions:
+        board.run.repository = offer.repositories[0]
+        board.run.save(update_fields=["repository"])
+
+
+def adopt_checker(board: Board) -> None:
+    """Once a run can be checked it must be, even if that worker leaves. It is too late once a judge has begun."""
+    run, settings = board.run, board.settings
+    if not settings.awaits_checker:
+        return
+    judging = [step for step in board.steps.values() if step.type.taker == Taker.JUDGE]
+    beyond = any(step.kind == StepKind.SYNTHESIZE for step in board.steps.values())
+    if beyond or any(step.counted_attempts or step.status != "pending" for step in judging):
+        settings.awaits_checker = False
+    elif any(
+        StepKind.CHECK in mate.abilities and mate.serves(run.repository) and (mate.present or run.repository)
+        for mate in map(board.mate, board.machines.values())
+    ):
+        settings.awaits_checker, settings.checked = False, True
+        _withdraw(board, judging)
+    else:
+        return
+    board.save_settings()
+
+
+def _withdraw(board: Board, steps: list[Step]) -> None:
+    """Reviews that nobody has begun are asked for again, once the checks have passed."""
+    if steps:
+        Step.objects.filter(id__in=[board.steps.pop(step.key).id for step in steps]).delete()

@@ -1,0 +1,42 @@
+from datetime import datetime
+
+from pydantic import Field
+
+from apps.hives.fields import Input, Label, Line, Output, Several
+from apps.runs.steps.reports import Commit
+
+# A repository's name is the same in any letter case.
+Repository = Label
+
+
+class Offer(Input):
+    """What a claim says that its agent can do."""
+
+    abilities: Several[Label] = Field([], description="Kinds of step that only a program takes: `check`, `merge`.")
+    repositories: Several[Repository] = Field([], description="It gets only the steps of runs in these, or in none.")
+
+
+NO_OFFER = Offer()
+
+
+class RepositoryOut(Output):
+    name: str
+    agents: list[str]
+
+
+class Checkout(Input):
+    base: Line | None = None
+    base_commit: Commit | None = None
+    branch: Line | None = None
+
+
+class MergeIn(Input):
+    pull_request: bool = False
+    diff_sha256: Label | None = Field(None, description="The change that you read. Another is refused.")
+
+
+class Merged(Output):
+    commit: str
+    by: str
+    at: datetime
+    url: str | None = Field(description="The pull request, if one was opened instead.")
