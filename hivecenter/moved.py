@@ -166,6 +166,11 @@ NAMES = {
     "apps.decisions.ballot_box": {"Sitting": "BallotBox"},
     "apps.decisions.models": {"Standing": "BallotStatus"},
     "apps.hives.events.waiting": {"briefly": "with_database"},
+    "apps.hives.schemas": {
+        "EndpointIn": "apps.hives.model_calls.schemas:EndpointIn",
+        "EndpointOut": "apps.hives.model_calls.schemas:EndpointOut",
+    },
+    "apps.hives.vocabulary": {"Provider": "apps.hives.model_calls.schemas:Provider"},
     "apps.memory.search.shards.placement": {"standings": "statuses"},
     "apps.runs.models": {"Division": "RunVote"},
     "apps.runs.schemas": {"Pulse": "HeartbeatReply", "StandingOut": "ScoreOut"},

@@ -68,9 +68,3 @@ class TokenReplaced(EventType, name="agent.token_replaced"):
 class TokenRevoked(EventType, name="agent.token_revoked"):
     # The model that served the agent until then.
     model: str | None = None
-
-
-class ModelCallFailed(EventType, name="model.failed"):
-    """The subject is the model, or the agent that it serves."""
-
-    cause: str

@@ -2,16 +2,15 @@ import re
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, HttpUrl, TypeAdapter, field_validator
+from pydantic import AfterValidator, Field
 
 from apps.hives.agents.roles import role_named
 from apps.hives.database.paging import PageQuery
 from apps.hives.fields import Count, Input, Label, Line, Name, Output, Prose
 from apps.hives.policy import Policy, WritePolicy
-from apps.hives.vocabulary import OutputMode, Provider, QueenType, Rank, State, Strategy, Topology
+from apps.hives.vocabulary import QueenType, Rank, State, Strategy, Topology
 
 RoleName = Annotated[Line, AfterValidator(role_named)]
-ModelName = Annotated[Name, AfterValidator(str.lower)]
 
 
 def _slug(text: str) -> str:
@@ -115,45 +114,3 @@ class EventOut(Output):
 class Feed(Output):
     items: list[EventOut]
     cursor: str = Field(description="Pass it as `after` to get what follows.")
-
-
-class EndpointIn(Input):
-    name: ModelName
-    provider: Provider
-    model: Line
-    base_url: Line | None = None
-    key_env: Line | None = Field(None, description="The name of the server's environment variable that holds the key.")
-    output: OutputMode | None = Field(None, description="`native` by default for `openai`, otherwise `tool`.")
-    timeout_seconds: float = Field(60, gt=0, le=600)
-
-    @field_validator("base_url")
-    @classmethod
-    def _plain_address(cls, address: str | None) -> str | None:
-        if address is None:
-            return None
-        url = TypeAdapter(HttpUrl).validate_python(address)
-        if url.username or url.password or url.query:
-            raise ValueError(
-                "must hold no password or query; put the key in an environment variable and name it in key_env"
-            )
-        return str(url).rstrip("/")
-
-    @field_validator("key_env")
-    @classmethod
-    def _variable_name(cls, name: str | None) -> str | None:
-        if name is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
-            raise ValueError(
-                "must be the upper-case name of an environment variable, such as OPENAI_API_KEY, not the key"
-            )
-        return name
-
-
-class EndpointOut(Output):
-    name: str
-    provider: Provider
-    model: str
-    base_url: str | None
-    key_env: str | None
-    key_missing: bool
-    output: OutputMode
-    timeout_seconds: float

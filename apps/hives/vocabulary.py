@@ -85,12 +85,6 @@ class State(Word):
     REMOVED = "removed"
 
 
-class Provider(Word):
-    OPENAI = "openai"
-    ANTHROPIC = "anthropic"
-    GOOGLE = "google"
-
-
 class OutputMode(Word):
     NATIVE = "native"
     TOOL = "tool"

@@ -162,8 +162,7 @@ class Board:
             self._job(other)
             for other in self.steps.values()
             if other is not step
-            if other.type.taker == Taker.MAKER
-            or _reviews_of_one_round(other, step)
+            if other.type.taker == Taker.MAKER or _reviews_of_one_round(other, step)
         ]
         return assignment.eligible(
             self._job(step),

@@ -2,7 +2,7 @@
 
 import sys
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 from hivecenter import hooks
 from hivecenter.errors import CommandFailed
@@ -31,13 +31,15 @@ GROUPS = (
 
 
 def main() -> None:
+    if sys.platform == "win32":
+        sys.exit("hivecenter: Windows is not supported. Install it inside WSL 2, where it works as on Linux.")
     try:
         match sys.argv[1:]:
             case ["hook", name] if name in hooks.NAMES:
                 hooks.run(name)  # A coding agent waits for these, so they do without the argument parser.
             case words:
                 application(words[0] if words else None)(prog_name="hivecenter")
-    except (CommandFailed, PermissionError, NotADirectoryError, FileExistsError) as error:
+    except (CommandFailed, OSError) as error:
         sys.exit(f"hivecenter: {error}")
 
 
@@ -51,9 +53,26 @@ def application(asked: str | None = None) -> "Typer":
         add_completion=False,
         pretty_exceptions_enable=False,
     )
+
+    @app.callback()
+    def options(
+        version: Annotated[
+            bool, typer.Option("--version", is_eager=True, callback=_version, help="Print the version.")
+        ] = False,
+    ) -> None:
+        pass
+
     for name in GROUPS:
         group = import_module(f"{__name__}.{name}").app
         app.add_typer(group)
         if asked in (command.name or command.callback.__name__ for command in group.registered_commands):
             break
     return app
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"hivecenter {version('hivecenter')}")
+        raise SystemExit

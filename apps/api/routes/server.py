@@ -1,6 +1,5 @@
 """Routes outside any one hive."""
 
-from apps.hives.schemas import HiveQuery
 from ninja import Query, Router
 
 from apps.api.auth import CallerRequest
@@ -11,7 +10,7 @@ from apps.hives.database.paging import Page, PageQuery
 from apps.hives.fields import Line
 from apps.hives.model_calls import endpoints
 from apps.hives.model_calls.schemas import EndpointChanges, EndpointIn, EndpointOut, Trial
-from apps.hives.schemas import HiveIn, HiveOut
+from apps.hives.schemas import HiveIn, HiveOut, HiveQuery
 from apps.llm.models import Endpoint
 from apps.memory.entries import reading
 from apps.memory.schemas import HiveDetail

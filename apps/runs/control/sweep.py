@@ -16,7 +16,7 @@ OUTAGE = timedelta(seconds=8)
 
 
 def server_was_down(run: Run, now: datetime) -> bool:
-    return now - run.swept_at > OUTAGE
+    return abs(now - run.swept_at) > OUTAGE
 
 
 def in_motion() -> QuerySet[Run]:
