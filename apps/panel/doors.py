@@ -1,29 +1,41 @@
 """What every page and action has in common: the signed-in person, refusals and security headers."""
 
+import json
 from collections.abc import Callable
-from functools import wraps
+from dataclasses import asdict, dataclass
+from functools import partial, wraps
 from typing import Any
 
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils.cache import add_never_cache_headers
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect
 from pydantic import ValidationError
 
-from apps.hives import errors
+from apps.hives import errors, failures
 from apps.hives.agents import access
 from apps.hives.errors import Refusal
-from apps.hives.models import Person
+from apps.hives.models import Agent, Person
+from apps.panel.safeguards import edits, faults, freshness, once
 
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
+
+@dataclass(frozen=True)
+class Done:
+    """What an action tells the person, and the address of the action that undoes it."""
+
+    text: str
+    undo: str | None = None
+
+
 View = Callable[..., HttpResponse]
-Action = Callable[..., HttpResponse | str | None]
+Action = Callable[..., HttpResponse | Done | str | None]
 
 
 def open_door(view: View) -> View:
@@ -34,13 +46,10 @@ def open_door(view: View) -> View:
         try:
             response = view(request, **parameters)
         except ValidationError as error:
-            response = _refuse(request, errors.from_validation(error.errors()))
-        except (OperationalError, InterfaceError):
-            response = _refuse(
-                request, errors.Unavailable("database_unavailable", "The database is not answering. Try again.")
-            )
-        except Refusal as refusal:
-            response = _refuse(request, refusal)
+            response = _refuse(request, faults.in_plain_words(error, {*request.GET, *request.POST}))
+        except Exception as error:
+            # The log gets the view's name and not the path, which may hold a secret.
+            response = _refuse(request, failures.as_refusal(error, f"The panel's {view.__name__}"))
         response["Content-Security-Policy"] = CONTENT_SECURITY_POLICY
         add_never_cache_headers(response)
         return response
@@ -62,8 +71,31 @@ def signed_in(view: View) -> View:
 
 
 def action(view: Action) -> View:
-    """A POST. The view returns a reply, a place to go, or nothing if the live regions will show the result."""
-    return require_POST(signed_in(_answering(view)))
+    """A POST. The view returns a reply, a place to go, a `Done`, or nothing if live regions show the result."""
+    answer = _answering(view)
+
+    @wraps(view)
+    def safeguarded(request: HttpRequest, caller: access.Caller, **parameters: Any) -> HttpResponse:
+        act = partial(answer, request, caller, **parameters)
+        if not isinstance(caller, Agent):
+            return once.carry_out_once(request, act)
+        if not hasattr(view, "even_if_changed"):
+            act = partial(freshness.unless_changed, request, caller, parameters.values(), act)
+        try:
+            response = once.carry_out_once(request, act)
+        except errors.Conflict as conflict:
+            response = _refuse(request, conflict)
+        # The page shows its updates without delay until it has come this far.
+        response["Hivecenter-Seq"] = freshness.last_seq_of(caller.hive_id)
+        return response
+
+    return require_POST(signed_in(safeguarded))
+
+
+def even_if_changed(view: Action) -> Action:
+    """Under `@action`: for what must work whatever has happened meanwhile, such as stopping a run."""
+    view.even_if_changed = True  # type: ignore[attr-defined]
+    return view
 
 
 def open_action(view: Action) -> View:
@@ -77,6 +109,8 @@ def _answering(view: Action) -> View:
         result = view(request, *caller, **parameters)
         if isinstance(result, str):
             return HttpResponseClientRedirect(result) if _from_htmx(request) else redirect(result)
+        if isinstance(result, Done):
+            return HttpResponse(status=204, headers={"Hivecenter-Notice": json.dumps(asdict(result))})
         return result or HttpResponse(status=204)
 
     return act
@@ -87,7 +121,7 @@ def filled(form: QueryDict, *lists: str) -> dict[str, Any]:
     fields: dict[str, Any] = {name: str(value).replace("\r\n", "\n").strip() for name, value in form.items()}
     for name in fields.keys() & set(lists):
         fields[name] = [part.strip() for value in form.getlist(name) for part in value.split(",") if part.strip()]
-    return {name: value for name, value in fields.items() if value and name != "csrfmiddlewaretoken"}
+    return {name: value for name, value in fields.items() if value and name not in ("csrfmiddlewaretoken", edits.SHOWN)}
 
 
 def show_once(request: HttpRequest, caption: str, secret: str) -> HttpResponse:
@@ -104,6 +138,7 @@ def _from_htmx(request: HttpRequest) -> bool:
 
 def _refuse(request: HttpRequest, refusal: Refusal) -> HttpResponse:
     if _from_htmx(request):
-        return HttpResponse(refusal.detail, "text/plain; charset=utf-8", refusal.status)
-    here = request.get_full_path() if request.method == "GET" else "/"
+        headers = {"Hivecenter-Refusal": refusal.code}
+        return HttpResponse(refusal.detail, "text/plain; charset=utf-8", refusal.status, headers=headers)
+    here = request.get_full_path() if request.method == "GET" else reverse("home")
     return render(request, "panel/refusal.html", {"refusal": refusal, "here": here}, status=refusal.status)

@@ -15,6 +15,7 @@ from apps.hives.agents import access
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
 from apps.panel.navigation import SECTIONS
+from apps.panel.safeguards.offers import allowed
 
 # As a topic: for what changes with no event, such as a step's progress. It is rendered again every two seconds.
 ALWAYS = "*"
@@ -53,8 +54,10 @@ def region(*topics: str, reads: tuple[str, ...] = (), personal: bool = False) ->
 
 
 def common_context(viewer: Agent) -> dict[str, Any]:
-    ranks = {f"is_{rank}": viewer.has(rank) for rank in Rank}
-    return {"hive": viewer.hive, **ranks}
+    """Where a service asks for nothing but a rank, `is_worker`, `is_queen` and `is_admin` say what it would."""
+    in_use = allowed(viewer.hive.require_in_use)
+    ranks = {f"is_{rank}": in_use and allowed(viewer.require, rank, "act") for rank in Rank}
+    return {"hive": viewer.hive, "has_rank": {rank: viewer.has(rank) for rank in Rank}, **ranks}
 
 
 @dataclass(frozen=True)

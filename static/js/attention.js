@@ -28,7 +28,7 @@
   }
 
   update();
-  indicator.addEventListener("htmx:wsAfterMessage", update);
+  document.addEventListener("region:updated", update);
 
   offer.hidden = permission() !== "default";
   offer.addEventListener("click", async () => (offer.hidden = (await Notification.requestPermission()) !== "default"));

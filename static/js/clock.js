@@ -44,5 +44,5 @@
 
   tick();
   setInterval(tick, 1000);
-  for (const name of ["htmx:wsAfterMessage", "htmx:afterSwap"]) document.addEventListener(name, tick);
+  for (const name of ["region:updated", "htmx:afterSwap"]) document.addEventListener(name, tick);
 })();

@@ -1,31 +1,6 @@
-// Dialogs, filters, and refusals shown beside the control that caused them.
+// Dialogs, filters and copy buttons.
 (() => {
   const on = (name, handle) => document.addEventListener(name, handle);
-
-  function showRefusal(element, text) {
-    if (element.matches("[data-quiet]")) return;
-    const control = element.closest("[data-control]");
-    const slot = [...(control?.querySelectorAll(".refusal") ?? [])].find(
-      (each) => each.closest("[data-control]") === control,
-    );
-    (slot ?? document.getElementById("refusal")).textContent = text;
-  }
-
-  on("htmx:beforeRequest", (event) => showRefusal(event.detail.elt, ""));
-  // A request that a newer one replaced has not failed.
-  on("htmx:sendAbort", (event) => showRefusal(event.detail.elt, ""));
-  on("htmx:afterRequest", ({ detail: { elt, xhr, successful } }) => {
-    if (successful) {
-      if (elt.matches("[data-resets]")) elt.reset();
-      if (elt.matches("[data-closes]")) elt.closest("dialog").close();
-      document.getElementById(elt.dataset.shows)?.showModal();
-    } else if (xhr.getResponseHeader("Content-Type")?.startsWith("text/plain")) {
-      showRefusal(elt, xhr.responseText);
-    } else {
-      const cause = xhr.status ? `The server answered ${xhr.status}` : "The server did not answer";
-      showRefusal(elt, `${cause}, so this may not have happened. Reload the page and check.`);
-    }
-  });
 
   on("click", ({ target }) => document.getElementById(target.closest("[data-opens]")?.dataset.opens)?.showModal());
   document.querySelector("dialog[data-open]")?.showModal();

@@ -1,10 +1,7 @@
-// Keeps the page's socket honest, and keeps live updates away from what the person is doing.
-(() => {
-  Idiomorph.defaults.callbacks.beforeNodeMorphed = (old, fresh) =>
-    !(old.matches?.("[data-keep]") && fresh.matches?.("[data-keep]"));
-  // The person opens things, and the keys give a row its tabindex.
-  Idiomorph.defaults.callbacks.beforeAttributeUpdated = (name) => name !== "open" && name !== "tabindex";
+// Keeps the page's socket honest.
+import { steadily } from "./aiming.js";
 
+(() => {
   const indicator = document.getElementById("connection");
   if (!indicator) return;
 
@@ -18,9 +15,12 @@
   let socket, wrapper;
 
   function show(state) {
-    indicator.dataset.state = state;
-    document.getElementById("stale").hidden = state === "live" || state === "signed-out";
-    document.getElementById("signed-out").hidden = state !== "signed-out";
+    if (indicator.dataset.state === state) return;
+    steadily(() => {
+      indicator.dataset.state = state;
+      document.getElementById("stale").hidden = state === "live" || state === "signed-out";
+      document.getElementById("signed-out").hidden = state !== "signed-out";
+    });
   }
 
   htmx.createWebSocket = (url) => {

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from apps.hives.models import Event, Hive
+from apps.hives.text import clip
 from apps.panel.navigation import route
 
 # What the actor did. The label of the subject, where there is one, follows as a link.
@@ -110,6 +111,11 @@ class Line:
     subject: str
     detail: str | None
     reason: str | None
+
+    @property
+    def sentence(self) -> str:
+        words = " ".join(filter(None, (self.actor, self.phrase, self.label)))
+        return f"{words}: “{clip(self.detail, 400)}”" if self.detail else f"{words}."
 
 
 def place(line: Line, hive: Hive) -> str:

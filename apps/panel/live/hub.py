@@ -16,6 +16,7 @@ from apps.hives.errors import Refusal
 from apps.hives.events import waiting
 from apps.hives.models import Agent, Event, Hive
 from apps.panel.regions import Page, Parameters, Region
+from apps.panel.safeguards.freshness import last_seq_of
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +39,8 @@ class Watcher:
     dismiss: Callable[[], Awaitable[None]]
     # What each region of its page shows now. Empty on connect, so it gets all of them afresh.
     shown: dict[str, str] = field(default_factory=dict)
+    # How far into the log its page knows that it is current. Each of its actions carries that number.
+    seq: int = -1
 
 
 class Hub:
@@ -106,6 +109,12 @@ class Hub:
             for watcher in watchers
             if passwords.get(watcher.agent_id) == watcher.password and watcher.session_key in signed_in
         }
+        # The regions show everything up to the first number, and may show what was written while they were rendered.
+        reach = f"<!-- seq {hive.last_seq} to {last_seq_of(hive.id)} -->"
+        for watcher in messages:
+            if messages[watcher] or watcher.seq != hive.last_seq:
+                messages[watcher] += reach
+                watcher.seq = hive.last_seq
         self.seq = hive.last_seq
         if refresh:
             self.refreshed = time.monotonic()

@@ -8,7 +8,7 @@ from django.urls import path
 
 from apps.hives.errors import BadInput
 from apps.hives.models import Agent
-from apps.panel.doors import action, filled
+from apps.panel.doors import action, even_if_changed, filled
 from apps.panel.navigation import route
 from apps.runs.control import hive_steering, starting, steering
 from apps.runs.review import verdicts
@@ -20,11 +20,13 @@ def _take_budget(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 @action
+@even_if_changed
 def pause(request: HttpRequest, actor: Agent, reference: str) -> None:
     steering.pause(actor, reference)
 
 
 @action
+@even_if_changed
 def stop(request: HttpRequest, actor: Agent, reference: str) -> None:
     steering.cancel(actor, reference)
 
@@ -76,6 +78,7 @@ def approve(request: HttpRequest, actor: Agent, reference: str) -> None:
 
 
 @action
+@even_if_changed
 def note(request: HttpRequest, actor: Agent, reference: str) -> None:
     steering.note(actor, reference, NoteIn(**filled(request.POST)))
 

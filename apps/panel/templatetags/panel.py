@@ -5,8 +5,7 @@ from urllib.parse import urlencode, urlsplit
 
 from django import template
 from django.utils.html import format_html
-from django.utils.safestring import SafeString, mark_safe
-from markdown_it import MarkdownIt
+from django.utils.safestring import SafeString
 
 from apps.decisions.schemas import ProposalOut
 from apps.hives.durations import spell
@@ -14,17 +13,14 @@ from apps.hives.schemas import AgentOut
 from apps.hives.text import clip
 from apps.hives.vocabulary import State
 from apps.panel import navigation
-from apps.panel.display import activity, lanes, tallies
+from apps.panel.display import activity, lanes, tallies, text
 from apps.webhooks.schemas import DeliveryOut
 
 register = template.Library()
 for _filter in (clip, spell, html.unescape, tallies.stance, tallies.blocs, tallies.bar, tallies.decides, lanes.phases):
     register.filter(_filter)
-register.filter(activity.place)
-
-_markdown = (
-    MarkdownIt("commonmark", {"html": False, "breaks": True}).enable("table").disable(["image", "heading", "lheading"])
-)
+for _filter in (activity.place, text.as_stored, text.folded, text.markdown, text.pretty_json):
+    register.filter(_filter)
 
 PLAIN = ("idle", "t3")
 # A status is an icon, a word and a colour.
@@ -131,12 +127,6 @@ def when(moment: datetime, style: str) -> SafeString:
         style,
         f"{moment:%H:%M} UTC",
     )
-
-
-@register.filter
-def markdown(text: str) -> SafeString:
-    """Raw HTML and images are off, and `hx-disable` keeps htmx away from whatever is left."""
-    return format_html('<div class="markdown" hx-disable>{}</div>', mark_safe(_markdown.render(text)))
 
 
 @register.simple_tag
