@@ -7,6 +7,7 @@ from ninja.security import HttpBearer
 
 from apps.hives.agents import access
 from apps.hives.agents.rates import REQUESTS_PER_SECOND, rate
+from apps.hives.database.connections import release_connection
 from apps.hives.errors import Unauthenticated
 from apps.hives.models import Agent
 
@@ -32,8 +33,12 @@ class Bearer(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> access.Caller:
         rate.charge(token.strip(), REQUESTS_PER_SECOND)
         caller = access.authenticate(token.strip())
-        slug = request.resolver_match.kwargs.get("slug") if request.resolver_match else None
-        return access.acting_in(caller, slug) if slug else caller
+        match = request.resolver_match
+        if match and "slug" in match.kwargs:
+            caller = access.acting_in(caller, match.kwargs["slug"])
+        if "wait" in request.GET:
+            release_connection()
+        return caller
 
 
 bearer = Bearer()

@@ -3,19 +3,22 @@ import contextvars
 import os
 from typing import Any
 
+import django
 from asgiref.wsgi import WsgiToAsgi
 from channels.routing import ProtocolTypeRouter
 from django.conf import settings
 from django.contrib.staticfiles.finders import get_finders
-from django.core.asgi import get_asgi_application
 from whitenoise import WhiteNoise
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hivecenter.server.settings")
-_django = get_asgi_application()
+django.setup(set_prefix=False)
 
 from apps.mcp.endpoint import mcp  # noqa: E402  (needs the apps loaded)
 from apps.ops import metrics  # noqa: E402
 from apps.panel.live.sockets import sockets  # noqa: E402
+from hivecenter.server import handlers  # noqa: E402
+
+_views, _long_polls = handlers.OneTripHandler(), handlers.LongPollHandler()
 
 
 def _no_such_file(environ: Any, start_response: Any) -> list[bytes]:
@@ -32,10 +35,13 @@ _static = WsgiToAsgi(_files)
 
 
 async def _http(scope: Any, receive: Any, send: Any) -> None:
-    if scope["path"] in ("/mcp", "/mcp/"):
+    path = scope["path"]
+    if path in ("/mcp", "/mcp/"):
         await mcp(scope, receive, send)
+    elif path.startswith(settings.STATIC_URL):
+        await _static(scope, receive, send)
     else:
-        await (_static if scope["path"].startswith(settings.STATIC_URL) else _django)(scope, receive, send)
+        await (_long_polls if handlers.is_long_poll(path) else _views)(scope, receive, send)
 
 
 _router = ProtocolTypeRouter({"http": metrics.timed(_http), "websocket": sockets})

@@ -62,6 +62,12 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "apps.api.problems.WrongMethod",
 ]
+# What of it a long-poll passes through. These run on the event loop, so they may not block.
+API_MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "apps.api.problems.WrongMethod",
+]
 ROOT_URLCONF = "hivecenter.server.urls"
 TEMPLATES = [
     {"BACKEND": "django.template.backends.django.DjangoTemplates", "DIRS": [_assets / "templates"], "APP_DIRS": True}

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
+import redis
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.support.api import at_once
@@ -29,9 +30,12 @@ def waiting():
         yield start
 
 
-def test_a_socket_left_idle_for_20_seconds_stays_open(server, hive):
-    with open_socket(server, hive) as socket:
-        time.sleep(20)
+def test_a_silence_longer_than_any_timeout_of_redis_costs_neither_the_subscription_nor_the_socket(server, hive):
+    with open_socket(server, hive) as socket, redis.Redis.from_url(server.home.redis_url) as hints:
+        subscribed = {client["id"] for client in eventually(lambda: hints.client_list("pubsub"))}
+        eventually(
+            lambda: any(int(each["idle"]) > 6 and each["id"] in subscribed for each in hints.client_list("pubsub"))
+        )
         hive.write("After the silence.")
         assert "region-activity" in receive_until(socket, "After the silence.")
 
@@ -147,3 +151,11 @@ def test_requests_that_follow_a_static_file_on_one_connection_are_answered(serve
         return {server.owner.transport.http.get(path).status_code for path in ("/static/css/base.css", "/healthz") * 20}
 
     assert at_once([fetch] * 4) == [{200}] * 4
+
+
+def test_a_long_poll_is_held_to_the_host_and_gets_the_headers_of_any_reply(server, hive):
+    http, token = server.owner.transport.http, {"Authorization": f"Bearer {hive.token}"}
+    for path in (f"{hive.prefix}/events", f"{hive.prefix}/agents"):
+        assert http.get(path, headers=token).headers["X-Content-Type-Options"] == "nosniff"
+        assert http.get(path, headers=token | {"Host": "elsewhere.invalid"}).status_code == 400
+        assert http.put(path, headers=token).json()["code"] == "method_not_allowed"

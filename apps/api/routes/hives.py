@@ -10,7 +10,7 @@ from apps.hives import founding
 from apps.hives.agents import presence, revoking, roster
 from apps.hives.database import paging
 from apps.hives.database.paging import Page, PageQuery
-from apps.hives.events import feed, waiting
+from apps.hives.events import tail
 from apps.hives.fields import Input, Line, Prose
 from apps.hives.models import Agent, Hive
 from apps.hives.schemas import AgentChanges, AgentIn, AgentOut, AgentWithToken, EventOut, Feed, HiveChanges, HiveOut
@@ -67,10 +67,7 @@ def get_spec(request: AgentRequest) -> Spec:
 
 @router.get("/events", operation_id="read_events", response=Feed)
 async def read_events(request: AgentRequest, query: Query[FeedQuery]) -> Feed:
-    reader = request.auth
-    return await waiting.until(
-        reader, query.wait, lambda: feed.read(reader, query.after, query.limit), lambda page: bool(page.items)
-    )
+    return await tail.follow(request.auth, query.after, query.limit, query.wait)
 
 
 @router.get("/timeline", operation_id="read_timeline", response=Page[EventOut])

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 from django.contrib.auth.hashers import make_password
+from django.db import connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -16,6 +17,12 @@ from apps.hives.vocabulary import OWNER
 
 LINK_LIFETIME = timedelta(hours=24)
 SEEN_RESOLUTION = timedelta(seconds=2)
+
+# A row that a change holds is left for the next call, so that being heard from never waits.
+HEARD_FROM = """
+    UPDATE hives_agent SET last_seen_at = %s
+    WHERE id IN (SELECT id FROM hives_agent WHERE id = ANY(%s) FOR NO KEY UPDATE SKIP LOCKED)
+"""
 
 Caller = Agent | Person
 
@@ -101,7 +108,7 @@ def acting_in(caller: Caller, slug: str) -> Agent:
         agent = found
     else:
         raise NotFound("hive_not_found", f"You are in no hive called {slug!r}. GET /api/v1/hives lists yours.")
-    _heard_from(agent)
+    heard_from([agent])
     return agent
 
 
@@ -113,12 +120,18 @@ def confirm_membership(agent: Agent) -> None:
     if (now := current.values_list("rank", "group").first()) is None:
         raise Unauthenticated("invalid_token", f"{agent.name} was removed from the hive, or its token was replaced.")
     agent.rank, agent.group = now
-    _heard_from(agent)
+    heard_from([agent])
 
 
-def _heard_from(agent: Agent) -> None:
+def heard_from(agents: Iterable[Agent]) -> None:
     now = timezone.now()
-    resolution = min(SEEN_RESOLUTION, timedelta(seconds=agent.hive.policy.lease_seconds / 4))
-    if agent.last_seen_at is None or abs(now - agent.last_seen_at) > resolution:
+    silent = [agent for agent in agents if not agent.last_seen_at or abs(now - agent.last_seen_at) > _resolution(agent)]
+    if silent:
+        with connection.cursor() as cursor:
+            cursor.execute(HEARD_FROM, [now, [agent.id for agent in silent]])
+    for agent in silent:
         agent.last_seen_at = now
-        Agent.objects.filter(id=agent.id).update(last_seen_at=now)
+
+
+def _resolution(agent: Agent) -> timedelta:
+    return min(SEEN_RESOLUTION, agent.hive.lease / 4)

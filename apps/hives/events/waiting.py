@@ -5,7 +5,7 @@ import contextvars
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -84,8 +84,17 @@ async def with_database(work: Callable[[], Result], *, in_request: bool = True) 
     return await sync_to_async(run, thread_sensitive=in_request)()
 
 
-async def until(reader: Agent, seconds: float, look: Callable[[], Result], done: Callable[[Result], bool]) -> Result:
-    """The first result of `look` that is `done`, or its last one when the time is up."""
+async def until(
+    reader: Agent,
+    seconds: float,
+    look: Callable[[], Result],
+    done: Callable[[Result], bool],
+    watch: AbstractContextManager[asyncio.Event] | None = None,
+) -> Result:
+    """The first result of `look` that is `done`, or its last one when the time is up.
+
+    It looks again after every change of the hive, unless `watch` is narrower, as `tail.watching_for` is.
+    """
     if not seconds:
         return await with_database(look)
 
@@ -95,7 +104,7 @@ async def until(reader: Agent, seconds: float, look: Callable[[], Result], done:
 
     clock = asyncio.get_running_loop().time
     deadline = clock() + seconds
-    with watching(reader.hive_id) as changed:
+    with watch or watching(reader.hive_id) as changed:
         while not done(result := await with_database(look_as_member)) and clock() < deadline:
             await next_look(changed, deadline - clock())
     return result

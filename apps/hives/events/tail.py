@@ -1,0 +1,148 @@
+"""The end of a hive's log, read once for all who wait on it in this process, and handed to them by audience."""
+
+import asyncio
+import contextvars
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from django.db import DatabaseError, InterfaceError
+
+from apps.hives.agents import access
+from apps.hives.database.paging import position
+from apps.hives.events import feed, waiting
+from apps.hives.models import Agent, Event, Hive
+from apps.hives.schemas import EventOut, Feed
+
+BATCH = 1000
+# Long enough for a reader to come back with its cursor. Anyone further behind reads the database.
+KEPT_SECONDS = 10
+# After these, who may read and what the log says must be asked of the database again.
+UNSETTLING = ("agent.updated", "agent.removed", "agent.token_replaced", "agent.token_revoked", ".erased")
+
+
+@dataclass(frozen=True)
+class Kept:
+    event: EventOut
+    audience: list[str]
+    read_at: float
+
+
+@dataclass(eq=False)
+class Follower:
+    reader: Agent
+    wants: Callable[[EventOut], bool]
+    woken: asyncio.Event = field(default_factory=asyncio.Event)
+    must_check: bool = False
+
+
+class Tail:
+    """Holds every event after `start`, up to `last`."""
+
+    def __init__(self, hive: Hive) -> None:
+        self.hive_id = hive.id
+        self.start = self.last = hive.last_seq
+        self.kept: deque[Kept] = deque()
+        self.followers: set[Follower] = set()
+        self.followed_at = time.monotonic()
+        self.task = asyncio.create_task(self._run(), context=contextvars.Context())
+
+    def page(self, reader: Agent, after: int, limit: int) -> Feed:
+        member = reader.member
+        events = [each.event for each in self.kept if each.event.seq > after and member.sees(each.audience)][:limit]
+        return Feed(items=events, cursor=str(events[-1].seq if len(events) == limit else max(after, self.last)))
+
+    async def _run(self) -> None:
+        with waiting.watching(self.hive_id) as changed:
+            while self.followers or time.monotonic() - self.followed_at < KEPT_SECONDS:
+                read = partial(self._read, [follower.reader for follower in self.followers])
+                news = await waiting.with_database(read, in_request=False)
+                self._hand_out(news)
+                if len(news or ()) < BATCH:
+                    await waiting.next_look(changed)
+
+    def _read(self, readers: list[Agent]) -> list[Kept] | None:
+        """None if the database or the hive is gone."""
+        with suppress(DatabaseError, InterfaceError):
+            access.heard_from(readers)
+            events = Event.objects.filter(hive_id=self.hive_id, seq__gt=self.last).order_by("seq")[:BATCH]
+            if events or Hive.objects.filter(id=self.hive_id).exists():
+                return [Kept(EventOut.model_validate(event), event.audience, time.monotonic()) for event in events]
+        return None
+
+    def _hand_out(self, news: list[Kept] | None) -> None:
+        unsettled = news is None or (
+            bool(news)
+            and (news[0].event.seq != self.last + 1 or any(each.event.type.endswith(UNSETTLING) for each in news))
+        )
+        if news:
+            self.kept += news
+            self.last = news[-1].event.seq
+        too_old = time.monotonic() - KEPT_SECONDS
+        while self.kept and (unsettled or len(self.kept) > BATCH or self.kept[0].read_at < too_old):
+            self.start = self.kept.popleft().event.seq
+        for follower in self.followers:
+            follower.must_check |= unsettled
+            sees = follower.reader.member.sees
+            if unsettled or any(sees(each.audience) and follower.wants(each.event) for each in news or ()):
+                follower.woken.set()
+
+
+_tails: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[int, Tail]] = WeakKeyDictionary()
+
+
+@contextmanager
+def _joined(follower: Follower) -> Iterator[Tail]:
+    tails, hive = _tails.setdefault(asyncio.get_running_loop(), {}), follower.reader.hive
+    if hive.id not in tails or tails[hive.id].task.done():
+        tails[hive.id] = Tail(hive)
+    tail = tails[hive.id]
+    tail.followers.add(follower)
+    try:
+        yield tail
+    finally:
+        tail.followers.discard(follower)
+        tail.followed_at = time.monotonic()
+
+
+@contextmanager
+def watching_for(reader: Agent, wants: Callable[[EventOut], bool]) -> Iterator[asyncio.Event]:
+    """For `waiting.until`: set only by an event that the reader may see and `wants`, or by a change of the roster."""
+    follower = Follower(reader, wants)
+    with _joined(follower):
+        yield follower.woken
+
+
+async def follow(reader: Agent, after: str | None, limit: int, seconds: float) -> Feed:
+    """The events after the cursor, as soon as there are any. The reader must have been authenticated just now."""
+    if not seconds or not after:
+        return await waiting.until(
+            reader, seconds, lambda: feed.read(reader, after, limit), lambda page: bool(page.items)
+        )
+    cursor = position(after, reader.hive.last_seq)
+    deadline = time.monotonic() + seconds
+
+    def read_as_member() -> Feed:
+        access.confirm_membership(reader)
+        return feed.read(reader, str(cursor), limit)
+
+    follower = Follower(reader, lambda event: True)
+    with _joined(follower) as tail:
+        while True:
+            follower.woken.clear()
+            # The reply must hold what was written before the request came, even if the tail has not read it yet.
+            behind = tail.last < reader.hive.last_seq > cursor
+            if follower.must_check or behind or cursor < tail.start:
+                follower.must_check = False
+                page = await waiting.with_database(read_as_member)
+            else:
+                page = tail.page(reader, cursor, limit)
+            if page.items or time.monotonic() >= deadline:
+                return page
+            cursor = int(page.cursor)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(follower.woken.wait(), deadline - time.monotonic())
