@@ -1,9 +1,12 @@
 """Text as vectors, from a small model that runs inside the process."""
 
 import logging
+import math
+import re
 import threading
 from collections.abc import Sequence
 from datetime import timedelta
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 from django.conf import settings
@@ -20,8 +23,24 @@ RETRY_AFTER = timedelta(minutes=1)
 CUSTOM_MODEL = "Xenova/all-MiniLM-L6-v2"
 MAX_CHARS = 2000
 
+_SEARCHING = "Represent this sentence for searching relevant passages: "
+# What a family of models was trained to find before a query and before a document. fastembed adds neither.
+PREFIXES = {
+    r"\be5-": ("query: ", "passage: "),
+    r"nomic-embed-text": ("search_query: ", "search_document: "),
+    r"bge-\w+-en|arctic-embed|mxbai-embed": (_SEARCHING, ""),
+    r"bge-\w+-zh": ("为这个句子生成表示以用于检索相关文章：", ""),
+    r"embeddinggemma": ("task: search result | query: ", "title: none | text: "),
+    r"qwen3-embedding": ("Instruct: Given a question, retrieve notes that answer it\nQuery:", ""),
+}
+ENGLISH_ONLY = re.compile(r"all-minilm|-en\b|english|arctic-embed|mxbai-embed|nomic-embed-text|gte-", re.IGNORECASE)
+LATIN, OTHER_SCRIPTS = re.compile(r"[A-Za-z]+"), re.compile(r"[\u0900-\u0e7f\u3040-\u9fff\uac00-\ud7a3]")
+# Recall's thresholds are for a model that gives these about 0 among themselves. Many models give them 0.7.
+UNRELATED = ("The invoice is due on Friday.", "Otters sleep in kelp.", "Rebuild the index.", "She plays the cello.")
+
 _loaded: dict[str, "TextEmbedding"] = {}
 _loading = threading.Lock()
+_floors: dict[str, float] = {}
 
 
 def model_name() -> str | None:
@@ -34,10 +53,7 @@ def embed_documents(texts: Sequence[str]) -> list[list[float]] | None:
     if name is None or EmbedderFault.objects.filter(model=name, at__gt=timezone.now() - RETRY_AFTER).exists():
         return None
     try:
-        model = _load(name, download=True)
-        vectors = [
-            vector.tolist() for vector in model.passage_embed([text[:MAX_CHARS] for text in texts], batch_size=8)
-        ]
+        vectors = _documents(_load(name, download=True), name, texts)
     except Exception as error:
         logger.warning("The embedding model %s failed: %s", name, error)
         EmbedderFault.objects.update_or_create(model=name, defaults={"cause": str(error)[:300], "at": timezone.now()})
@@ -51,10 +67,44 @@ def embed_query(text: str) -> list[float] | None:
     if (name := model_name()) is None:
         return None
     try:
-        return next(iter(_load(name, download=False).query_embed(text[:MAX_CHARS]))).tolist()
+        return next(iter(_load(name, download=False).query_embed(prefixes(name)[0] + text[:MAX_CHARS]))).tolist()
     except Exception as error:
         logger.warning("The embedding model %s is not available for queries: %s", name, error)
         return None
+
+
+def similarities(text: str, others: Sequence[str]) -> list[float]:
+    """For requests: how near each of the others is to a text. Empty if the model is not loaded."""
+    if (name := model_name()) not in _loaded or name is None:
+        return []
+    first, *rest = _documents(_loaded[name], name, [text, *others])
+    return [calibrated(_cosine(first, other)) for other in rest]
+
+
+def calibrated(cosine: float) -> float:
+    """A cosine on a scale where unrelated texts are near 0, whatever the model."""
+    floor = _floors.get(model_name() or "", 0)
+    return (cosine - floor) / (1 - floor)
+
+
+def understands(text: str) -> bool:
+    """To an English model, all Chinese texts mean much the same."""
+    if text.isascii() or not ENGLISH_ONLY.search(model_name() or ""):
+        return True
+    return len(OTHER_SCRIPTS.findall(text)) <= 2 * len(LATIN.findall(text))
+
+
+def prefixes(name: str) -> tuple[str, str]:
+    return next((pair for family, pair in PREFIXES.items() if re.search(family, name, re.IGNORECASE)), ("", ""))
+
+
+def _documents(model: "TextEmbedding", name: str, texts: Sequence[str]) -> list[list[float]]:
+    prefixed = [prefixes(name)[1] + text[:MAX_CHARS] for text in texts]
+    return [vector.tolist() for vector in model.passage_embed(prefixed, batch_size=8)]
+
+
+def _cosine(one: Sequence[float], other: Sequence[float]) -> float:
+    return sum(a * b for a, b in zip(one, other, strict=True)) / (math.hypot(*one) * math.hypot(*other) or 1)
 
 
 def trouble() -> str | None:
@@ -76,4 +126,7 @@ def _load(name: str, *, download: bool) -> "TextEmbedding":
             _loaded[name] = TextEmbedding(
                 name, cache_dir=str(settings.EMBEDDING_CACHE), threads=1, local_files_only=not download
             )
+            if name != CUSTOM_MODEL:
+                pairs = combinations(_documents(_loaded[name], name, UNRELATED), 2)
+                _floors[name] = max(0, min(_cosine(*pair) for pair in pairs))
         return _loaded[name]

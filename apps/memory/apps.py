@@ -6,6 +6,8 @@ class MemoryConfig(AppConfig):
 
     def ready(self) -> None:
         from apps.hives.agents import presence
-        from apps.memory.entries import questions
+        from apps.hives.events import changes
+        from apps.memory.entries import questions, upgrading
 
         presence.register(questions.askers)
+        changes.subscribe("hive.imported", upgrading.after_import)

@@ -1,13 +1,16 @@
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.search import SearchVectorField
 from django.db import models
 from django.db.models import Q
+from django.utils import timezone
 
-from apps.hives.models import Agent, Numbered
+from apps.hives.models import Agent, Hive, Numbered
 from apps.hives.text import clip
 from apps.hives.vocabulary import HUMANS, Kind, Word
+from apps.memory.secrets import credentials
 
 
 class Status(Word):
@@ -30,6 +33,7 @@ LIVE = ["active", "unconfirmed", "disputed"]
 # A lapsed entry keeps its key until a later write takes it, so that an older observation cannot slip in behind it.
 HOLDS_KEY = ["active", "disputed", "expired", "consolidated"]
 MAY_GO_STALE = Q(summarisable=True, pin=None, status__in=["active", "expired"])
+CORRECTION = "a human's correction"
 
 
 class Entry(Numbered):
@@ -64,9 +68,16 @@ class Entry(Numbered):
     # Who disputed or retracted it, and why.
     objector = models.TextField(null=True)
     objection = models.TextField(null=True)
+    # Everyone who disputes it, as {by, reason}. They stay until a human settles the dispute, whatever its status.
+    objections = models.JSONField(default=list)
     confirmed_by = ArrayField(models.BigIntegerField(), default=list)
     cited_by = ArrayField(models.BigIntegerField(), default=list)
     superseded_by = models.UUIDField(null=True)
+    # The entries that its writer named as outdated.
+    supersedes = ArrayField(models.UUIDField(), default=list)
+    # A human wrote it to put another entry right; and a human put this one right.
+    correction = models.BooleanField(default=False)
+    overruled = models.BooleanField(default=False)
     answered_by = models.UUIDField(null=True)
 
     observed_at = models.DateTimeField()
@@ -80,6 +91,12 @@ class Entry(Numbered):
     pin = models.TextField(null=True)
     pinned_by = models.TextField(null=True)
     pinned_at = models.DateTimeField(null=True)
+    # The pin that a retraction took away, and that a restore gives back.
+    former_pin = models.TextField(null=True)
+
+    # The kind of credential that it seems to hold, and whether a human has said that it is none.
+    secret = models.TextField(null=True)
+    secret_dismissed = models.BooleanField(default=False)
 
     summarisable = models.BooleanField(default=False)
     consolidated_into = models.UUIDField(null=True)
@@ -109,6 +126,8 @@ class Entry(Numbered):
             models.Index("hive", "key", "status", condition=Q(key__isnull=False), name="entry_by_key"),
             models.Index("hive", "thread", "number", condition=Q(thread__isnull=False), name="entry_by_thread"),
             models.Index("claim", condition=Q(status="retracted"), name="entry_retracted"),
+            models.Index("claim", condition=Q(overruled=True), name="entry_overruled"),
+            models.Index("hive", "number", condition=Q(secret__isnull=False), name="entry_with_secret"),
             models.Index("hive", "status", "number", condition=~Q(status="active"), name="entry_by_status"),
             models.Index("hive", "pinned_at", condition=Q(pin__isnull=False), name="entry_pinned"),
             models.Index("expires_at", condition=Q(expires_at__isnull=False, status__in=LIVE), name="entry_decaying"),
@@ -119,10 +138,23 @@ class Entry(Numbered):
     def pinned(self) -> bool:
         return self.pin is not None
 
+    @cached_property
+    def warnings(self) -> list[str]:
+        """What the call in progress has to say about it. They are not stored."""
+        return []
+
+    @property
+    def protection(self) -> str | None:
+        """Why only a queen may supersede or retract it."""
+        if self.ratified:
+            return "a ratified decision"
+        if self.pin == Pin.HUMAN:
+            return "pinned by a human"
+        return CORRECTION if self.correction and self.is_live(timezone.now()) else None
+
     @property
     def protected(self) -> bool:
-        """Only a queen may supersede or retract it."""
-        return self.ratified or self.pin == Pin.HUMAN
+        return self.protection is not None
 
     @property
     def asks_humans(self) -> bool:
@@ -130,7 +162,8 @@ class Entry(Numbered):
 
     @property
     def excerpt(self) -> str:
-        return clip(self.content, 200)
+        """Masked before it is cut, since half a credential is no longer recognised."""
+        return clip(credentials.mask(clip(self.content, 2400)), 200)
 
     def status_at(self, now: datetime) -> Status:
         """An entry is expired from the moment its time is up, whether or not beat has marked it."""
@@ -148,6 +181,9 @@ class Entry(Numbered):
         if self.pinned:
             self.pin = self.pinned_by = self.pinned_at = None
             self.restart_clock(now)
+
+    def end_dispute(self) -> None:
+        self.objector, self.objection, self.objections = None, None, []
 
     def save_if_stored(self) -> None:
         """The new entries of a batch are inserted together at its end."""
@@ -171,11 +207,49 @@ class SearchRow(models.Model):
     live = models.BooleanField()
     filed = models.BooleanField(default=False)
     embedded_with = models.TextField(default="")
+    # Which rules for words and passages made the row. The background makes an older one again.
+    edition = models.SmallIntegerField(db_default=0)
+    # What it was compared with other entries by: an embedding model, or "words". Empty until then.
+    linked_with = models.TextField(db_default="")
 
     class Meta:
         indexes = [
             models.Index("hive_id", "number", condition=Q(filed=False), name="search_unfiled"),
             models.Index("embedded_with", condition=Q(filed=True, live=True), name="search_by_model"),
+            models.Index("edition", name="search_by_edition"),
+            models.Index("linked_with", "hive_id", "number", condition=Q(live=True), name="search_by_linking"),
+        ]
+
+
+class Relation(Word):
+    SAME = "same"
+    CONFLICT = "conflict"
+    COMPATIBLE = "compatible"
+
+
+class Link(models.Model):
+    """Two entries that are about one matter. Which is the later can change, since a repeat is a new observation."""
+
+    hive = models.ForeignKey(Hive, models.CASCADE, related_name="+", db_index=False)
+    # The one with the lower number, and the other.
+    first = models.ForeignKey(Entry, models.CASCADE, related_name="+", db_index=False)
+    second = models.ForeignKey(Entry, models.CASCADE, related_name="+")
+    # How alike their words are, as `links/comparing.py` finds.
+    likeness = models.TextField()
+
+    # What the hive's model, or after it a human, has said of the two.
+    relation = models.TextField(null=True)
+    reason = models.TextField(null=True)
+    judged_at = models.DateTimeField(null=True)
+    attempts = models.IntegerField(default=0)
+    # The proposal that is deciding their conflict.
+    vote = models.UUIDField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint("first", "second", name="one_link_per_pair")]
+        indexes = [
+            models.Index("hive", "id", condition=Q(relation=None, attempts__lt=3), name="link_unjudged"),
+            models.Index("hive", "id", condition=Q(relation="conflict"), name="link_in_conflict"),
         ]
 
 
@@ -231,6 +305,11 @@ class Consolidation(Numbered):
     class Meta:
         constraints = Numbered.Meta.constraints
         indexes = [models.Index("hive", condition=Q(status__in=UNFINISHED), name="consolidation_unfinished")]
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """What the call in progress has to say about it. They are not stored."""
+        return []
 
     @property
     def method(self) -> str:

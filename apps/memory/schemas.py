@@ -5,12 +5,15 @@ from uuid import UUID
 from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field
 
 from apps.hives.database.paging import PageQuery
+from apps.hives.database.serials import Serial
 from apps.hives.fields import Content, Input, Json, Label, Line, Name, Output, Prose, Seconds, Several, Share, at_most
 from apps.hives.schemas import EventOut, HiveOut, SpendingOut
 from apps.hives.vocabulary import Kind, Word, fold
 from apps.memory.models import Pin, Progress, Status
 
 MAX_BATCH = 500
+# Each of these is a search.
+MAX_RELATED = 50
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -44,10 +47,17 @@ class EntryIn(Input):
     cites: Several[Line] | None = None
     observed_at: Moment | None = None
     ttl_seconds: Seconds | None = None
+    supersedes: Several[Line] | None = Field(None, description="Ids or labels of the entries that this one replaces.")
+    related: bool | None = Field(None, description="Answer with up to 3 live entries on the same matter.")
+
+
+def _few_searches(entries: list[EntryIn]) -> list[EntryIn]:
+    at_most(MAX_RELATED, "that ask for `related`")([entry for entry in entries if entry.related])
+    return entries
 
 
 class BatchIn(Input):
-    entries: Annotated[list[EntryIn], BeforeValidator(at_most(MAX_BATCH, "entries"))]
+    entries: Annotated[list[EntryIn], BeforeValidator(at_most(MAX_BATCH, "entries")), AfterValidator(_few_searches)]
 
 
 class Reason(Input):
@@ -56,6 +66,23 @@ class Reason(Input):
 
 class Wording(Input):
     content: Content
+
+
+class Correction(Wording):
+    data: Json = Field(None, description="The old entry's data is not carried over.")
+
+
+class Objection(Output):
+    by: str
+    reason: str | None
+
+
+class Related(Output):
+    id: UUID
+    label: str
+    content: str
+    author: str
+    observed_at: datetime
 
 
 class Answer(Output):
@@ -85,6 +112,11 @@ class EntryOut(Output):
     confirmations: int
     objector: str | None = Field(description="Who disputed or retracted it.")
     objection: str | None
+    objections: list[Objection] = Field([], description="Everyone whose dispute a human has yet to settle.")
+    correction: bool = Field(False, description="A human wrote it to put another entry right.")
+    secret: str | None = Field(None, description="The kind of credential that it seems to hold.")
+    newer: list[UUID] = Field([], description="Later live entries on the same matter, the latest first.")
+    conflicts_with: list[UUID] = Field([], description="Entries that the hive's model judged to contradict it.")
     cites: list[UUID]
     sources: list[UUID]
     superseded_by: UUID | None
@@ -95,6 +127,7 @@ class EntryOut(Output):
     ttl_seconds: float | None
     expires_at: datetime | None
     warnings: list[str] = Field([], description="What a write could not do, although it succeeded.")
+    related: list[Related] = Field([], description="For a write that asked: live entries on the same matter.")
 
 
 class Entries(Output):
@@ -112,6 +145,27 @@ class EntryQuery(PageQuery):
     status: Annotated[Status | Literal["all"], BeforeValidator(fold)] | None = None
 
 
+class Dated(Input):
+    since: Line | None = Field(None, description="Observed then or later: a time, or a day in the hive's zone.")
+    until: Line | None = Field(None, description="Observed then or earlier. A day counts to its end.")
+
+
+class BrowseQuery(EntryQuery, Dated):
+    q: Content | None = None
+
+
+class Browsed(Output):
+    items: list[EntryOut]
+    next: str | None
+    notice: str | None
+
+
+class HistoryQuery(Input):
+    limit: int | None = Field(None, ge=1, le=500, description="By default 100 versions and 50 events.")
+    versions_cursor: Prose | None = None
+    events_cursor: Prose | None = None
+
+
 class Told(Output):
     agent: str
     via: str
@@ -122,6 +176,8 @@ class History(Output):
     versions: list[EntryOut] = Field(description="Every entry under its key, latest observation first.")
     events: list[EventOut]
     told: list[Told]
+    next_versions: str | None = Field(None, description="The `versions_cursor` of the next page.")
+    next_events: str | None = Field(None, description="The `events_cursor` of the next page.")
 
 
 class Scope(Word):
@@ -129,14 +185,21 @@ class Scope(Word):
     FEDERATED = "federated"
 
 
-class RecallQuery(Input):
+class RecallQuery(Dated):
     q: Content
     limit: int = Field(10, ge=1, le=500)
     scope: Scope = Scope.OWN
+    kind: Kind | None = None
+    tag: Label | None = None
+    author: Name | None = None
+    max_chars: int | None = Field(None, ge=100, le=10**8, description="The most characters of the reply, as JSON.")
 
 
 class Hit(EntryOut):
     score: float = 0
+    restatements: int = Field(0, description="How many other entries say the same, and take no place of their own.")
+    restated_by: list[UUID] = Field([], description="The latest 20 of those.")
+    truncated: bool = Field(False, description="Its content or data was cut to fit `max_chars`. Get it by its id.")
 
 
 class Recalled(Output):
@@ -144,6 +207,7 @@ class Recalled(Output):
     method: Literal["words", "words+meaning"]
     partial: bool = Field(description="A shard of the search index did not answer, so entries may be missing.")
     notice: str | None
+    omitted: int = Field(0, description="How many results did not fit `max_chars`.")
 
 
 class BriefingQuery(Input):
@@ -195,6 +259,26 @@ class ConsolidationOut(Output):
     detail: str | None
     created_at: datetime
     finished_at: datetime | None
+    warnings: list[str] = []
+
+
+class Keep(Word):
+    OLDER = "older"
+    NEWER = "newer"
+    BOTH = "both"
+
+
+class Settlement(Reason):
+    keep: Keep
+
+
+class ConflictOut(Output):
+    id: Serial
+    older: EntryOut
+    newer: EntryOut
+    reason: str | None = Field(description="The model's, which may be wrong.")
+    found_at: datetime
+    vote: UUID | None = Field(description="The proposal that is deciding it.")
 
 
 class MemoryCounts(Output):

@@ -1,10 +1,13 @@
+import time
+
 from celery import shared_task
 
 from apps.hives.database.rounds import for_each
 from apps.hives.models import Hive
 from apps.memory.consolidations import consolidation, consolidator
 from apps.memory.entries import decay
-from apps.memory.search import indexing
+from apps.memory.links import linking
+from apps.memory.search import catching_up, indexing
 
 
 @shared_task
@@ -30,4 +33,9 @@ def consolidate(run_id: str) -> None:
 
 @shared_task
 def embed_new() -> None:
+    """Index, embed and link what is new."""
+    deadline = time.monotonic() + indexing.EMBED_SECONDS
     indexing.embed_new()
+    while time.monotonic() < deadline and catching_up.reindex_some():
+        indexing.embed_new()
+    linking.link_new()

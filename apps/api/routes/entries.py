@@ -11,7 +11,19 @@ from apps.hives.events import waiting
 from apps.hives.models import Agent
 from apps.memory.entries import pins, presenting, questions, reading, retraction, trust, writing
 from apps.memory.models import Entry
-from apps.memory.schemas import BatchIn, Entries, EntryIn, EntryOut, EntryQuery, History, Reason, Wording
+from apps.memory.schemas import (
+    BatchIn,
+    Correction,
+    Entries,
+    EntryIn,
+    EntryOut,
+    EntryQuery,
+    History,
+    HistoryQuery,
+    Reason,
+    Wording,
+)
+from apps.memory.secrets import flags
 
 router = Router(tags=["Memory"])
 
@@ -47,8 +59,8 @@ async def get_entry(request: AgentRequest, entry_id: str, query: Query[Waiting])
 
 
 @router.get("/entries/{entry_id}/history", response=History)
-def get_history(request: AgentRequest, entry_id: str) -> History:
-    return reading.history(request.auth, entry_id)
+def get_history(request: AgentRequest, entry_id: str, query: Query[HistoryQuery]) -> History:
+    return reading.history(request.auth, entry_id, query)
 
 
 @router.post("/entries/{entry_id}/answer", response={201: EntryOut})
@@ -57,23 +69,26 @@ def answer_question(request: AgentRequest, entry_id: str, body: Wording) -> Entr
 
 
 @router.post("/entries/{entry_id}/correct", response={201: EntryOut})
-def correct_entry(request: AgentRequest, entry_id: str, body: Wording) -> EntryOut:
-    return presenting.entry(request.auth, retraction.correct(request.auth, entry_id, body.content))
+def correct_entry(request: AgentRequest, entry_id: str, body: Correction) -> EntryOut:
+    return presenting.entry(request.auth, retraction.correct(request.auth, entry_id, body.content, body.data))
 
 
-def _route(service: Callable[[Agent, str, str | None], Entry]) -> None:
-    name = service.__name__
-
+def _route(verb: str, service: Callable[[Agent, str, str | None], Entry]) -> None:
     @router.post(
-        f"/entries/{{entry_id}}/{name}",
+        f"/entries/{{entry_id}}/{verb}",
         response=EntryOut,
-        operation_id=f"{name}_entry",
-        summary=f"{name.title()} Entry",
+        operation_id=f"{verb.replace('-', '_')}_entry",
+        summary=f"{verb.replace('-', ' ').title()} Entry",
         description=service.__doc__,
     )
     def act(request: AgentRequest, entry_id: str, body: Reason = NO_REASON) -> EntryOut:
         return presenting.entry(request.auth, service(request.auth, entry_id, body.reason))
 
 
-for _service in (pins.pin, pins.unpin, trust.confirm, trust.dispute, retraction.retract, retraction.restore):
-    _route(_service)
+_route("pin", pins.pin)
+_route("unpin", pins.unpin)
+_route("confirm", trust.confirm)
+_route("dispute", trust.dispute)
+_route("retract", retraction.retract)
+_route("restore", retraction.restore)
+_route("dismiss-secret", flags.dismiss)

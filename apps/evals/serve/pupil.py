@@ -4,12 +4,15 @@ from apps.evals.stages.learning import NO_QUOTA
 from apps.hives import founding
 from apps.hives.agents import access
 from apps.hives.errors import Conflict
+from apps.hives.event_types import AgentJoined
 from apps.hives.events.changes import changing
 from apps.hives.models import Agent, Hive
 from apps.hives.schemas import HiveIn
-from apps.hives.vocabulary import Kind
+from apps.hives.vocabulary import Kind, Rank
 from apps.llm import embeddings
 from apps.memory.entries import writing
+from apps.memory.event_types import MemoryPurged
+from apps.memory.links import linking
 from apps.memory.models import Entry, SearchRow
 from apps.memory.schemas import EntryIn, Reply
 from apps.memory.search import asking, indexing
@@ -27,7 +30,7 @@ def enrol(spec: HiveIn) -> Agent:
         if agent is None:
             quota = NO_QUOTA.model_dump(exclude_unset=True)
             agent = change.hive.agents.create(name=NAME, temporary=True, write_policy_given=quota)
-            change.emit("agent.joined", NAME, rank=agent.rank, role=None, group=None)
+            change.emit(AgentJoined(rank=Rank(agent.rank), role=None, group=None), NAME)
         elif not agent.temporary:
             raise Conflict("name_taken", f"The hive has an agent called {NAME} of its own. Choose another hive.")
     return agent
@@ -39,12 +42,13 @@ def learn(agent: Agent, content: str) -> Entry:
 
 
 def answer(agent: Agent, question: str) -> Reply:
-    """What was learned is embedded first, so that the answer does not depend on how soon it was asked."""
+    """What was learned is embedded and linked first, so that the answer does not depend on how soon it was asked."""
     access.confirm_membership(agent)
     rows = SearchRow.objects.filter(entry__author=agent, live=True)
     while (model := embeddings.model_name()) and rows.exclude(embedded_with=model).exists():
         if not indexing.embed_new(seconds=2, wait=True):
             break
+    linking.link_new(wait=True)
     return asking.ask(agent, question)
 
 
@@ -58,5 +62,5 @@ def reset(agent: Agent) -> int:
     sync.file_new(wait=True)
     with changing(agent) as change:
         own.filter(id__in=ids).only("id").delete()
-        change.emit("memory.purged", change.hive.slug, audience=[], count=len(ids))
+        change.emit(MemoryPurged(count=len(ids)), change.hive.slug, audience=[])
     return len(ids)

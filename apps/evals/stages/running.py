@@ -18,6 +18,7 @@ from apps.evals.stages.saving import Learned
 from apps.hives.errors import Unavailable
 from apps.hives.models import Spending
 from apps.llm import embeddings
+from apps.memory.links import linking
 from apps.memory.models import SearchRow
 from apps.memory.search import indexing
 from apps.memory.search.shards import sync
@@ -58,6 +59,9 @@ def settle(say: Say) -> None:
             raise Unavailable("no_embeddings", f"{cause} To go by words alone, set HIVECENTER_EMBEDDING_MODEL=none.")
     with connection.cursor() as cursor:
         cursor.execute("ANALYZE")
+    say("Linking")
+    while linking.link_new(wait=True):
+        pass
 
 
 def examine(learned: Learned, models: Models | None, workers: int, say: Say) -> list[Outcome]:

@@ -14,11 +14,11 @@ from apps.evals.schemas import Plan
 from apps.evals.stages.learning import Lesson
 from apps.hives.errors import BadInput
 from apps.hives.models import Agent, Hive, Person
-from apps.memory.models import Entry, SearchRow
+from apps.memory.models import Entry, Link, SearchRow
 from apps.memory.shard_tables import PARENT
 
 FILE, CONTENTS = "memory.zip", "lessons.json"
-TABLES = [*(model._meta.db_table for model in (Person, Hive, Agent, Entry, SearchRow)), PARENT]
+TABLES = [*(model._meta.db_table for model in (Person, Hive, Agent, Entry, SearchRow, Link)), PARENT]
 
 
 class Learned(BaseModel):

@@ -1,8 +1,6 @@
 """What an agent should know now."""
 
-import json
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection
 
 from django.db.models import Q
 from more_itertools import flatten
@@ -10,14 +8,19 @@ from more_itertools import flatten
 from apps.hives.agents import roster
 from apps.hives.errors import Forbidden
 from apps.hives.models import Agent
-from apps.hives.text import clip
 from apps.memory.briefings import layout
 from apps.memory.briefings.gathering import PER_SECTION, gather
 from apps.memory.briefings.layout import Item, Section
+from apps.memory.briefings.sections import Sections
+from apps.memory.briefings.sections import item as item
 from apps.memory.entries import queries, readers
-from apps.memory.models import Entry, Status
+from apps.memory.models import Entry
 from apps.memory.schemas import Briefing, BriefingQuery
 from apps.memory.search import recall
+from apps.memory.secrets import withholding
+
+# How many entries that bear on it a task is given.
+FOR_A_TASK = 15
 
 SectionSource = Callable[[Agent], Section]
 _sources: list[SectionSource] = []
@@ -32,57 +35,68 @@ def brief(actor: Agent, query: BriefingQuery) -> Briefing:
     reader = roster.named(actor, query.agent) if query.agent else actor
     if reader != actor and not actor.member.sees_all:
         raise Forbidden("rank_too_low", "Only humans and queens may read another agent's briefing. Leave out `agent`.")
-    while True:
-        sections, entries = _sections(reader, query)
-        fitted = layout.fit(sections, query.max_chars)
-        shown = [entries[entry_id] for entry_id in fitted.entries]
-        # A preview tells the agent nothing. Otherwise, start again if an entry was retracted meanwhile.
-        if reader != actor or len(readers.tell(reader, shown, "briefing")) == len(shown):
-            break
+    fitted, gathered = _told(reader, lambda: _sections(reader, query), query.max_chars, preview=reader != actor)
     # With room left among the latest, every live entry was gathered.
-    complete = not (query.q or query.tag) and len(entries) < PER_SECTION
-    live = len(entries) if complete else queries.live(reader).count()
-    omitted = max(0, live - len(shown)) + fitted.other_items_cut
-    return Briefing(
-        text=layout.finish(fitted, omitted, query.max_chars), entries=[entry.id for entry in shown], omitted=omitted
-    )
+    complete = not (query.q or query.tag) and len(gathered.entries) < PER_SECTION
+    live = len(gathered.entries) if complete else queries.live(reader).count()
+    omitted = max(0, live - gathered.spoken_for(fitted)) + fitted.other_items_cut
+    return Briefing(text=layout.finish(fitted, omitted, query.max_chars), entries=fitted.entries, omitted=omitted)
 
 
-def _sections(reader: Agent, query: BriefingQuery) -> tuple[list[Section], dict[Any, Entry]]:
-    entries: dict[Any, Entry] = {}
+def for_task(reader: Agent, text: str, *, without_authors: Collection[int] = (), max_chars: int = 9000) -> Briefing:
+    """The pins, what is addressed to the reader, and only what bears on a text. It is empty if there is nothing."""
+    within = _not_from(reader, without_authors) if without_authors else Q()
 
-    def section(title: str, rows: Sequence[Entry]) -> Section:
-        entries.update((row.id, row) for row in rows)
-        return Section(title, [item(row) for row in rows])
+    def build() -> Sections:
+        live = queries.live(reader).filter(within)
+        gathered = gather(reader, live, [], latest=False)
+        sections = Sections(reader, live, [*gathered.pinned, *gathered.addressed])
+        sections.add_standing(gathered)
+        if text.strip():
+            found = recall.search(reader, text, FOR_A_TASK, within=within, relevant_only=True)
+            sections.add_found("What bears on this", found)
+        return sections
 
-    text = (query.q or "").strip()
+    fitted, gathered = _told(reader, build, max_chars, preview=False)
+    omitted = max(0, len(gathered.entries) - gathered.spoken_for(fitted))
+    body = layout.finish(fitted, omitted, max_chars) if fitted.lines else ""
+    return Briefing(text=body, entries=fitted.entries, omitted=omitted)
+
+
+def _not_from(reader: Agent, authors: Collection[int]) -> Q:
+    """Neither their entries, nor the server's summaries of those, nor its signals, which may quote them."""
+    theirs = Entry.objects.filter(hive_id=reader.hive_id, author__in=authors)
+    summaries = theirs.exclude(consolidated_into=None).values("consolidated_into")
+    return ~Q(author__in=authors) & ~Q(id__in=summaries) & ~Q(author=None, kind="signal")
+
+
+def _told(reader: Agent, build: Callable[[], Sections], size: int, *, preview: bool) -> tuple[layout.Layout, Sections]:
+    while True:
+        sections = build()
+        fitted = sections.fit(size)
+        shown = [sections.entries[entry_id] for entry_id in fitted.entries]
+        # A preview tells the agent nothing. Otherwise, start again if an entry was retracted meanwhile.
+        if preview or len(readers.tell(reader, shown, "briefing")) == len(shown):
+            return fitted, sections
+
+
+def _sections(reader: Agent, query: BriefingQuery) -> Sections:
+    text, live = (query.q or "").strip(), queries.live(reader)
     tags = [] if text else [query.tag] if query.tag else _tags(reader)
-    gathered = gather(reader, tags, latest=not (text or query.tag))
-    sections = [
-        section("Pinned", gathered.pinned),
-        section("Addressed to you", gathered.addressed),
-        *(source(reader) for source in _sources),
-        _guidance(reader),
-        section("Recent decisions", gathered.decisions),
-    ]
+    gathered = gather(reader, live, tags, latest=not (text or query.tag))
+    sections = Sections(reader, live, list(flatten(vars(gathered).values())))
+    sections.add_standing(gathered)
+    for asked in (*(source(reader) for source in _sources), _guidance(reader)):
+        items = [Item(each.lead, withholding.text(reader.hive, each.text), each.entry) for each in asked.items]
+        sections.sections.append(Section(asked.title, items))
+    sections.add("Recent decisions", gathered.decisions)
     if text:
-        found = recall.search(reader, text, PER_SECTION, within=Q(tags__contains=[query.tag]) if query.tag else None)
-        sections.append(section("For your query" + " (partial: a search shard is down)" * found.partial, found.entries))
+        within = Q(tags__contains=[query.tag]) if query.tag else None
+        sections.add_found("For your query", recall.search(reader, text, PER_SECTION, within=within))
     else:
-        sections += [section("For your tags", gathered.tagged), section("Latest", gathered.latest)]
-    return sections, entries
-
-
-def item(entry: Entry) -> Item:
-    who = "human" if entry.author_human else "agent" if entry.author_id else "server"
-    marks = [
-        *(["ratified"] if entry.ratified else []),
-        *([entry.status.upper()] if entry.status != Status.ACTIVE else []),
-        *([f"key {json.dumps(clip(entry.key, 40), ensure_ascii=False)}"] if entry.key else []),
-    ]
-    data = f" {json.dumps(entry.data, ensure_ascii=False)[:200]}" if entry.data and entry.author_id else ""
-    lead = ", ".join([f"[{entry.label}] {entry.kind} by {entry.author_name} ({who})", *marks])
-    return Item(f"{lead}:", entry.content + data, entry.id)
+        sections.add("For your tags", gathered.tagged)
+        sections.add("Latest", gathered.latest)
+    return sections
 
 
 def _tags(reader: Agent) -> list[str]:

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from django.db.models import QuerySet
+
 from apps.hives.models import Agent
 from apps.hives.vocabulary import EVERYONE, HUMANS
 from apps.memory.entries import queries
@@ -33,9 +35,9 @@ class Gathered:
     latest: list[Entry]
 
 
-def gather(reader: Agent, tags: list[str], *, latest: bool) -> Gathered:
+def gather(reader: Agent, entries: QuerySet[Entry], tags: list[str], *, latest: bool) -> Gathered:
     """Each part is newest first, except the pins: those by hand, and then the oldest first."""
-    live, parameters = queries.live(reader).query.sql_with_params()
+    live, parameters = queries.with_small_data(entries).query.sql_with_params()
     names = [reader.name.lower(), EVERYONE, *([HUMANS] if reader.human else [])]
     limits = [PER_SECTION * bool(tags), PER_SECTION * latest]
     parts = defaultdict(list)

@@ -1,7 +1,8 @@
 """Fit a briefing's sections into a size budget."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from apps.hives.text import clip
 
@@ -15,7 +16,7 @@ FOOTER_ROOM = 60
 class Item:
     lead: str
     text: str
-    entry: Hashable | None = None
+    entry: Any = None
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Section:
 @dataclass
 class Layout:
     lines: list[str] = field(default_factory=list)
-    entries: list[Hashable] = field(default_factory=list)
+    entries: list[Any] = field(default_factory=list)
     # The titles of the sections that did not fit whole, and how many of their items were no entries.
     cut: list[str] = field(default_factory=list)
     other_items_cut: int = 0

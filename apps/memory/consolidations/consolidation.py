@@ -15,6 +15,7 @@ from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import Rank
 from apps.memory.consolidations import summaries
 from apps.memory.entries import queries
+from apps.memory.event_types import ConsolidationQueued, ConsolidationUndone
 from apps.memory.models import MAY_GO_STALE, UNFINISHED, Consolidation, Entry, Progress
 
 # After a failure the threshold waits this long, so that a broken model is not called every few seconds.
@@ -49,10 +50,10 @@ def undo(actor: Agent, reference: str | UUID) -> Consolidation:
             raise Conflict("nothing_to_undo", f"{run.label} {why}.")
         if run.status != Progress.UNDONE:
             for summary in Entry.objects.filter(id__in=run.summaries).order_by("number"):
-                summaries.withdraw(change, summary, f"{run.label} was undone.", summarise_again=False)
+                run.warnings += summaries.withdraw(change, summary, f"{run.label} was undone.", summarise_again=False)
             run.status = Progress.UNDONE
             run.save()
-            change.emit("consolidation.undone", run.id, label=run.label)
+            change.emit(ConsolidationUndone(label=run.label), run.id)
     return run
 
 
@@ -102,7 +103,7 @@ def _queue(change: Change, trigger: str, dry_run: bool) -> Consolidation:
         model=change.hive.policy.model,
         created_at=change.now,
     )
-    change.emit("consolidation.queued", run.id, label=run.label, trigger=trigger, dry_run=dry_run)
+    change.emit(ConsolidationQueued(label=run.label, trigger=trigger, dry_run=dry_run), run.id)
     transaction.on_commit(partial(_dispatch, run.id))
     return run
 

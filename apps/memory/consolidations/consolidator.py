@@ -19,12 +19,16 @@ from apps.llm.calls import ModelFailed
 from apps.memory.consolidations import digest
 from apps.memory.entries import queries, storing
 from apps.memory.entries.drafting import draft
+from apps.memory.entries.quoting import as_quoted
+from apps.memory.event_types import ConsolidationDone, ConsolidationFailed, SummaryWritten
 from apps.memory.models import UNFINISHED, Consolidation, Entry, Progress, Status
-from apps.memory.search.asking import as_quoted
+from apps.memory.secrets import withholding
 
 logger = logging.getLogger(__name__)
 
 LEASE = timedelta(seconds=30)
+# A first attempt that is silent for so many seconds is taken for dead. The next waits as long as its model may take.
+FIRST_PATIENCE = 300
 MAX_ATTEMPTS = 3
 MAX_FAILURES_IN_A_ROW = 3
 MAX_PREVIEWED = 20
@@ -79,7 +83,8 @@ def _claim(run: Consolidation) -> Consolidation | None:
 def _finish(change: Change, run: Consolidation, status: Progress, detail: str | None) -> None:
     run.status, run.detail, run.finished_at, run.lease_until = status, detail, change.now, None
     run.save()
-    change.emit(f"consolidation.{status}", run.id, label=run.label, dry_run=run.dry_run, method=run.method)
+    ended = ConsolidationDone if status == Progress.DONE else ConsolidationFailed
+    change.emit(ended(label=run.label, dry_run=run.dry_run, method=run.method), run.id)
 
 
 class Consolidator:
@@ -102,7 +107,8 @@ class Consolidator:
         if self.stale.count() < (least := max(1, self.hive.policy.consolidate_min)):
             return Progress.DONE, f"Nothing to do: it takes {least} stale entries, and there are fewer."
         if self.run.model:
-            self.lease += timedelta(seconds=endpoints.named(self.run.model).timeout_seconds)
+            patience = endpoints.named(self.run.model).timeout_seconds
+            self.lease += timedelta(seconds=min(patience, FIRST_PATIENCE) if self.run.attempt == 1 else patience)
         failure, failures_in_a_row, note = None, 0, None
         for sources in self._groups():
             if self.run.dry_run and len(self.run.preview) >= MAX_PREVIEWED:
@@ -134,10 +140,10 @@ class Consolidator:
 
     def _summarise(self, sources: Sequence[Entry]) -> str:
         if not self.run.model:
-            return digest.digest([source.content for source in sources])
+            return digest.digest([withholding.part_of(self.hive, source, source.content) for source in sources])
         instructions = render_to_string("prompts/summarise.txt")
         return spending.call_model(
-            self.hive, self.run.model, Summary, instructions, as_quoted(sources, digest.SOURCE_CHARS)
+            self.hive, self.run.model, Summary, instructions, as_quoted(self.hive, sources, digest.SOURCE_CHARS)
         ).summary
 
     def _keep(self, sources: Sequence[Entry], content: str) -> None:
@@ -168,7 +174,7 @@ class Consolidator:
             )
             storing.add(change, summary)
             Entry.objects.filter(id__in=ids).update(status=Status.CONSOLIDATED, consolidated_into=summary.id)
-            change.emit("entry.consolidated", summary.id, audience=audience, label=summary.label, sources=ids)
+            change.emit(SummaryWritten(label=summary.label, sources=ids), summary.id, audience=audience)
             self.run.summaries.append(summary.id)
             self.run.save(update_fields=["summaries"])
 

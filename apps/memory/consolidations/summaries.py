@@ -1,7 +1,9 @@
 """Take a summary back, and hand its sources back to memory."""
 
 from apps.hives.events.changes import Change
+from apps.memory.entries import readers
 from apps.memory.entries.events import announce
+from apps.memory.event_types import EntryUnpinned, SummaryWithdrawn
 from apps.memory.models import Entry, Status
 
 
@@ -13,13 +15,21 @@ def release_sources(change: Change, summary: Entry, *, summarise_again: bool) ->
     return expired + sources.update(status=Status.ACTIVE, **released)
 
 
-def withdraw(change: Change, summary: Entry, why: str, *, summarise_again: bool) -> None:
+def withdraw(change: Change, summary: Entry, why: str, *, summarise_again: bool) -> list[str]:
+    """Those who were told the summary get a signal. Returns a warning for the caller if it was pinned."""
     restored = release_sources(change, summary, summarise_again=summarise_again)
-    if summary.status not in (Status.RETRACTED, Status.SUPERSEDED):
+    if summary.status in (Status.RETRACTED, Status.SUPERSEDED):
+        return []
+    told, pinned_by = readers.close([summary]), summary.pinned_by
+    if summary.pinned:
         summary.unpin(change.now)
-        summary.status, summary.objector, summary.objection = Status.RETRACTED, change.actor_name, why
-        summary.save()
-        announce(change, "withdrawn", summary, reason=why, restored=restored)
+        announce(change, EntryUnpinned, summary, reason=why)
+    summary.status, summary.objector, summary.objection = Status.RETRACTED, change.actor_name, why
+    summary.save()
+    announce(change, SummaryWithdrawn, summary, reason=why, restored=restored)
+    news = f"The summary {summary.label} is withdrawn. {why} Do not rely on it: “{summary.excerpt}”"
+    readers.signal(change, told, summary, news)
+    return [f"The summary {summary.label}, which {pinned_by} had pinned, is withdrawn."] if pinned_by else []
 
 
 def withdraw_outdated(change: Change, source: Entry) -> None:

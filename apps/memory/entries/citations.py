@@ -7,6 +7,7 @@ from apps.hives.events.changes import Change
 from apps.hives.models import Agent
 from apps.memory.entries import pins
 from apps.memory.entries.events import announce
+from apps.memory.event_types import EntryAnswered
 from apps.memory.models import Entry
 
 
@@ -21,7 +22,7 @@ def note(
             entry.cited_by.append(citer.id)
         if answered := citing and citer.human and _answers(change, citing, entry):
             entry.answered_by = citing.id
-            announce(change, "answered", entry)
+            announce(change, EntryAnswered, entry)
         if newly_kept or newly_cited or answered:
             entry.save(update_fields=["kept", "cited_by", "answered_by"])
         # Only at the moment that it qualifies, so that a later citation does not undo a queen's unpin.

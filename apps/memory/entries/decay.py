@@ -9,6 +9,7 @@ from apps.hives.events.changes import upkeep
 from apps.hives.models import Hive
 from apps.memory.entries import queries
 from apps.memory.entries.events import announce
+from apps.memory.event_types import EntryExpired, MemoryPurged
 from apps.memory.models import Entry, Status
 
 # Rows for each turn at the hive's lock, so that writers get theirs in between.
@@ -32,7 +33,7 @@ def expire(hive_id: int) -> None:
             rows.exclude(status=Status.ACTIVE).update(summarisable=False)
             rows.update(status=Status.EXPIRED)
             for entry in due:
-                announce(change, "expired", entry)
+                announce(change, EntryExpired, entry)
         if len(due) < CHUNK:
             return
 
@@ -48,4 +49,4 @@ def purge(hive: Hive) -> None:
         with upkeep(hive.id) as change:
             ids = list(purgeable.values_list("id", flat=True)[:CHUNK])
             Entry.objects.filter(id__in=ids).only("id").delete()
-            change.emit("memory.purged", hive.slug, audience=[], count=len(ids))
+            change.emit(MemoryPurged(count=len(ids)), hive.slug, audience=[])

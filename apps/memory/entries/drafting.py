@@ -15,6 +15,7 @@ from apps.hives.vocabulary import EVERYONE, HUMANS, Kind, Rank, Topology
 from apps.memory.entries import queries
 from apps.memory.models import Entry, Status
 from apps.memory.schemas import EntryIn
+from apps.memory.secrets import flags
 
 DEFAULT_CONFIDENCE = 0.8
 CLOCK_SKEW = timedelta(seconds=5)
@@ -24,11 +25,15 @@ def draft(change: Change, kind: Kind, content: str, **fields: Any) -> Entry:
     """An entry with its hashes and its clock set. No permission is checked."""
     defaults = {"ttl_seconds": change.hive.policy.ttl_seconds.get(kind), "observed_at": change.now}
     entry = Entry(hive_id=change.hive.id, kind=kind, content=content, created_at=change.now, **defaults | fields)
-    text = "\n".join(content.strip().splitlines())
-    entry.fingerprint = _hash(kind, entry.key, entry.thread, text, entry.data)
-    entry.claim = _hash(text.casefold().split(), entry.data)
+    set_hashes(entry)
     entry.restart_clock(change.now)
     return entry
+
+
+def set_hashes(entry: Entry) -> None:
+    text = "\n".join(entry.content.strip().splitlines())
+    entry.fingerprint = _hash(entry.kind, entry.key, entry.thread, text, entry.data)
+    entry.claim = _hash(text.casefold().split(), entry.data)
 
 
 def signed(author: Agent) -> dict[str, Any]:
@@ -57,7 +62,7 @@ class Drafter:
     def ring(self) -> list[audience.Member]:
         return [agent.member for agent in self.members if agent.is_worker] if self.topology == Topology.RING else []
 
-    def draft(self, spec: EntryIn, warnings: list[str]) -> Entry:
+    def draft(self, spec: EntryIn, secret: str | None, warnings: list[str]) -> Entry:
         self._check(spec)
         now = self.change.now
         confidence = DEFAULT_CONFIDENCE if spec.confidence is None else spec.confidence
@@ -77,6 +82,7 @@ class Drafter:
             session=spec.session or "",
             confidence=confidence,
             cites=queries.cited(self.writer, spec.cites or ()),
+            supersedes=queries.cited(self.writer, spec.supersedes or (), "supersedes"),
             observed_at=min(spec.observed_at or now, now),
             to=sorted(set(to)),
             audience=self._addressed(reach, to, warnings) if to else reach,
@@ -85,6 +91,8 @@ class Drafter:
             status=Status.UNCONFIRMED if waits else Status.ACTIVE,
         )
         entry.summarisable = entry.ttl_seconds is not None and spec.kind not in (Kind.QUESTION, Kind.METRIC)
+        flags.screen(self.change, entry, secret)
+        warnings += entry.warnings
         return entry
 
     def _check(self, spec: EntryIn) -> None:

@@ -11,7 +11,8 @@ from apps.hives.vocabulary import Kind
 from apps.memory.consolidations import summaries
 from apps.memory.entries import pins, storing
 from apps.memory.entries.events import announce
-from apps.memory.models import HOLDS_KEY, Entry, Status
+from apps.memory.event_types import EntrySuperseded
+from apps.memory.models import CORRECTION, HOLDS_KEY, Entry, Status
 
 
 class Holders:
@@ -47,15 +48,27 @@ class Holders:
         return [holder.label for holder in others if entry.trusted and reader.member.sees(holder.audience)]
 
     def refuse_if_protected(self, entry: Entry) -> None:
+        """A human's correction refuses no write under its key: `contest` puts that write into its history."""
+        for rival in self.rivals(entry):
+            if rival.observed_at <= entry.observed_at and rival.protection != CORRECTION:
+                self._refuse(entry, rival, f"{rival.label} holds the key {entry.key!r} and is")
+        for named in Entry.objects.filter(id__in=entry.supersedes) if entry.supersedes else ():
+            self._refuse(entry, named, f"{named.label} is")
+
+    def _refuse(self, entry: Entry, rival: Entry, it_is: str) -> None:
+        if rival.protected:
+            raise Forbidden(
+                "key_protected", f"{it_is} {rival.protection}. Only a queen may supersede it; dispute it instead."
+            )
         # Only facts wait for confirmation, so another kind must not be a way around it.
         unchecked = entry.kind != Kind.FACT and self.change.hive.policy.confirmations_required > 0
-        for rival in (rival for rival in self.rivals(entry) if rival.observed_at <= entry.observed_at):
-            held = f"{rival.label} holds the key {entry.key!r} and is"
-            if rival.protected:
-                why = "a ratified decision" if rival.ratified else "pinned by a human"
-                raise Forbidden("key_protected", f"{held} {why}. Only a queen may supersede it; dispute it instead.")
-            if unchecked and rival.kind == Kind.FACT and rival.is_live(self.change.now):
-                raise Forbidden("key_protected", f"{held} a fact. Write a fact, which others can then confirm.")
+        if unchecked and rival.kind == Kind.FACT and rival.is_live(self.change.now):
+            raise Forbidden("key_protected", f"{it_is} a fact. Write a fact, which others can then confirm.")
+
+    def catch_up(self, entry: Entry) -> None:
+        """A write that names no time is the latest, even if the server's clock has gone back since the last one."""
+        if entry.observed_at == self.change.now:
+            entry.observed_at = max([entry.observed_at, *(rival.observed_at for rival in self.rivals(entry))])
 
     def contest(self, entry: Entry, *, as_queen: bool) -> list[Entry]:
         """Returns the rivals that `entry` beats. If it loses, it is marked superseded."""
@@ -74,7 +87,7 @@ class Holders:
     def admit(self, entry: Entry, *, as_queen: bool) -> None:
         """Make a stored entry active, if no later observation holds its key."""
         entry.status, entry.trusted = Status.ACTIVE, True
-        entry.objector = entry.objection = None
+        entry.end_dispute()
         for loser in self.contest(entry, as_queen=as_queen):
             supersede(self.change, loser, entry, as_queen=as_queen)
         entry.save_if_stored()
@@ -82,7 +95,9 @@ class Holders:
 
 def put(change: Change, entry: Entry, *replaced: Entry) -> None:
     """Store an entry with a queen's authority. It supersedes its key's holder, and those given."""
-    losers = Holders(change, [entry.key]).contest(entry, as_queen=True)
+    holders = Holders(change, [entry.key])
+    holders.catch_up(entry)
+    losers = holders.contest(entry, as_queen=True)
     storing.enter(change, entry)
     for loser in dict.fromkeys([*replaced, *losers]):
         supersede(change, loser, entry, as_queen=True)
@@ -96,5 +111,6 @@ def supersede(change: Change, old: Entry, new: Entry, *, as_queen: bool) -> None
     summaries.withdraw_outdated(change, old)
     old.unpin(change.now)
     old.status, old.superseded_by = Status.SUPERSEDED, new.id
+    old.overruled = new.author_human and as_queen and not old.author_human
     old.save_if_stored()
-    announce(change, "superseded", old, successor=new.label)
+    announce(change, EntrySuperseded, old, successor=new.label)

@@ -8,8 +8,9 @@ from apps.hives.errors import Conflict
 from apps.hives.events.changes import Change, changing
 from apps.hives.models import Agent
 from apps.hives.vocabulary import SERVER, Kind, Rank
-from apps.memory.entries import queries
+from apps.memory.entries import allowed, queries
 from apps.memory.entries.events import announce
+from apps.memory.event_types import EntryPinned, EntryUnpinned, PinSkipped
 from apps.memory.models import Entry, Pin, Status
 
 MARKER = "PINNED:"
@@ -20,9 +21,8 @@ def pin(actor: Agent, reference: str | UUID, reason: str | None = None) -> Entry
     """At the ceiling, a manual pin displaces the oldest automatic one."""
     actor.require(Rank.QUEEN, "pin an entry")
     with changing(actor) as change:
-        entry = queries.find_live(actor, reference, change.now, "pinned")
-        if not entry.trusted:
-            raise Conflict("entry_unconfirmed", f"{entry.label} is unconfirmed. Confirm it first.")
+        entry = queries.find(actor, reference)
+        allowed.pin(actor, entry)
         kind = Pin.HUMAN if actor.human else Pin.AGENT
         if entry.pin not in (kind, Pin.HUMAN):
             if not entry.pinned:
@@ -57,8 +57,20 @@ def pin_if_earned(change: Change, entry: Entry) -> str | None:
             change, entry, Pin.AUTOMATIC, SERVER, f"It starts with {MARKER}" if marked else "Two other agents cite it."
         )
         return None
-    announce(change, "pin_skipped", entry, by=SERVER, reason=why)
+    announce(change, PinSkipped, entry, by=SERVER, reason=why)
     return f"{entry.label} is stored but not pinned: {why}."
+
+
+def give_back(change: Change, entry: Entry) -> list[str]:
+    """Return the pin that a retraction took. Returns a warning if there is no room for it."""
+    if (kind := entry.former_pin) is None:
+        return []
+    entry.former_pin = None
+    if _pinned(change).count() >= change.hive.policy.max_pinned:
+        entry.save()
+        return [f"{entry.label} is restored without its pin: the hive holds its {change.hive.policy.max_pinned} pins."]
+    _set(change, entry, Pin(kind), change.actor_name, "It was pinned when it was retracted.")
+    return []
 
 
 def hand_over(old: Entry, new: Entry) -> None:
@@ -85,10 +97,10 @@ def _make_room(change: Change) -> None:
 def _set(change: Change, entry: Entry, kind: Pin, by: str, reason: str | None) -> None:
     entry.pin, entry.pinned_by, entry.pinned_at, entry.expires_at = kind, by, change.now, None
     entry.save()
-    announce(change, "pinned", entry, by=by, pin=kind, reason=reason)
+    announce(change, EntryPinned, entry, by=by, pin=kind, reason=reason)
 
 
 def _clear(change: Change, entry: Entry, reason: str | None) -> None:
     entry.unpin(change.now)
     entry.save()
-    announce(change, "unpinned", entry, reason=reason)
+    announce(change, EntryUnpinned, entry, reason=reason)

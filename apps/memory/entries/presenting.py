@@ -1,49 +1,86 @@
 """Entries and consolidations as a given reader may see them."""
 
-from collections.abc import Iterable
-from typing import TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
 
 from django.utils import timezone
 
 from apps.hives.models import Agent
 from apps.memory.entries import queries
+from apps.memory.links import neighbours
+from apps.memory.links.ordering import Neighbourhood
 from apps.memory.models import Consolidation, Entry
 from apps.memory.schemas import Answer, ConsolidationOut, Draft, EntryOut
+from apps.memory.secrets import withholding
 
 Out = TypeVar("Out", bound=EntryOut)
 
 COPIED = (
-    *("id", "label", "kind", "key", "content", "data", "tags", "author_human", "to", "thread", "confidence"),
-    *("ratified", "pinned", "pin", "objector", "objection", "sources", "superseded_by", "consolidated_into"),
-    *("observed_at", "created_at", "ttl_seconds", "expires_at"),
+    *("id", "label", "kind", "author_human", "to", "confidence", "ratified", "pinned", "pin", "objector"),
+    *("correction", "sources", "superseded_by", "consolidated_into"),
+    *("observed_at", "created_at", "ttl_seconds", "expires_at", "warnings"),
 )
+# What an agent typed, and so may hold a credential.
+TYPED = ("key", "content", "tags", "thread", "objection", "objections")
 
 
-def entries(reader: Agent, rows: Iterable[Entry]) -> list[EntryOut]:
-    return entries_as(EntryOut, reader, rows)
+def entries(reader: Agent, rows: Iterable[Entry], *, whole: bool = False) -> list[EntryOut]:
+    """Credentials are masked, unless the entries were asked for by id or key, and so are given `whole`."""
+    return entries_as(EntryOut, reader, rows, whole=whole)
 
 
 def entry(reader: Agent, row: Entry) -> EntryOut:
-    return entries(reader, [row])[0]
+    return entries(reader, [row], whole=True)[0]
 
 
-def entries_as(schema: type[Out], reader: Agent, rows: Iterable[Entry]) -> list[Out]:
-    """An entry may cite, or be answered by, one with a narrower audience. Those links are left out."""
-    rows, now = list(rows), timezone.now()
-    links = {link for row in rows for link in (*row.cites, row.answered_by) if link}
-    linked = queries.visible(reader).only("content", "author_name").in_bulk(links) if links else {}
+def entries_as(
+    schema: type[Out], reader: Agent, rows: Iterable[Entry], *, whole: bool = False, around: Neighbourhood | None = None
+) -> list[Out]:
+    """An entry may cite, be answered by or be linked to one with a narrower audience. Those are left out."""
+    rows, now, hive = list(rows), timezone.now(), reader.hive
+    named = {other for row in rows for other in (*row.cites, row.answered_by) if other}
+    seen = queries.visible(reader).only("content", "author_name").in_bulk(named) if named else {}
+    _load_data(rows)
+    links = around or neighbours.of(reader, rows)
+
+    def typed(row: Entry) -> dict[str, Any]:
+        given = {name: getattr(row, name) for name in TYPED}
+        if whole:
+            return given | {"data": row.data}
+        masked = {name: withholding.part_of(hive, row, value) for name, value in given.items()}
+        return masked | {"data": withholding.data_of(hive, row)}
+
+    def answer(row: Entry) -> Answer | None:
+        if row.answered_by not in seen:
+            return None
+        given = Answer.model_validate(seen[row.answered_by])
+        return given if whole else given.model_copy(update={"content": withholding.text(hive, given.content)})
+
     return [
         schema(
             **{name: getattr(row, name) for name in COPIED},
+            **typed(row),
             author=row.author_name,
             session=row.session or None,
             status=row.status_at(now),
             confirmations=len(row.confirmed_by),
-            cites=[link for link in row.cites if link in linked],
-            answer=Answer.model_validate(linked[row.answered_by]) if row.answered_by in linked else None,
+            cites=[other for other in row.cites if other in seen],
+            answer=answer(row),
+            secret=None if row.secret_dismissed else row.secret,
+            newer=[other.id for other in links.newer(row.id)],
+            conflicts_with=[other.id for other in links.conflicts(row.id)],
         )
         for row in rows
     ]
+
+
+def _load_data(rows: Sequence[Entry]) -> None:
+    """A search leaves the data in the database. This fetches it in one query."""
+    if lacking := {row.id: row for row in rows if "data" in row.get_deferred_fields()}:
+        for entry_id, data in Entry.objects.filter(id__in=lacking).values_list("id", "data"):
+            lacking.pop(entry_id).data = data
+        for erased in lacking.values():
+            erased.data = None
 
 
 def consolidation(reader: Agent, row: Consolidation) -> ConsolidationOut:

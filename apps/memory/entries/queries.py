@@ -1,17 +1,21 @@
 """Ways of reading entries. Each starts from `visible`, and so from the one audience filter."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import BooleanField, Q, QuerySet, TextField
+from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
-from apps.hives.errors import BadInput, Conflict, NotFound
+from apps.hives.errors import BadInput, NotFound
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import HUMANS, Kind
 from apps.memory.models import LIVE, MAY_GO_STALE, Entry, Status
 from apps.memory.schemas import EntryQuery
+
+# In bytes as stored, which PostgreSQL knows without reading the value.
+SMALL_DATA = 1500
 
 
 def visible(reader: Agent) -> QuerySet[Entry]:
@@ -35,6 +39,17 @@ def live(reader: Agent, *, federated: bool = False) -> QuerySet[Entry]:
     """What the reader may rely on now. Another's unconfirmed fact is not part of it."""
     trusted = Q(trusted=True) | Q(author=reader)
     return Entry.objects.filter(reach(reader, federated=federated), unexpired(timezone.now()), trusted)
+
+
+def numbered(numbers: Collection[int]) -> RawSQL:
+    """`number__in`, without Django's cost for each of several hundred values."""
+    return RawSQL("memory_entry.number = ANY(%s::bigint[])", [list(numbers)], BooleanField())
+
+
+def with_small_data(entries: QuerySet[Entry]) -> QuerySet[Entry]:
+    """Leaves `data` in the database, and gives it as the text `small_data` where that costs nothing."""
+    small = "CASE WHEN pg_column_size(memory_entry.data) <= %s THEN left(memory_entry.data::text, %s) END"
+    return entries.defer("data").annotate(small_data=RawSQL(small, [SMALL_DATA, 2 * SMALL_DATA], TextField()))
 
 
 def stale(hive: Hive, now: datetime) -> QuerySet[Entry]:
@@ -86,16 +101,11 @@ def _missing(reader: Agent, reference: str | UUID) -> NotFound:
     )
 
 
-def find_live(reader: Agent, reference: str | UUID, now: datetime, action: str) -> Entry:
-    entry = find(reader, reference)
-    if not entry.is_live(now):
-        raise Conflict(
-            "entry_not_live", f"{entry.label} is {entry.status_at(now)}, and only a live entry can be {action}."
-        )
-    return entry
+def answered_by(answer: Entry) -> QuerySet[Entry]:
+    return Entry.objects.filter(hive_id=answer.hive_id, kind=Kind.QUESTION, answered_by=answer.id)
 
 
-def cited(reader: Agent, references: Sequence[str]) -> list[UUID]:
+def cited(reader: Agent, references: Sequence[str], field: str = "cites") -> list[UUID]:
     """The ids of the entries that a request cites, by id or by label."""
     if not references:
         return []
@@ -103,7 +113,7 @@ def cited(reader: Agent, references: Sequence[str]) -> list[UUID]:
     rows = visible(reader).filter(Q(*wanted.values(), _connector=Q.OR)).values_list("id", "number")
     found = {called: each for each, number in rows for called in (Q(id=each), Q(number=number))}
     if unknown := next((reference for reference, called in wanted.items() if called not in found), None):
-        raise BadInput("unknown_citation", f"cites: {_missing(reader, unknown).detail}")
+        raise BadInput("unknown_citation", f"{field}: {_missing(reader, unknown).detail}")
     return list(dict.fromkeys(found[called] for called in wanted.values()))
 
 

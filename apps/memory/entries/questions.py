@@ -2,26 +2,24 @@
 
 from uuid import UUID
 
+from apps.hives.agents.audience import Member
 from apps.hives.agents.presence import Activity
-from apps.hives.errors import Conflict
 from apps.hives.events.changes import changing
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import Kind, Rank, State
-from apps.memory.entries import citations, queries, storing
+from apps.memory.entries import allowed, citations, queries, storing
 from apps.memory.entries.drafting import draft, signed
 from apps.memory.models import Entry
 from apps.memory.schemas import EntryOut
+from apps.memory.secrets import flags
 
 
 def answer(actor: Agent, reference: str | UUID, content: str) -> Entry:
     """The answer is a fact that cites the question, addressed to the asker."""
     actor.require(Rank.WORKER, "answer a question to the humans", human=True)
     with changing(actor) as change:
-        question = queries.find_live(actor, reference, change.now, "answered")
-        if not question.asks_humans or question.author is None:
-            raise Conflict("not_a_question", f"{question.label} is not a question addressed to `humans`.")
-        if question.answered_by:
-            raise Conflict("already_answered", f"{question.label} has its answer. Correct that entry to change it.")
+        question = queries.find(actor, reference)
+        allowed.answer(actor, question)
         reply = draft(
             change,
             Kind.FACT,
@@ -32,9 +30,11 @@ def answer(actor: Agent, reference: str | UUID, content: str) -> Entry:
             tags=question.tags,
             thread=question.thread,
             to=[question.author_name.lower()],
-            audience=[question.author.member.scope],
+            audience=[Member(question.author_id or 0).scope],
         )
+        flags.screen(change, reply, flags.kind_in(content))
         storing.add(change, reply)
+        flags.announce_found(change, reply)
         citations.note(change, actor, reply.cites, by_decision=False, citing=reply)
     return reply
 

@@ -13,6 +13,7 @@ from apps.memory.entries import storing
 from apps.memory.entries.drafting import draft
 from apps.memory.models import LIVE, Entry, Status, Telling
 from apps.memory.schemas import Told
+from apps.memory.secrets import withholding
 
 # Long enough for an agent that is away over a weekend.
 SIGNAL_SECONDS = 7 * 86_400
@@ -66,12 +67,19 @@ def countermand(change: Change, about: Entry, text: str) -> None:
     signal(change, close([about]), about, text)
 
 
+def signal_replaced(change: Change, told: Sequence[Agent], old: Entry, new: Entry, news: str) -> None:
+    """The new text goes only to those who may see it."""
+    seeing = [agent for agent in told if agent.member.sees(new.audience)]
+    signal(change, seeing, new, f"{news} It now reads, as {new.label}: “{new.excerpt}”")
+    signal(change, [agent for agent in told if agent not in seeing], old, f"{news} Do not rely on it.")
+
+
 def signal(change: Change, agents: Sequence[Agent], about: Entry, text: str) -> None:
     if agents := [agent for agent in agents if agent.name != change.actor_name]:
         notice = draft(
             change,
             Kind.SIGNAL,
-            text,
+            withholding.text(change.hive, text),
             author_name=SERVER,
             cites=[about.id],
             to=sorted(agent.name.lower() for agent in agents),

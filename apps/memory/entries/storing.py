@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from apps.hives.database.rows import insert
 from apps.hives.events.changes import Change
 from apps.memory.entries.events import announce
+from apps.memory.event_types import EntryWritten
 from apps.memory.models import Entry
 from apps.memory.search import indexing
 
@@ -12,7 +13,7 @@ from apps.memory.search import indexing
 def enter(change: Change, entry: Entry) -> None:
     """Give a new entry its number and its event. `store` must follow before the change ends."""
     entry.number = change.next_number("entry")
-    announce(change, "written", entry, by=entry.author_name, key=entry.key, to=entry.to, status=entry.status)
+    announce(change, EntryWritten, entry, by=entry.author_name, key=entry.key, to=entry.to, status=entry.status)
 
 
 def store(entries: Sequence[Entry]) -> None:

@@ -8,8 +8,9 @@ from apps.hives.events.changes import changing
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
 from apps.memory.consolidations import summaries
-from apps.memory.entries import queries, readers, retraction, writing
+from apps.memory.entries import allowed, queries, readers, writing
 from apps.memory.entries.events import announce
+from apps.memory.event_types import EntryDeleted, EntryRenewed
 from apps.memory.models import Entry, Status
 from apps.memory.schemas import EntryIn
 
@@ -34,11 +35,11 @@ def put(actor: Agent, spec: EntryIn) -> Entry:
         if not entry.is_live(change.now):
             raise Conflict("not_stored", " ".join(written.warnings))
         if spec.ttl_seconds not in (None, entry.ttl_seconds):
-            retraction.require_control(actor, entry, "shorten the life of")
+            allowed.retract(actor, entry, "shorten the life of")
             entry.ttl_seconds = spec.ttl_seconds
             entry.restart_clock(change.now)
             entry.save()
-            announce(change, "renewed", entry, expires_at=entry.expires_at)
+            announce(change, EntryRenewed, entry, expires_at=entry.expires_at)
     return entry
 
 
@@ -48,10 +49,10 @@ def delete(actor: Agent, key: str) -> bool:
     with changing(actor) as change:
         entries = list(held(actor).filter(key=key))
         for entry in entries:
-            retraction.require_control(actor, entry, "delete")
+            allowed.retract(actor, entry, "delete")
             summaries.withdraw_outdated(change, entry)
             entry.unpin(change.now)
             entry.status, entry.expires_at, entry.summarisable = Status.EXPIRED, change.now, False
             entry.save()
-            announce(change, "deleted", entry)
+            announce(change, EntryDeleted, entry)
     return bool(entries)

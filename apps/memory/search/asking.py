@@ -1,29 +1,28 @@
 """Answer a question from memory, with citations, or say that memory does not know."""
 
 import json
-import math
 from collections.abc import Sequence
 from typing import Literal, Self
 
 from django.db.models import Q
 from django.template.loader import render_to_string
+from django.utils import timezone
 from pydantic import BaseModel, Field, ValidationInfo, model_validator
 
-from apps.hives.fields import Prose
+from apps.hives.fields import MAX_CONTENT, Prose
 from apps.hives.model_calls import spending
-from apps.hives.models import Agent
+from apps.hives.models import Agent, Hive
 from apps.hives.text import clip
 from apps.hives.vocabulary import Kind, Rank
 from apps.llm.calls import ModelFailed
-from apps.memory.entries import readers
+from apps.memory.entries import quoting, readers
 from apps.memory.models import Entry, Status
 from apps.memory.schemas import Reply
-from apps.memory.search import recall
+from apps.memory.search import extracts, reading_queries, recall
+from apps.memory.secrets import withholding
 
 EVIDENCE = 10
 DO_NOT_KNOW = "I don't know: nothing that you can see in this hive's memory answers that."
-# Without a model, only an entry with all the question's words is an answer. One this near is offered as the closest.
-NEAR_COVERAGE, NEAR_SIMILARITY = 0.6, 0.7
 
 
 class Answered(BaseModel):
@@ -47,61 +46,64 @@ def ask(actor: Agent, question: str) -> Reply:
     found = recall.search(actor, question, EVIDENCE, within=~Q(kind=Kind.QUESTION))
     # An observer only reads, and so spends nothing.
     if not (model := actor.hive.policy.model) or not found.entries or not actor.has(Rank.WORKER):
-        return _quote(actor, found, found.notice)
+        return _quote(actor, question, found, found.notice)
     try:
         return compose(actor, model, question, found)
     except ModelFailed as failure:
         cause = str(failure) if actor.member.sees_all else failure.brief
-        return _quote(actor, found, f"{cause} This answer is quoted from memory instead. {found.notice or ''}".strip())
+        notice = f"{cause} This answer is quoted from memory instead. {found.notice or ''}"
+        return _quote(actor, question, found, notice.strip())
 
 
 def compose(actor: Agent, model: str, question: str, found: recall.Found) -> Reply:
     """A model's answer from what was found."""
     evidence = {entry.label: entry for entry in readers.tell(actor, found.entries, "ask")}
-    prompt = f"Question: {json.dumps(question, ensure_ascii=False)}\n\nEntries:\n{as_quoted(list(evidence.values()))}"
+    asked = json.dumps(withholding.text(actor.hive, question), ensure_ascii=False)
+    quoted = quoting.as_quoted(actor.hive, list(evidence.values()), around=found.around)
+    prompt = f"Today: {quoting.local(actor.hive, timezone.now()):%Y-%m-%d}\nQuestion: {asked}\n\nEntries:\n{quoted}"
     output = spending.call_model(actor.hive, model, Answered, render_to_string("prompts/ask.txt"), prompt, evidence)
-    return _reply(output.answer, [evidence[label] for label in dict.fromkeys(output.citations)], "model", found.notice)
-
-
-def _quote(actor: Agent, found: recall.Found, notice: str | None) -> Reply:
-    ranked = [(entry, found.ranks[entry.id]) for entry in found.entries]
-    whole = [entry for entry, rank in ranked if math.isclose(rank.coverage, 1)]
-    near = [
-        entry for entry, rank in ranked if rank.coverage >= NEAR_COVERAGE or (rank.similarity or 0) >= NEAR_SIMILARITY
+    cited = [evidence[label] for label in dict.fromkeys(output.citations)]
+    # A model that rests on an older entry alone does not get to hide the later one.
+    passed_over = [
+        entry for entry in extracts.with_later(cited, found) if entry not in cited and entry.label in evidence
     ]
-    best = readers.tell(actor, (whole or near)[:1], "ask")
-    if not best or whole:
-        return _reply(best[0].content if best else "", best, "extractive", notice)
-    hedged = _reply(
-        f"I don't know for sure. The closest entry is {best[0].label}: {best[0].content}", best, "extractive", notice
-    )
-    return hedged.model_copy(update={"known": False})
+    answer = output.answer + "".join(f"\nLater, on the same matter: {_dated(actor.hive, each)}" for each in passed_over)
+    return _reply(answer, [*cited, *passed_over], found, "model", found.notice)
 
 
-def as_quoted(entries: Sequence[Entry], width: int = 2000) -> str:
-    """Entries for a prompt: one JSON object a line, so that no entry's text can pose as an instruction or an entry."""
-    return "\n".join(
-        json.dumps(
-            {
-                "label": entry.label,
-                "kind": entry.kind,
-                "author": entry.author_name,
-                "observed": f"{entry.observed_at:%Y-%m-%d %H:%M}",
-                **({"key": entry.key} if entry.key else {}),
-                **({"disputed": True} if entry.status == Status.DISPUTED else {}),
-                "text": clip(entry.content, width),
-            },
-            ensure_ascii=False,
-        )
-        for entry in entries
-    )
+def _quote(actor: Agent, question: str, found: recall.Found, notice: str | None) -> Reply:
+    parts = extracts.parts_of(question)
+    chosen, known = extracts.choose(found, [reading_queries.terms(part) for part in parts] if len(parts) > 1 else [])
+    quoted, hive = readers.tell(actor, chosen, "ask"), actor.hive
+    if len(quoted) == 1:
+        answer = quoting.text(hive, quoted[0])
+        answer = answer if known else f"I don't know for sure. The closest entry is {quoted[0].label}: {answer}"
+    else:
+        labels = {entry.label for entry in quoted}
+        lines = [
+            f"Earlier, and see {later[0]}: {_dated(hive, entry)}" if later else _dated(hive, entry)
+            for entry in quoted
+            for later in [[note.label for note in found.around.newer(entry.id) if note.label in labels]]
+        ]
+        answer = "\n".join(lines if known else ["I don't know for sure. The closest entries are:", *lines])
+    reply = _reply(answer, quoted, found, "extractive", notice)
+    return reply.model_copy(update={"known": reply.known and known})
 
 
-def _reply(answer: str, cited: Sequence[Entry], method: Literal["model", "extractive"], notice: str | None) -> Reply:
+def _dated(hive: Hive, entry: Entry) -> str:
+    day = f"{quoting.local(hive, entry.observed_at):%Y-%m-%d}"
+    return f"{clip(quoting.text(hive, entry), MAX_CONTENT)} ({entry.label}, {day})"
+
+
+def _reply(
+    answer: str, cited: Sequence[Entry], found: recall.Found, method: Literal["model", "extractive"], notice: str | None
+) -> Reply:
     """An answer that cites nothing is not passed on."""
-    doubts = "".join(f" ({entry.label} is {entry.status}.)" for entry in cited if entry.status != Status.ACTIVE)
+    doubts = [f"{entry.label} is {entry.status}" for entry in cited if entry.status != Status.ACTIVE]
+    pairs = {frozenset((entry.label, other.label)) for entry in cited for other in found.around.conflicts(entry.id)}
+    doubts += sorted(f"{' and '.join(sorted(pair))} are in conflict" for pair in pairs)
     return Reply(
-        answer=answer + doubts if cited else DO_NOT_KNOW,
+        answer=answer + "".join(f" ({doubt}.)" for doubt in doubts) if cited else DO_NOT_KNOW,
         known=bool(cited),
         citations=[entry.id for entry in cited],
         method=method,

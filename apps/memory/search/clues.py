@@ -18,7 +18,9 @@ TIME_WORDS = re.compile(
     r"|(?:19|20)\d\d|\d\d?:\d\d)\b"
 )
 ASKS_WHEN = re.compile(r"^\W*when\b|\bhow long\b|\b(?:what|which) (?:year|month|day|date|time)\b", re.IGNORECASE)
-ASKS_LATEST = re.compile(r"\b(?:now|current|currently|latest|newest|these days)\b", re.IGNORECASE)
+ASKS_LATEST = re.compile(
+    r"\b(?:now|current|currently|latest|newest|these days|at present|at the moment)\b", re.IGNORECASE
+)
 
 
 def by(author: str) -> str:
@@ -57,10 +59,18 @@ class Query:
     terms: Sequence[str]
     # The marks of the authors that it names, each with the terms that spell the name.
     authors: Mapping[str, Sequence[str]]
+    # The time in the hive's zone, and the terms that spell the query's dates.
+    now: datetime | None = None
+    date_terms: Sequence[str] = ()
 
     @cached_property
     def periods(self) -> list[periods.Period]:
-        return periods.named_in(self.text)
+        return periods.named_in(self.text, self.now and self.now.date())
+
+    def nearness(self, observed_at: datetime) -> float:
+        """How well a moment fits the dates that it names, from 0 to 1."""
+        day = (observed_at.astimezone(self.now.tzinfo) if self.now else observed_at).date()
+        return max((period.nearness(day) for period in self.periods), default=0)
 
     @cached_property
     def asks_when(self) -> bool:

@@ -1,7 +1,6 @@
 """Keep the search index: words with the write, the shards and the vectors afterwards."""
 
 import json
-import re
 import threading
 import time
 from collections.abc import Sequence
@@ -14,33 +13,29 @@ from pydantic_core import to_json
 from apps.hives.vocabulary import Kind
 from apps.llm import embeddings
 from apps.memory.models import LIVE, Entry, SearchRow
-from apps.memory.search import clues
+from apps.memory.search import clues, passages, words
 from apps.memory.search.shards import servers, sync
 from apps.memory.search.shards.servers import Shard, ShardDown
 from apps.memory.search.tsqueries import quoted
 
 MAX_INDEXED = 40_000
 MAX_DATA_INDEXED = 2_000
-EMBED_CHUNK = 64
+EMBED_CHUNK, EMBED_TEXTS = 64, 256
 EMBED_SECONDS = 30
+# Raise it when the rules for words or passages change, and the background indexes every entry again.
+EDITION = 1
 
-# PostgreSQL would keep a path or a dotted name as one word, and drop whatever looks like a tag.
-JOINERS = re.compile(r"[/\\_<>@:]|(?<=[^\W\d])\.(?=\w)")
-
-INSERT = """
-    INSERT INTO memory_searchrow (entry_id, hive_id, number, audience, federated, live, words, filed, embedded_with)
-    SELECT id, hive_id, number, audience, federated, live, to_tsvector('english', text) || marks, false, ''
+INSERT = f"""
+    INSERT INTO memory_searchrow
+        (entry_id, hive_id, number, audience, federated, live, words, filed, embedded_with, edition)
+    SELECT id, hive_id, number, audience, federated, live, to_tsvector('english', text) || marks, false, '', {EDITION}
     FROM json_to_recordset(%s) AS new (
         id uuid, hive_id bigint, number bigint, audience text[], federated bool, live bool, text text, marks tsvector
     )
-    ON CONFLICT (entry_id) DO UPDATE SET words = excluded.words, filed = false, embedded_with = ''
+    ON CONFLICT (entry_id) DO UPDATE SET words = excluded.words, filed = false, embedded_with = '', edition = {EDITION}
 """
 
 _embedding = threading.Lock()
-
-
-def separated(text: str) -> str:
-    return JOINERS.sub(" ", text)
 
 
 def index_words(entries: Sequence[Entry]) -> None:
@@ -52,7 +47,7 @@ def index_words(entries: Sequence[Entry]) -> None:
             "audience": entry.audience,
             "federated": entry.federated,
             "live": entry.status in LIVE,
-            "text": separated(_words(entry)),
+            "text": words.for_index(_words(entry)),
             "marks": _marks(entry),
         }
         for entry in entries
@@ -67,7 +62,7 @@ def index_words(entries: Sequence[Entry]) -> None:
 def _words(entry: Entry) -> str:
     # The data of what the server writes is bookkeeping.
     data = json.dumps(entry.data, ensure_ascii=False)[:MAX_DATA_INDEXED] if entry.data and entry.author_id else ""
-    return " ".join([entry.key or "", *entry.tags, entry.content, data])[:MAX_INDEXED]
+    return " ".join([entry.key or "", entry.thread or "", *entry.tags, entry.content, data])[:MAX_INDEXED]
 
 
 def _marks(entry: Entry) -> str:
@@ -96,11 +91,19 @@ def _embed(shard: Shard, model: str) -> int:
     outdated = Q(embedded_with__lt=model) | Q(embedded_with__gt=model)
     waiting = SearchRow.objects.filter(outdated, shard.holds, filed=True, live=True).select_related("entry")
     needed = waiting.only("hive_id", "number", "live", "entry__key", "entry__content")
+    texts: dict[SearchRow, list[str]] = {}
+    for row in [] if shard.fault else needed[:EMBED_CHUNK]:
+        if sum(map(len, texts.values())) < EMBED_TEXTS:
+            whole = f"{row.entry.key}: {row.entry.content}" if row.entry.key else row.entry.content
+            texts[row] = [whole, *passages.of(row.entry.content)]
     # Texts of a like length are embedded together with less padding.
-    rows = [] if shard.fault else sorted(needed[:EMBED_CHUNK], key=lambda row: len(row.entry.content))
-    texts = [f"{row.entry.key}: {row.entry.content}" if row.entry.key else row.entry.content for row in rows]
-    if texts and (vectors := embeddings.embed_documents(texts)):
+    distinct = sorted({text for each in texts.values() for text in each}, key=lambda text: (len(text), text))
+    if distinct and (embedded := embeddings.embed_documents(distinct)):
+        vector_of = dict(zip(distinct, embedded, strict=True))
         with sync.turn(), suppress(ShardDown):
+            # An erasure meanwhile has changed the text, and its vectors must not come back.
+            now = dict(Entry.objects.filter(id__in=[row.entry_id for row in texts]).values_list("id", "content"))
+            rows = [row for row in texts if now.get(row.entry_id) == row.entry.content]
             if shard in servers.layout():
-                return sync.ship(shard, rows, vectors, model)
+                return sync.ship(shard, rows, {row.entry_id: [vector_of[t] for t in texts[row]] for row in rows}, model)
     return 0

@@ -4,9 +4,11 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
+from apps.memory.links import claims
+from apps.memory.search import words as wording
 from apps.memory.search.clues import TELLS_TIME, Query
 
 K1, B = 0.9, 0.4
@@ -19,6 +21,12 @@ OF_BEST, OF_QUERY = 0.5, 0.3
 PREVIOUS, NEXT, THREAD = 0.5, 0.25, 0.25
 # The share by which each of these raises a score.
 AUTHOR, DATE, TIME, LATEST, OPENER, CONFIRMED, DISPUTED = 0.6, 0.8, 0.25, 0.3, 0.2, 0.1, -0.2
+# The same for an entry that only guesses, supposes or reports a question.
+TENTATIVE = -0.3
+# An entry that a chain reaches gets this share of the way from its own score to that of the entry before it.
+CHAIN = 0.8
+# An entry bears on a text at this similarity, or at RELATED if it shares a word.
+BEARS = 0.45
 # "Thanks, will do" matches many queries and answers none. An entry has its full substance at this many words.
 SUBSTANCE, SUBSTANTIAL = 0.3, 15
 
@@ -43,6 +51,12 @@ class Candidate:
     disputed: bool = False
     previous: int | None = None
     next: int | None = None
+    text: str = ""
+
+    @property
+    def conversational(self) -> bool:
+        """A turn of a conversation, where a name is mentioned in passing."""
+        return self.thread is not None and claims.PERSONAL.search(self.text) is not None
 
 
 @dataclass(frozen=True)
@@ -52,6 +66,31 @@ class Ranked:
     # The share of the query's weight that its words cover.
     coverage: float
     similarity: float | None
+    # The query's terms that it holds, and the entry from which a chain reached it.
+    terms: frozenset[str] = frozenset()
+    after: int | None = None
+
+    @property
+    def complete(self) -> bool:
+        return math.isclose(self.coverage, 1)
+
+    @property
+    def bears(self) -> bool:
+        """Whether it has to do with the query, and is not merely the best of the rest."""
+        shared = len(self.terms - claims.LIGHT)
+        if self.similarity is None:
+            return shared > 1 or (shared == 1 and self.coverage >= 0.2)
+        return self.similarity >= (RELATED if shared else BEARS) or (shared > 0 and self.coverage >= 0.6)
+
+
+def chained(ranked: Sequence[Ranked], steps: Mapping[int, int]) -> list[Ranked]:
+    """Raise the entries that chains reach."""
+    hits = {hit.number: hit for hit in ranked}
+    for number, before in steps.items():
+        if number in hits and before in hits:
+            gap = max(0.0, hits[before].score - hits[number].score)
+            hits[number] = replace(hits[number], score=hits[number].score + CHAIN * gap, after=before)
+    return sorted(hits.values(), key=lambda hit: -hit.score)
 
 
 def weigh(terms: Iterable[str], counts: Collection[Mapping[str, int]]) -> dict[str, float]:
@@ -67,11 +106,14 @@ def weigh(terms: Iterable[str], counts: Collection[Mapping[str, int]]) -> dict[s
 class Ranking:
     """BM25 and cosine, added; then an entry's place in its thread, and what the query says of author and time."""
 
-    def __init__(self, query: Query, matches: Mapping[int, Match]) -> None:
+    def __init__(self, query: Query, matches: Mapping[int, Match], on_the_day: Collection[int] = ()) -> None:
         self.query = query
+        self.on_the_day = on_the_day
+        self.only_a_date = bool(query.date_terms) and claims.LIGHT.union(query.date_terms).issuperset(query.terms)
         self.matches = dict(matches)
         self.terms = {number: self._terms_in(match) for number, match in matches.items()}
-        self.weights = weigh(query.terms, self.terms.values())
+        known = {term for terms in self.terms.values() for term in terms}
+        self.weights = weigh(wording.without_bridges(query.terms, known), self.terms.values())
         self.whole = sum(self.weights.values()) or 1
         self.usual_length = max(1, sum(match.length for match in matches.values()) / (len(matches) or 1))
         words = {number: self._bm25(number) for number, terms in self.terms.items() if terms}
@@ -85,11 +127,10 @@ class Ranking:
             self.own[number] = _blend(self._bm25(number) / self.scale, match.similarity)
 
     def shortlist(self, size: int) -> list[int]:
-        """The best by what the index alone can tell, which is the month but neither the day nor the thread."""
+        """The best by what the index alone can tell, which is not the thread."""
 
         def promise(number: int) -> tuple[float, int]:
-            counts = self.matches[number].counts
-            dated = any(all(mark in counts for mark in date) for date in self.query.dates)
+            dated = 1.2 if number in self.on_the_day else self._in_the_month(number)
             return self._raised(number, self.own[number], dated), number
 
         return heapq.nlargest(size, filter(self._found, self.matches), key=promise)
@@ -105,17 +146,19 @@ class Ranking:
             thread_best[candidate.thread] = max(thread_best.get(candidate.thread, 0), self.own[candidate.number])
         ranked = []
         for age, candidate in enumerate(candidates):
-            number, day = candidate.number, candidate.observed_at.date()
+            number, nearness = candidate.number, self.query.nearness(candidate.observed_at)
             own = self.own[number]
             # An entry without a thread is the opener and the best of a thread of one.
             score = own + THREAD * (thread_best[candidate.thread] if candidate.thread else own)
             score += PREVIOUS * self.own.get(candidate.previous or 0, 0) + NEXT * self.own.get(candidate.next or 0, 0)
             score *= 1 + OPENER * (candidate.previous is None)
-            score = self._raised(number, score, max((period.nearness(day) for period in self.query.periods), default=0))
+            score = self._raised(number, score, nearness)
             score *= 1 + CONFIRMED * candidate.confirmed + DISPUTED * candidate.disputed
             score *= 1 + LATEST * self.query.asks_latest * (1 - age / len(candidates))
-            coverage = sum(self.weights[term] for term in self.terms[number]) / self.whole
-            ranked.append(Ranked(number, score, coverage, self.matches[number].similarity))
+            score *= 1 + TENTATIVE * (not candidate.conversational and claims.is_tentative(candidate.text))
+            held = frozenset([*self.terms[number], *(self.query.date_terms if nearness == 1 else ())])
+            coverage = sum(self.weights.get(term, 0) for term in held) / self.whole
+            ranked.append(Ranked(number, score, coverage, self.matches[number].similarity, held))
         return sorted(ranked, key=lambda hit: -hit.score)  # Of equals, the latest stays first.
 
     def _terms_in(self, match: Match) -> dict[str, int]:
@@ -128,9 +171,16 @@ class Ranking:
 
     def _bm25(self, number: int) -> float:
         damping = K1 * (1 - B + B * self.matches[number].length / self.usual_length)
-        return sum(self.weights[term] * n * (K1 + 1) / (n + damping) for term, n in self.terms[number].items())
+        return sum(self.weights.get(term, 0) * n * (K1 + 1) / (n + damping) for term, n in self.terms[number].items())
+
+    def _in_the_month(self, number: int) -> bool:
+        return any(all(mark in self.matches[number].counts for mark in date) for date in self.query.dates)
 
     def _found(self, number: int) -> bool:
+        if self.only_a_date and number in self.on_the_day:
+            return True
+        if self.only_a_date and self._in_the_month(number) and not any(period.day for period in self.query.periods):
+            return True
         return bool(self.terms[number]) or (self.matches[number].similarity or 0) >= RELATED
 
     def _raised(self, number: int, score: float, dated: float) -> float:

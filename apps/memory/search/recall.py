@@ -1,145 +1,117 @@
 """Find live, visible entries by words and meaning together."""
 
-import heapq
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from uuid import UUID
 
-from django.db import connection
-from django.db.models import BooleanField, ExpressionWrapper, OuterRef, Q, QuerySet, Subquery
-from django.db.models.expressions import RawSQL
+from django.db.models import Q
 
 from apps.hives.models import Agent
 from apps.llm import embeddings
 from apps.memory.entries import presenting, queries, readers
-from apps.memory.models import Entry, Status
-from apps.memory.schemas import Hit, Recalled, RecallQuery, Scope
-from apps.memory.search import clues, indexing, ranking
-from apps.memory.search.ranking import Candidate, Match, Ranked, Ranking
+from apps.memory.links import ordering
+from apps.memory.links.ordering import Neighbourhood
+from apps.memory.models import Entry
+from apps.memory.schemas import EntryQuery, Hit, Recalled, RecallQuery, Scope
+from apps.memory.search import clues, fitting, matters, reading_queries
+from apps.memory.search.candidates import Bounds, Search
+from apps.memory.search.ranking import Ranked
 from apps.memory.search.shards.searching import Index
 
-MAX_TERMS = 32
 # So many of the latest entries are all scored. Of older ones, each shard puts forward its best.
 RECENT = 2000
 OLDER_BY_WORDS, OLDER_BY_MEANING = 100, 300
-# How many entries are looked at in their threads, and how many of the best bring their neighbours.
-POOL, LEADERS = 100, 30
-
-TERMS = "SELECT lexeme FROM unnest(to_tsvector('english', %s)) ORDER BY positions[1] LIMIT %s"
+# How many more results than asked for are ranked, to fill the places that restatements leave.
+SPARE = 30
+RESTATEMENTS_NAMED = 20
 
 
 @dataclass(frozen=True)
 class Found:
+    # Their data is fetched when it is first used.
     entries: list[Entry]
     ranks: dict[UUID, Ranked]
     by_meaning: bool
     partial: bool
     # Why meaning played no part, or what was out of reach.
     notice: str | None
+    around: Neighbourhood = field(default_factory=lambda: Neighbourhood({}))
+    order: ordering.Order = field(default_factory=ordering.Order)
+    # The share of the query's weight that each of its terms has.
+    weights: Mapping[str, float] = field(default_factory=dict)
+
+    def coverage(self, entries: Sequence[Entry]) -> float:
+        """How much of the query these entries hold between them, from 0 to 1."""
+        return sum(self.weights.get(term, 0) for term in {t for entry in entries for t in self.ranks[entry.id].terms})
 
 
 def recall(reader: Agent, query: RecallQuery) -> Recalled:
-    found = search(reader, query.q, query.limit, federated=query.scope == Scope.FEDERATED)
-    hits = presenting.entries_as(Hit, reader, readers.tell(reader, found.entries, "recall"))
+    within = queries.filters(EntryQuery(kind=query.kind, tag=query.tag, author=query.author))
+    within &= reading_queries.observed(reader.hive, query)
+    found = search(reader, query.q, query.limit, federated=query.scope == Scope.FEDERATED, within=within)
+    hits = presenting.entries_as(Hit, reader, found.entries, around=found.around)
     for hit in hits:
+        restated_by = found.order.restated_by[hit.id]
         hit.score = round(found.ranks[hit.id].score, 4)
+        hit.restatements, hit.restated_by = len(restated_by), restated_by[:RESTATEMENTS_NAMED]
     method = "words+meaning" if found.by_meaning else "words"
-    return Recalled(items=hits, method=method, partial=found.partial, notice=found.notice)
+    reply = Recalled(items=hits, method=method, partial=found.partial, notice=found.notice)
+    if query.max_chars:
+        fitting.fit(reply, query.max_chars)
+    given = {hit.id for hit in reply.items}
+    told = {entry.id for entry in readers.tell(reader, [each for each in found.entries if each.id in given], "recall")}
+    reply.items = [hit for hit in reply.items if hit.id in told]
+    return reply
 
 
-def search(reader: Agent, text: str, limit: int, *, federated: bool = False, within: Q | None = None) -> Found:
-    live = queries.live(reader, federated=federated).filter(within or Q())
-    authors = _authors_named(reader, live, text)
-    query = clues.Query(text, _terms(text), {clues.by(name): terms for name, terms in authors.items()})
+def search(
+    reader: Agent,
+    text: str,
+    limit: int,
+    *,
+    federated: bool = False,
+    within: Q | None = None,
+    relevant_only: bool = False,
+    plain: bool = False,
+) -> Found:
+    """`relevant_only` leaves out the weak matches that fill a list. `plain` follows no links and no chains."""
+    everything = queries.live(reader, federated=federated)
+    live = everything.filter(within or Q())
+    query, authors = reading_queries.read(reader, live, text)
     trouble = embeddings.trouble()
+    if not trouble and not embeddings.understands(text):
+        trouble = "The embedding model does not read this script."
     vector = None if trouble else embeddings.embed_query(clues.without_names(text, authors))
     index = Index(reader.hive_id, vector)
-    reach = queries.reach(reader, federated=federated)
-    ranks = {hit.number: hit for hit in Search(query, index, live, reach).rank(limit)}
-    entries = {entry.number: entry for entry in live.filter(number__in=ranks)}
+    bounds = Bounds(RECENT, OLDER_BY_WORDS, OLDER_BY_MEANING)
+    searching = Search(query, index, live, queries.reach(reader, federated=federated), bounds)
+    ranked, weights = searching.rank(limit, chains=not plain)
+    ranked = [hit for hit in ranked if hit.bears or not relevant_only][: limit + SPARE * (not plain)]
+    rows = {
+        entry.number: entry for entry in queries.with_small_data(live.filter(number__in=[hit.number for hit in ranked]))
+    }
+    entries = [rows[hit.number] for hit in ranked if hit.number in rows]
+    ranks = {rows[hit.number].id: hit for hit in ranked if hit.number in rows}
     notices = []
     if vector is None:
         notices.append(f"Searched by words alone. {trouble or 'The embedding model is not downloaded yet.'}")
     if index.missing:
         notices.append(f"This is partial: {index.missing} of {len(index.shards)} search shards did not answer.")
-    ordered = [entries[number] for number in ranks if number in entries]
-    by_id = {entry.id: ranks[entry.number] for entry in ordered}
-    return Found(ordered, by_id, vector is not None, index.missing > 0, " ".join(notices) or None)
+    found = Found(entries, ranks, vector is not None, index.missing > 0, " ".join(notices) or None, weights=weights)
+    if plain:
+        return found
+    around = matters.around(reader, entries, everything)
+    entries, order = matters.arrange(entries, around, live, limit, query, filtered=bool(within))
+    return replace(found, entries=entries, ranks=_reranked(entries, ranks, order), around=around, order=order)
 
 
-def _terms(text: str) -> list[str]:
-    with connection.cursor() as cursor:
-        return [term for (term,) in cursor.execute(TERMS, [indexing.separated(text), MAX_TERMS])]
-
-
-def _authors_named(reader: Agent, live: QuerySet[Entry], text: str) -> dict[str, list[str]]:
-    """Each with the terms of its name. A name without any, such as "a", is too common a word to mean the agent."""
-    members = reader.hive.agents.values_list("id", "name")
-    named = [name for agent, name in members if clues.names(text, name) and live.filter(author=agent).exists()]
-    return {name: terms for name in named if (terms := _terms(name))}
-
-
-def _numbered(numbers: Collection[int]) -> RawSQL:
-    """`number__in`, without Django's cost for each of several hundred values."""
-    return RawSQL("memory_entry.number = ANY(%s::bigint[])", [list(numbers)], BooleanField())
-
-
-@dataclass(frozen=True)
-class Search:
-    """The index only proposes. Nothing is scored or counted that `live` does not hold, so scores leak nothing."""
-
-    query: clues.Query
-    index: Index
-    live: QuerySet[Entry]
-    # The part of `live` that a shard can apply, so that hidden entries take no place among its best.
-    reach: Q
-
-    def rank(self, limit: int) -> list[Ranked]:
-        recent = list(self.live.order_by("-number").values_list("number", flat=True)[:RECENT])
-        matches = self._match(recent)
-        if len(recent) == RECENT:
-            matches |= self._match(self._older(recent[-1], matches, limit))
-        scores = Ranking(self.query, matches)
-        shortlist = scores.shortlist(max(POOL, limit))
-        candidates = self._describe(shortlist)
-        leading = {hit.number for hit in scores.rank(candidates)[:LEADERS]}
-        leaders = [candidate for candidate in candidates if candidate.number in leading]
-        candidates += self._describe(_neighbours(leaders).difference(shortlist))
-        scores.admit(self._match(_neighbours(candidates) - matches.keys()))
-        return scores.rank(candidates)[:limit]
-
-    def _match(self, numbers: Collection[int]) -> dict[int, Match]:
-        return self.index.match(numbers, [*self.query.sought, clues.TELLS_TIME])
-
-    def _older(self, before: int, recent: dict[int, Match], limit: int) -> list[int]:
-        """By its words, an older entry is of interest only if it holds more of the query than the recent leaders."""
-        counts = [match.counts for match in recent.values()]
-        weights = ranking.weigh(self.query.sought, counts)
-        covered = [sum(weights.get(term, 0) for term in terms) for terms in counts]
-        wanted = max(LEADERS, limit)
-        bar = heapq.nlargest(wanted, covered + [0] * wanted)[-1]
-        among = self.reach & Q(number__lt=before)
-        proposed = {
-            *self.index.best_by_words(among, weights, bar, max(OLDER_BY_WORDS, limit)),
-            *self.index.best_by_meaning(among, max(OLDER_BY_MEANING, limit)),
-        }
-        return list(self.live.filter(_numbered(proposed)).values_list("number", flat=True))
-
-    def _describe(self, numbers: Collection[int]) -> list[Candidate]:
-        if not numbers:
-            return []
-        thread = self.live.filter(thread=OuterRef("thread")).values("number")
-        rows = self.live.filter(_numbered(numbers)).values_list(
-            "number",
-            "observed_at",
-            "thread",
-            ExpressionWrapper(~Q(confirmed_by=[]), BooleanField()),
-            ExpressionWrapper(Q(status=Status.DISPUTED), BooleanField()),
-            Subquery(thread.filter(number__lt=OuterRef("number")).order_by("-number")[:1]),
-            Subquery(thread.filter(number__gt=OuterRef("number")).order_by("number")[:1]),
-        )
-        return [Candidate(*row) for row in rows]
-
-
-def _neighbours(candidates: Collection[Candidate]) -> set[int]:
-    return {number for candidate in candidates for number in (candidate.previous, candidate.next) if number}
+def _reranked(entries: Sequence[Entry], ranks: dict[UUID, Ranked], order: ordering.Order) -> dict[UUID, Ranked]:
+    """An entry has the score of the result that brought it along, so that scores still fall down the list."""
+    placed = {}
+    for entry in entries:
+        brought_by = ranks[order.brought_by[entry.id]]
+        # An entry holds what the restatements that it stands for hold.
+        own = [ranks[each] for each in (entry.id, *order.restated_by[entry.id]) if each in ranks]
+        best = max(own, key=lambda rank: rank.coverage, default=Ranked(entry.number, 0, 0, None))
+        placed[entry.id] = replace(best, number=entry.number, score=brought_by.score)
+    return placed

@@ -4,6 +4,7 @@ from typing import Any
 
 from apps.hives.models import Hive
 from apps.hives.vocabulary import Secrets
+from apps.memory.models import Entry
 from apps.memory.secrets import credentials
 
 
@@ -18,3 +19,13 @@ def text(hive: Hive, given: str) -> str:
 
 def json(hive: Hive, given: Any) -> Any:
     return credentials.mask_json(given) if withholds(hive) else given
+
+
+def part_of(hive: Hive, entry: Entry, given: Any) -> Any:
+    """An entry's text or other value, unless a human has said that the entry holds no secret."""
+    return given if entry.secret_dismissed else json(hive, given)
+
+
+def data_of(hive: Hive, entry: Entry) -> Any:
+    """Data can be large, so an agent's is searched once, when it is stored."""
+    return part_of(hive, entry, entry.data) if entry.secret or entry.author_id is None else entry.data

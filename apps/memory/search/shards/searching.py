@@ -27,6 +27,22 @@ MATCH = """
 """
 # The table takes the name that Django gave it in the filter.
 BEST = "SELECT number FROM {sorter} AS memory_searchrow WHERE %s AND %s ORDER BY %s, number DESC LIMIT %s"
+HOLDING = (
+    "(SELECT {place}, number FROM {{sorter}} AS memory_searchrow WHERE {where} AND words @@ %s::tsquery LIMIT {limit})"
+)
+ALL_TERMS = "SELECT plainto_tsquery('english', name)::text FROM unnest(%s::text[]) AS name"
+# The binary forms start with their lengths. A row without words is a passage of a long note.
+SIGNS = """
+    SELECT number, substr(varbit_send(bits), 5) FROM {table} AS shard
+    WHERE hive_id = %s AND bits IS NOT NULL AND embedded_with = %s ORDER BY number DESC LIMIT %s
+"""
+VECTORS = """
+    SELECT number, substr(halfvec_send(vector), 5) FROM {table} AS shard
+    WHERE hive_id = %s AND number = ANY(%s::bigint[])
+    AND vector IS NOT NULL AND embedded_with = %s AND length(words) > 0
+"""
+# The best of a note's many passages is near a query more often by chance.
+PASSAGE = 0.9
 LEXEME = re.compile(r"'((?:[^']|'')+)':(\S+)")
 
 
@@ -49,7 +65,37 @@ class Index:
         listed = "{" + ",".join(map(str, numbers)) + "}"
         rows = self._rows(MATCH, [list(sought), self.vector, embeddings.model_name(), self.hive_id, listed])
         counts = {found: _counts(found) for found in {row[1] for row in rows}}
-        return {number: Match(counts[found], length, similarity) for number, found, length, similarity in rows}
+        matches: dict[int, Match] = {}
+        # An entry's own row has more words than those of its passages, which have none.
+        for number, found, length, cosine in sorted(rows, key=lambda row: (-row[2], -len(row[1]))):
+            similarity = None if cosine is None else embeddings.calibrated(cosine)
+            if number not in matches:
+                matches[number] = Match(counts[found], length, similarity)
+            elif similarity is not None:
+                matches[number].similarity = max(matches[number].similarity or 0, PASSAGE * similarity)
+        return matches
+
+    def holding(self, among: Q, names: Sequence[str], limit: int) -> list[list[int]]:
+        """For each name, some entries that hold all its words."""
+        found: list[list[int]] = [[] for _ in names]
+        if names:
+            with connection.cursor() as cursor:
+                sought = [terms for (terms,) in cursor.execute(ALL_TERMS, [list(names)])]
+            where, parameters = _compiled(among)
+            parts = (HOLDING.format(place=place, where=where, limit=limit) for place in range(len(names)))
+            for place, number in self._rows(
+                " UNION ALL ".join(parts), [v for each in sought for v in (*parameters, each)]
+            ):
+                found[place].append(number)
+        return [sorted(set(numbers)) for numbers in found]
+
+    def signs(self, model: str, limit: int) -> list[tuple[int, bytes]]:
+        """The signs of the latest vectors, a bit for each dimension."""
+        return self._rows(SIGNS, [self.hive_id, model, limit // len(self.shards)])
+
+    def vectors(self, model: str, numbers: Sequence[int]) -> list[tuple[int, bytes]]:
+        """As big-endian floats of two bytes."""
+        return self._rows(VECTORS, [self.hive_id, list(numbers), model]) if numbers else []
 
     def best_by_words(self, among: Q, weights: Mapping[str, float], bar: float, limit: int) -> list[int]:
         """Each shard's heaviest entries, of those whose terms weigh more than `bar`."""
@@ -67,8 +113,7 @@ class Index:
         return self._best(among, "embedded_with = %s", distance, [embeddings.model_name(), self.vector], limit)
 
     def _best(self, among: Q, condition: str, order: str, values: Sequence[Any], limit: int) -> list[int]:
-        query = SearchRow.objects.filter(among).query
-        where, parameters = query.get_compiler(connection=connection).compile(query.where)
+        where, parameters = _compiled(among)
         return [number for (number,) in self._rows(BEST % (where, condition, order, limit), [*parameters, *values])]
 
     def _rows(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
@@ -81,6 +126,11 @@ class Index:
         answers = fanout.ask_each(self.answering, ask)
         self.answering = [shard for shard in self.answering if shard.table in answers]
         return [row for rows in (unfiled, *answers.values()) for row in rows]
+
+
+def _compiled(among: Q) -> tuple[str, Sequence[Any]]:
+    query = SearchRow.objects.filter(among).query
+    return query.get_compiler(connection=connection).compile(query.where)
 
 
 def _counts(vector: str) -> dict[str, int]:

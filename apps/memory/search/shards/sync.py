@@ -1,10 +1,10 @@
 """Bring the shards up to date with the search rows. Doing it twice is harmless."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from uuid import UUID
 
-from django.db import connection, transaction
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.db.models import QuerySet
 from more_itertools import map_reduce
 from pgvector import HalfVector
@@ -18,25 +18,36 @@ CHUNK = 2000
 SHIP_SECONDS = 30
 LOCK = "hashtext('hivecenter: filing')"
 
-# Through the parent, so that PostgreSQL picks the partition.
+# Through the parent, so that PostgreSQL picks the partition. A passage of a long note has a row without words.
 SHIP = f"""
     INSERT INTO {PARENT}
-    SELECT hive_id, number, audience, federated, words, %s, binary_quantize(vector), vector
-    FROM unnest(%s::uuid[], %s::halfvec[]) AS new (entry_id, vector) JOIN memory_searchrow USING (entry_id)
+    SELECT hive_id, number, audience, federated, CASE WHEN whole THEN words ELSE '' END,
+        %s, binary_quantize(vector), vector
+    FROM unnest(%s::uuid[], %s::bool[], %s::halfvec[]) AS new (entry_id, whole, vector)
+    JOIN memory_searchrow USING (entry_id)
 """
+
+Vectors = Sequence[list[float] | None]
 
 
 @contextmanager
 def turn(*, wait: bool = True) -> Iterator[bool]:
-    """One process at a time changes the shards. Without waiting, it says whether the turn is ours."""
-    with connection.cursor() as cursor:
-        function = "pg_advisory_lock" if wait else "pg_try_advisory_lock"
-        ours = cursor.execute(f"SELECT {function}({LOCK})").fetchone()[0] is not False
-        try:
-            yield ours
-        finally:
-            if ours:
-                cursor.execute(f"SELECT pg_advisory_unlock({LOCK})")
+    """One process at a time changes the shards. Without waiting, it says whether the turn is ours.
+
+    The lock belongs to a transaction on a connection of its own. One that belonged to a session would be lost behind
+    PgBouncer, which may give each statement to another.
+    """
+    holder = connections.create_connection(DEFAULT_DB_ALIAS)
+    try:
+        with holder.cursor() as cursor:
+            cursor.execute("BEGIN")
+            try:
+                function = "pg_advisory_xact_lock" if wait else "pg_try_advisory_xact_lock"
+                yield cursor.execute(f"SELECT {function}({LOCK})").fetchone()[0] is not False
+            finally:
+                cursor.execute("ROLLBACK")
+    finally:
+        holder.close()
 
 
 def file_new(*, wait: bool = False) -> None:
@@ -55,8 +66,13 @@ def _catch_up(shard: Shard) -> None:
             return
 
 
-def ship(shard: Shard, rows: Sequence[SearchRow], vectors: Sequence[list[float]] = (), model: str = "") -> int:
-    """Replace these rows on their shard, during a turn. Returns how many are now filed."""
+def ship(
+    shard: Shard, rows: Sequence[SearchRow], vectors: Mapping[UUID, Vectors] | None = None, model: str = ""
+) -> int:
+    """Replace these rows on their shard, during a turn. Returns how many are now filed.
+
+    An entry's first vector is that of its whole text, and any others are of its passages.
+    """
     live = [row.entry_id for row in rows if row.live]
     gone = [row.entry_id for row in rows if not row.live]
     with servers.using(shard, SHIP_SECONDS) as cursor:
@@ -64,7 +80,12 @@ def ship(shard: Shard, rows: Sequence[SearchRow], vectors: Sequence[list[float]]
             cursor.execute(
                 f"DELETE FROM {shard.table} WHERE hive_id = %s AND number = ANY(%s::bigint[])", [hive_id, numbers]
             )
-        cursor.execute(SHIP, [model, live, [HalfVector(vector).to_text() for vector in vectors]])
+        new = [
+            (entry, place == 0, vector and HalfVector(vector).to_text())
+            for entry in live
+            for place, vector in enumerate(vectors[entry] if vectors else [None])
+        ]
+        cursor.execute(SHIP, [model, *([row[column] for row in new] for column in range(3))])
     with transaction.atomic():
         return sum(
             _unchanged(ids, live=state).update(filed=True, embedded_with=model)

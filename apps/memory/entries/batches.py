@@ -1,0 +1,160 @@
+"""Place the drafts of one write: each is new, a repeat, or something that a human has already ruled on."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db import connection
+
+from apps.hives.agents import audience
+from apps.hives.events.changes import Change
+from apps.hives.models import Agent
+from apps.memory.entries import keys, queries, replacing, storing, trust
+from apps.memory.entries.events import announce
+from apps.memory.event_types import EntryConfirmed, EntryRenewed
+from apps.memory.models import CORRECTION, LIVE, Entry, Status
+from apps.memory.secrets import flags
+
+# By hash alone. Given the hive too, a planner whose statistics lag behind a growing hive reads all its entries.
+LOOKALIKES = """
+    SELECT id FROM memory_entry
+    WHERE fingerprint = ANY(%s) AND (status = ANY(%s) OR status = 'superseded' AND observed_at = ANY(%s))
+    UNION ALL SELECT id FROM memory_entry WHERE claim = ANY(%s) AND status = 'retracted'
+    UNION ALL SELECT id FROM memory_entry WHERE claim = ANY(%s) AND overruled
+"""
+
+
+@dataclass
+class Written:
+    entry: Entry
+    new: bool
+    warnings: list[str]
+    wants_related: bool = False
+
+
+def _same_matter(one: Entry, other: Entry) -> bool:
+    """The same words under another key, or in another thread, are about something else."""
+    return one.thread == other.thread and (one.key == other.key or None in (one.key, other.key))
+
+
+def _stays_overruled(entry: Entry, change: Change) -> bool:
+    latest = queries.latest_version(entry)
+    return latest != entry and latest.author_human and latest.is_live(change.now)
+
+
+class Batch:
+    """Decides, in order, whether each draft is new or a repeat, and who holds its key."""
+
+    def __init__(self, change: Change, writer: Agent, drafts: Sequence[Entry]) -> None:
+        self.change = change
+        self.writer = writer
+        self.as_queen = writer.is_queen
+        self.holders = keys.Holders(change, (draft.key for draft in drafts))
+        self.twins: dict[UUID, list[Entry]] = defaultdict(list)
+        self.retracted: dict[UUID, list[Entry]] = defaultdict(list)
+        self.overruled: dict[UUID, list[Entry]] = defaultdict(list)
+        for entry in self._lookalikes(drafts):
+            if entry.status == Status.RETRACTED:
+                self.retracted[entry.claim].append(entry)
+            elif entry.overruled and not self.as_queen and _stays_overruled(entry, change):
+                self.overruled[entry.claim].append(entry)
+            else:
+                self.twins[entry.fingerprint].append(self.holders.share(entry))
+
+    def _lookalikes(self, drafts: Sequence[Entry]) -> list[Entry]:
+        backdated = [draft.observed_at for draft in drafts if draft.key and draft.observed_at < self.change.now]
+        with connection.cursor() as cursor:
+            fingerprints, claims = [draft.fingerprint for draft in drafts], [draft.claim for draft in drafts]
+            ids = [row[0] for row in cursor.execute(LOOKALIKES, (fingerprints, LIVE, backdated, claims, claims))]
+        found = queries.visible(self.writer).filter(id__in=ids) if ids else ()
+        return [entry for entry in found if entry.status_at(self.change.now) != Status.EXPIRED]
+
+    def place(self, result: Written) -> None:
+        draft = result.entry
+        if twin := next((twin for twin in self.twins[draft.fingerprint] if self._repeats(draft, twin)), None):
+            result.entry, result.new = twin, False
+            if twin.is_live(self.change.now):
+                self._renew(twin, draft)
+        elif refuted := next((old for old in self.retracted[draft.claim] if _same_matter(old, draft)), None):
+            result.entry, result.new = refuted, False
+            result.warnings.append(
+                f"{refuted.objector} retracted this as {refuted.label}. It stays retracted until a queen restores it."
+            )
+        elif wrong := next((old for old in self.overruled[draft.claim] if _same_matter(old, draft)), None):
+            result.entry, result.new = wrong, False
+            result.warnings.append(self._corrected(queries.latest_version(wrong)))
+        else:
+            self._enter(draft)
+            result.warnings += self._about_its_key(draft)
+        if draft.supersedes and result.entry.is_live(self.change.now):
+            result.entry.supersedes = list(dict.fromkeys([*result.entry.supersedes, *draft.supersedes]))
+
+    def replace_named(self, result: Written, draft: Entry) -> None:
+        """Once the batch is stored."""
+        entry = result.entry
+        if not draft.supersedes:
+            return
+        if not self.as_queen and not result.new:
+            self.holders.refuse_if_protected(draft)
+        if not entry.trusted:
+            entry.save(update_fields=["supersedes"])
+            result.warnings.append(f"{entry.label} supersedes nothing until it is confirmed.")
+        result.warnings += replacing.carry_out(self.change, self.holders, entry, as_queen=self.as_queen)
+
+    def _corrected(self, by: Entry) -> str:
+        seen = f" {by.label} reads: “{by.excerpt}”" if self.writer.member.sees(by.audience) else ""
+        return (
+            f"{by.author_name}, a human, corrected this, and it stays corrected.{seen} "
+            "If that is wrong, dispute the correction."
+        )
+
+    def _about_its_key(self, draft: Entry) -> list[str]:
+        if draft.status == Status.SUPERSEDED:
+            holder = next(rival for rival in self.holders.rivals(draft) if rival.id == draft.superseded_by)
+            if holder.protection == CORRECTION and not self.as_queen:
+                return [f"This went straight into the history of the key {draft.key!r}. {self._corrected(holder)}"]
+            return [f"A later observation holds the key {draft.key!r}, so this went straight into its history."]
+        beside = ", ".join(self.holders.beside(draft, self.writer))
+        return [f"{beside} holds the key {draft.key!r} for another audience, and stays."] if beside else []
+
+    def _repeats(self, draft: Entry, twin: Entry) -> bool:
+        """A write that would reach someone whom its twin does not is no repeat: they would never get it."""
+        holds = twin.status != Status.SUPERSEDED or (twin.observed_at == draft.observed_at < self.change.now)
+        answered = twin.answered_by is not None or (twin.asks_humans and twin.author_id != draft.author_id)
+        displaces = twin.audience != draft.audience and any(rival != twin for rival in self.holders.rivals(draft))
+        return (
+            holds
+            and not answered
+            and not displaces
+            and twin.to == draft.to
+            and audience.covers(twin.audience, draft.audience)
+        )
+
+    def _renew(self, twin: Entry, draft: Entry) -> None:
+        twin.observed_at = max(twin.observed_at, draft.observed_at)
+        # A repeat never shortens a life.
+        if twin.expires_at and (draft.expires_at is None or draft.expires_at > twin.expires_at):
+            twin.ttl_seconds = draft.ttl_seconds
+            twin.summarisable &= draft.summarisable
+            twin.restart_clock(self.change.now)
+            announce(self.change, EntryRenewed, twin, expires_at=twin.expires_at)
+        if twin.author_id != self.writer.id:
+            trust.add_confirmation(self.change, self.writer, twin, self.holders)
+        elif twin.status == Status.UNCONFIRMED and draft.trusted:  # The policy or the author's rank has changed since.
+            self.holders.admit(twin, as_queen=self.as_queen)
+            announce(
+                self.change, EntryConfirmed, twin, confirmations=len(twin.confirmed_by), reason="It needs no more."
+            )
+        twin.save_if_stored()
+
+    def _enter(self, draft: Entry) -> None:
+        self.holders.catch_up(draft)
+        if not self.as_queen:
+            self.holders.refuse_if_protected(draft)
+        losers = self.holders.contest(draft, as_queen=self.as_queen) if draft.trusted else []
+        storing.enter(self.change, draft)
+        flags.announce_found(self.change, draft)
+        for loser in losers:
+            keys.supersede(self.change, loser, draft, as_queen=self.as_queen)
+        self.twins[draft.fingerprint].append(draft)

@@ -1,0 +1,118 @@
+"""Whether two notes are about one matter. This never decides that one of them is wrong."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from apps.memory.links.claims import Claim
+
+# Cosine similarity: the least for a pair, the least for one that shares a single word, and that of a paraphrase.
+NEAR, VERY_NEAR, PARAPHRASE = 0.5, 0.6, 0.7
+# The share of the shorter note's words that the other holds: the least, the least without vectors, and most of them.
+SOME, HALF, MOST = 0.25, 0.5, 0.6
+# So many other notes that hold all that a pair shares show it to be a form of words, and no matter.
+CROWD = 3
+
+
+class Likeness(StrEnum):
+    # The same words in the same order, but for fillers.
+    SAME = "same"
+    # The same names and figures in other words.
+    ALIKE = "alike"
+    RELATED = "related"
+    # They differ in a figure, a name, a qualifier or a "not".
+    DIFFERING = "differing"
+
+
+@dataclass(frozen=True)
+class Nearby:
+    claim: Claim
+    # None where there are no vectors to compare.
+    similarity: float | None
+
+
+def same_matter(claim: Claim, nearby: Sequence[Nearby]) -> list[int]:
+    """The places of those among a note's nearest that are on its matter, the closest first."""
+    holders = Counter(unit for other in nearby for unit in other.claim.units & claim.units)
+    found = []
+    for place, other in enumerate(nearby):
+        shared = _shared(claim, other.claim)
+        overlap = len(shared) / max(1, min(len(each.units - (each.figures - shared)) for each in (claim, other.claim)))
+        if not _close(claim, other, shared, overlap):
+            continue
+        crowded = sum(shared <= each.claim.units for each in nearby if each is not other) >= CROWD
+        if _other_subject(claim, other.claim, holders, crowded=crowded) or (crowded and overlap < MOST):
+            continue
+        found.append((overlap + (other.similarity or 0), place))
+    return [place for _, place in sorted(found, key=lambda pair: -pair[0])]
+
+
+def _shared(one: Claim, other: Claim) -> frozenset[str]:
+    return (one.units & other.units) | (one.parts & other.units) | (one.units & other.parts)
+
+
+def _close(claim: Claim, other: Nearby, shared: frozenset[str], overlap: float) -> bool:
+    if not shared - claim.figures:
+        return False
+    # People who talk of themselves and each other come back to a topic without revising anything.
+    if claim.personal and other.claim.personal and (overlap < MOST or len(shared) < 3):
+        return False
+    if other.similarity is None:
+        return overlap >= HALF and (len(shared) > 1 or overlap == 1)
+    if len(shared) == 1:
+        return other.similarity >= VERY_NEAR and overlap >= SOME
+    return overlap >= SOME and other.similarity >= (NEAR if overlap < MOST else NEAR - 0.1)
+
+
+def _other_subject(one: Claim, other: Claim, holders: Counter[str], *, crowded: bool) -> bool:
+    """Two names in one place may be two values of one thing, or two things. The notes around tell which."""
+    if _rival(one.identifiers, other.identifiers, one, other):
+        return crowded or one.identifiers[0][0].isdigit() or holders[one.identifiers[0]] >= CROWD - 1
+    if not crowded or set(one.identifiers) & set(other.identifiers):
+        return False
+    return _rival(one.sequence, other.sequence, one, other) and bool(contrasts(one, other))
+
+
+def _rival(ours: Sequence[str], theirs: Sequence[str], one: Claim, other: Claim) -> bool:
+    return bool(ours and theirs) and ours[0] not in other.units and theirs[0] not in one.units
+
+
+def contrasts(one: Claim, other: Claim) -> set[str]:
+    """The words of `one` for which `other` has its own before the same noun: "read timeout", "connect timeout"."""
+    heads = {head for word, head in other.modifiers if word not in one.units}
+    return {word for word, head in one.modifiers if head in heads and word not in other.units}
+
+
+def sets_apart(older: Claim, later: Claim, asked: Claim) -> bool:
+    """Whether a query asks for the very thing in which the older note differs, so that the later is no update of it."""
+    marks = {*older.sequence[:1], *older.names, *contrasts(older, later), *_places(older, later)}
+    return not (marks - later.units - later.parts).isdisjoint(asked.units)
+
+
+def _places(one: Claim, other: Claim) -> set[str]:
+    """As `contrasts`, for a word after a preposition: "in staging", "in production"."""
+
+    def placed(claim: Claim) -> set[str]:
+        steps = zip(claim.tokens, claim.tokens[1:], strict=False)
+        return {word.unit for before, word in steps if before.unit in ("in", "on", "for", "under")} & claim.units
+
+    return placed(one) - one.figures if placed(other) - other.figures - one.units else set()
+
+
+def likeness(one: Claim, other: Claim, similarity: float | None) -> Likeness:
+    names_differ = not (set(one.names) <= other.units and set(other.names) <= one.units)
+    if one.figures != other.figures or one.negated != other.negated or names_differ or one.tentative != other.tentative:
+        return Likeness.DIFFERING
+    if one.sequence == other.sequence and one.modality == other.modality:
+        return Likeness.SAME
+    ours, theirs = one.units - other.units, other.units - one.units
+    # One word put in another's place, in an otherwise equal sentence, is there to say something else.
+    swapped = (
+        ours and theirs and [u for u in one.sequence if u not in ours] == [u for u in other.sequence if u not in theirs]
+    )
+    if contrasts(one, other) and swapped:
+        return Likeness.DIFFERING
+    anchored = one.figures or one.names or other.names or not (ours or theirs)
+    near = similarity >= PARAPHRASE if similarity is not None else not (ours and theirs)
+    return Likeness.ALIKE if anchored and near and not (swapped and not one.figures) else Likeness.RELATED

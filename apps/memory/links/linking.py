@@ -1,0 +1,176 @@
+"""Link new entries to those on the same matter, in the background."""
+
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import BooleanField, ExpressionWrapper, Q, QuerySet
+from django.db.models.functions import Left, Length
+
+from apps.hives.agents import audience
+from apps.hives.database.rounds import for_each
+from apps.hives.vocabulary import Kind
+from apps.llm import embeddings
+from apps.memory.links import claims, comparing
+from apps.memory.links.comparing import Likeness, Nearby
+from apps.memory.links.nearest import Vectors
+from apps.memory.models import LIVE, Entry, Link, SearchRow
+
+BY_WORDS = "words"
+CHUNK = 200
+SECONDS = 30
+# An entry gets so many links to entries that share its readers, and as many to those that only queens see with it.
+MOST_LINKS = 6
+# Without a vector, an entry is compared with those among the latest that share most of its words.
+WORDS_WINDOW, PER_WORD, NEAREST_BY_WORDS = 5000, 40, 16
+# Tasks, signals, metrics and questions state nothing that lasts. Of the server's entries, only summaries do.
+STATES_SOMETHING = Q(kind__in=[Kind.FACT, Kind.DECISION, Kind.RESULT, Kind.SYSTEM, Kind.CONTEXT, Kind.ERROR]) & (
+    Q(author__isnull=False) | ~Q(sources=[])
+)
+
+_linking = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Stated:
+    id: UUID
+    number: int
+    audience: list[str]
+    key: str | None
+    thread: str | None
+    kind: str
+    # It has data or more text, which the comparison does not read.
+    says_more: bool
+    claim: claims.Claim
+
+
+def stated(entries: QuerySet[Entry]) -> dict[int, Stated]:
+    more = ExpressionWrapper(Q(data__isnull=False) | Q(size__gt=claims.OPENING), BooleanField())
+    rows = entries.filter(STATES_SOMETHING, status__in=LIVE).alias(size=Length("content"))
+    columns = rows.values_list(
+        "id", "number", "audience", "key", "thread", "kind", more, Left("content", claims.OPENING)
+    )
+    return {row[1]: Stated(*row[:-1], claims.read(row[-1])) for row in columns}  # type: ignore[call-arg]
+
+
+def likeness(one: Stated, other: Stated, similarity: float | None) -> Likeness:
+    """Entries under two keys, or two jobs' results, are never one, however alike their words."""
+    apart = one.key != other.key or (one.thread != other.thread and one.kind != Kind.FACT)
+    if apart or one.says_more or other.says_more:
+        return Likeness.DIFFERING
+    return comparing.likeness(one.claim, other.claim, similarity)
+
+
+def link_new(seconds: float = SECONDS, *, wait: bool = False) -> int:
+    """Returns how many entries were compared. Doing it twice is harmless."""
+    if not _linking.acquire(blocking=wait):
+        return 0
+    try:
+        return _link_waiting(seconds)
+    finally:
+        _linking.release()
+
+
+def _link_waiting(seconds: float) -> int:
+    model = None if embeddings.trouble() else embeddings.model_name()
+    if model:
+        waiting = SearchRow.objects.filter(Q(linked_with__lt=model) | Q(linked_with__gt=model), embedded_with=model)
+    else:
+        waiting = SearchRow.objects.filter(linked_with="")
+    waiting = waiting.filter(live=True)
+    hives = list(waiting.values_list("hive_id", flat=True).distinct())
+    done = []
+
+    def link_hive(hive_id: int) -> None:
+        linker, deadline = Linker(hive_id, model), time.monotonic() + seconds / len(hives)
+        ours = waiting.filter(hive_id=hive_id)
+        numbers = list(ours.order_by("-number").values_list("number", flat=True))
+        for start in range(0, len(numbers), CHUNK):
+            chunk = numbers[start : start + CHUNK]
+            if not linker.link(chunk):
+                return
+            done.append(len(chunk))
+            if time.monotonic() > deadline:
+                return
+
+    for_each(hives, link_hive)
+    return sum(done)
+
+
+class Linker:
+    """Keeps what it has read of one hive, so that no entry is read twice in a round."""
+
+    def __init__(self, hive_id: int, model: str | None) -> None:
+        self.hive_id, self.model = hive_id, model
+        self.entries = Entry.objects.filter(hive_id=hive_id)
+        self.vectors = Vectors(hive_id, model) if model else None
+        self.known: dict[int, Stated | None] = {}
+
+    def link(self, numbers: Sequence[int]) -> bool:
+        """False if a shard did not answer. The entries then wait for a later round."""
+        new = self._read(numbers)
+        by_meaning = [entry for entry in new if self.vectors and embeddings.understands(entry.claim.text)]
+        nearest = self.vectors.nearest([entry.number for entry in by_meaning]) if self.vectors else {}
+        if self.vectors and self.vectors.partial:
+            return False
+        self._read({number for found in nearest.values() for number in found})
+        links = [
+            link for entry in new for link in self._links(entry, nearest.get(entry.number) or self._by_words(entry))
+        ]
+        with transaction.atomic():
+            # An entry that was erased or purged meanwhile gets no link.
+            ends = {end for link in links for end in (link.first_id, link.second_id)}
+            there = set(Entry.objects.filter(id__in=ends).values_list("id", flat=True))
+            Link.objects.bulk_create(
+                [link for link in links if {link.first_id, link.second_id} <= there], ignore_conflicts=True
+            )
+        ours = SearchRow.objects.filter(entry__in=self.entries.filter(number__in=numbers))
+        with transaction.atomic():
+            free = ours.select_for_update(skip_locked=True, of=["self"]).values("entry_id")
+            SearchRow.objects.filter(entry_id__in=free).update(linked_with=self.model or BY_WORDS)
+        return True
+
+    def _read(self, numbers: Collection[int]) -> list[Stated]:
+        if unread := [number for number in numbers if number not in self.known]:
+            self.known |= dict.fromkeys(unread) | stated(self.entries.filter(number__in=unread))
+        return [entry for number in numbers if (entry := self.known[number])]
+
+    @cached_property
+    def _holders(self) -> dict[str, list[int]]:
+        latest = self.entries.filter(status__in=LIVE).order_by("-number").values_list("number", flat=True)
+        holders = defaultdict(list)
+        for entry in self._read(list(latest[:WORDS_WINDOW])):
+            for unit in entry.claim.units:
+                holders[unit].append(entry.number)
+        return holders
+
+    def _by_words(self, entry: Stated) -> dict[int, float | None]:
+        if self.vectors and embeddings.understands(entry.claim.text):
+            return {}
+        weights: Counter[int] = Counter()
+        for unit in sorted(entry.claim.units):
+            holders = self._holders.get(unit, ())
+            weights.update(dict.fromkeys(holders[:PER_WORD], 1 + (len(holders) <= PER_WORD)))
+        del weights[entry.number]
+        return {number: None for number, _ in weights.most_common(NEAREST_BY_WORDS)}
+
+    def _links(self, entry: Stated, nearest: dict[int, float | None]) -> list[Link]:
+        others = [other for number in nearest if (other := self.known[number])]
+        nearby = [Nearby(other.claim, nearest[other.number]) for other in others]
+        taken: Counter[bool] = Counter()
+        links = []
+        for other in (others[place] for place in comparing.same_matter(entry.claim, nearby)):
+            shared = audience.PUBLIC in entry.audience + other.audience or not set(entry.audience).isdisjoint(
+                other.audience
+            )
+            taken[shared] += 1
+            if taken[shared] <= MOST_LINKS:
+                first, second = sorted((entry, other), key=lambda each: each.number)
+                alike = likeness(first, second, nearest[other.number])
+                links.append(Link(hive_id=self.hive_id, first_id=first.id, second_id=second.id, likeness=alike))
+        return links

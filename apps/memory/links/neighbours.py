@@ -1,0 +1,61 @@
+"""The links around some entries, as far as a reader may see them."""
+
+from collections.abc import Iterable
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Left
+
+from apps.hives.models import Agent
+from apps.memory.entries import queries
+from apps.memory.links.claims import OPENING
+from apps.memory.links.ordering import Neighbourhood, Note, Tie
+from apps.memory.models import Entry, Link, Pin, Status
+
+# No further step is taken from more entries than this.
+WIDEST = 300
+FIELDS = ("id", "number", "observed_at", "author_name", "status", "ratified", "pin", "correction")
+
+
+def of(
+    reader: Agent, entries: Iterable[Entry], *, steps: int = 1, live: QuerySet[Entry] | None = None
+) -> Neighbourhood:
+    """`steps` is how many links away it looks. Only live entries are ever reached."""
+    around = Neighbourhood({entry.id: note(entry, entry.content) for entry in entries})
+    frontier = set(around.notes)
+    for _ in range(steps):
+        links = list(
+            Link.objects.filter(Q(first__in=frontier) | Q(second__in=frontier)).values_list(
+                "first", "second", "likeness", "relation"
+            )
+        )
+        frontier = _reach(
+            around, queries.live(reader) if live is None else live, {end for row in links for end in row[:2]}
+        )
+        for first, second, likeness, relation in links:
+            around.tie(first, second, Tie(likeness, relation))
+        if not 0 < len(frontier) <= WIDEST:
+            break
+    return around
+
+
+def _reach(around: Neighbourhood, live: QuerySet[Entry], ends: set[UUID]) -> set[UUID]:
+    """Returns those that are new to it."""
+    known = set(around.notes)
+    if unchecked := ends - around.live:
+        for entry in live.filter(id__in=unchecked).only(*FIELDS).annotate(opening=Left("content", OPENING)):
+            around.notes.setdefault(entry.id, note(entry, vars(entry)["opening"]))
+            around.live.add(entry.id)
+    return around.notes.keys() - known
+
+
+def note(entry: Entry, text: str) -> Note:
+    return Note(
+        entry.id,
+        entry.number,
+        entry.observed_at,
+        entry.author_name,
+        text[:OPENING],
+        authoritative=entry.ratified or entry.pin == Pin.HUMAN or entry.correction,
+        disputed=entry.status == Status.DISPUTED,
+    )

@@ -1,0 +1,162 @@
+"""Order entries so that an older one never comes without the later on its matter, and restatements take one place."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from uuid import UUID
+
+from apps.memory.links import claims
+from apps.memory.links.comparing import Likeness
+
+# An entry names, and brings along, so many of the latest on its matter.
+MOST_NEWER = 3
+# Notes that only seem to say the same take one place when there are so many of them.
+MANY = 3
+
+
+@dataclass(frozen=True)
+class Note:
+    id: UUID
+    number: int
+    observed_at: datetime
+    author: str
+    text: str
+    # A human or a vote stands behind it.
+    authoritative: bool = False
+    disputed: bool = False
+
+    @property
+    def age(self) -> tuple[datetime, int]:
+        return self.observed_at, self.number
+
+    @property
+    def label(self) -> str:
+        return f"M-{self.number}"
+
+
+@dataclass(frozen=True)
+class Tie:
+    likeness: str
+    relation: str | None = None
+
+    @property
+    def restates(self) -> bool:
+        if self.relation is None:
+            return self.likeness == Likeness.SAME
+        return self.relation == "same" and self.likeness != Likeness.DIFFERING
+
+    @property
+    def may_restate(self) -> bool:
+        return self.restates or (self.relation is None and self.likeness == Likeness.ALIKE)
+
+
+@dataclass
+class Neighbourhood:
+    notes: dict[UUID, Note]
+    # Those that are known to be live and visible.
+    live: set[UUID] = field(default_factory=set)
+    ties: dict[UUID, dict[UUID, Tie]] = field(default_factory=lambda: defaultdict(dict))
+
+    def tie(self, one: UUID, other: UUID, tie: Tie) -> None:
+        for start, end in ((one, other), (other, one)):
+            if start in self.notes and end in self.live:
+                self.ties[start].setdefault(end, tie)
+
+    def newer(self, entry: UUID) -> list[Note]:
+        """The latest first. Where there are many, a conflict goes before the others, and a restatement after them."""
+        ties = self.ties[entry]
+        later = [self.notes[other] for other in ties if self.notes[other].age > self.notes[entry].age]
+        later.sort(key=lambda it: (ties[it.id].relation == "conflict", not ties[it.id].may_restate, it.age))
+        return sorted(later[-MOST_NEWER:], key=lambda it: it.age, reverse=True)
+
+    def conflicts(self, entry: UUID) -> list[Note]:
+        found = [self.notes[other] for other, tie in self.ties[entry].items() if tie.relation == "conflict"]
+        return sorted(found, key=lambda it: it.age, reverse=True) if entry in self.live else []
+
+    def restatements(self, entry: UUID) -> list[Note]:
+        """All that say what it says, itself included, the latest first."""
+        group = self._connected(entry, lambda tie: tie.may_restate)
+        if len(group) < MANY:
+            group = self._connected(entry, lambda tie: tie.restates)
+        return sorted((self.notes[each] for each in group), key=lambda it: it.age, reverse=True)
+
+    def _connected(self, entry: UUID, joins: Callable[[Tie], bool]) -> set[UUID]:
+        group, waiting = {entry}, [] if self.notes[entry].disputed else [entry]
+        while waiting:
+            for other, tie in self.ties[waiting.pop()].items():
+                if other not in group and joins(tie) and not self.notes[other].disputed:
+                    group.add(other)
+                    waiting.append(other)
+        return group
+
+
+# Whether the query asks for what sets the first, older note apart from the second.
+SetApart = Callable[[Note, Note], bool]
+
+
+@dataclass
+class Order:
+    entries: list[UUID] = field(default_factory=list)
+    # For an entry that is given: the others that it stands for, and the result that brought it along.
+    restated_by: dict[UUID, list[UUID]] = field(default_factory=dict)
+    brought_by: dict[UUID, UUID] = field(default_factory=dict)
+
+
+def arrange(
+    ranked: Iterable[UUID],
+    around: Neighbourhood,
+    limit: int,
+    set_apart: SetApart = lambda older, later: False,
+    barred: Collection[UUID] = (),
+) -> Order:
+    """A later entry goes directly before the older one. If it is no update of it, it goes directly after."""
+    order, placed = Order(), set(barred)
+
+    def speaker(entry: UUID) -> tuple[Note, list[Note]]:
+        note = around.notes[entry]
+        group = [each for each in around.restatements(entry) if each.id not in barred]
+        first = next((each for each in group if each.authoritative), None)
+        return first or next((each for each in group if not set_apart(note, each)), note), group
+
+    for hit in ranked:
+        if len(order.entries) >= limit:
+            break
+        if hit in placed:
+            continue
+        note, group = speaker(hit)
+        later = _later(around, group, barred)
+        before = [each for each in later if _updates(around, note, each) and not set_apart(note, each)]
+        wanted: dict[UUID, list[Note]] = {}
+        for each in (*before, note, *(each for each in later if each not in before)):
+            spokesman, its_group = (note, group) if each is note else speaker(each.id)
+            if spokesman.id not in placed:
+                wanted.setdefault(spokesman.id, its_group)
+        room = limit - len(order.entries)
+        # What does not fit is left out whole, unless nothing would be left.
+        for entry in list(wanted)[: room if len(wanted) <= room or before or not order.entries else 0]:
+            if entry == note.id and len(wanted) > room and order.entries:
+                break
+            order.entries.append(entry)
+            order.brought_by[entry] = hit
+            order.restated_by[entry] = [each.id for each in wanted[entry] if each.id != entry]
+            placed.update([entry, *order.restated_by[entry]])
+    return order
+
+
+def _later(around: Neighbourhood, group: list[Note], barred: Collection[UUID]) -> list[Note]:
+    """What is later than a group of restatements, and what is later than that in turn. The latest first."""
+    found: dict[UUID, Note] = {}
+    step = group
+    for _ in range(2):
+        more = {each.id: each for note in step for each in around.newer(note.id) if each not in group}
+        step = sorted((each for each in more.values() if each.id not in barred), key=lambda it: it.age)[-MOST_NEWER:]
+        found |= {each.id: each for each in step}
+    return sorted(found.values(), key=lambda it: it.age, reverse=True)
+
+
+def _updates(around: Neighbourhood, older: Note, later: Note) -> bool:
+    tie = around.ties[older.id].get(later.id)
+    if (tie and tie.relation == "compatible") or later.disputed or later.age < older.age:
+        return False
+    return later.authoritative or not (older.authoritative or claims.read(later.text).tentative)

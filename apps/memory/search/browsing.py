@@ -1,0 +1,69 @@
+"""One search for people: words, a label and every filter together, in any status, page by page."""
+
+from django.contrib.postgres.search import SearchQuery, SearchRank
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
+
+from apps.hives.database import paging
+from apps.hives.models import Agent
+from apps.memory.entries import presenting, queries
+from apps.memory.models import LIVE, Entry
+from apps.memory.schemas import Browsed, BrowseQuery
+from apps.memory.search import reading_queries, recall, tsqueries
+
+# So many results come in recall's order. Whatever else holds a word of the query follows them.
+RANKED = 100
+
+
+def browse(viewer: Agent, query: BrowseQuery) -> Browsed:
+    """Unlike an agent, a person is shown the facts that wait for confirmation, and every restatement."""
+    wanted = queries.filters(query) & reading_queries.observed(viewer.hive, query)
+    if query.status:
+        rows = queries.matching(viewer, query).filter(wanted)
+    else:
+        rows = queries.visible(viewer).filter(queries.unexpired(timezone.now()), wanted)
+    notice = None
+    if query.q is None:
+        page, cursor = paging.cut(rows, query, "-number")
+    elif named := list(
+        (rows if query.status else queries.visible(viewer).filter(wanted)).filter(Entry.called(query.q))
+    ):
+        page, cursor = named, None
+    else:
+        start = paging.position(query.cursor or "0", 10**9)
+        best, notice = _ranked(viewer, query, query.q, rows, wanted)
+        page = best[start : start + query.limit + 1]
+        others = _holding(rows.exclude(id__in=[entry.id for entry in best]), query.q)
+        skipped = max(0, start - len(best))
+        page += others[skipped : skipped + query.limit + 1 - len(page)]
+        page, cursor = page[: query.limit], str(start + query.limit) if len(page) > query.limit else None
+    return Browsed(items=presenting.entries(viewer, page), next=cursor, notice=notice)
+
+
+def _ranked(
+    viewer: Agent, query: BrowseQuery, text: str, rows: QuerySet[Entry], wanted: Q
+) -> tuple[list[Entry], str | None]:
+    """Recall knows only what is live. An entry that it cannot know goes first if it holds every word."""
+    exact = list(_holding(rows.exclude(id__in=queries.live(viewer).values("id")), text, every=True)[:RANKED])
+    if query.status not in (None, "all", *LIVE):
+        return exact, None
+    status = Q(status=query.status) if query.status in LIVE else Q()
+    found = recall.search(viewer, text, RANKED, within=wanted & status, plain=True)
+    whole = [entry for entry in found.entries if found.ranks[entry.id].complete]
+    return [*whole, *exact, *(entry for entry in found.entries if entry not in whole)], found.notice
+
+
+def _holding(rows: QuerySet[Entry], text: str, *, every: bool = False) -> QuerySet[Entry]:
+    literally = Q(content__icontains=text.strip())
+    if not (terms := reading_queries.terms(text)):
+        return rows.filter(literally).order_by("-number")
+    sought = Lexemes((" & " if every else " | ").join(map(tsqueries.quoted, terms)))
+    # The server's signals are not in the index.
+    found = rows.filter(Q(search__words=sought) | (Q(search=None) & literally))
+    return found.alias(rank=SearchRank(F("search__words"), sought)).order_by(F("rank").desc(nulls_last=True), "-number")
+
+
+class Lexemes(SearchQuery):
+    """A query whose words are stemmed already."""
+
+    template = "%(expressions)s::tsquery"

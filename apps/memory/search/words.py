@@ -1,0 +1,58 @@
+"""Prepare text for PostgreSQL's word splitter, which knows neither identifiers nor scripts without spaces."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+
+# PostgreSQL would keep a path or a dotted name as one word, drop what looks like a tag, and find -12 in INC-12.
+JOINERS = re.compile(r"[/\\_<>@:]|(?<=[^\W\d])\.(?=\w)|(?<=\w)-(?=\d)|\b[vV](?=\d+\.\d)|(?<=\d\.\d)(?=[a-z])")
+CAMEL_CASE = re.compile(r"\b[A-Za-z0-9]{0,40}?(?:[a-z0-9][A-Z][a-z]|[A-Z]{2}[a-z]{2}|[a-z][A-Z]{2})[A-Za-z0-9]{0,60}\b")
+HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+
+HAN, HIRAGANA, KATAKANA, HANGUL = "\u3005\u3400-\u9fff", "\u3041-\u309f", "\u30a1-\u30fa\u30fc", "\uac00-\ud7a3"
+UNSPACED = re.compile(f"[{HAN}]+|[{HIRAGANA}]+|[{KATAKANA}]+|[{HANGUL}]+")
+IS_HAN, GRAMMAR = re.compile(f"[{HAN}]"), re.compile(f"[{HIRAGANA}]+")
+# The stop words of a Chinese or Japanese question.
+ASKING = re.compile(
+    "请问|什么时候|为什么|什么|什麼|怎么样|怎么|如何|哪[个個里裡些儿]?|多少|是否|我们|[是的了吗嗎呢谁誰何]"
+)
+
+
+def for_index(text: str) -> str:
+    """An identifier also stands as its parts. Text without spaces stands as pairs, and Chinese as characters too."""
+
+    def pieces(run: re.Match[str]) -> str:
+        return f" {' '.join([*pairs(run[0]), *(run[0] if len(run[0]) > 1 and IS_HAN.match(run[0]) else ())])} "
+
+    return _separated(UNSPACED.sub(pieces, unicodedata.normalize("NFKC", text)))
+
+
+def for_query(text: str) -> str:
+    return _separated(UNSPACED.sub(lambda run: f" {' '.join(pairs(run[0]))} ", without_grammar(text)))
+
+
+def without_grammar(text: str) -> str:
+    """Chinese and Japanese, less the characters that only hold a sentence together, unless there is nothing else."""
+    text = unicodedata.normalize("NFKC", text)
+    if text.isascii() or (len(text) <= 3 and IS_HAN.match(text)):
+        return text
+    rest = GRAMMAR.sub(" ", ASKING.sub(" ", text))
+    return rest if re.search(r"\w", rest) else text
+
+
+def pairs(run: str) -> list[str]:
+    return [run[start : start + 2] for start in range(max(1, len(run) - 1))]
+
+
+def _separated(text: str) -> str:
+    return CAMEL_CASE.sub(lambda word: f"{word[0]} {HUMP.sub(' ', word[0])}", JOINERS.sub(" ", text))
+
+
+def without_bridges(terms: Sequence[str], known: Collection[str]) -> list[str]:
+    """Leave out a pair of characters that no entry holds, and that only spans the gap between two that some do."""
+    starts, ends = {term[0] for term in known}, {term[-1] for term in known}
+    return [
+        term
+        for term in terms
+        if term in known or not (UNSPACED.fullmatch(term) and term[0] in ends and term[-1] in starts)
+    ]
