@@ -171,6 +171,7 @@ NAMES = {
         "EndpointOut": "apps.hives.model_calls.schemas:EndpointOut",
     },
     "apps.hives.vocabulary": {"Provider": "apps.hives.model_calls.schemas:Provider"},
+    "apps.mcp.admission": {"as_refusal": "apps.hives.failures:as_refusal"},
     "apps.memory.search.shards.placement": {"standings": "statuses"},
     "apps.runs.models": {"Division": "RunVote"},
     "apps.runs.schemas": {"Pulse": "HeartbeatReply", "StandingOut": "ScoreOut"},

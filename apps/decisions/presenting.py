@@ -24,14 +24,14 @@ COPIED = (
 )
 
 
-def proposal(reader: Agent, box: BallotBox) -> ProposalOut:
-    return proposals(reader, [box])[0]
+def proposal(reader: Agent, sitting: BallotBox) -> ProposalOut:
+    return proposals(reader, [sitting])[0]
 
 
-def proposals(reader: Agent, boxes: Sequence[BallotBox]) -> list[ProposalOut]:
-    ids = {link for box in boxes for link in box.proposal.cites}
+def proposals(reader: Agent, sittings: Sequence[BallotBox]) -> list[ProposalOut]:
+    ids = {link for sitting in sittings for link in sitting.proposal.cites}
     cited = Entry.objects.only("status", "audience").in_bulk(ids) if ids else {}
-    return [_present(reader, box, cited) for box in boxes]
+    return [_present(reader, sitting, cited) for sitting in sittings]
 
 
 def _present(reader: Agent, box: BallotBox, cited: dict[UUID, Entry]) -> ProposalOut:

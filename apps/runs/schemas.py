@@ -302,7 +302,7 @@ class VerdictOut(Output):
     notes: list[str]
     absent: list[str]
     dimensions: list[str]
-    checks: str | None = Field(description="Which checks ran and how they ended, or that none ran.")
+    checks: str | None = Field(None, description="Which checks ran and how they ended, or that none ran.")
     diff_sha256: str | None
     created_at: datetime
 
@@ -328,12 +328,12 @@ class RunBrief(Output):
     mode: QueenType | None
     starter: str
     follows: UUID | None
-    queued: bool = Field(description="It is running, and every open step waits for a free agent.")
-    repository: str | None
-    base: str | None = Field(description="The branch that the change is meant for.")
-    base_commit: str | None
-    branch: str | None = Field(description="Where a worker has put the change.")
-    merged: Merged | None
+    queued: bool = Field(False, description="It is running, and every open step waits for a free agent.")
+    repository: str | None = None
+    base: str | None = Field(None, description="The branch that the change is meant for.")
+    base_commit: str | None = None
+    branch: str | None = Field(None, description="Where a worker has put the change.")
+    merged: Merged | None = None
     steps: list[StepOut]
     usage: UsageOut
     budget: Budget
@@ -383,13 +383,13 @@ class RunOut(RunBrief):
     synthesis: str | None
     plan: list[Subtask] | None
     findings: list[Finding]
-    dimensions: list[Dimension] = Field(description="What its reviewers were told to look at.")
-    checks: list[Check]
-    checked_by: str | None
-    rounds: list[FixRound]
-    commit_message: str | None
-    merge_error: str | None = Field(description="Why the last merge that was asked for did not happen.")
-    warnings: list[str]
+    dimensions: list[Dimension] = Field([], description="What its reviewers were told to look at.")
+    checks: list[Check] = []
+    checked_by: str | None = None
+    rounds: list[FixRound] = []
+    commit_message: str | None = None
+    merge_error: str | None = Field(None, description="Why the last merge that was asked for did not happen.")
+    warnings: list[str] = []
     critique: str | None
     notes: list[NoteOut]
     earlier_verdicts: list[VerdictOut]

@@ -14,6 +14,8 @@ OUTPUTS = {
     "plan": {"subtasks": [{"role": "coder", "task": "Set x"}], "rationale": "It is one change."},
     "work": {"result": "x is 1.", "diff": DIFF},
     "integrate": {"diff": DIFF, "conflicts": []},
+    "check": {"checks": [{"name": "tests", "command": "pytest -q", "status": "passed"}]},
+    "merge": {"status": "merged", "commit": "c0ffee1"},
     "review": {"findings": []},
     "verify": {"verdict": "confirmed", "reason": "It reproduces."},
     "critique": {"critique": "It has no test."},
@@ -38,8 +40,19 @@ def ballot(choice, rationale="Because.", dissent="withdraw"):
     return {"choice": choice, "rationale": rationale, "dissent": dissent}
 
 
+def check(status="passed", name="tests", **fields):
+    failed = {"exit_code": 1, "output": "1 failed"} if status == "failed" else {}
+    return {"name": name, "command": "pytest -q", "status": status} | failed | fields
+
+
+def new_file(path, *lines):
+    header = f"diff --git a/{path} b/{path}\nnew file mode 100644\n--- /dev/null\n+++ b/{path}\n"
+    return header + f"@@ -0,0 +1,{len(lines)} @@\n" + "".join(f"+{line}\n" for line in lines)
+
+
 def claim(agent):
-    return agent.post("/steps/claim") or None
+    """An agent that has an `offer` lists it in every claim."""
+    return agent.post("/steps/claim", **getattr(agent, "offer", {})) or None
 
 
 def report(agent, step, output):

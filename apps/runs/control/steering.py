@@ -71,13 +71,8 @@ def change_mode(actor: Agent, reference: str | UUID, spec: ModeIn) -> Run:
     """Puts it to a vote of the run's agents. The work goes on meanwhile."""
     actor.require(Rank.WORKER, "ask to change a run's mode")
     with engine.changing_run(actor, reference) as (change, board):
-        run = _active(board)
-        if "plan" not in board.steps or board.steps["plan"].agent_id != actor.id:
-            actor.require(Rank.QUEEN, "ask to change the mode of a plan that another wrote")
-        if board.settings.queen_type != QueenType.ADAPTIVE:
-            raise Conflict("mode_is_fixed", f"The queen of {run.label} is {board.settings.queen_type}, not adaptive.")
-        if {step.kind for step in board.steps.values() if step.status in OPEN} != {StepKind.WORK}:
-            raise Conflict("not_working", "The mode can change only while work is going on and no vote is.")
+        run = board.run
+        require_mode_change(actor, board)
         if spec.mode in (run.mode, QueenType.ADAPTIVE):
             raise BadInput(
                 "invalid_input", f"mode: {run.label} is {run.mode}. Name the other of strategic and tactical."
@@ -89,6 +84,17 @@ def change_mode(actor: Agent, reference: str | UUID, spec: ModeIn) -> Run:
         run.save(update_fields=["mode_changes"])
         about_run(change, run, events.ModeProposed(mode=spec.mode, reason=spec.reason))
     return board.run
+
+
+def require_mode_change(actor: Agent, board: Board) -> None:
+    actor.require(Rank.WORKER, "ask to change a run's mode")
+    run = _active(board)
+    if "plan" not in board.steps or board.steps["plan"].agent_id != actor.id:
+        actor.require(Rank.QUEEN, "ask to change the mode of a plan that another wrote")
+    if board.settings.queen_type != QueenType.ADAPTIVE:
+        raise Conflict("mode_is_fixed", f"The queen of {run.label} is {board.settings.queen_type}, not adaptive.")
+    if {step.kind for step in board.steps.values() if step.status in OPEN} != {StepKind.WORK}:
+        raise Conflict("not_working", "The mode can change only while work is going on and no vote is.")
 
 
 def cancel(actor: Agent, reference: str | UUID) -> Run:
