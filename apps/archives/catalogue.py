@@ -21,7 +21,9 @@ from apps.hives.fields import Amount, Positive, Seconds, Share
 from apps.hives.policy import Policy, WritePolicy
 from apps.hives.schemas import RoleName, Slug
 from apps.hives.vocabulary import Kind, QueenType, Rank, Strategy, Topology
-from apps.memory.models import Pin, Progress, Status
+from apps.memory.links.comparing import Likeness
+from apps.memory.models import Pin, Progress, Relation, Status
+from apps.memory.schemas import Objection
 from apps.permissions.models import PermissionStatus
 from apps.runs.flows.result import RunResult
 from apps.runs.flows.snapshot import MergeRequest, ModeChange, NamedBallot
@@ -65,7 +67,16 @@ AGENTS = Table(
 ENTRIES = Table(
     "entries",
     "memory.Entry",
-    shapes={"kind": Kind, "status": Status, "pin": Pin, "confidence": Share, "ttl_seconds": Seconds, "data": Any},
+    shapes={
+        "kind": Kind,
+        "status": Status,
+        "pin": Pin,
+        "former_pin": Pin,
+        "objections": list[whole(Objection)],  # type: ignore[misc]
+        "confidence": Share,
+        "ttl_seconds": Seconds,
+        "data": Any,
+    },
     ids={"confirmed_by": "agents", "cited_by": "agents"},
     without={"fingerprint": DERIVED, "claim": DERIVED},
 )
@@ -78,6 +89,7 @@ TABLES = (
     AGENTS,
     ENTRIES,
     Table("tellings", "memory.Telling", via="entry__hive"),
+    Table("links", "memory.Link", shapes={"likeness": Likeness, "relation": Relation}),
     Table(
         "consolidations",
         "memory.Consolidation",

@@ -108,12 +108,12 @@ def outline(thing):
 def imported_names():
     """Every function and class that a door, a test or a benchmark imports, and every model and schema."""
     names = set()
-    for folder, path in ((folder, path) for folder in USERS for path in (CHECKOUT / folder).rglob("*.py")):
+    for path in (path for folder in USERS for path in (CHECKOUT / folder).rglob("*.py")):
         nodes, modules = list(ast.walk(ast.parse(path.read_text()))), {}
         for node in nodes:
             if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] in OURS:
                 # The panel's pages are offered by their addresses, and not as functions.
-                if folder == "apps/panel" and node.module.startswith("apps.panel"):
+                if path.is_relative_to(CHECKOUT / "apps/panel") and node.module.startswith("apps.panel"):
                     continue
                 for alias in node.names:
                     names.add(f"{node.module}:{alias.name}")
