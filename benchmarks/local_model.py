@@ -14,30 +14,35 @@ import numpy
 from huggingface_hub import snapshot_download
 from safetensors.numpy import load_file
 
+from benchmarks import model_jobs
 from hivecenter.home import cache_folder
 from hivecenter.local import packages
 from tests.support.server import Server, eventually, free_port
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODELS = {"135m": "HuggingFaceTB/SmolLM2-135M-Instruct", "1.7b": "HuggingFaceTB/SmolLM2-1.7B-Instruct"}
 CONTEXT, LONGEST_REPLY = 8192, 700
-COMMANDS = {
-    "queen": ["run", "Write a two-line greeting for new users.", "--no-triage", "--dimension", "clarity"],
-    "council": ["council", "Should a team write tests?", "--seats", "3", "--strategy", "quorum", "--rounds", "0"],
-}
 
 
-def llama_server(cache: Path) -> Path:
-    program = cache / "llama/bin/llama-server"
+def llama_program(cache: Path, name: str) -> Path:
+    program = cache / "llama/bin" / name
     if not program.exists():
         asyncio.run(packages.install(["llama.cpp * cpu*"], cache / "llama", cache / "packages"))
     return program
 
 
-def small_model(cache: Path) -> Path:
-    target = cache / "smollm2.gguf"
+def fetch(cache: Path, size: str) -> Path:
+    """The larger model is quantised to 4 bits, which makes it 1 GB and fast enough for a CPU."""
+    target = cache / f"{MODELS[size].partition('/')[2]}.gguf"
     if not target.exists():
-        source = snapshot_download(MODEL, allow_patterns=["*.json", "merges.txt", "model.safetensors"])
+        patterns = ["*.json", "merges.txt", "model.safetensors"]
+        source = snapshot_download(MODELS[size], allow_patterns=patterns, ignore_patterns=["*/*"])
         convert(Path(source), unfinished := target.with_suffix(".part"))
+        if size == "1.7b":
+            whole = unfinished.rename(target.with_suffix(".whole"))
+            subprocess.run(
+                [llama_program(cache, "llama-quantize"), whole, unfinished, "Q4_0"], check=True, capture_output=True
+            )
+            whole.unlink()
         unfinished.rename(target)
     return target
 
@@ -85,13 +90,26 @@ def ready(address: str) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.local_model", description=__doc__)
-    parser.add_argument("flow", nargs="?", choices=COMMANDS, default="queen")
-    parser.add_argument("--gguf", type=Path, metavar="FILE", help=f"a model of your own, in place of {MODEL}")
+    parser.add_argument(
+        "flows", nargs="*", metavar="FLOW", help=f"any of {', '.join(model_jobs.JOBS)} (default: queen)"
+    )
+    parser.add_argument("--size", type=str.lower, choices=MODELS, default="135m", help="which SmolLM2 to fetch")
+    parser.add_argument("--gguf", type=Path, metavar="FILE", help="a model of your own, in place of SmolLM2")
+    parser.add_argument("--threads", type=int, default=-1, help="by default, one for each core")
+    parser.add_argument("--rounds", type=int, default=1, help="of the council's rebuttals")
     options = parser.parse_args()
+    if unknown := set(options.flows) - model_jobs.JOBS.keys():
+        parser.error(f"no flow is called {', '.join(unknown)}")
     cache, port = cache_folder() / "local-model", free_port()
     cache.mkdir(parents=True, exist_ok=True)
-    limits = ["--ctx-size", CONTEXT, "--n-predict", LONGEST_REPLY, "--parallel", 1, "--repeat-penalty", 1.3]
-    command = [llama_server(cache), "--model", options.gguf or small_model(cache), "--port", port, *limits]
+    limits = ["--ctx-size", CONTEXT, "--n-predict", LONGEST_REPLY, "--parallel", 1, "--threads", options.threads]
+    model = [
+        "--model",
+        options.gguf or fetch(cache, options.size),
+        "--repeat-penalty",
+        1.3 if options.size == "135m" else 1.05,
+    ]
+    command = [llama_program(cache, "llama-server"), *model, "--port", port, *limits]
     with (
         (cache / "llama.log").open("w") as log,
         subprocess.Popen(list(map(str, command)), stdout=log, stderr=log) as llama,
@@ -99,13 +117,19 @@ def main() -> None:
     ):
         try:
             address = f"http://127.0.0.1:{port}"
-            eventually(lambda: ready(address))
+            eventually(lambda: ready(address), 300)
             owner = server.start().owner
-            owner.post(
-                "/models", name="local", provider="openai", model="local", base_url=f"{address}/v1", timeout_seconds=600
-            )
-            arguments = [*COMMANDS[options.flow], "--model", "local", "--hive", owner.new_hive().slug]
-            sys.exit(subprocess.run([*server.program, *arguments], env=server.env).returncode)
+            print(f"Watch it at {server.link}", flush=True)
+            # Like vLLM, llama.cpp holds the model to a schema without showing it.
+            endpoint = {"provider": "vllm", "base_url": address, "context_tokens": CONTEXT, "timeout_seconds": 3600}
+            owner.post("/models", name="local", model="local", **endpoint)
+            worked = True
+            for flow in options.flows or ["queen"]:
+                changes = {"rounds": options.rounds} if flow == "council" else {}
+                outcome = model_jobs.carry_out(owner, "local", flow, cache / f"{flow}.txt", **changes)
+                print(f"{flow}: {outcome.words}", flush=True)
+                worked &= outcome.worked
+            sys.exit(not worked)
         finally:
             llama.terminate()
 

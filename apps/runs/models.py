@@ -51,9 +51,11 @@ class Run(Numbered):
     # Null for all the hive's workers.
     named_agents = ArrayField(models.BigIntegerField(), null=True)
     temporary_agents = ArrayField(models.BigIntegerField(), default=list)
-    # The run that was sent back to make this one, and what came of that one.
+    # The run that was sent back or followed up to make this one, and what came of that one.
     follows = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
     previous = models.JSONField(null=True)
+    # Each `Question` that the queen put to its seats.
+    questions = models.JSONField(default=list)
     approved_plan = models.JSONField(null=True)
     # Each `ModeChange` that was asked for, and the mode in force.
     mode_changes = models.JSONField(default=list)
@@ -138,7 +140,11 @@ class Step(models.Model):
     # Null while a model-backed agent holds it and no worker process has picked it up.
     lease_until = models.DateTimeField(null=True)
     extended = models.BooleanField(default=False)
+    # Up to its quoted material, which `prompts.as_sent` adds from the input. Without `material_room` it is whole.
     prompt = models.TextField(null=True)
+    # How many bytes of material the prompt had room for, and the names of what was cut to fit.
+    material_room = models.BigIntegerField(null=True)
+    cut = ArrayField(models.TextField(), default=list)
     last_note = models.BigIntegerField(default=0)
     progress = models.TextField(null=True)
     output = models.JSONField(null=True)
@@ -150,10 +156,18 @@ class Step(models.Model):
 
     @cached_property
     def whole_input(self) -> dict[str, Any]:
+        """With what is stored elsewhere, so that no long text is stored once for each step."""
         given = dict(self.input)
         if key := given.pop("material_of", None):
-            source = Step.objects.only("input").get(run_id=self.run_id, key=key).input
+            source = Step.objects.only("input", "run").get(run_id=self.run_id, key=key).whole_input
             given |= {name: source[name] for name in ("diff", "text")}
+        if shared := given.pop("shared_with", None):
+            source = Step.objects.only("input").get(run_id=self.run_id, key=shared["step"]).input
+            given |= {name: source[name] for name in shared["fields"]}
+        if names := given.pop("from_run", None):
+            given |= Run.objects.values(*{"diff", "text"}.intersection(names)).get(id=self.run_id)
+        if given.pop("attached", False):
+            given["attachments"] = list(Attachment.of(self.run_id).values("name", "text"))
         return given
 
     @property
@@ -168,6 +182,21 @@ class Step(models.Model):
     @property
     def output_type(self) -> builtins.type[Input]:
         return kinds.output_type(self.kind, tuple(self.input.get("options", ())))
+
+
+class Attachment(models.Model):
+    """A file that a run was given. A linked run reads those of the run that it follows."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="attachments")
+    name = models.TextField()
+    text = models.TextField()
+
+    @classmethod
+    def of(cls, run_id: uuid.UUID) -> "models.QuerySet[Attachment]":
+        runs = [run_id]
+        while (earlier := Run.objects.values_list("follows", flat=True).get(id=runs[-1])) and earlier not in runs:
+            runs.append(earlier)
+        return cls.objects.filter(run__in=runs).order_by("id")
 
 
 class RunVote(models.Model):

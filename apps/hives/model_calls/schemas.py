@@ -5,7 +5,7 @@ from pydantic import AfterValidator, Field, HttpUrl, TypeAdapter, model_validato
 
 from apps.hives.fields import Amount, Input, Line, Name, Output, Positive, Seconds
 from apps.hives.vocabulary import OutputMode, Word
-from hivecenter import proxies
+from hivecenter_client.transport import is_loopback
 
 
 class Provider(Word):
@@ -21,7 +21,7 @@ class Provider(Word):
 
 def _plain_address(address: str) -> str:
     if "://" not in address:
-        if not proxies.is_local(f"http://{address}"):
+        if not is_loopback(f"http://{address}"):
             raise ValueError("must start with https://, or with http:// for a server without TLS")
         address = f"http://{address}"
     # Azure's portal shows its addresses with this, and its v1 API needs none.

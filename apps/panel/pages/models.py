@@ -7,22 +7,54 @@ from django.shortcuts import render
 from django.urls import path
 
 from apps.hives.model_calls import endpoints
-from apps.hives.model_calls.schemas import EndpointIn, Provider
+from apps.hives.model_calls.schemas import EndpointChanges, EndpointIn
 from apps.hives.models import Agent
 from apps.hives.vocabulary import OutputMode
 from apps.llm.models import Endpoint
-from apps.panel.doors import action, filled
+from apps.llm.vendors import VENDORS
+from apps.panel import typed
+from apps.panel.doors import action, filled, signed_in
 from apps.panel.navigation import route
+from apps.panel.safeguards import edits
+
+CHOICES = {"vendors": VENDORS.items(), "outputs": list(OutputMode)}
 
 
 def section_context() -> dict[str, Any]:
     """What parts/models.html needs."""
-    return {"models": Endpoint.objects.order_by("name"), "providers": list(Provider), "outputs": list(OutputMode)}
+    return {"models": Endpoint.objects.order_by("name"), **CHOICES}
+
+
+def _values(endpoint: Endpoint) -> dict[str, str]:
+    """As the form shows them."""
+    values = {name: getattr(endpoint, name) for name in EndpointChanges.model_fields}
+    return {
+        name: "" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+        for name, value in values.items()
+    }
+
+
+def _read(fields: dict[str, str]) -> dict[str, str | None]:
+    return {name: (typed.address(value) if name == "base_url" else value) or None for name, value in fields.items()}
 
 
 @action
 def add_model(request: HttpRequest, actor: Agent) -> str:
-    endpoints.add(actor.person or actor, EndpointIn(**filled(request.POST)))
+    endpoints.add(actor.person or actor, typed.read(EndpointIn, _read(filled(request.POST))))
+    return route(actor.hive, "settings")
+
+
+@signed_in
+def model_editor(request: HttpRequest, viewer: Agent, name: str) -> HttpResponse:
+    endpoint = endpoints.one(viewer.person or viewer, name)
+    return render(request, "panel/parts/model_editor.html", {"model": endpoint, "values": _values(endpoint), **CHOICES})
+
+
+@action
+def edit_model(request: HttpRequest, actor: Agent, name: str) -> str:
+    changed = edits.changed(request.POST, _values(endpoints.one(actor.person or actor, name)))
+    changes = typed.read(EndpointChanges, _read(changed))
+    endpoints.edit(actor.person or actor, name, changes)
     return route(actor.hive, "settings")
 
 
@@ -39,6 +71,8 @@ def remove_model(request: HttpRequest, actor: Agent, name: str) -> str:
 
 urlpatterns = [
     path("settings/models/", add_model, name="add-model"),
+    path("settings/models/<name:name>/", model_editor, name="model-editor"),
+    path("settings/models/<name:name>/edit/", edit_model, name="edit-model"),
     path("settings/models/<name:name>/remove/", remove_model, name="remove-model"),
     path("settings/models/<name:name>/test/", try_model, name="test-model"),
 ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel
@@ -82,6 +83,15 @@ class MergeRequest(BaseModel):
     body: str
 
 
+class Question(BaseModel):
+    """What the queen asked these seats while their vote waited for her."""
+
+    text: str
+    by: str
+    to: list[str]
+    at: datetime
+
+
 class SentBack(BaseModel):
     """The change that a run takes over from the one that was sent back."""
 
@@ -115,6 +125,11 @@ class Snapshot:
     options: Sequence[str] = DEFAULT_OPTIONS
     rounds: int = 1
     protocol: str | None = None
+    # The question has no options until the seats' answers have been framed.
+    open: bool = False
+    questions: Sequence[Question] = ()
+    # Every agent has gone silent while the vote waited, so none would come to sum it up.
+    deserted: bool = False
     # A worker runs the repository's checks for this run, or else whoever started it has run them.
     checked: bool = False
     given_checks: Sequence[Check] = ()
