@@ -64,7 +64,7 @@ def _read_proposals(owner: Agent, batch: list[Proposal]) -> None:
 def _continue_run(owner: Agent, run: Run) -> None:
     for step in run.steps.iterator(10):
         if step.status == StepStatus.DONE:
-            step.output_type.model_validate(step.output, context=step.input)
+            step.output_type.model_validate(step.output, context=step.whole_input)
         elif step.status in OPEN:
             prompts.prepare(step, owner)
     sweep.sweep(run)

@@ -131,7 +131,7 @@ def complete(actor: Agent, reference: str | UUID, attempt: int, output: Any, usa
     if (step.status, step.attempt, step.agent_id) != (StepStatus.DONE, attempt, actor.id):
         _require_lease(actor, step, attempt, timezone.now())
     try:
-        result = step.output_type.model_validate(output, context=step.input).model_dump(mode="json")
+        result = step.output_type.model_validate(output, context=step.whole_input).model_dump(mode="json")
     except ValidationError as error:
         raise errors.from_validation(fault | {"loc": ("output", *fault["loc"])} for fault in error.errors()) from None
     with engine.changing_run(actor, step.run_id) as (change, board):

@@ -45,6 +45,8 @@ class StepKind(Word):
     REVIEW = "review"
     VERIFY = "verify"
     CRITIQUE = "critique"
+    ANSWER = "answer"
+    FRAME = "frame"
     POSITION = "position"
     REBUTTAL = "rebuttal"
     BALLOT = "ballot"
