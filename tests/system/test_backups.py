@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.api import Caller
-from tests.support.runs import fresh, play
-from tests.support.server import Server
+from tests.support.runs import diff_of, fresh, play, report
+from tests.support.server import Server, eventually
 
 RELEASES = sorted(dump.parent for dump in Path(__file__).parents[1].glob("releases/*/database.dump"))
 UUID = re.compile(r"\w{8}(-\w{4}){3}-\w{12}")
@@ -41,7 +41,7 @@ def holds(now, then):
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
-def test_the_database_and_the_archive_of_a_release_open_whole_and_its_council_can_finish(release):
+def test_the_database_and_the_archive_of_a_release_open_whole_and_its_runs_can_finish(release):
     expected = json.loads((release / "expected.json").read_text())
     with Server() as server:
         assert server.run("restore", str(release / "database.dump")).returncode == 0
@@ -57,3 +57,30 @@ def test_the_database_and_the_archive_of_a_release_open_whole_and_its_council_ca
             name = "scripted-architect"
             play([Caller(hive.transport, hive.post(f"/agents/{name}/token")["token"], slug, name)])
             assert fresh(hive, council)["verdict"]["winner"] == "approve"
+        assert_the_run_under_way_finishes(Caller(server.owner.transport, server.owner.token, "under-way"))
+
+
+def assert_the_run_under_way_finishes(hive):
+    """Its plan and its first sub-task were done, and an agent held the second, when the database was saved."""
+    team = [Caller(hive.transport, hive.post(f"/agents/w{n}/token")["token"], hive.slug, f"w{n}") for n in range(1, 6)]
+    for agent in team:  # The run keeps the flow of its release, so it takes no check from them.
+        agent.offer = {"abilities": ["check", "merge"]}
+    hive.post("/resume")
+    [held] = [step for step in hive.get("/runs/R-1")["steps"] if step["key"] == "work:2"]
+    holder = next(agent for agent in team if agent.name == held["agent"])
+    report(holder, held, {"result": "y is 1.", "diff": diff_of("other.py")})  # Refused if its lease has lapsed.
+
+    def played_out():
+        play(team)
+        return (run := hive.get("/runs/R-1"))["verdict"] and run
+
+    run = eventually(played_out)
+    assert (run["verdict"]["outcome"], run["checks"]) == ("pass", [])
+    assert [step["kind"] for step in run["steps"]] == [
+        "plan",
+        "work",
+        "work",
+        "integrate",
+        *["review"] * 3,
+        "synthesize",
+    ]

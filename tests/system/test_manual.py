@@ -56,7 +56,7 @@ def test_the_run_and_council_examples_reach_a_verdict(server, provider):
 
 
 def test_the_json_examples_are_accepted(owner, hive):
-    model = json.loads(example("docs/hives.md", "json", "provider"))
+    model = json.loads(example("docs/models.md", "json", "provider"))
     assert owner.post("/models", **model)["name"] == model["name"]
     for page in ("docs/gate.md", "docs/councils.md"):
         change = json.loads(example(page, "json", '"policy"'))

@@ -1,0 +1,218 @@
+"""The flows as pure functions: scripted answers go in, and no database is involved."""
+
+from dataclasses import replace
+
+import pytest
+
+from apps.decisions.rules.tally import Status
+from apps.runs.flows.index import FLOWS
+from apps.runs.flows.script import Script
+from apps.runs.flows.snapshot import Ended, MergeRequest, NamedBallot, Result, Snapshot
+from apps.runs.flows.stages.reviewing import dimension
+from apps.runs.steps.kinds import KINDS, output_type
+from apps.runs.team.personas import RunSeat
+from tests.support.runs import DIFF, FAIL, OUTPUTS, ballot, check, finding, new_file, plan
+
+SEATS = [RunSeat("a"), RunSeat("b")]
+FAILING = {"checks": [check("failed")]}
+PROOF = new_file("tests/test_tax.py", "def test_tax():", "    assert total() == 90")
+BUG = finding("correctness", "It taxes the undiscounted subtotal.", severity="violation", path="app.py")
+MERGE = MergeRequest(by="ada", pull_request=False, base="main", base_commit=None, branch=None, message="m", body="b")
+
+
+def play(flow, answers=None, version=None, **given):
+    """Answers every step that the flow wants. A diff is combined by joining its parts, and a fix adds a file."""
+    usual = {
+        "integrate": lambda step: {"diff": "".join(part["diff"] for part in step.input["diffs"]), "conflicts": []},
+        "fix": lambda step: {"result": "Fixed.", "diff": new_file(f"{step.key}.py", "fixed = True")},
+    }
+    answers, ended, results = usual | (answers or {}), {}, {}
+    snapshot = Snapshot("Set x", [dimension("correctness")], ended, results, triage=False, violations_block=True)
+    snapshot = replace(snapshot, **given)
+    while True:
+        script = Script(snapshot)
+        FLOWS[flow].versions[-1 if version is None else version - 1](script)
+        if not script.busy:
+            return script
+        for due in script.due:
+            voices = [NamedBallot(name, said["choice"], said["rationale"]) for name, said in due.ballots.items()]
+            results[due.key] = Result(Status.DECIDED, voices[0].choice, f"It is {voices[0].choice}", voices)
+        for step in (step for step in script.steps if step.key not in ended):
+            KINDS[step.kind].input.model_validate(step.input)
+            names = (step.key, step.key.split(":")[0], step.kind)
+            answer = next((answers[name] for name in names if name in answers), OUTPUTS[step.kind])
+            answer = answer(step) if callable(answer) else answer
+            if answer is FAIL:
+                ended[step.key] = Ended("agent", None, "It broke.")
+            else:
+                output = output_type(step.kind).model_validate(answer, context=step.input)
+                ended[step.key] = Ended(step.seat or "agent", output.model_dump(mode="json"))
+
+
+def keys(script):
+    return " ".join(step.key for step in script.steps)
+
+
+def rules(script):
+    return [reason.rule for reason in script.ruling.reasons]
+
+
+def step(script, key):
+    return next(each for each in script.steps if each.key == key)
+
+
+@pytest.mark.parametrize(
+    ("flow", "given", "expected"),
+    [
+        ("queen", {"triage": True}, "triage plan work:1 review:correctness synthesize"),
+        ("queen", {"critic": True}, "plan work:1 critique synthesize"),
+        ("queen", {"checked": True}, "plan work:1 check review:correctness synthesize"),
+        ("review", {"diff": DIFF}, "review:correctness"),
+        ("decision", {"seats": SEATS}, "ballot:a ballot:b"),
+        ("council", {"seats": SEATS}, "position:a position:b rebuttal:1:a rebuttal:1:b ballot:a ballot:b synthesize"),
+        ("implementation", {"seats": SEATS[:1]}, "design:1 accept:1:a plan work:1 review:correctness merge:a"),
+    ],
+)
+def test_the_first_version_of_each_flow_keeps_its_steps(flow, given, expected):
+    assert keys(play(flow, version=1, **given)) == expected
+
+
+def test_a_sub_task_gets_those_that_it_builds_on_and_their_diffs_are_combined():
+    script = play("queen", {"plan": plan("One", {"role": "coder", "task": "Two", "after": [1]})})
+    assert [part["task"] for part in step(script, "work:2").input["dependencies"]] == ["One"]
+    assert script.diff == DIFF + DIFF
+
+
+def test_a_design_that_is_rejected_twice_is_never_built():
+    script = play("implementation", {"ballot": ballot("reject")}, seats=SEATS[:1])
+    assert (keys(script), rules(script)) == ("design:1 accept:1:a design:2 accept:2:a", ["vote"])
+
+
+def test_a_simple_task_is_checked_too():
+    script = play("queen", {"triage": {"simple": True}, "check": FAILING}, triage=True, checked=True, fix_rounds=0)
+    assert (keys(script), rules(script)) == ("triage work:1 check synthesize", ["check"])
+
+
+def test_a_failed_check_is_fixed_before_any_reviewer_starts():
+    script = play("queen", {"check": FAILING, "check@1": OUTPUTS["check"]}, checked=True)
+    assert keys(script) == "plan work:1 check fix:1 combine:1 check@1 review@1:correctness synthesize"
+    given = step(script, "fix:1").input
+    assert (given["dependencies"][0]["diff"], given["failed_checks"][0]["output"]) == (DIFF, "1 failed")
+    assert ([(each.round, each.status) for each in script.checks], rules(script)) == (
+        [(0, "failed"), (1, "passed")],
+        [],
+    )
+
+
+@pytest.mark.parametrize(("fix_rounds", "fixes"), [(None, 2), (0, 0), (5, 5)])
+def test_fix_rounds_run_out(fix_rounds, fixes):
+    script = play("queen", {"check": FAILING}, checked=True, fix_rounds=fix_rounds)
+    assert (len(script.rounds), rules(script), script.reviewed_on) == (fixes, ["check"], ())
+
+
+def test_without_checks_there_is_no_fix_round_unless_one_is_asked_for():
+    found = {"review:correctness": {"findings": [BUG]}}
+    assert rules(play("queen", found)) == ["violation"]
+    script = play("queen", found, fix_rounds=1)
+    assert (rules(script), script.findings[0].fixed) == ([], True)
+    assert step(script, "review@1:correctness").input["earlier_findings"][0]["id"] == "F1"
+
+
+def test_a_fix_that_changes_nothing_gets_no_second_chance_with_other_reviewers():
+    script = play("queen", {"review:correctness": {"findings": [BUG]}, "fix": {"result": "No."}}, checked=True)
+    assert keys(script) == "plan work:1 check review:correctness verify:F1 fix:1 fix:2 synthesize"
+    assert (rules(script), script.findings[0].fixed) == (["violation"], False)
+
+
+def test_a_finding_that_is_reported_again_is_not_fixed_and_counts_once():
+    script = play("queen", {"review": {"findings": [BUG]}}, fix_rounds=1)
+    assert [(each.id, each.fixed, each.repeated) for each in script.findings] == [
+        ("F1", False, True),
+        ("F2", False, False),
+    ]
+    assert [reason.findings for reason in script.ruling.reasons] == [("F2",)]
+
+
+def test_an_absent_review_of_the_fix_clears_nothing():
+    script = play("queen", {"review:correctness": {"findings": [BUG]}, "review@1": FAIL}, fix_rounds=3)
+    assert (rules(script), len(script.rounds)) == (["violation", "absence"], 1)
+
+
+@pytest.mark.parametrize(
+    ("verify", "blocks", "expected"),
+    [("confirmed", True, ["violation"]), ("confirmed", False, []), ("refuted", True, []), ("uncertain", True, [])],
+)
+def test_a_confirmed_violation_blocks_where_the_policy_says_so(verify, blocks, expected):
+    answers = {"review": {"findings": [BUG]}, "verify": {"verdict": verify, "reason": "I looked."}}
+    assert rules(play("review", answers, diff=DIFF, violations_block=blocks)) == expected
+
+
+def test_a_violation_that_nobody_verified_blocks():
+    assert rules(play("review", {"review": {"findings": [BUG]}, "verify": FAIL}, diff=DIFF)) == ["violation"]
+
+
+def test_a_fixed_safety_finding_still_needs_a_human():
+    script = play("queen", {"review:correctness": {"findings": [finding("safety")]}}, checked=True)
+    assert (rules(script), len(script.rounds)) == (["safety"], 1)
+    assert "It was fixed, but only a human" in script.ruling.reasons[0].text
+
+
+def proving(**answers):
+    found = {"review:correctness": {"findings": [finding("correctness", proof=PROOF)]}, "proof": FAILING}
+    return play("queen", found | answers, checked=True, fix_rounds=1)
+
+
+def test_a_proved_finding_is_fixed_and_its_test_stays():
+    script = proving(verify={"verdict": "refuted", "reason": "It looks fine to me."})
+    assert step(script, "proof:F1").input["proof"] == PROOF
+    assert (script.findings[0].proved, script.findings[0].fixed, rules(script)) == (True, True, [])
+    assert PROOF in step(script, "check@1").input["diff"]
+
+
+def test_a_verifier_may_hand_in_the_proof():
+    answers = {"review": {"findings": [finding()]}, "verify": OUTPUTS["verify"] | {"proof": PROOF}, "proof": FAILING}
+    assert rules(play("review", answers, diff=DIFF, checked=True)) == ["violation"]
+
+
+@pytest.mark.parametrize("answer", [OUTPUTS["check"], FAIL, {"checks": [], "error": "It does not apply."}])
+def test_a_proof_that_shows_nothing_blocks_nothing(answer):
+    script = proving(proof=answer)
+    assert (script.findings[0].proved, rules(script), script.rounds) == (False, [], [])
+    assert script.findings[0].proof_note
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        "",
+        PROOF.replace("== 90", "== 99"),
+        new_file("tests/test_tax.py", "@pytest.mark.skip", "def test_tax():", "    assert total() == 90"),
+    ],
+    ids=["removed", "altered", "skipped"],
+)
+def test_a_fix_cannot_get_round_the_proof(tests):
+    script = proving(combine={"diff": DIFF + new_file("fix.py", "x") + tests, "conflicts": []})
+    assert (script.findings[0].fixed, rules(script)) == (False, ["violation"])
+
+
+def test_a_proof_that_breaks_the_code_itself_is_not_run():
+    script = proving(**{"review:correctness": {"findings": [finding(proof=DIFF)]}})
+    assert "proof:F1" not in keys(script) and "app.py, which is not a test" in script.findings[0].proof_note
+
+
+def test_a_merge_that_conflicts_becomes_a_fix_round_on_the_new_base():
+    marked = new_file("app.py", "<<<<<<< main", "x = 2", "=======", "x = 1", ">>>>>>> change")
+    conflict = {"status": "conflict", "base_commit": "beef123", "diff": marked, "conflicts": ["app.py"]}
+    resolved = {"diff": new_file("app.py", "x = 3"), "conflicts": []}
+    script = play("queen", {"merging:1": conflict, "combine": resolved}, checked=True, merge_requests=[MERGE])
+    assert keys(script).endswith("synthesize merging:1 fix:1 combine:1 check@1 review@1:correctness")
+    assert (script.rebased, script.merged, script.keeps_verdict, rules(script)) == ("beef123", None, False, [])
+    unresolved = play("queen", {"merging:1": conflict}, merge_requests=[MERGE])
+    assert "app.py still holds conflict markers" in unresolved.ruling.reasons[0].text
+
+
+def test_a_large_diff_is_reviewed_in_parts_and_a_finding_is_verified_against_its_own():
+    diff = "".join(new_file(f"part{number}.py", *["x = 1"] * 100) for number in range(3))
+    script = play("review", {"review#2": {"findings": [BUG]}}, diff=diff, part_chars=1000)
+    assert "".join(each.input["diff"] for each in script.steps[:3]) == diff
+    assert step(script, "verify:F1").input["material_of"] == "review#2:correctness"
