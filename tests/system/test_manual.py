@@ -14,7 +14,7 @@ from tests.support.api import Caller
 from tests.support.runs import ballot, mock_model
 
 CHECKOUT = Path(__file__).parents[2]
-PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+PAGES = [CHECKOUT / "README.md", CHECKOUT / "CONTRIBUTING.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 
 
 def example(page, language, containing):
@@ -56,7 +56,7 @@ def test_the_run_and_council_examples_reach_a_verdict(server, provider):
 
 
 def test_the_json_examples_are_accepted(owner, hive):
-    model = json.loads(example("docs/models.md", "json", "provider"))
+    model = json.loads(re.search(r"--json '(.+)'", example("docs/models.md", "sh", "/api/v1/models"))[1])
     assert owner.post("/models", **model)["name"] == model["name"]
     for page in ("docs/gate.md", "docs/councils.md"):
         change = json.loads(example(page, "json", '"policy"'))
