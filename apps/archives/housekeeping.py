@@ -57,9 +57,7 @@ def delete(actor: Agent, confirmation: str | None) -> None:
     require_may_delete(actor)
     hive = actor.hive
     if (confirmation or "").strip().lower() != hive.slug:
-        raise BadInput(
-            "confirmation_required", f"confirm: must be the slug, {hive.slug}. Deleting a hive cannot be undone."
-        )
+        raise BadInput("confirmation_required", f"confirm: must be the hive's slug, {hive.slug}. Nothing was deleted.")
     shards = servers.layout()
     if down := [shard.address for shard in shards if shard.server and not servers.answers(shard)]:
         raise Unavailable(

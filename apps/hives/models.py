@@ -168,6 +168,8 @@ class LoginLink(models.Model):
     digest = models.TextField(unique=True)
     person = models.ForeignKey(Person, models.CASCADE)
     expires_at = models.DateTimeField()
+    # Made to be sent to someone. A chat opens links to preview them, so only a click on its page uses it.
+    handed_on = models.BooleanField(default=False)
 
 
 class Event(models.Model):

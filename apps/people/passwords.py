@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from apps.hives.errors import Forbidden, TooMany, Unauthenticated
-from apps.hives.models import Person
+from apps.hives.models import LoginLink, Person
 from apps.people.models import Guess
 from apps.people.schemas import Credentials, PasswordChange
 
@@ -23,7 +23,7 @@ def sign_in(credentials: Credentials, address: str) -> Person:
 
 
 def change(person: Person, wanted: PasswordChange, address: str, *, vouched_for: bool = False) -> None:
-    """Ends the person's sessions. Someone who came by a sign-in link is vouched for, and may have forgotten theirs."""
+    """Ends their sessions and unused sign-in links. Whoever came by a link is vouched for, and may have forgotten."""
     if person.has_usable_password() and not vouched_for:
         current = wanted.current_password
         if not (current and _verified(person.username, current, address)):
@@ -33,6 +33,7 @@ def change(person: Person, wanted: PasswordChange, address: str, *, vouched_for:
             )
     person.set_password(wanted.password)
     person.save(update_fields=["password"])
+    LoginLink.objects.filter(person=person).delete()
 
 
 def _verified(name: str, password: str, address: str) -> Person | None:

@@ -66,6 +66,10 @@ class SignInLink(Output):
     token: Secret
 
 
+class UnusedLink(Output):
+    expires_at: datetime | None = Field(description="Null if the person has no unused sign-in link.")
+
+
 class InvitationIn(Input):
     rank: Rank = Rank.OBSERVER
     note: Line | None = Field(None, description="Whom it is for. Only admins see it.")

@@ -78,6 +78,7 @@ USE_I18N = False
 TIME_ZONE = "UTC"
 
 AUTH_USER_MODEL = "hives.Person"
+CSRF_FAILURE_VIEW = "apps.panel.pages.entrance.outdated_form"
 SESSION_COOKIE_NAME = "hivecenter_session"
 if os.environ.get("HIVECENTER_HTTPS", "").strip().lower() in ("1", "true", "yes", "on"):
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True

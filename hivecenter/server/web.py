@@ -13,7 +13,7 @@ from twisted.internet.endpoints import AdoptedStreamServerEndpoint, serverFromSt
 
 from hivecenter.limits import MAX_ARCHIVE_BYTES, MAX_BODY_BYTES
 
-ARCHIVE_UPLOAD = re.compile(rb"(/api/v1/imports|/h/[^/]+/settings/archives/import/)(\?|$)")
+ARCHIVE_UPLOAD = re.compile(rb"(/api/v1/imports|/hives/import/|/h/[^/]+/settings/archives/import/)(\?|$)")
 CHUNK = 2**18
 # Closing at once would reset the connection of a client that is still sending, and it would never read the refusal.
 DRAIN_SECONDS = 30

@@ -69,6 +69,7 @@ def test_of_two_people_who_vote_at_once_one_takes_the_queens_seat(page, new_page
 def test_a_new_password_ends_the_open_pages_of_other_logins(blank_page, server, hive):
     ada = invited(hive, f"cy-{hive.slug}", "worker")
     blank_page.goto(f"{server.url}/login/{server.owner.post(f'/people/{ada.name}/login-link')['token']}/")
+    blank_page.get_by_role("button", name="Sign in").click()
     blank_page.get_by_role("link", name="Back to your hives").click()
     expect(blank_page.locator("#connection")).to_have_attribute("data-state", "live")
     ada.outside().send("PUT", "/me/password", {"current_password": PASSWORD, "password": "a brand new password"})

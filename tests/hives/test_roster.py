@@ -157,3 +157,11 @@ def test_a_spawned_seat_that_came_to_act_by_itself_is_never_the_queens_again(hiv
 def test_a_mistyped_glob_is_refused(hive):
     refused = hive.send("PATCH", "", {"policy": {"trigger_paths": {"src/[a-Z]*": ["security"]}}})
     assert refused.status == 422 and "is not a glob" in refused["detail"]
+
+
+def test_revoking_shuts_out_an_agent_that_a_model_serves(hive, provider):
+    model = hive.use_model(provider)
+    agent = hive.agent("served", model=model)
+    assert hive.delete("/agents/served/token")["model"] is None
+    assert agent.send("GET", "").status == 401
+    assert hive.events("agent.token_revoked")[0]["data"] == {"model": model}

@@ -1,8 +1,14 @@
+import io
+import json
+import re
+
 import pytest
 
 from apps.hives.errors import BadInput
 from apps.hives.models import Hive
 from apps.panel import setting_forms, typed
+from apps.panel.pages.settings import SECTIONS
+from tests.support.archives import exported
 from tests.support.panel import browser_of
 from tests.support.provider import Failure
 
@@ -27,7 +33,7 @@ def test_saving_the_forms_as_they_are_shown_changes_nothing(owner):
     policy = {"ttl_seconds": {"fact": 0.5, "task": None}, "daily_usd": 1234.56, "stale_after_seconds": 0}
     hive = owner.new_hive(topology="ring", policy=policy)
     before, forms = hive.get(), setting_forms.filled_in(Hive.objects.get())
-    shown = {setting.path: value for _, _, values in forms for setting, value in values}
+    shown = {setting.path: value for _, _, values in forms for setting, value in values if value is not False}
     assert browser_of().post(f"/h/{hive.slug}/settings/save/", shown).text == "Saved."
     assert hive.get() == before | {"last_seq": before["last_seq"] + 1}
 
@@ -52,3 +58,70 @@ def test_a_model_test_makes_one_call_and_names_a_failure(owner, hive, provider):
     assert not failed["ok"] and "the key was refused" in failed["failure"]
     assert hive.human("adam", "admin").outside().attempt(f"/models/{name}/test").refusal() == (403, "owner_only")
     assert len(provider.requests) == 2
+
+
+def save(hive, shown, **typed_in):
+    form = shown | typed_in | {"_shown": json.dumps({name: [value] for name, value in shown.items()})}
+    return browser_of().post(f"/h/{hive.slug}/settings/save/", form, headers={"HX-Request": "true"})
+
+
+def test_only_a_field_that_both_changed_is_a_conflict(hive):
+    shown = {"max_agents": "100", "topology": "mesh"}
+    hive.patch(topology="ring")
+    assert save(hive, shown, max_agents="1,000").text == "Saved."
+    refused = save(hive, shown, topology="star")
+    assert (refused.status_code, "“ring”" in refused.text) == (409, True)
+    assert (hive.get()["max_agents"], hive.get()["topology"]) == (1000, "ring")
+
+
+def test_ones_own_spelling_of_what_was_saved_is_no_conflict(hive):
+    hive.patch(policy={"lease_seconds": 5400, "time_zone": "Europe/Berlin"})
+    shown = {"policy.lease_seconds": "90m", "policy.time_zone": "europe/berlin"}
+    assert save(hive, shown, **{"policy.lease_seconds": "2 h", "policy.time_zone": "utc"}).text == "Saved."
+
+
+def test_every_setting_stands_in_exactly_one_section(hive):
+    client = browser_of()
+
+    def fields(section):
+        return re.findall(r'name="([\w.]+)"', client.get(f"/h/{hive.slug}/settings/{section}").text)
+
+    sections = [name for section in SECTIONS for name in fields(f"{section}/") if name in setting_forms.SETTINGS]
+    assert [name for name in set(sections) if sections.count(name) > 1 and name != "name"] == []
+    assert set(sections) == set(setting_forms.SETTINGS) <= set(fields(""))
+    edited = {path.split(".")[1] for path in setting_forms.SETTINGS if "." in path} | {"trigger_paths", "personas"}
+    assert edited == set(hive.get()["policy"])
+
+
+def test_an_invited_admin_is_told_whom_to_ask_and_the_palette_finds_each_section(hive):
+    hive.human("ada", "admin")
+    client, place = browser_of("ada"), f"/h/{hive.slug}"
+    for section in ("notifications", "archives", "providers"):
+        assert "Ask the person called owner" in client.get(f"{place}/settings/{section}/").text
+    for word, section in (
+        ("model", "providers"),
+        ("export", "archives"),
+        ("import", "archives"),
+        ("webhook", "notifications"),
+    ):
+        assert f"{place}/settings/{section}/" in client.get(f"{place}/palette/?q={word}").text
+
+
+def test_the_first_visit_can_import_a_hive(owner, hive):
+    hive.write("Carried over.")
+    file = exported(hive)
+    hive.delete(f"?confirm={hive.slug}")
+    client = browser_of()
+    assert "/hives/import/" in client.get("/", follow=True).text
+    assert "Made the hive" in client.post("/hives/import/", {"file": io.BytesIO(file)}).text
+    assert hive.contents() == ["Carried over."]
+
+
+def test_one_click_removes_the_demo_but_never_a_hive_with_ones_own_agents(owner):
+    demo, adopted = (owner.new_hive(name="Scripted demo") for _ in range(2))
+    demo.agent("scripted-coder")
+    adopted.agent("coder")
+    client = browser_of()
+    assert re.findall(r"/h/([\w-]+)/settings/remove-demo/", client.get("/hives/").text) == [demo.slug]
+    assert [client.post(f"/h/{each.slug}/settings/remove-demo/").status_code for each in (demo, adopted)] == [302, 409]
+    assert [each["slug"] for each in owner.get("/hives")["items"]] == [adopted.slug]

@@ -2,6 +2,8 @@ from functools import partial
 
 from django.test import Client
 
+from apps.hives.agents import access, local_token
+from hivecenter.home import Home
 from tests.support.api import Caller, at_once
 from tests.support.people import PASSWORD, invited
 
@@ -54,7 +56,7 @@ def test_only_the_owner_lets_in_someone_who_forgot_their_password(owner, hive):
     assert admin.outside().attempt("/people/ada/login-link").refusal() == (403, "owner_only")
     assert admin.attempt("/agents/ada/token").refusal() == (409, "not_an_agent")
     client = Client()
-    client.get(f"/login/{owner.post('/people/Ada/login-link')['token']}/")
+    client.post(f"/login/{owner.post('/people/Ada/login-link')['token']}/use/")
     assert [client.post("/account/password/", {"password": NEW}).status_code for _ in range(2)] == [200, 403]
     assert sign_in(password=NEW).status_code == 302
 
@@ -69,3 +71,51 @@ def test_a_personal_token_acts_as_its_holder_until_they_revoke_it(owner, hive):
     ada.delete(f"/me/tokens/{made['id']}")
     assert laptop.send("GET", "").status == 401
     assert hive.agent("bot").outside().attempt("/me/tokens", label="x").refusal() == (403, "humans_only")
+
+
+def link_for(owner, name="ada"):
+    return f"/login/{owner.post(f'/people/{name}/login-link')['token']}/"
+
+
+def signs_in(link):
+    client = Client()
+    client.post(f"{link}use/")
+    return client.get("/account/").status_code == 200
+
+
+def test_a_chats_preview_neither_uses_a_link_up_nor_gets_a_session(owner, hive):
+    invited(hive, "ada", "worker")
+    for name in ("ada", "owner"):
+        link, preview = link_for(owner, name), Client()
+        assert f"Sign in as {name}" in preview.get(link, follow=True).text
+        assert (preview.get("/account/").status_code, signs_in(link), signs_in(link)) == (401, True, False)
+    terminal = Client()
+    terminal.get(access.login_path(access.owner()))
+    assert terminal.get("/account/").status_code == 200
+
+
+def test_a_link_ends_with_a_new_password_a_newer_link_or_on_request(owner, hive):
+    ada = invited(hive, "ada", "worker").outside()
+    for end in (
+        lambda: ada.send("PUT", "/me/password", {"password": NEW, "current_password": PASSWORD}),
+        lambda: signs_in(link_for(owner)),
+        lambda: owner.delete("/people/ada/login-link"),
+    ):
+        link = link_for(owner)
+        assert owner.get("/people/ada/login-link")["expires_at"]
+        end()
+        assert (signs_in(link), owner.get("/people/ada/login-link")["expires_at"]) == (False, None)
+
+
+def test_revoking_the_token_of_the_local_commands_gives_them_another(owner):
+    local_token.ensure()
+    file = Home.locate().token_file
+    old = Caller(owner.transport, file.read_text())
+    [token] = (each for each in owner.get("/me/tokens")["items"] if each["label"] == "local commands")
+    owner.delete(f"/me/tokens/{token['id']}")
+    assert (old.send("GET", "/me").status, Caller(owner.transport, file.read_text()).get("/me")["owner"]) == (401, True)
+
+
+def test_a_form_from_before_the_last_sign_in_is_refused_in_words(hive):
+    refused = Client(enforce_csrf_checks=True).post("/logout/", headers={"HX-Request": "true"})
+    assert (refused.status_code, "Reload it" in refused.text) == (403, True)

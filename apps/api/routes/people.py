@@ -21,6 +21,7 @@ from apps.people.schemas import (
     SignInLink,
     TokenIn,
     TokenOut,
+    UnusedLink,
 )
 
 router, in_hive = Router(tags=["People"]), Router(tags=["People"])
@@ -59,6 +60,17 @@ def revoke_personal_token(request: CallerRequest, token_id: str) -> TokenOut:
 @router.post("/people/{name}/login-link", operation_id="create_login_link", response={201: SignInLink})
 def create_login_link(request: CallerRequest, name: Line) -> SignInLink:
     return SignInLink(token=accounts.sign_in_secret(request.auth, name))
+
+
+@router.get("/people/{name}/login-link", operation_id="get_login_link", response=UnusedLink)
+def get_login_link(request: CallerRequest, name: Line) -> UnusedLink:
+    return accounts.unused_link(request.auth, name)
+
+
+@router.delete("/people/{name}/login-link", operation_id="revoke_login_link", response=UnusedLink)
+def revoke_login_link(request: CallerRequest, name: Line) -> UnusedLink:
+    accounts.revoke_links(request.auth, name)
+    return accounts.unused_link(request.auth, name)
 
 
 @router.post("/invitations/accept", operation_id="accept_invitation", response={201: Membership}, auth=None)

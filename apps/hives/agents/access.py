@@ -55,9 +55,10 @@ def authenticate(secret: str) -> Caller:
     )
 
 
-def login_secret(person: Person) -> str:
+def login_secret(person: Person, *, handed_on: bool = False) -> str:
     secret = secrets.token_urlsafe(32)
-    LoginLink.objects.create(digest=digest(secret), person=person, expires_at=timezone.now() + LINK_LIFETIME)
+    expires_at = timezone.now() + LINK_LIFETIME
+    LoginLink.objects.create(digest=digest(secret), person=person, expires_at=expires_at, handed_on=handed_on)
     return secret
 
 
@@ -65,8 +66,12 @@ def login_path(person: Person) -> str:
     return f"/login/{login_secret(person)}/"
 
 
+def usable_links() -> QuerySet[LoginLink]:
+    return LoginLink.objects.filter(expires_at__gt=timezone.now(), person__is_active=True)
+
+
 def redeem_link(secret: str) -> Person | None:
-    links = LoginLink.objects.filter(digest=digest(secret), expires_at__gt=timezone.now(), person__is_active=True)
+    links = usable_links().filter(digest=digest(secret))
     link = links.select_related("person").first()
     # Of two simultaneous visits, only one deletes the row.
     return link.person if link and links.delete()[0] else None

@@ -1,11 +1,14 @@
 """A person's own page, and joining a hive by invitation."""
 
+from typing import Any
+
 from django.contrib import auth
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path
 from django.views.decorators.http import require_GET
 
+from apps.hives.agents import local_token
 from apps.hives.models import Person
 from apps.panel.doors import action, address_of, filled, open_action, open_door, signed_in
 from apps.panel.navigation import route
@@ -14,11 +17,15 @@ from apps.people import accounts, invitations, passwords
 from apps.people.schemas import SHORTEST_PASSWORD, Acceptance, PasswordChange, TokenIn
 
 
+def _tokens(person: Person) -> dict[str, Any]:
+    return {"tokens": accounts.tokens(person), "local": local_token.digest()}
+
+
 @signed_in
 def account(request: HttpRequest, person: Person) -> HttpResponse:
     context = {
         "person": person,
-        "tokens": accounts.tokens(person),
+        **_tokens(person),
         "asks_current": person.has_usable_password() and not request.session.get(VOUCHED_FOR),
         "shortest": SHORTEST_PASSWORD,
     }
@@ -39,13 +46,13 @@ def change_password(request: HttpRequest, person: Person) -> HttpResponse:
 @action
 def create_token(request: HttpRequest, person: Person) -> HttpResponse:
     token = accounts.create_token(person, TokenIn(**filled(request.POST))).token
-    return render(request, "panel/parts/personal_tokens.html", {"tokens": accounts.tokens(person), "secret": token})
+    return render(request, "panel/parts/personal_tokens.html", _tokens(person) | {"secret": token})
 
 
 @action
 def revoke_token(request: HttpRequest, person: Person, token_id: str) -> HttpResponse:
     accounts.revoke_token(person, token_id)
-    return render(request, "panel/parts/personal_tokens.html", {"tokens": accounts.tokens(person)})
+    return render(request, "panel/parts/personal_tokens.html", _tokens(person))
 
 
 def _known(request: HttpRequest) -> Person | None:

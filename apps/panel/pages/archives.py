@@ -9,11 +9,13 @@ from apps.archives import checkpoints
 from apps.archives.exports import downloads
 from apps.archives.imports import importing
 from apps.archives.schemas import CheckpointIn, ExportQuery, Imported, ImportQuery, Restoration
+from apps.hives.agents import access
 from apps.hives.database.paging import PageQuery
 from apps.hives.errors import BadInput
 from apps.hives.models import Agent
 from apps.panel.doors import action, filled, signed_in
 from apps.panel.navigation import route
+from apps.panel.pages.settings import frame_context
 from apps.panel.pages.shell import SHELL
 from apps.panel.regions import Page
 
@@ -23,7 +25,8 @@ PAGE = Page("archives", "settings", SHELL)
 @signed_in
 def archives(request: HttpRequest, viewer: Agent) -> HttpResponse:
     query = PageQuery(cursor=request.GET.get("cursor"))
-    return PAGE.respond(request, viewer, {}, checkpoints=viewer.is_queen and checkpoints.listing(viewer, query))
+    saved = viewer.is_queen and checkpoints.listing(viewer, query)
+    return PAGE.respond(request, viewer, {}, checkpoints=saved, **frame_context("archives"))
 
 
 @signed_in  # type: ignore[arg-type]
@@ -37,12 +40,14 @@ def download(request: HttpRequest, actor: Agent, checkpoint_id: str) -> HttpResp
 
 
 @action
-def import_file(request: HttpRequest, actor: Agent) -> HttpResponse:
+def import_file(request: HttpRequest, actor: access.Caller) -> HttpResponse:
+    """From a hive's settings, or from the list of hives before there is any."""
+    owner = access.require_owner(getattr(actor, "person", None) or actor, "import a hive")
     uploads = request.FILES.getlist("file")
     if not uploads or uploads[0].file is None:
-        raise BadInput("invalid_input", "Choose a file first.")
+        raise BadInput("invalid_input", "file: choose a file first.")
     spec = ImportQuery(**filled(request.POST))
-    return _report(request, importing.import_file(actor.person or actor, uploads[0].file, spec))
+    return _report(request, importing.import_file(owner, uploads[0].file, spec))
 
 
 @action
@@ -66,6 +71,7 @@ def _report(request: HttpRequest, imported: Imported) -> HttpResponse:
     return render(request, "panel/parts/imported.html", {"imported": imported})
 
 
+root_urlpatterns = [path("hives/import/", import_file, name="import-hive")]
 urlpatterns = [
     path("settings/archives/", archives, name="archives"),
     path("settings/archives/export/", export, name="export"),

@@ -1,5 +1,7 @@
 """Signing in and out, and choosing a hive."""
 
+from typing import Any
+
 from django.conf import settings
 from django.contrib import auth
 from django.db.models import Count, OuterRef, Q, QuerySet, Subquery
@@ -11,15 +13,16 @@ from django.views.decorators.http import require_GET
 
 from apps.hives import founding
 from apps.hives.agents import access
-from apps.hives.errors import Unauthenticated
+from apps.hives.errors import Forbidden, Unauthenticated
 from apps.hives.models import Agent, Event, Hive, Person
 from apps.hives.schemas import HiveIn
 from apps.hives.vocabulary import Strategy, Topology
 from apps.panel import demo
 from apps.panel.doors import action, address_of, filled, open_action, open_door, signed_in
 from apps.panel.navigation import route
+from apps.panel.pages.housekeeping import demo_removals
 from apps.panel.pages.shell import badge
-from apps.people import passwords
+from apps.people import accounts, passwords
 from apps.people.schemas import Credentials
 from hivecenter.home import Home
 
@@ -30,13 +33,31 @@ VOUCHED_FOR = "vouched_for"
 @require_GET
 @open_door
 def login(request: HttpRequest, secret: str) -> HttpResponse:
+    """The terminal's link signs in at once. One that was sent to someone waits for their click."""
+    if link := accounts.links_sent().filter(digest=access.digest(secret)).select_related("person").first():
+        return render(request, "panel/sign_in_link.html", {"name": link.person.username, "secret": secret})
+    return redirect(_redeem(request, secret))
+
+
+@open_action
+def use_link(request: HttpRequest, secret: str) -> str:
+    return _redeem(request, secret)
+
+
+def _redeem(request: HttpRequest, secret: str) -> str:
     if person := access.redeem_link(secret):
         auth.login(request, person)
         request.session[VOUCHED_FOR] = True
-        return redirect("home" if person.is_owner else "account")
+        return reverse("home" if person.is_owner else "account")
     if not request.user.is_authenticated:
-        raise Unauthenticated("link_used", "This sign-in link has been used, or is more than a day old.")
-    return redirect("home")
+        raise Unauthenticated("link_used", "This sign-in link has been used or revoked, or is more than a day old.")
+    return reverse("home")
+
+
+@open_door
+def outdated_form(request: HttpRequest, reason: str = "") -> HttpResponse:
+    """Django calls this when a form's CSRF token is not the browser's."""
+    raise Forbidden("outdated_page", "This page is older than your last sign-in, so nothing was done. Reload it.")
 
 
 @open_action
@@ -59,25 +80,35 @@ def home(request: HttpRequest, person: Person) -> HttpResponse:
     return redirect(route(hives[0], "overview") if len(hives) == 1 else "hives")
 
 
-def _at_a_glance(person: Person) -> QuerySet[Hive]:
+def _at_a_glance(person: Person, *, archived: bool = False) -> QuerySet[Hive]:
     latest = Event.objects.filter(hive=OuterRef("id")).order_by("-seq").values("at")[:1]
     return (
-        Hive.objects.filter(id__in=access.hives_of(person))
+        Hive.objects.filter(id__in=access.hives_of(person, archived=archived))
         .annotate(size=Count("agents", filter=Q(agents__person=None, agents__removed_at=None)))
         .annotate(active_at=Subquery(latest))
         .order_by("slug")
     )
 
 
+def _lists(person: Person) -> dict[str, Any]:
+    in_use = list(_at_a_glance(person))
+    return {
+        "hives": in_use,
+        "archived": _at_a_glance(person, archived=True),
+        "demos": demo_removals(person, in_use),
+        "person": person,
+    }
+
+
 @signed_in
 def hives(request: HttpRequest, person: Person) -> HttpResponse:
     choices = {"topologies": list(Topology), "strategies": list(Strategy)}
-    return render(request, "panel/hives.html", {"hives": _at_a_glance(person), "person": person, **choices})
+    return render(request, "panel/hives.html", _lists(person) | choices)
 
 
 @signed_in
 def hive_list(request: HttpRequest, person: Person) -> HttpResponse:
-    return render(request, "panel/parts/hive_list.html", {"hives": _at_a_glance(person)})
+    return render(request, "panel/parts/hive_list.html", _lists(person))
 
 
 @signed_in
@@ -112,6 +143,7 @@ root_urlpatterns = [
     path("hives/demo/", play_demo, name="play-demo"),
     path("sign-in/", sign_in, name="sign-in"),
     path("login/<slug:secret>/", login, name="login"),
+    path("login/<slug:secret>/use/", use_link, name="use-link"),
     path("logout/", logout, name="logout"),
 ]
 

@@ -2,23 +2,28 @@
 
 from typing import Any
 
+from django.db.models import OuterRef, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.urls import path, reverse
 
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
-from apps.panel.doors import action, filled, show_once
-from apps.panel.regions import Parameters, region
+from apps.panel.doors import Done, action, filled, show_once
+from apps.panel.regions import ALWAYS, Parameters, region
+from apps.panel.safeguards.offers import allowed
 from apps.people import accounts, invitations
 from apps.people.schemas import InvitationIn
 
 
-@region("agent.", "invitation.", personal=True)
+@region(ALWAYS, personal=True)
 def people(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    link = accounts.links_sent().filter(person=OuterRef("person")).order_by("-expires_at").values("expires_at")[:1]
+    members = viewer.hive.agents.present().exclude(person=None).select_related("person")
     return {
         "viewer": viewer,
-        "people": viewer.hive.agents.present().exclude(person=None).select_related("person"),
-        "invitations": invitations.listing(viewer) if viewer.has(Rank.ADMIN) else [],
+        "people": members.annotate(link_expires_at=Subquery(link)),
+        "invitations": invitations.listing(viewer) if allowed(invitations.listing, viewer) else [],
+        "sends_links": allowed(accounts.require_may_send_links, viewer.person or viewer),
         "ranks": list(Rank),
     }
 
@@ -42,8 +47,15 @@ def sign_in_link(request: HttpRequest, actor: Agent, name: str) -> HttpResponse:
     return show_once(request, f"This link signs {name} in once, within a day, and lets them set a new password.", link)
 
 
+@action
+def revoke_link(request: HttpRequest, actor: Agent, name: str) -> Done:
+    accounts.revoke_links(actor.person or actor, name)
+    return Done(f"The sign-in link for {name} no longer works.")
+
+
 urlpatterns = [
     path("settings/invitations/", invite, name="invite"),
     path("settings/invitations/<slug:invitation_id>/revoke/", revoke, name="revoke-invitation"),
     path("settings/people/<name:name>/link/", sign_in_link, name="sign-in-link"),
+    path("settings/people/<name:name>/link/revoke/", revoke_link, name="revoke-sign-in-link"),
 ]

@@ -1,22 +1,61 @@
-"""The Settings page: the hive's policy. Models, people and webhooks have modules of their own."""
+"""Settings, in sections with addresses of their own. Models, people, webhooks and archives have their own modules."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
+from django.utils.safestring import SafeString
+from django_htmx.http import HttpResponseClientRefresh
 
 from apps.hives import founding
+from apps.hives.events.changes import changing
 from apps.hives.models import Agent
 from apps.hives.schemas import HiveChanges
 from apps.hives.vocabulary import Rank
 from apps.panel import setting_forms
-from apps.panel.doors import action, filled, signed_in
-from apps.panel.pages import models
+from apps.panel.doors import Done, action, filled, signed_in
+from apps.panel.navigation import Command, route
+from apps.panel.pages import housekeeping, models
 from apps.panel.pages.people import people
 from apps.panel.pages.shell import SHELL
 from apps.panel.pages.webhooks import webhooks
-from apps.panel.regions import Page, Parameters, region
+from apps.panel.regions import Page, Parameters, Region, region
 from apps.runs.team.personas import PERSONAS
+
+
+@dataclass(frozen=True)
+class Tab:
+    title: str
+    route: str
+    # What the palette finds it by.
+    holds: str
+    # Its panels, in two columns. Each is a form of `setting_forms`, or a template in templates/panel/settings/.
+    left: tuple[str, ...] = ()
+    right: tuple[str, ...] = ()
+
+
+SECTIONS = {
+    "general": Tab(
+        "General", "settings", "name, budget, time zone, archive, delete", ("hive",), ("budget", "housekeeping")
+    ),
+    "memory": Tab("Memory", "settings-memory", "pins, secrets, lifetimes", ("memory",), ("lifetimes",)),
+    "runs": Tab("Runs", "settings-runs", "violations, backlog, trigger paths", ("runs",), ("triggers",)),
+    "councils": Tab("Councils", "settings-councils", "rules of debate, personas", ("councils",), ("personas",)),
+    "providers": Tab("Models", "settings-models", "add a model, providers, prices", ("models",)),
+    "people": Tab("People", "settings-people", "invitations, ranks, sign-in links", ("people",)),
+    "notifications": Tab("Webhooks", "settings-webhooks", "Slack, Discord, notifications", ("webhooks",)),
+}
+ARCHIVES = Tab("Archives", "archives", "export, import, checkpoints, backup")
+EVERYTHING = Tab(
+    "All",
+    "settings-all",
+    "every setting on one page",
+    ("hive", "budget", "memory", "lifetimes", "runs", "councils", "personas"),
+    ("models", "people", "triggers", "webhooks", "housekeeping"),
+)
+TABS = (*SECTIONS.values(), ARCHIVES, EVERYTHING)
 
 
 @region("hive.")
@@ -29,25 +68,51 @@ def personas(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     return {"personas": viewer.hive.policy.personas, "built_in": list(PERSONAS)}
 
 
-PAGE = Page("settings", "settings", (*SHELL, triggers, personas, people, webhooks))
+@dataclass(frozen=True)
+class SectionRegion(Region):
+    """Rendered only in a section that has its panel."""
+
+    def render(self, viewer: Agent, parameters: Parameters) -> SafeString:
+        return super().render(viewer, parameters) if self.name in parameters.get("panels", "").split() else SafeString()
+
+
+IN_SECTIONS = [SectionRegion(**vars(each) | {"reads": ("panels",)}) for each in (triggers, personas, people, webhooks)]
+PAGE = Page("settings", "settings", (*SHELL, *IN_SECTIONS))
+
+
+def frame_context(current: str) -> dict[str, Any]:
+    """What settings/frame.html needs."""
+    return {"tabs": TABS, "current_tab": current}
 
 
 @signed_in
-def settings(request: HttpRequest, viewer: Agent) -> HttpResponse:
+def settings(request: HttpRequest, viewer: Agent, tab: Tab = EVERYTHING) -> HttpResponse:
+    forms = {name: {"form": form, "values": values} for name, form, values in setting_forms.filled_in(viewer.hive)}
     return PAGE.respond(
         request,
         viewer,
-        {},
-        forms=setting_forms.filled_in(viewer.hive),
+        {"panels": " ".join((*tab.left, *tab.right))},
+        columns=[[{"name": name, **forms.get(name, {})} for name in column] for column in (tab.left, tab.right)],
         ranks=list(Rank),
+        **frame_context(tab.route),
         **models.section_context(),
+        **housekeeping.section_context(viewer),
     )
+
+
+def palette_commands(viewer: Agent) -> Iterator[Command]:
+    for tab in (*SECTIONS.values(), ARCHIVES):
+        yield Command("set", f"{tab.title}: {tab.holds}", route(viewer.hive, tab.route), "Settings")
 
 
 @action
 def save(request: HttpRequest, actor: Agent) -> HttpResponse:
-    founding.update_hive(actor, setting_forms.changes(request.POST))
-    return HttpResponse("Saved.")
+    actor.require(Rank.ADMIN, "change the hive")
+    # Under the lock, so that nobody's change slips in between the comparison and the saving.
+    with changing(actor) as change:
+        changes = setting_forms.changes(setting_forms.edited(request.POST, change.hive))
+        founding.update_hive(actor, changes)
+    return HttpResponseClientRefresh() if changes.name else HttpResponse("Saved.")
 
 
 def _put(actor: Agent, mapping: str, key: str, value: object) -> None:
@@ -56,9 +121,14 @@ def _put(actor: Agent, mapping: str, key: str, value: object) -> None:
 
 
 @action
-def set_trigger(request: HttpRequest, actor: Agent) -> None:
-    fields = filled(request.POST, "dimensions")
-    _put(actor, "trigger_paths", fields.get("glob", ""), fields.get("dimensions"))
+def set_trigger(request: HttpRequest, actor: Agent) -> Done | None:
+    """Undo sends its fields in the address."""
+    fields = filled(request.GET or request.POST, "dimensions")
+    glob, before = fields.get("glob", ""), actor.hive.policy.trigger_paths
+    _put(actor, "trigger_paths", glob, fields.get("dimensions"))
+    if "dimensions" not in fields and (dimensions := before.get(glob)):
+        return Done(f"Removed {glob}.", route(actor.hive, "set-trigger", glob=glob, dimensions=",".join(dimensions)))
+    return None
 
 
 @action
@@ -68,7 +138,8 @@ def set_persona(request: HttpRequest, actor: Agent) -> None:
 
 
 urlpatterns = [
-    path("settings/", settings, name="settings"),
+    path("settings/", settings, name=EVERYTHING.route),
+    *(path(f"settings/{name}/", settings, {"tab": tab}, name=tab.route) for name, tab in SECTIONS.items()),
     path("settings/save/", save, name="save-settings"),
     path("settings/triggers/", set_trigger, name="set-trigger"),
     path("settings/personas/", set_persona, name="set-persona"),

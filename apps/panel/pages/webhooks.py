@@ -7,8 +7,10 @@ from django.http import HttpRequest
 from django.urls import path
 
 from apps.hives.models import Agent
+from apps.panel import typed
 from apps.panel.doors import action, filled
 from apps.panel.regions import ALWAYS, Parameters, region
+from apps.panel.safeguards.offers import allowed
 from apps.webhooks import managing
 from apps.webhooks.models import Delivery
 from apps.webhooks.schemas import DeliveryOut, WebhookIn
@@ -18,8 +20,8 @@ DELIVERIES_SHOWN = 20
 
 @region(ALWAYS, personal=True)
 def webhooks(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
-    if not (viewer.person and viewer.person.is_owner):
-        return {}
+    if not allowed(managing.listing, viewer):
+        return {"owner_only": True}
     latest = Prefetch("deliveries", Delivery.objects.order_by("-id")[:DELIVERIES_SHOWN], to_attr="log")
     return {
         "webhooks": [
@@ -31,7 +33,8 @@ def webhooks(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
 
 @action
 def add(request: HttpRequest, actor: Agent) -> None:
-    spec = WebhookIn.model_validate({"topics": []} | filled(request.POST, "topics"))
+    fields = {"topics": []} | filled(request.POST, "topics")
+    spec = WebhookIn.model_validate(fields | {"url": typed.address(request.POST.get("url", ""))})
     managing.add(actor, spec, request.build_absolute_uri("/"))
 
 

@@ -2,9 +2,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, call_command
 
-from apps.hives.agents import access
-from apps.hives.errors import Unauthenticated
-from hivecenter.home import Home, write_private
+from apps.hives.agents import access, local_token
 
 
 class Command(BaseCommand):
@@ -13,9 +11,5 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> str:
         call_command("migrate", verbosity=0, interactive=False)
-        owner, file = access.owner(), Home.locate().token_file
-        try:
-            access.authenticate(file.read_text())
-        except (FileNotFoundError, Unauthenticated):
-            write_private(file, access.issue_token(owner, "local commands"))
-        return access.login_path(owner)
+        local_token.ensure()
+        return access.login_path(access.owner())
