@@ -74,3 +74,10 @@ def test_a_vote_that_only_advises_is_no_signal_to_merge(hive, team):
     verdict = fresh(hive, picked)["verdict"]
     assert (verdict["outcome"], verdict["winner"]) == ("blocked", None)
     assert verdict["reasons"] == ["The vote on merging only advises. A worker chose the voters."]
+
+
+def test_a_pass_after_a_waived_vote_is_not_headed_by_the_rejection(hive, team):
+    run = start(hive, "implementation", strategy="quorum")
+    play(team, {f"merge:{agent.name}": ballot("reject") for agent in team})
+    verdict = hive.post(f"/runs/{run['id']}/waive", reason="They misread it.")["verdict"]
+    assert verdict["outcome"] == "pass_with_notes" and verdict["summary"].startswith("owner waived the vote")

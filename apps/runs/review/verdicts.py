@@ -73,6 +73,8 @@ def waive(actor: Agent, reference: str | UUID, waiver: Waiver) -> Run:
         for held in Run.objects.filter(citing, hive=change.hive).distinct().order_by("number"):
             renewed = held.verdicts.latest("id")
             renewed.id, renewed.winner = None, results.of(Board(change.hive, held, change.now)).winner
+            if any(block.rule == gate.Rule.VOTE for block in chosen):
+                renewed.summary = f"{actor.name} waived the vote, so it no longer blocks.\n\n{renewed.summary}"
             _issue(change, renewed, _cited_in(renewed))
     return queries.find(actor, run.id)
 
