@@ -90,6 +90,7 @@ def _guest(server: Server, hive: Caller, name: str) -> str:
     invited(hive, name, "queen")
     secret = server.owner.post(f"/people/{name}/login-link")["token"]
     http.get(f"/login/{secret}/")
+    http.post(f"/login/{secret}/use/", headers={"X-CSRFToken": http.cookies["csrftoken"]})
     return _cookie(http)
 
 

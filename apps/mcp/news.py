@@ -2,7 +2,7 @@
 
 from django.db.models import Q
 
-from apps.hives.events import feed, waiting
+from apps.hives.events import feed, tail, waiting
 from apps.hives.models import Agent, Event
 from apps.hives.schemas import Feed
 
@@ -21,7 +21,8 @@ async def wait_for(reader: Agent, after: str | None, seconds: float) -> Feed:
             if news or len(page.items) < PAGE:
                 return Feed(items=news, cursor=cursor)
 
-    return await waiting.until(reader, seconds, look, lambda page: bool(page.items))
+    by_others = tail.watching_for(reader, lambda event: event.actor != reader.name)
+    return await waiting.until(reader, seconds, look, lambda page: bool(page.items), by_others)
 
 
 def _last_action(reader: Agent) -> str | None:

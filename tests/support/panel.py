@@ -17,6 +17,8 @@ PATHS = (
     "timeline/?run=R-1",
     "evaluations/",
     "settings/",
+    "settings/general/",
+    "settings/people/",
     "settings/archives/",
 )
 

@@ -38,7 +38,7 @@ def _commands(viewer: Agent) -> Iterator[Command]:
     yield Command("agent", "See a briefing", route(hive, "memory", fragment="briefing"))
     if viewer.has(Rank.ADMIN):
         yield Command("plus", "Add an agent", route(hive, "agents", fragment="add-agent"))
-        yield Command("person", "Invite a person", route(hive, "settings", fragment="people"))
+        yield Command("person", "Invite a person", route(hive, "settings-people", fragment="people"))
     if viewer.is_queen and hive.paused:
         yield Command("play", "Resume the hive", route(hive, "resume-hive"), posts=True)
     elif viewer.is_queen:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from apps.hives import errors
 from apps.hives.errors import Conflict, Forbidden
-from apps.hives.events import waiting
+from apps.hives.events import tail, waiting
 from apps.hives.events.changes import Change, changing
 from apps.hives.models import Agent, Hive
 from apps.hives.text import clip
@@ -29,6 +29,8 @@ from apps.runs.steps.kinds import Taker
 from apps.runs.team import scores
 from apps.runs.team.assignment import Teammate
 
+FREES_NO_STEP = ("entry.", "consolidation.", "memory.", "permission.", "proposal.voted")
+
 
 async def wait_for_step(
     actor: Agent, seconds: float, key: str | None = None, offer: Offer = NO_OFFER
@@ -44,7 +46,8 @@ async def wait_for_step(
     if (step := await waiting.until(actor, 0, look, bool)) or not seconds:
         return step
     await waiting.with_database(lambda: scores.wait(actor, seconds))
-    if step := await waiting.until(actor, seconds, look, bool):
+    news = tail.watching_for(actor, lambda event: not event.type.startswith(FREES_NO_STEP))
+    if step := await waiting.until(actor, seconds, look, bool, news):
         await waiting.with_database(lambda: scores.wait(actor, 0))
     return step
 
