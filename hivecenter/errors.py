@@ -1,2 +1,5 @@
-class CommandFailed(Exception):
-    """A command cannot go on. The message names the cause and the remedy, and is shown without a traceback."""
+"""`CommandFailed` ends a command with its message and no traceback. The client's errors are of this kind too."""
+
+from hivecenter_client.errors import HiveError as CommandFailed
+
+__all__ = ["CommandFailed"]

@@ -50,7 +50,7 @@ class Lease:
                 logger.exception("The step %s failed.", self.step.key)
                 self._give_up("fail", error=_printable(f"{type(error).__name__}: {error}"))
         except BaseException:
-            self._give_up("fail", error="The worker was stopped.")
+            self._give_up("release", reason="The worker was stopped.")
             raise
 
     def _until_accepted(self, handler: Handler) -> None:

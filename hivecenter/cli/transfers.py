@@ -1,33 +1,23 @@
 """Calls that carry a file, or take as long as the hive is large."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import IO, Any
 
-from hivecenter.rest import Client, ServerAway, failure
+from hivecenter_client.rest import read_json
+
+from hivecenter.rest import Client, failure
 
 
 def post(client: Client, path: str, **options: Any) -> Any:
-    with _reply(client, "POST", path, "application/json", **options) as reply:
-        return json.loads(reply.read())
+    """The body is `json` or else `content`, which is bytes or a file. The query is `params`."""
+    body = json.dumps(options["json"]).encode() if "json" in options else options.get("content")
+    address = client.address(path, **options.get("params", {}))
+    with client.request("POST", address, body, {"Content-Type": "application/json"}, timeout=None) as reply:
+        return read_json(reply)
 
 
 def download(client: Client, path: str, file: IO[bytes], **query: str) -> None:
-    with _reply(client, "GET", path, "application/", params=query) as reply:
-        file.writelines(reply.iter_bytes())
-
-
-@contextmanager
-def _reply(client: Client, method: str, path: str, expected: str, **options: Any) -> Iterator[Any]:
-    import httpx2  # Here, so that the other commands start without it.
-
-    address, headers = f"{client.url}/api/v1{client.prefix}{path}", client.headers
-    try:
-        with httpx2.stream(method, address, headers=headers, timeout=httpx2.Timeout(90, read=None), **options) as reply:
-            kind = reply.headers.get("content-type", "")
-            if not reply.is_success or not kind.startswith(expected):
-                raise failure(client.url, reply.status_code, kind, reply.read())
-            yield reply
-    except (httpx2.InvalidURL, httpx2.TransportError, UnicodeError) as error:
-        raise ServerAway(f"Cannot reach {client.url}: {error}") from error
+    with client.request("GET", client.address(path, **query), timeout=None) as reply:
+        if reply.status >= 300 or not reply.content_type.startswith("application/"):
+            raise failure(client.url, reply.status, reply.content_type, reply.read())
+        file.writelines(reply.blocks())

@@ -7,10 +7,13 @@ import asyncio
 import json
 import sys
 import threading
+from functools import partial
 from typing import Any
+from urllib.parse import urlencode
 
-import httpx2
+from hivecenter_client.cancelling import in_thread
 
+from hivecenter.errors import CommandFailed
 from hivecenter.rest import Client
 
 PARSE_ERROR, INVALID_REQUEST, SERVER_ERROR = -32700, -32600, -32000
@@ -19,12 +22,8 @@ VERSION = "io.modelcontextprotocol/protocolVersion"
 
 class Bridge:
     def __init__(self, client: Client, hive: str | None, tools: str) -> None:
-        self.url = client.url
-        self.http = httpx2.AsyncClient(
-            headers=client.headers | {"Accept": "application/json, text/event-stream"},
-            params={"hive": hive or "", "tools": tools},
-            timeout=90,
-        )
+        self.client = client
+        self.path = "/mcp?" + urlencode({"hive": hive or "", "tools": tools})
         # What `initialize` settled on. Newer clients send no `initialize`, and name the version in each request.
         self.version: str | None = None
         self.calls: dict[str, asyncio.Task[None]] = {}
@@ -33,7 +32,7 @@ class Bridge:
         """Until the input ends, and the calls in progress have been answered."""
         lines: asyncio.Queue[bytes | None] = asyncio.Queue()
         threading.Thread(target=_read, args=(asyncio.get_running_loop(), lines), daemon=True).start()
-        async with self.http, asyncio.TaskGroup() as tasks:
+        async with asyncio.TaskGroup() as tasks:
             while (line := await lines.get()) is not None:
                 if line.strip():
                     self._take(line, tasks)
@@ -62,17 +61,22 @@ class Bridge:
             "Mcp-Method": message["method"],
             "Mcp-Name": params.get("name"),
             "Content-Type": "application/json",
+            "Accept": "application/json, text/event-stream",
         }
         headers = {name: str(value) for name, value in routing.items() if value}
         try:
-            reply = (await self.http.post(f"{self.url}/mcp", content=json.dumps(message), headers=headers)).json()
-        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
-            return _fail(message["id"], SERVER_ERROR, f"No answer from Hivecenter at {self.url}: {error}")
+            reply = await in_thread(partial(self._post, message, headers))
+        except (CommandFailed, ValueError) as error:
+            return _fail(message["id"], SERVER_ERROR, f"No answer from Hivecenter at {self.client.url}: {error}")
         if not isinstance(reply, dict) or "jsonrpc" not in reply:
             return _fail(message["id"], SERVER_ERROR, str(reply.get("detail") if isinstance(reply, dict) else reply))
         if message["method"] == "initialize":
             self.version = reply.get("result", {}).get("protocolVersion")
         return _send(reply | {"id": message["id"]})
+
+    def _post(self, message: dict[str, Any], headers: dict[str, str]) -> Any:
+        with self.client.request("POST", self.path, json.dumps(message).encode(), headers) as reply:
+            return json.loads(reply.read())
 
 
 def _read(loop: asyncio.AbstractEventLoop, lines: "asyncio.Queue[bytes | None]") -> None:
