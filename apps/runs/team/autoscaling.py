@@ -13,12 +13,16 @@ from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import Rank, Topology
 from apps.runs import queries
 from apps.runs.board import Board
-from apps.runs.models import RunStatus, Step, StepStatus
+from apps.runs.models import ACTIVE, Run, RunStatus, Step, StepStatus
 
 
 def watched() -> QuerySet[Hive]:
-    """A hive that is no longer adaptive is looked at until the loop has cleared up after itself."""
-    return Hive.objects.filter(Q(topology=Topology.ADAPTIVE) | ~Q(control_state={}), paused=False).only("id")
+    """An idle hive gives no signal. One that is no longer adaptive is looked at until the loop has cleared up."""
+    adaptive = Q(topology=Topology.ADAPTIVE)
+    added = Agent.objects.filter(removed_at=None, name__startswith=ADDED_PREFIX).values("hive")
+    busy = Q(id__in=Run.objects.filter(status__in=ACTIVE).values("hive")) | Q(id__in=added)
+    astir = busy | Q(control_state__has_any_keys=["signals", "drain"])
+    return Hive.objects.filter((adaptive & astir) | (~adaptive & ~Q(control_state={})), paused=False).only("id")
 
 
 def look(hive: Hive) -> None:
