@@ -1,19 +1,47 @@
-"""Where proposals meet memory: disputes that go to a vote, and citations that are retracted."""
+"""Where proposals meet memory: disputes and conflicts that go to a vote, and citations that are retracted."""
 
+from collections.abc import Sequence
 from uuid import UUID
 
+from django.db.models import Q, QuerySet
+
 from apps.decisions import closing, opening
+from apps.decisions.ballot_box import BallotBox
+from apps.decisions.event_types import ProposalClosed, ProposalFlagged
 from apps.decisions.models import PENDING, Proposal
-from apps.decisions.rules.tally import Rule
+from apps.decisions.rules import tally
 from apps.decisions.schemas import ProposalIn
 from apps.hives.errors import Conflict
+from apps.hives.events import changes
 from apps.hives.events.changes import Change, changing
 from apps.hives.models import Agent, Event
 from apps.hives.vocabulary import SERVER, Rank, Strategy
-from apps.memory.entries import queries, retraction, trust
-from apps.memory.models import Status
+from apps.memory import event_types as memory
+from apps.memory.entries import allowed, queries, retraction, trust
+from apps.memory.links import conflicts
+from apps.memory.models import Entry, Link, Relation, Status
+from apps.memory.schemas import Keep
 
-KEEP, RETRACT = "keep", "retract"
+KEEP, RETRACT, KEEP_BOTH = "keep", "retract", "keep both"
+# What leaves a vote on an entry with nothing to decide.
+ENDINGS: dict[type[memory.AboutEntry], str] = {
+    memory.EntrySuperseded: "was replaced",
+    memory.EntryRetracted: "was retracted",
+    memory.SummaryWithdrawn: "was withdrawn",
+    memory.EntryExpired: "has expired",
+    memory.EntryDeleted: "was deleted",
+}
+
+
+def subscribe() -> None:
+    for ending in ENDINGS:
+        changes.subscribe(ending, cancel_votes)
+    changes.subscribe(memory.EntryKept, cancel_dispute_vote)
+    changes.subscribe(memory.ConflictSettled, cancel_conflict_vote)
+    changes.subscribe(memory.EntryRetracted, flag_citers)
+    changes.subscribe(memory.SummaryWithdrawn, flag_citers)
+    changes.subscribe(ProposalClosed, settle_dispute)
+    changes.subscribe(ProposalClosed, settle_conflict)
 
 
 def put_to_vote(actor: Agent, reference: str | UUID) -> Proposal:
@@ -22,22 +50,49 @@ def put_to_vote(actor: Agent, reference: str | UUID) -> Proposal:
     with changing(actor) as change:
         closing.catch_up_all(change)
         entry = queries.find(actor, reference)
-        if entry.status_at(change.now) != Status.DISPUTED:
-            raise Conflict("not_disputed", f"{entry.label} is {entry.status_at(change.now)}, not disputed.")
+        allowed.vote(actor, entry)
         if pending := Proposal.objects.filter(settles=entry, status__in=PENDING).first():
             raise Conflict("already_in_vote", f"{pending.label} is already deciding on {entry.label}.")
-        spec = ProposalIn(
-            question=f"Keep or retract the disputed entry {entry.label}?",
-            options=[KEEP, RETRACT],
-            voters=[agent.name for agent in change.hive.agents.workers() if agent.member.sees(entry.audience)],
-            cites=[entry.label],
-            # These strategies only advise, so their result needs a human to carry it out.
-            sign_off=Rule(Strategy(change.hive.strategy), 0).by_plurality,
-        )
-        proposal = opening.open_within(change, actor, spec)
+        proposal = _open(change, actor, f"Keep or retract the disputed entry {entry.label}?", [KEEP, RETRACT], [entry])
         proposal.settles = entry
         proposal.save(update_fields=["settles"])
     return proposal
+
+
+def put_conflict_to_vote(actor: Agent, reference: str) -> Proposal:
+    """The workers who can see both entries choose one, or both."""
+    conflicts.require_may_settle(actor)
+    with changing(actor) as change:
+        closing.catch_up_all(change)
+        link = conflicts.find(actor, reference)
+        older, newer = link.by_age
+        if pending := Proposal.objects.filter(id=link.vote, status__in=PENDING).first():
+            raise Conflict(
+                "already_in_vote", f"{pending.label} is already deciding on {older.label} and {newer.label}."
+            )
+        question = f"The entries {older.label} and {newer.label} seem to conflict. Read both. Which is true?"
+        proposal = _open(change, actor, question, list(_choices(link)), link.by_age)
+        link.vote = proposal.id
+        link.save(update_fields=["vote"])
+    return proposal
+
+
+def _choices(link: Link) -> dict[str, Keep]:
+    older, newer = link.by_age
+    return {f"keep {older.label}": Keep.OLDER, f"keep {newer.label}": Keep.NEWER, KEEP_BOTH: Keep.BOTH}
+
+
+def _open(change: Change, actor: Agent, question: str, options: list[str], entries: Sequence[Entry]) -> Proposal:
+    workers = change.hive.agents.workers()
+    spec = ProposalIn(
+        question=question,
+        options=options,
+        voters=[agent.name for agent in workers if all(agent.member.sees(entry.audience) for entry in entries)],
+        cites=[entry.label for entry in entries],
+        # These strategies only advise, so their result needs a human to carry it out.
+        sign_off=tally.Rule(Strategy(change.hive.strategy), 0).by_plurality,
+    )
+    return opening.open_within(change, actor, spec)
 
 
 def settle_dispute(change: Change, closed: Event) -> None:
@@ -48,8 +103,46 @@ def settle_dispute(change: Change, closed: Event) -> None:
             act(change, proposal.settles, f"Decided in {proposal.label}.")
 
 
+def settle_conflict(change: Change, closed: Event) -> None:
+    """Without a ratified result, the conflict goes back to the inbox."""
+    voted_on = _in_conflict(change).filter(vote=closed.subject)
+    link = conflicts.both_live(voted_on).first()
+    voted_on.update(vote=None)
+    if link and closed.data["ratified"]:
+        with change.acting_as(SERVER):
+            conflicts.settle_within(
+                change, link, _choices(link)[closed.data["winner"]], f"Decided in {closed.data['label']}."
+            )
+
+
+def _in_conflict(change: Change) -> QuerySet[Link]:
+    return Link.objects.filter(hive=change.hive, relation=Relation.CONFLICT)
+
+
+def cancel_votes(change: Change, ended: Event) -> None:
+    how = next(words for event_type, words in ENDINGS.items() if event_type.event_name == ended.type)
+    on_a_conflict = Q(id__in=_in_conflict(change).values("vote"), cites__contains=[ended.subject])
+    _cancel(change, Q(settles=ended.subject) | on_a_conflict, f"{ended.data['label']} {how}.")
+
+
+def cancel_dispute_vote(change: Change, kept: Event) -> None:
+    _cancel(change, Q(settles=kept.subject), f"{kept.actor} kept {kept.data['label']}.")
+
+
+def cancel_conflict_vote(change: Change, settled: Event) -> None:
+    other = int(settled.data["other"].removeprefix(f"{Entry.PREFIX}-"))
+    votes = _in_conflict(change).filter(first=settled.subject, second__number=other).values("vote")
+    _cancel(change, Q(id__in=votes), f"{settled.actor} {settled.data['outcome']}.")
+
+
+def _cancel(change: Change, which: Q, reason: str) -> None:
+    if "proposal" in change.hive.counters:
+        for proposal in Proposal.objects.filter(which, hive=change.hive, status__in=PENDING):
+            closing.overrule(change, BallotBox.of(proposal), tally.Status.CANCELLED, reason)
+
+
 def flag_citers(change: Change, retracted: Event) -> None:
-    for proposal in Proposal.objects.filter(hive=change.hive, cites__contains=[retracted.subject]).exclude(
-        settles=UUID(retracted.subject)
-    ):
-        closing.announce(change, "flagged", proposal, cause="An entry that it cites was retracted.")
+    citers = Proposal.objects.filter(hive=change.hive, cites__contains=[retracted.subject])
+    # A vote on the entry itself does not rest on it.
+    for proposal in citers.exclude(settles=UUID(retracted.subject)).exclude(options__contains=[KEEP_BOTH]):
+        closing.announce(change, ProposalFlagged, proposal, cause="An entry that it cites was retracted.")

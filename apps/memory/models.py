@@ -227,6 +227,10 @@ class Relation(Word):
     COMPATIBLE = "compatible"
 
 
+# A pair that the model has failed on so often is not put to it again.
+MAX_JUDGINGS = 3
+
+
 class Link(models.Model):
     """Two entries that are about one matter. Which is the later can change, since a repeat is a new observation."""
 
@@ -248,9 +252,14 @@ class Link(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint("first", "second", name="one_link_per_pair")]
         indexes = [
-            models.Index("hive", "id", condition=Q(relation=None, attempts__lt=3), name="link_unjudged"),
+            models.Index("hive", "id", condition=Q(relation=None, attempts__lt=MAX_JUDGINGS), name="link_unjudged"),
             models.Index("hive", "id", condition=Q(relation="conflict"), name="link_in_conflict"),
         ]
+
+    @property
+    def by_age(self) -> tuple[Entry, Entry]:
+        later_first = self.first.observed_at > self.second.observed_at
+        return (self.second, self.first) if later_first else (self.first, self.second)
 
 
 class ShardFault(models.Model):

@@ -6,7 +6,7 @@ from apps.hives.database.rounds import for_each
 from apps.hives.models import Hive
 from apps.memory.consolidations import consolidation, consolidator
 from apps.memory.entries import decay
-from apps.memory.links import linking
+from apps.memory.links import judging, linking
 from apps.memory.search import catching_up, indexing
 
 
@@ -17,7 +17,7 @@ def expire_due() -> None:
 
 @shared_task
 def purge() -> None:
-    for_each(Hive.objects.all(), decay.purge)
+    for_each(Hive.objects.filter(archived_at=None), decay.purge)
 
 
 @shared_task
@@ -39,3 +39,8 @@ def embed_new() -> None:
     while time.monotonic() < deadline and catching_up.reindex_some():
         indexing.embed_new()
     linking.link_new()
+
+
+@shared_task
+def judge_links() -> None:
+    for_each(judging.hives_waiting(), judging.judge)

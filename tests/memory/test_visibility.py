@@ -36,7 +36,7 @@ def expected_audience(topology, author, kind, confidence, to):
 
 
 @pytest.mark.parametrize(("seed", "topology"), list(enumerate(TOPOLOGIES)))
-def test_no_read_reveals_an_entry_outside_its_audience(clock, owner, topology, seed):
+def test_no_read_reveals_an_entry_outside_its_audience(clock, owner, provider, topology, seed):
     rng = random.Random(f"{topology}{seed}")
     hive, agents = team(owner, topology, policy={"consolidate_min": 1})
     written = []
@@ -55,7 +55,10 @@ def test_no_read_reveals_an_entry_outside_its_audience(clock, owner, topology, s
             thread=rng.choice([None, "thread"]),
             tags=[secret],
             cites=rng.sample(known, min(len(known), 1)),
+            related=True,
         )
+        hidden = {other["id"] for other, _, seen in written if author not in seen}
+        assert hidden.isdisjoint(other["id"] for other in entry["related"])
         written.append((entry, secret, expected_audience(topology, author, kind, confidence, to)))
 
     def check_every_read():
@@ -75,6 +78,7 @@ def test_no_read_reveals_an_entry_outside_its_audience(clock, owner, topology, s
                 agent.get("/consolidations"),
                 agent.get("/proposals"),
                 agent.events(),
+                agent.get("/conflicts", limit=500),
                 [agent.get(f"/entries/{entry['id']}/history") for entry in listed[:4]],
             ]
             text = json.dumps(reads)
@@ -83,6 +87,15 @@ def test_no_read_reveals_an_entry_outside_its_audience(clock, owner, topology, s
                     assert secret not in text and entry["id"] not in text
                     assert agent.send("GET", f"/entries/{entry['id']}").status == 404
 
+    # All of them are on one matter, and a mock model finds every pair in conflict.
+    hive.use_model(provider)
+    provider.answer = lambda request: {
+        "judgements": [{"pair": n, "reason": "", "relation": "conflict"} for n in range(9)]
+    }
+    tasks.embed_new()
+    tasks.judge_links()
+    hive.patch(policy={"model": None})
+    assert hive.get("/conflicts")["items"] and any(entry["newer"] for entry in hive.everything("/entries"))
     check_every_read()
     hive.propose(cites=[entry["id"] for entry, _, _ in written])
     clock(3600)

@@ -1,3 +1,44 @@
-from ninja import Router
+"""Conflicts between entries, and erasing."""
+
+from ninja import Query, Router
+
+from apps.api.auth import AgentRequest
+from apps.decisions import evidence
+from apps.decisions import reading as proposals
+from apps.decisions.schemas import ProposalOut
+from apps.erasing import erasing
+from apps.erasing.schemas import Erased, Erasure
+from apps.hives.database.paging import Page, PageQuery
+from apps.memory.links import conflicts
+from apps.memory.schemas import ConflictOut, Settlement
 
 router = Router(tags=["Memory"])
+
+
+@router.get("/conflicts", response=Page[ConflictOut])
+def list_conflicts(request: AgentRequest, query: Query[PageQuery]) -> Page[ConflictOut]:
+    """Pairs of live entries that the hive's model judged unable to both be true. The latest first."""
+    return conflicts.listing(request.auth, query)
+
+
+@router.post("/conflicts/{conflict_id}/keep", response=ConflictOut)
+def settle_conflict(request: AgentRequest, conflict_id: str, body: Settlement) -> ConflictOut:
+    """An entry that is not kept is retracted."""
+    return conflicts.present(request.auth, [conflicts.settle(request.auth, conflict_id, body.keep, body.reason)])[0]
+
+
+@router.post("/conflicts/{conflict_id}/vote", response={201: ProposalOut})
+def put_conflict_to_vote(request: AgentRequest, conflict_id: str) -> ProposalOut:
+    return proposals.get(request.auth, evidence.put_conflict_to_vote(request.auth, conflict_id).id)
+
+
+@router.post("/erase", response=Erased)
+def erase_text(request: AgentRequest, body: Erasure) -> Erased:
+    """Replaces a string wherever it stands in this hive. It cannot be undone."""
+    return erasing.erase_text(request.auth, body.text)
+
+
+@router.post("/entries/{entry_id}/erase-secret", response=Erased)
+def erase_secret(request: AgentRequest, entry_id: str) -> Erased:
+    """Erases the credentials in an entry wherever they stand, and keeps the rest of it."""
+    return erasing.erase_secrets(request.auth, entry_id)

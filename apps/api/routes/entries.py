@@ -6,6 +6,8 @@ from ninja import Query, Router, Status
 
 from apps.api.auth import AgentRequest
 from apps.api.parameters import NO_REASON, Waiting
+from apps.erasing import erasing
+from apps.erasing.schemas import Erased
 from apps.hives.database.paging import Page
 from apps.hives.events import waiting
 from apps.hives.models import Agent
@@ -56,6 +58,12 @@ async def get_entry(request: AgentRequest, entry_id: str, query: Query[Waiting])
     return await waiting.until(
         request.auth, query.wait, lambda: reading.get(request.auth, entry_id), questions.is_settled
     )
+
+
+@router.delete("/entries/{entry_id}", response=Erased)
+def erase_entry(request: AgentRequest, entry_id: str) -> Erased:
+    """Removes the entry and every copy of its text. It cannot be undone."""
+    return erasing.erase_entry(request.auth, entry_id)
 
 
 @router.get("/entries/{entry_id}/history", response=History)

@@ -46,7 +46,7 @@ class Sections:
     def __init__(self, reader: Agent, live: QuerySet[Entry], gathered: Sequence[Entry]) -> None:
         self.hive, self.live = reader.hive, live
         self.entries = {entry.id: entry for entry in gathered}
-        self.around = neighbours.of(reader, gathered, steps=2, live=live)
+        self.around = neighbours.among(live, gathered, steps=2)
         self.sections: list[Section] = []
         # For each line: the entries that must come with it, and those that it stands for.
         self.needs: dict[UUID, set[UUID]] = {}

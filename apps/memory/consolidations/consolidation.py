@@ -40,14 +40,19 @@ def request(actor: Agent, *, dry_run: bool) -> Consolidation:
         )
 
 
+def require_undoable(actor: Agent, run: Consolidation) -> None:
+    actor.require(Rank.QUEEN, "undo a consolidation")
+    if run.status in UNFINISHED or not run.summaries:
+        why = "is not finished; wait for it" if run.status in UNFINISHED else "changed nothing"
+        raise Conflict("nothing_to_undo", f"{run.label} {why}.")
+
+
 def undo(actor: Agent, reference: str | UUID) -> Consolidation:
     """The summaries are withdrawn. Their sources come back, and are not consolidated again."""
     actor.require(Rank.QUEEN, "undo a consolidation")
     with changing(actor) as change:
         run = find(actor, reference)
-        if run.status in UNFINISHED or not run.summaries:
-            why = "is not finished; wait for it" if run.status in UNFINISHED else "changed nothing"
-            raise Conflict("nothing_to_undo", f"{run.label} {why}.")
+        require_undoable(actor, run)
         if run.status != Progress.UNDONE:
             for summary in Entry.objects.filter(id__in=run.summaries).order_by("number"):
                 run.warnings += summaries.withdraw(change, summary, f"{run.label} was undone.", summarise_again=False)

@@ -17,7 +17,11 @@ CHUNK = 500
 
 
 def hives_due() -> list[int]:
-    return list(Entry.objects.filter(queries.overdue(timezone.now())).values_list("hive", flat=True).distinct())
+    return list(
+        Entry.objects.filter(queries.overdue(timezone.now()), hive__archived_at=None)
+        .values_list("hive", flat=True)
+        .distinct()
+    )
 
 
 def expire(hive_id: int) -> None:

@@ -40,6 +40,18 @@ TENTATIVE = re.compile(
     re.IGNORECASE,
 )
 PERSONAL = re.compile(r"\b(?:I|[Mm]y|me|[Yy]our?)\b")
+CHAT = re.compile(
+    rf"{PERSONAL.pattern}|[!?](?:\s|$)|\b(?:[Yy]eah|[Yy]ep|[Ww]ow|[Hh]ey|[Tt]hanks|[Aa]greed|[Ii]t['’]s|[Tt]hat['’]s|[Hh]ere['’]s)\b"
+)
+# Words for a state or a change. Two notes that differ in one do not say the same, however alike they are.
+STATES = frozenset(
+    map(
+        stem,
+        """open closed off enabled disabled passes fails broken fixed optional required allowed forbidden deprecated
+        removed gone moved changed instead longer merged rejected approved reverted cancelled postponed down up wrong
+        old new before after above below least most more less true false private public started stopped""".split(),  # noqa: SIM905
+    )
+)
 
 
 class Sort(Enum):
@@ -86,6 +98,11 @@ class Claim:
         return frozenset(self.of_sort(Sort.FIGURE))
 
     @cached_property
+    def values(self) -> frozenset[str]:
+        """What an update is likely to replace."""
+        return self.figures.union(self.names)
+
+    @cached_property
     def parts(self) -> frozenset[str]:
         """The words within its identifiers."""
         return frozenset(stem(part) for name in self.identifiers for part in re.findall(r"[^\W\d_]{3,}", name))
@@ -114,8 +131,8 @@ class Claim:
         return is_tentative(self.text)
 
     @cached_property
-    def personal(self) -> bool:
-        return PERSONAL.search(self.text) is not None
+    def chatty(self) -> bool:
+        return CHAT.search(self.text) is not None
 
 
 def is_tentative(text: str) -> bool:

@@ -1,16 +1,16 @@
 """Whether two notes are about one matter. This never decides that one of them is wrong."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from apps.memory.links.claims import Claim
+from apps.memory.links.claims import STATES, Claim, Sort
 
-# Cosine similarity: the least for a pair, the least for one that shares a single word, and that of a paraphrase.
+# Cosine similarity: the least for a pair, the least for one that shares few words, and that of a paraphrase.
 NEAR, VERY_NEAR, PARAPHRASE = 0.5, 0.6, 0.7
-# The share of the shorter note's words that the other holds: the least, the least without vectors, and most of them.
-SOME, HALF, MOST = 0.25, 0.5, 0.6
+# Shares of the shorter note's words that the other holds. The less two notes share, the nearer they must be.
+SOME, HALF, MOST, NEARLY_ALL = 0.25, 0.5, 0.6, 0.8
 # So many other notes that hold all that a pair shares show it to be a form of words, and no matter.
 CROWD = 3
 
@@ -35,43 +35,54 @@ class Nearby:
 def same_matter(claim: Claim, nearby: Sequence[Nearby]) -> list[int]:
     """The places of those among a note's nearest that are on its matter, the closest first."""
     holders = Counter(unit for other in nearby for unit in other.claim.units & claim.units)
+    # Any two notes on a much-discussed service are near each other, so its name says nothing of their matter.
+    topics = {name for name in claim.names if holders[name] > CROWD}
     found = []
     for place, other in enumerate(nearby):
         shared = _shared(claim, other.claim)
-        overlap = len(shared) / max(1, min(len(each.units - (each.figures - shared)) for each in (claim, other.claim)))
-        if not _close(claim, other, shared, overlap):
+        telling = shared - topics
+        overlap = len(telling) / max(
+            1, min(len(each.units - topics - (each.values - shared)) for each in (claim, other.claim))
+        )
+        if not _close(claim, other, telling, overlap):
+            continue
+        if shared & topics and (overlap < HALF or (overlap < MOST and len(telling) < 2)):
             continue
         crowded = sum(shared <= each.claim.units for each in nearby if each is not other) >= CROWD
-        if _other_subject(claim, other.claim, holders, crowded=crowded) or (crowded and overlap < MOST):
+        if _other_subject(claim, other.claim, topics, crowded=crowded) or (crowded and overlap < MOST):
             continue
         found.append((overlap + (other.similarity or 0), place))
     return [place for _, place in sorted(found, key=lambda pair: -pair[0])]
 
 
 def _shared(one: Claim, other: Claim) -> frozenset[str]:
-    return (one.units & other.units) | (one.parts & other.units) | (one.units & other.parts)
+    """Two notes hold the same small number by chance."""
+    shared = (one.units & other.units) | (one.parts & other.units) | (one.units & other.parts)
+    return shared - {figure for figure in one.figures if len(figure) < 3}
 
 
 def _close(claim: Claim, other: Nearby, shared: frozenset[str], overlap: float) -> bool:
     if not shared - claim.figures:
         return False
     # People who talk of themselves and each other come back to a topic without revising anything.
-    if claim.personal and other.claim.personal and (overlap < MOST or len(shared) < 3):
+    if claim.chatty and other.claim.chatty and (overlap < NEARLY_ALL or len(shared) < 3):
         return False
     if other.similarity is None:
         return overlap >= HALF and (len(shared) > 1 or overlap == 1)
     if len(shared) == 1:
         return other.similarity >= VERY_NEAR and overlap >= SOME
-    return overlap >= SOME and other.similarity >= (NEAR if overlap < MOST else NEAR - 0.1)
+    return overlap >= SOME and other.similarity >= (VERY_NEAR if overlap < HALF else NEAR)
 
 
-def _other_subject(one: Claim, other: Claim, holders: Counter[str], *, crowded: bool) -> bool:
-    """Two names in one place may be two values of one thing, or two things. The notes around tell which."""
+def _other_subject(one: Claim, other: Claim, topics: Collection[str], *, crowded: bool) -> bool:
+    """Two names in one place may be two values of one thing, or two things. A value mostly ends its sentence."""
     if _rival(one.identifiers, other.identifiers, one, other):
-        return crowded or one.identifiers[0][0].isdigit() or holders[one.identifiers[0]] >= CROWD - 1
-    if not crowded or set(one.identifiers) & set(other.identifiers):
-        return False
-    return _rival(one.sequence, other.sequence, one, other) and bool(contrasts(one, other))
+        leading = all(each.identifiers[0] != each.sequence[-1] for each in (one, other))
+        return crowded or leading or one.identifiers[0] in topics
+    if set(one.identifiers) & set(other.identifiers):
+        ours = [name for name in one.identifiers if name in topics and name not in other.units]
+        return bool(ours) and ours[0] != one.sequence[-1] and not one.units.issuperset(other.identifiers)
+    return crowded and _rival(one.sequence, other.sequence, one, other) and bool(contrasts(one, other))
 
 
 def _rival(ours: Sequence[str], theirs: Sequence[str], one: Claim, other: Claim) -> bool:
@@ -111,8 +122,9 @@ def likeness(one: Claim, other: Claim, similarity: float | None) -> Likeness:
     swapped = (
         ours and theirs and [u for u in one.sequence if u not in ours] == [u for u in other.sequence if u not in theirs]
     )
-    if contrasts(one, other) and swapped:
+    if (contrasts(one, other) and swapped) or not STATES.isdisjoint(ours | theirs):
         return Likeness.DIFFERING
-    anchored = one.figures or one.names or other.names or not (ours or theirs)
+    # An identifier mostly says what a note is about. A figure or a proper name is what it says of that.
+    anchored = one.figures or one.of_sort(Sort.PROPER) or other.of_sort(Sort.PROPER) or not (ours and theirs)
     near = similarity >= PARAPHRASE if similarity is not None else not (ours and theirs)
     return Likeness.ALIKE if anchored and near and not (swapped and not one.figures) else Likeness.RELATED

@@ -17,10 +17,12 @@ WIDEST = 300
 FIELDS = ("id", "number", "observed_at", "author_name", "status", "ratified", "pin", "correction")
 
 
-def of(
-    reader: Agent, entries: Iterable[Entry], *, steps: int = 1, live: QuerySet[Entry] | None = None
-) -> Neighbourhood:
-    """`steps` is how many links away it looks. Only live entries are ever reached."""
+def of(reader: Agent, entries: Iterable[Entry], *, steps: int = 1) -> Neighbourhood:
+    return among(queries.live(reader), entries, steps=steps)
+
+
+def among(live: QuerySet[Entry], entries: Iterable[Entry], *, steps: int) -> Neighbourhood:
+    """`steps` is how many links away it looks. Only entries of `live` are ever reached."""
     around = Neighbourhood({entry.id: note(entry, entry.content) for entry in entries})
     frontier = set(around.notes)
     for _ in range(steps):
@@ -29,9 +31,7 @@ def of(
                 "first", "second", "likeness", "relation"
             )
         )
-        frontier = _reach(
-            around, queries.live(reader) if live is None else live, {end for row in links for end in row[:2]}
-        )
+        frontier = _reach(around, live, {end for row in links for end in row[:2]})
         for first, second, likeness, relation in links:
             around.tie(first, second, Tie(likeness, relation))
         if not 0 < len(frontier) <= WIDEST:

@@ -91,8 +91,8 @@ class Neighbourhood:
         return group
 
 
-# Whether the query asks for what sets the first, older note apart from the second.
-SetApart = Callable[[Note, Note], bool]
+# Something that holds of an older note and a later one.
+Pairwise = Callable[[Note, Note], bool]
 
 
 @dataclass
@@ -107,10 +107,13 @@ def arrange(
     ranked: Iterable[UUID],
     around: Neighbourhood,
     limit: int,
-    set_apart: SetApart = lambda older, later: False,
+    set_apart: Pairwise = lambda older, later: False,
     barred: Collection[UUID] = (),
 ) -> Order:
-    """A later entry goes directly before the older one. If it is no update of it, it goes directly after."""
+    """A later entry goes directly before the older one. If it is no update of it, it goes directly after.
+
+    `set_apart` says whether the query asks for the very thing in which the older differs.
+    """
     order, placed = Order(), set(barred)
 
     def speaker(entry: UUID) -> tuple[Note, list[Note]]:
@@ -119,14 +122,17 @@ def arrange(
         first = next((each for each in group if each.authoritative), None)
         return first or next((each for each in group if not set_apart(note, each)), note), group
 
+    def updates(older: Note, later: Note) -> bool:
+        return _updates(around, older, later) and not set_apart(older, later)
+
     for hit in ranked:
         if len(order.entries) >= limit:
             break
         if hit in placed:
             continue
         note, group = speaker(hit)
-        later = _later(around, group, barred)
-        before = [each for each in later if _updates(around, note, each) and not set_apart(note, each)]
+        later = _later(around, group, barred, updates)
+        before = [each for each in later if updates(note, each)]
         wanted: dict[UUID, list[Note]] = {}
         for each in (*before, note, *(each for each in later if each not in before)):
             spokesman, its_group = (note, group) if each is note else speaker(each.id)
@@ -144,14 +150,15 @@ def arrange(
     return order
 
 
-def _later(around: Neighbourhood, group: list[Note], barred: Collection[UUID]) -> list[Note]:
-    """What is later than a group of restatements, and what is later than that in turn. The latest first."""
+def _later(around: Neighbourhood, group: list[Note], barred: Collection[UUID], updates: Pairwise) -> list[Note]:
+    """What is later than a group of restatements, and what is later than its updates in turn. The latest first."""
     found: dict[UUID, Note] = {}
     step = group
     for _ in range(2):
         more = {each.id: each for note in step for each in around.newer(note.id) if each not in group}
-        step = sorted((each for each in more.values() if each.id not in barred), key=lambda it: it.age)[-MOST_NEWER:]
-        found |= {each.id: each for each in step}
+        latest = sorted((each for each in more.values() if each.id not in barred), key=lambda it: it.age)[-MOST_NEWER:]
+        found |= {each.id: each for each in latest}
+        step = [each for each in latest if any(updates(older, each) for older in group[:1])]
     return sorted(found.values(), key=lambda it: it.age, reverse=True)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from django.db.models import QuerySet
 
-from apps.hives.models import Agent
 from apps.memory.entries import queries
 from apps.memory.links import claims, comparing, linking, neighbours, ordering
 from apps.memory.links.ordering import Neighbourhood, Note, Tie
@@ -16,8 +15,8 @@ STEPS = 3
 COMPARED = 12
 
 
-def around(reader: Agent, entries: Sequence[Entry], live: QuerySet[Entry]) -> Neighbourhood:
-    found = neighbours.of(reader, entries, steps=STEPS, live=live)
+def around(entries: Sequence[Entry], live: QuerySet[Entry]) -> Neighbourhood:
+    found = neighbours.among(live, entries, steps=STEPS)
     best = [entry.id for entry in entries[:COMPARED]]
     unlinked = SearchRow.objects.filter(entry__in=best, linked_with="").values_list("number", flat=True)
     if len(best) > 1 and (fresh := set(unlinked)):

@@ -100,7 +100,7 @@ def search(
     found = Found(entries, ranks, vector is not None, index.missing > 0, " ".join(notices) or None, weights=weights)
     if plain:
         return found
-    around = matters.around(reader, entries, everything)
+    around = matters.around(entries, everything)
     entries, order = matters.arrange(entries, around, live, limit, query, filtered=bool(within))
     return replace(found, entries=entries, ranks=_reranked(entries, ranks, order), around=around, order=order)
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from uuid import UUID
 
-from django.db import DEFAULT_DB_ALIAS, connections, transaction
+from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 from django.db.models import QuerySet
 from more_itertools import map_reduce
 from pgvector import HalfVector
 
-from apps.memory.models import SearchRow
+from apps.memory.models import Entry, SearchRow
 from apps.memory.search.shards import servers
 from apps.memory.search.shards.servers import Shard, ShardDown
 from apps.memory.shard_tables import PARENT
@@ -53,10 +53,22 @@ def turn(*, wait: bool = True) -> Iterator[bool]:
 def file_new(*, wait: bool = False) -> None:
     """File the words of every waiting row. A shard that is down gets its rows in a later round."""
     with turn(wait=wait) as ours:
-        for shard in servers.layout() if ours else ():
-            if shard.fault is None or servers.answers(shard):
-                with suppress(ShardDown):
-                    _catch_up(shard)
+        if ours:
+            catch_up_all()
+
+
+def catch_up_all() -> None:
+    """During a turn."""
+    for shard in servers.layout():
+        if shard.fault is None or servers.answers(shard):
+            with suppress(ShardDown):
+                _catch_up(shard)
+
+
+def forget(entry: Entry) -> None:
+    """Take an entry that is being deleted off the shards, during a turn and in the caller's transaction."""
+    with connection.cursor() as cursor:
+        cursor.execute(f"DELETE FROM {PARENT} WHERE hive_id = %s AND number = %s", [entry.hive_id, entry.number])
 
 
 def _catch_up(shard: Shard) -> None:

@@ -1,0 +1,58 @@
+"""Every column that holds text, and whether erasing searches it. A test fails for a column that is in neither list."""
+
+# By model: the columns with text that people, agents or models wrote, and then those with only the server's own words,
+# names and hashes. A model that leads to its hive by foreign keys needs no more than its line here.
+COLUMNS: dict[str, tuple[str, str]] = {
+    "hives.Hive": ("name policy_departures", "slug topology strategy queen_type control_state counters"),
+    "hives.Agent": ("persona write_policy_given", "name rank role group"),
+    "hives.Event": ("data", "type actor subject audience"),
+    "hives.Receipt": ("body", "caller key request_digest"),
+    "hives.Spending": ("failure", ""),
+    "hives.Charge": ("", "agent model"),
+    "memory.Entry": (
+        "key content data tags thread session objection objections",
+        "kind author_name to audience status objector pin pinned_by former_pin secret",
+    ),
+    "memory.Link": ("reason", "likeness relation"),
+    "memory.Telling": ("", "via"),
+    "memory.Consolidation": ("preview detail", "status trigger requested_by model"),
+    "decisions.Proposal": (
+        "question value type options winner reason",
+        "proposer_name strategy preset advisory_reason status absent_at_close closed_by",
+    ),
+    "decisions.Seat": ("", "name"),
+    "decisions.Vote": ("choice rationale", "relayed_by standing"),
+    "runs.Run": (
+        "objective diff text settings previous approved_plan mode_changes base branch merge_requests merged result",
+        "flow starter_name mode repository base_commit status spent_budget budget refusing cooling",
+    ),
+    "runs.Step": (
+        "title input lineage prompt progress output cause",
+        "key kind role verifies seat status agent_name claim_key",
+    ),
+    "runs.RunVote": ("", "key"),
+    "runs.Record": ("rest_reason", "abilities repositories"),
+    "runs.Note": ("text", "author to"),
+    "runs.Delivery": ("", "agent"),
+    "runs.Block": ("text waiver", "rule findings diff_sha256 waived_by"),
+    "runs.Verdict": ("winner summary dissent blocks notes checks", "outcome absent dimensions diff_sha256"),
+    "permissions.PermissionRequest": ("action detail reason", "asker_name status closed_by"),
+    "webhooks.Webhook": ("", "url topics secret panel_url"),
+    "webhooks.Delivery": ("body attempts", "status"),
+    "mcp.RufloHive": ("", "queen_alias consensus"),
+    "mcp.RufloWorker": ("", "role type voter retry_of"),
+}
+
+# JSON whose members' names are free text too.
+FREE_FORM = {("memory.Entry", "data"), ("decisions.Proposal", "value")}
+
+SERVERS = "the server's own, and no hive writes there"
+# By model, or by app for all of its models.
+LEFT_OUT = {
+    "memory.SearchRow": "made again from the entry",
+    "memory.ShardFault": SERVERS,
+    "hives.Token": SERVERS,
+    "hives.LoginLink": SERVERS,
+    "hives.Person": SERVERS,
+    **dict.fromkeys(("sessions", "people", "llm", "evals", "ops", "auth", "contenttypes"), SERVERS),
+}

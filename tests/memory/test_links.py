@@ -1,0 +1,184 @@
+"""Entries on one matter. Most tests run without an embedding model, where words alone link them."""
+
+from datetime import UTC, datetime, timedelta
+from uuid import UUID
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from apps.memory import tasks
+from apps.memory.links import claims, comparing, ordering
+from apps.memory.models import Link
+from tests.memory.test_recall import embedder  # noqa: F401
+
+OLD, NEW = "Staging listens on 5432", "Connect to staging on 6432; 5432 is closed"
+RESTATEMENTS = [
+    "The staging database listens on port 6432.",
+    "Staging database port: 6432.",
+    "Port 6432 is where the staging database listens.",
+    "Remember that the staging database uses port 6432.",
+    "The staging database is on port 6432.",
+    "Connect to the staging database on port 6432.",
+    "FYI, the staging database runs on port 6432.",
+    "The port of the staging database is 6432.",
+    "Use port 6432 to reach the staging database.",
+]
+
+
+@pytest.fixture
+def moved(hive):
+    pair = hive.write(OLD, observed_at="2024-03-01T10:00:00Z"), hive.write(NEW, observed_at="2024-04-02T10:00:00Z")
+    tasks.embed_new()
+    return pair
+
+
+def test_the_later_leads_and_the_older_never_comes_without_it(hive, moved):
+    old, new = moved
+    assert (hive.entry(old)["newer"], hive.entry(new)["newer"]) == ([new["id"]], [])
+    assert hive.recalled("listens") == hive.recalled("What does staging listen on?") == [NEW, OLD]
+    assert hive.recalled("What does staging listen on?", limit=1) == [NEW]
+    reply = hive.post("/ask", question="What does staging listen on?")
+    assert reply["answer"] == f"{NEW} (M-2, 2024-04-02)\nEarlier, and see M-2: {OLD} (M-1, 2024-03-01)"
+    assert reply["citations"] == [new["id"], old["id"]]
+    assert hive.get("/briefing", q="listens")["text"].splitlines()[1:] == [
+        f"- [M-2] fact by owner (human), 2024-04-02: {NEW}",
+        f"- [M-1] fact by owner (human), 2024-03-01, see the later M-2: {OLD}",
+    ]
+    assert hive.get("/briefing", q="listens", max_chars=180)["entries"] == [new["id"]]
+
+
+def test_it_holds_before_the_background_has_run_and_a_write_makes_no_link(hive):
+    hive.write(OLD)
+    new = hive.write(NEW)
+    found = hive.get("/recall", q="What does staging listen on?")["items"]
+    assert [(hit["content"], hit["newer"]) for hit in found] == [(NEW, []), (OLD, [new["id"]])]
+    assert not Link.objects.exists()
+
+
+def test_a_pin_brings_the_later_entry_and_a_retracted_one_is_not_brought(hive, moved):
+    old, new = moved
+    hive.act("pin", old)
+    assert hive.get("/briefing", q="zebra")["entries"] == [old["id"], new["id"]]
+    hive.act("retract", new)
+    assert (hive.entry(old)["newer"], hive.recalled("staging")) == ([], [OLD])
+
+
+def test_a_models_answer_from_the_older_entry_alone_gets_the_later_one(hive, moved, provider):
+    hive.use_model(provider)
+    provider.says({"answer": "On 5432.", "citations": ["M-1"]})
+    answer = hive.post("/ask", question="What does staging listen on?")["answer"]
+    assert answer == f"On 5432.\nLater, on the same matter: {NEW} (M-2, 2024-04-02)"
+
+
+@pytest.mark.parametrize(
+    ("older", "later", "query"),
+    [
+        ("The auth service listens on port 7001.", "The wiki service listens on port 7002.", "auth service port"),
+        ("The pager has a read timeout of 10 s.", "The pager has a write timeout of 2 s.", "pager read timeout"),
+        ("The log level is DEBUG in staging.", "The log level is WARNING in production.", "log level in staging"),
+        ("The cache holds 40 items.", "Perhaps the cache holds 90 items.", "cache items"),
+    ],
+)
+def test_a_look_alike_does_not_take_the_place_of_what_was_asked_for(hive, older, later, query):
+    hive.write(older)
+    hive.write(later)
+    tasks.embed_new()
+    assert (hive.recalled(query), hive.recalled(query, limit=1)) == ([older, later], [older])
+
+
+def test_meaning_links_other_words_and_nine_restatements_take_one_place(hive, embedder):  # noqa: F811
+    old = hive.write("Avatars are stored in S3.")
+    others = ["The staging database is restored every night.", "Only admins may write to the staging database."]
+    for content in (*others, *RESTATEMENTS):
+        last = hive.write(content)
+    new = hive.write("Avatars are now kept on the web server's disk.")
+    tasks.embed_new()
+    assert hive.entry(old)["newer"] == [new["id"]]
+    first, *rest = hive.get("/recall", q="staging database port")["items"]
+    assert (first["id"], first["restatements"], len(first["restated_by"])) == (last["id"], 8, 8)
+    assert {hit["content"] for hit in rest} == set(others)
+    briefing = hive.get("/briefing")
+    assert ("said 9 times" in briefing["text"], len(briefing["entries"]), briefing["omitted"]) == (True, 5, 0)
+    related = hive.write("Profile pictures, or avatars, are kept in a CDN bucket.", related=True)["related"]
+    assert {each["id"] for each in related} == {old["id"], new["id"]}
+
+
+def test_notes_in_one_form_about_many_things_are_not_linked(hive):
+    for number, name in enumerate(["wren", "ibis", "tern", "lark", "rook", "teal"]):
+        hive.write(f"The request timeout of {name}-api is {100 + number} ms.")
+        hive.write(f"Crate {number} is in the harbour.")
+    update = hive.write("Changed the ibis-api request timeout to 900 ms.")
+    tasks.embed_new()
+    assert [(link.first.number, str(link.second_id)) for link in Link.objects.all()] == [(3, update["id"])]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("Pull request 812 was merged.", "Pull request 812 was rejected."),
+        ("Port 5432 is open.", "Port 5432 is closed."),
+        ("The CLI is tested on Linux.", "The CLI is tested on macOS."),
+        ("Writes clear the cache.", "Writes don't clear the cache."),
+        ("Billing calls search.", "Search calls billing."),
+        ("The importer accepts png files.", "The importer accepts tiff files."),
+    ],
+)
+def test_notes_that_differ_are_never_taken_for_the_same(one, other):
+    assert comparing.likeness(claims.read(one), claims.read(other), 0.99) in ("differing", "related")
+
+
+def test_the_writer_is_shown_what_is_related_and_settles_it(hive):
+    author, reader, writer = hive.workers(3)
+    old = author.write(OLD)
+    author.write("Deploys go out on Tuesdays.")
+    reader.recalled("staging")
+    assert writer.write("Staging listens on 7000 for metrics.", kind="task")["related"] == []
+    new = writer.write(NEW, related=True)
+    assert [(each["label"], each["content"]) for each in new["related"]] == [("M-1", OLD)]
+    again = writer.write(NEW, related=True, supersedes=["M-1"])
+    assert (again.status, again["id"], again["related"], again["warnings"]) == (200, new["id"], [], [])
+    assert (hive.entry(old)["status"], hive.entry(old)["superseded_by"]) == ("superseded", new["id"])
+    assert reader.contents(kind="signal") == [f"w3 superseded M-1. It now reads, as M-4: “{NEW}”"]
+
+
+def test_superseding_obeys_the_rules_that_protect_keys(owner):
+    hive = owner.new_hive(topology="hierarchical")
+    a, b = hive.workers(2)
+    public, pinned, hidden = hive.write("Public."), hive.act("pin", hive.write("Pinned.")), b.write("Hidden.")
+
+    def attempt(entry, **fields):
+        return a.attempt("/entries", kind="fact", content=f"Not {entry['label']}.", supersedes=entry["id"], **fields)
+
+    assert attempt(pinned).refusal() == (403, "key_protected")
+    assert attempt(hidden).refusal() == (422, "unknown_citation")
+    assert "cannot see this entry" in attempt(public)["warnings"][0]
+    assert "observed later" in attempt(a.write("Own."), observed_at="2020-01-01T00:00:00Z")["warnings"][0]
+    assert hive.contents(status="superseded") == []
+
+
+def test_an_unconfirmed_fact_supersedes_once_it_is_confirmed(owner):
+    hive = owner.new_hive(policy={"confirmations_required": 1})
+    a, b = hive.workers(2)
+    old = hive.write(OLD)
+    claim = a.write(NEW, supersedes=[old["id"]])
+    assert hive.entry(old)["status"] == "active"
+    b.act("confirm", claim)
+    assert hive.contents(kind="fact") == [NEW]
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 11), st.integers(0, 11)), max_size=14),
+    st.permutations(range(12)),
+    st.integers(1, 12),
+)
+def test_whatever_the_links_no_entry_comes_without_the_latest_that_it_is_linked_to(pairs, ranked, limit):
+    ids, start = [UUID(int=number) for number in range(12)], datetime(2024, 1, 1, tzinfo=UTC)
+    notes = {each: ordering.Note(each, each.int, start + timedelta(each.int), "a", "A note.") for each in ids}
+    around = ordering.Neighbourhood(notes, set(ids))
+    for one, other in pairs:
+        around.tie(ids[one], ids[other], ordering.Tie("differing"))
+    given = ordering.arrange([ids[place] for place in ranked], around, limit).entries
+    assert 0 < len(given) == len(set(given)) <= limit
+    for place, entry in enumerate(given):
+        assert {note.id for note in around.newer(entry)} <= set(given[:place])
