@@ -15,6 +15,7 @@ GROUPS = (
     "server",
     "memory",
     "learn",
+    "erasing",
     "connect",
     "demo",
     "runs",

@@ -11,10 +11,9 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
-from hivecenter_client.cancelling import in_thread
-
 from hivecenter.errors import CommandFailed
 from hivecenter.rest import Client
+from hivecenter_client.cancelling import in_thread
 
 PARSE_ERROR, INVALID_REQUEST, SERVER_ERROR = -32700, -32600, -32000
 VERSION = "io.modelcontextprotocol/protocolVersion"

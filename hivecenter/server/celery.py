@@ -22,6 +22,7 @@ QUICK_ROUNDS = {
 ROUNDS = {
     "apps.ops.tasks.tick": TICK_SECONDS,
     "apps.memory.tasks.embed_new": 5,
+    "apps.memory.tasks.judge_links": 10,
     "apps.ops.tasks.pulse_models": 10,
     "apps.ops.tasks.forget_old_events": 600,
     "apps.memory.tasks.purge": 600,
@@ -30,6 +31,7 @@ ROUNDS = {
 SLOW = (
     "apps.memory.tasks.consolidate",
     "apps.memory.tasks.embed_new",
+    "apps.memory.tasks.judge_links",
     "apps.runs.tasks.serve",
     "apps.ops.tasks.pulse_models",
     "apps.webhooks.tasks.deliver",
