@@ -42,3 +42,5 @@ class Command:
     hint: str = ""
     posts: bool = False
     warning: str = ""
+    # Other words that find it.
+    words: str = ""

@@ -53,6 +53,11 @@ def region(*topics: str, reads: tuple[str, ...] = (), personal: bool = False) ->
     return lambda load: Region(load.__name__, load, topics, reads, personal)
 
 
+def hive_titles(viewer: Agent) -> dict[str, str]:
+    """By slug, for the person's hives and this one, which may be archived."""
+    return access.titles([*access.hives_of(viewer.person or viewer), viewer.hive])
+
+
 def common_context(viewer: Agent) -> dict[str, Any]:
     """Where a service asks for nothing but a rank, `is_worker`, `is_queen` and `is_admin` say what it would."""
     in_use = allowed(viewer.hive.require_in_use)
@@ -70,7 +75,7 @@ class Page:
         read = {name: parameters[name] for region in self.regions for name in region.reads if name in parameters}
         context |= common_context(viewer) | {
             "viewer": viewer,
-            "hives": access.hives_of(viewer.person or viewer),
+            "hive_title": hive_titles(viewer)[viewer.hive.slug],
             "sections": SECTIONS,
             "section": self.section,
             "parameters": read,

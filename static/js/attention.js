@@ -3,7 +3,8 @@
   const indicator = document.getElementById("connection");
   if (!indicator) return;
   const { hive } = indicator.dataset;
-  const title = document.title;
+  const [section] = document.title.split(" · ");
+  const name = () => document.querySelector(".switcher").dataset.title;
   const offer = document.getElementById("notify");
   const permission = () => window.Notification?.permission;
   const needs = () => Number(document.querySelector("#region-badge [data-needs]")?.dataset.needs ?? 0);
@@ -12,7 +13,7 @@
   function notify(count) {
     const body = `${count} ${count === 1 ? "thing needs" : "things need"} you`;
     // The tag makes several tabs of one hive show one notification.
-    new Notification(`Hivecenter: ${hive}`, { body, tag: hive, renotify: true }).onclick = () => {
+    new Notification(`Hivecenter: ${name()}`, { body, tag: hive, renotify: true }).onclick = () => {
       window.focus();
       // The page may hold a draft, so it is left only if the person then chooses to.
       document.querySelector("#region-badge").closest("a").focus();
@@ -23,7 +24,7 @@
     const count = needs();
     const grew = count > known;
     known = count;
-    document.title = count ? `(${count}) ${title}` : title;
+    document.title = `${count ? `(${count}) ` : ""}${section} · ${name()} · Hivecenter`;
     if (grew && !document.hasFocus() && permission() === "granted") notify(count);
   }
 

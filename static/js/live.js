@@ -9,17 +9,19 @@ import { steadily } from "./aiming.js";
   const SILENCE = 7000;
   const OFFLINE = 30000;
   const RETRY = 3000;
-  const SIGNED_OUT = 4401;
+  // The server closes the socket for good with these.
+  const ENDINGS = { 4401: "signed-out", 4403: "removed" };
+  const hasEnded = () => Object.values(ENDINGS).includes(indicator.dataset.state);
   let heard = Date.now();
   let tried = Date.now();
   let socket, wrapper;
 
   function show(state) {
-    if (indicator.dataset.state === state) return;
+    if (indicator.dataset.state === state || hasEnded()) return;
     steadily(() => {
       indicator.dataset.state = state;
-      document.getElementById("stale").hidden = state === "live" || state === "signed-out";
-      document.getElementById("signed-out").hidden = state !== "signed-out";
+      document.getElementById("stale").hidden = state === "live" || hasEnded();
+      for (const ending of Object.values(ENDINGS)) document.getElementById(ending).hidden = state !== ending;
     });
   }
 
@@ -27,7 +29,7 @@ import { steadily } from "./aiming.js";
     tried = Date.now();
     socket = new WebSocket(url);
     socket.addEventListener("close", ({ target, code }) => {
-      if (target === socket && code === SIGNED_OUT) show("signed-out");
+      if (target === socket && code in ENDINGS) show(ENDINGS[code]);
     });
     return socket;
   };
@@ -42,7 +44,7 @@ import { steadily } from "./aiming.js";
 
   setInterval(() => {
     const silence = Date.now() - heard;
-    if (indicator.dataset.state === "signed-out" || !socket) return;
+    if (hasEnded() || !socket) return;
     if (silence < SILENCE && socket.readyState <= WebSocket.OPEN) return;
     show(silence > OFFLINE || !navigator.onLine ? "offline" : "reconnecting");
     if (Date.now() - tried > (socket.readyState === WebSocket.CLOSED ? RETRY / 3 : RETRY * 2)) {
@@ -55,4 +57,9 @@ import { steadily } from "./aiming.js";
     heard = Date.now();
     show("live");
   });
+
+  // Not every control is in a region, so a new rank or an archived hive needs the whole page again. Drafts outlast that.
+  const powers = () => document.querySelector(".switcher").dataset.powers;
+  const loadedWith = powers();
+  document.addEventListener("region:updated", () => powers() !== loadedWith && location.reload());
 })();

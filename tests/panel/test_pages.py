@@ -11,7 +11,6 @@ from tests.support.runs import fresh, play, start
 from tests.support.server import free_port
 
 MARKUP = '<img src=x onerror=alert(1)><b hx-post="/logout/">"\''
-FILTERS = ("q", "entry", "tag", "agent", "run", "type")
 POSTS = r'hx-post="([^"]*)'
 HTMX = {"HX-Request": "true"}
 
@@ -88,9 +87,19 @@ def test_an_observer_sees_no_control_and_is_refused_anyway(hive):
 
 def test_a_bad_filter_is_explained(hive):
     client = browser_of()
-    for page in ("memory", "timeline", "palette"):
-        for query in ("kind=rumour", "status=x", "cursor=x", *(f"{name}=%00" for name in FILTERS)):
-            assert client.get(f"/h/{hive.slug}/{page}/?{query}").status_code in (200, 410, 422), (page, query)
+    explained = {
+        "memory/?kind=rumour": (422, "Kind: "),
+        "memory/?status=x": (422, "Status: "),
+        "memory/?cursor=x": (410, "cursor"),
+        "timeline/?cursor=x": (410, "cursor"),
+        "runs/?status=x": (422, "status: "),
+        **{f"{page}/?q=%00": (422, "NUL") for page in ("memory", "palette", "runs", "decisions")},
+        **{f"timeline/?{name}=%00": (422, "NUL") for name in ("agent", "run", "type", "about")},
+        "memory/?entry=%00": (200, "There is no entry"),
+    }
+    for path, (status, cause) in explained.items():
+        page = client.get(f"/h/{hive.slug}/{path}")
+        assert (page.status_code, cause in page.text) == (status, True), path
 
 
 def test_a_pages_query_count_does_not_grow_with_the_hive(clock, owner, hive):

@@ -1,7 +1,11 @@
 """The panel as tests visit it, and a hive with something on every page."""
 
+import html
+import re
+
 from tests.support.runs import FAIL, ballot, finding, fresh, plan, play, start
 
+HTMX = {"HX-Request": "true"}
 PATHS = (
     "",
     "runs/",
@@ -33,6 +37,22 @@ def browser_of(name="owner", **options):
     client = Client(**options)
     client.get(access.login_path(Person.objects.get(username=name)))
     return client
+
+
+def words(page):
+    """What a reader would see of some HTML."""
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())
+
+
+def offered(page):
+    """The addresses that a page's controls post to."""
+    return set(re.findall(r'hx-post="([^"]*)', page))
+
+
+def follow(page, text):
+    """The address of the first link with this text, if there is one."""
+    found = re.search(rf'href="([^"]*)">{text}</a>', page)
+    return found and html.unescape(found[1])
 
 
 def names(agents):

@@ -26,6 +26,12 @@ PHRASES = {
     "entry.pin_skipped": "had no room to pin",
     "entry.consolidated": "folded stale entries into",
     "entry.withdrawn": "withdrew the summary",
+    "entry.conflict": "found a conflict with {other} in",
+    "entry.conflict_settled": "settled a conflict of",
+    "entry.secret_found": "found a secret in",
+    "entry.secret_dismissed": "saw no secret in",
+    "entry.deleted": "erased",
+    "memory.erased": "erased a text from the hive",
     "memory.purged": "purged {count} long-expired entries",
     "model.failed": "could not use the model {subject}",
     "consolidation.done": "finished consolidation",
@@ -35,6 +41,8 @@ PHRASES = {
     "hive.paused": "paused the hive",
     "hive.resumed": "resumed the hive",
     "hive.stopped": "stopped the hive",
+    "hive.archived": "archived the hive",
+    "hive.unarchived": "unarchived the hive",
     "hive.imported": "imported the hive",
     "hive.topology_resolved": "switched the topology to {topology}",
     "hive.control_halted": "halted the control loop",
@@ -49,6 +57,24 @@ PHRASES = {
     "run.done": "finished",
     "run.failed": "could not carry out",
     "run.cancelled": "stopped",
+    "run.sent_back": "sent back",
+    "run.checked_out": "checked out the repository for",
+    "run.merged": "merged",
+    "merge.requested": "asked to merge",
+    "merge.refused": "could not merge",
+    "step.released": "handed back a step of",
+    "item.added": "added to the backlog",
+    "item.edited": "edited",
+    "item.status_changed": "moved to {status}",
+    "schedule.added": "added the schedule",
+    "schedule.edited": "edited the schedule",
+    "schedule.removed": "removed the schedule",
+    "schedule.fired": "added {item} from the schedule",
+    "schedule.skipped": "skipped a turn of the schedule",
+    "auto_merge.allowed": "let passing changes merge by themselves in {repository}",
+    "auto_merge.ended": "ended merging by itself in {repository}",
+    "model.changed": "changed the model {subject}",
+    "proposal.flagged": "noted a retracted citation in",
     "run.noted": "queued a note for",
     "run.waiting": "needs the plan approved for",
     "plan.ready": "planned",
@@ -75,6 +101,9 @@ PHRASES = {
 # The first words of the event types, for the timeline's filter.
 AREAS = {
     "entry": "Entries",
+    "entry.pinned,entry.unpinned": "Pins",
+    "entry.disputed,entry.kept,entry.retracted,entry.restored": "Disputes and retractions",
+    "memory": "Purges and erasures",
     "consolidation": "Consolidations",
     "proposal": "Proposals",
     "run": "Runs",
@@ -84,16 +113,20 @@ AREAS = {
     "review": "Reviews",
     "queen": "Sub-queen failures",
     "verdict": "Verdicts",
+    "merge,run.merged": "Merges",
+    "item,schedule,auto_merge": "Backlog and schedules",
     "permission": "Permission requests",
     "agent": "Agents",
-    "model": "Model failures",
+    "invitation": "Invitations",
+    "webhook": "Webhooks",
+    "model": "Models",
     "hive": "The hive",
 }
 # Where the label in an event of each area leads. In any other area it leads to the event's run.
 PLACES: dict[str, Callable[[Hive, str], str]] = {
     "entry": lambda hive, subject: route(hive, "memory", entry=subject),
     "proposal": lambda hive, subject: route(hive, "decision", subject),
-    "permission": lambda hive, subject: route(hive, "timeline", type="permission"),
+    "permission": lambda hive, subject: route(hive, "timeline", about=subject),
     "consolidation": lambda hive, subject: route(hive, "memory", fragment="consolidations"),
 }
 DETAILS = ("headline", "cause", "reason", "title", "excerpt")
@@ -121,7 +154,7 @@ class Line:
 def place(line: Line, hive: Hive) -> str:
     if line.area in PLACES:
         return PLACES[line.area](hive, line.subject)
-    return route(hive, "run", line.subject) if line.subject else route(hive, "timeline", type=line.area)
+    return route(hive, "run", line.subject) if line.subject else route(hive, "timeline", about=line.label or "")
 
 
 def describe(event: Event) -> Line:

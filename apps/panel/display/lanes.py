@@ -1,12 +1,16 @@
 """A run as a strip of phases, and its steps as lanes over time."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from uuid import UUID
 
 from apps.runs.flows.index import FLOWS
-from apps.runs.models import OPEN, RunStatus, StepStatus
+from apps.runs.flows.stages import working
+from apps.runs.models import OPEN, RunStatus, Step, StepStatus
 from apps.runs.review.gate import Outcome
 from apps.runs.schemas import Attempt, RunBrief, StepOut
+from apps.runs.steps.outputs import StepKind
 
 GOOD = (Outcome.PASS, Outcome.PASS_WITH_NOTES, Outcome.UNREVIEWED, Outcome.DECIDED)
 TICKS = 5
@@ -21,18 +25,28 @@ class Phase:
     icon: str
 
 
-def phases(run: RunBrief) -> list[Phase]:
+def plan_sizes(runs: Sequence[RunBrief]) -> dict[UUID, int]:
+    """A sub-task gets its step only once those before it are done, so the steps alone do not say how many there are."""
+    active = [run.id for run in runs if not run.finished_at]
+    drafted = Step.objects.filter(run__in=active, kind=StepKind.PLAN, status=StepStatus.DONE).order_by("position")
+    plans = drafted.values_list("run", "run__approved_plan", "output__subtasks")
+    return {run: len(approved or subtasks or ()) for run, approved, subtasks in plans}
+
+
+def phases(run: RunBrief, sizes: Mapping[UUID, int] | None = None) -> list[Phase]:
     flow, strip = FLOWS[run.flow], []
+    to_come = max(0, (sizes or {}).get(run.id, 0) - sum(step.key.startswith("work:") for step in run.steps))
     for phase in flow.phases:
         name = phase.title
         steps = [step for step in run.steps if flow.phase_of(step.key) == name]
         if phase.optional and not steps:
             continue
         ended = sum(step.status not in OPEN for step in steps)
+        total = len(steps) + (to_come if steps and name == working.PHASE.title else 0)
         if run.status == RunStatus.WAITING and name == flow.phase_of(run.steps[-1].key):
             strip.append(Phase(f"{name}: needs you", "you", "queen"))
-        elif ended < len(steps):
-            strip.append(Phase(f"{name}: {ended} of {len(steps)}", "busy", "work"))
+        elif ended < total:
+            strip.append(Phase(f"{name}: {ended} of {total}", "busy", "work"))
         elif not steps or any(step.status == StepStatus.CANCELLED for step in steps):
             strip.append(Phase(name, "", "dash" if run.finished_at else "idle"))
         elif name != "Verify" and (absent := sum(step.status == StepStatus.ABSENT for step in steps)):

@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 from django.contrib.sessions.models import Session
 from django.utils import timezone
@@ -14,7 +15,7 @@ from pydantic import ValidationError
 from apps.decisions import closing
 from apps.hives.errors import Refusal
 from apps.hives.events import waiting
-from apps.hives.models import Agent, Event, Hive
+from apps.hives.models import Agent, Event, Hive, Person
 from apps.panel.regions import Page, Parameters, Region
 from apps.panel.safeguards.freshness import last_seq_of
 
@@ -27,16 +28,24 @@ HEARTBEAT = "<!-- live -->"
 COALESCE_SECONDS = 0.05
 
 
+class Ending(IntEnum):
+    """The codes with which a socket is closed for good. The page says which it was, and stops reconnecting."""
+
+    SIGNED_OUT = 4401
+    REMOVED = 4403
+
+
 @dataclass(eq=False)
 class Watcher:
     agent_id: int
+    person_id: int
     session_key: str
     # The hash of their password when they connected. A new password ends every login made under the old one.
     password: str
     page: Page
     parameters: Parameters
     send: Callable[[str], Awaitable[None]]
-    dismiss: Callable[[], Awaitable[None]]
+    dismiss: Callable[[Ending], Awaitable[None]]
     # What each region of its page shows now. Empty on connect, so it gets all of them afresh.
     shown: dict[str, str] = field(default_factory=dict)
     # How far into the log its page knows that it is current. Each of its actions carries that number.
@@ -71,23 +80,23 @@ class Hub:
     async def _update(self, watchers: list[Watcher]) -> None:
         messages = await waiting.with_database(lambda: self._render(watchers), in_request=False)
         for watcher in self.watchers.intersection(watchers):
-            if watcher in messages:
-                await watcher.send(messages[watcher] or HEARTBEAT)
-            else:
+            if isinstance(message := messages[watcher], Ending):
                 self.watchers.discard(watcher)
-                await watcher.dismiss()
+                await watcher.dismiss(message)
+            else:
+                await watcher.send(message or HEARTBEAT)
 
-    def _render(self, watchers: list[Watcher]) -> dict[Watcher, str]:
-        """What changed for each watcher. Those who signed out or were removed are left out."""
+    def _render(self, watchers: list[Watcher]) -> dict[Watcher, str | Ending]:
+        """What changed for each watcher, or why it gets no more."""
+        signed_in = _signed_in(watchers)
+        endings = dict.fromkeys(watchers, Ending.SIGNED_OUT) | dict.fromkeys(signed_in, Ending.REMOVED)
         closing.close_due(self.hive_id)
-        hive = Hive.objects.get(id=self.hive_id)
-        people = hive.agents.present().filter(person__is_active=True).select_related("person")
-        viewers = people.in_bulk({watcher.agent_id for watcher in watchers})
-        passwords = {viewer.id: viewer.person.password for viewer in viewers.values() if viewer.person}
-        sessions = Session.objects.filter(
-            session_key__in={watcher.session_key for watcher in watchers}, expire_date__gt=timezone.now()
-        )
-        signed_in = set(sessions.values_list("session_key", flat=True))
+        hive = Hive.objects.filter(id=self.hive_id).first()
+        return {**endings, **(self._updates(hive, signed_in) if hive else {})}
+
+    def _updates(self, hive: Hive, watchers: list[Watcher]) -> dict[Watcher, str]:
+        """Those who are no longer in the hive are left out."""
+        viewers = hive.agents.present().select_related("person").in_bulk({watcher.agent_id for watcher in watchers})
         refresh = time.monotonic() - self.refreshed > REFRESH_SECONDS
         news = Event.objects.filter(hive=hive, seq__gt=self.seq, seq__lte=hive.last_seq)
         types = set() if refresh else set(news.values_list("type", flat=True).distinct())
@@ -105,9 +114,7 @@ class Hub:
             return "".join(parts)
 
         messages = {
-            watcher: changes(watcher, viewers[watcher.agent_id])
-            for watcher in watchers
-            if passwords.get(watcher.agent_id) == watcher.password and watcher.session_key in signed_in
+            watcher: changes(watcher, viewers[watcher.agent_id]) for watcher in watchers if watcher.agent_id in viewers
         }
         # The regions show everything up to the first number, and may show what was written while they were rendered.
         reach = f"<!-- seq {hive.last_seq} to {last_seq_of(hive.id)} -->"
@@ -119,6 +126,16 @@ class Hub:
         if refresh:
             self.refreshed = time.monotonic()
         return messages
+
+
+def _signed_in(watchers: list[Watcher]) -> list[Watcher]:
+    people = Person.objects.filter(id__in={watcher.person_id for watcher in watchers}, is_active=True)
+    passwords = dict(people.values_list("id", "password"))
+    sessions = Session.objects.filter(
+        session_key__in={watcher.session_key for watcher in watchers}, expire_date__gt=timezone.now()
+    )
+    keys = set(sessions.values_list("session_key", flat=True))
+    return [each for each in watchers if passwords.get(each.person_id) == each.password and each.session_key in keys]
 
 
 def _render_region(region: Region, viewer: Agent, parameters: Parameters) -> str:

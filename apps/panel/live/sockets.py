@@ -17,9 +17,6 @@ from apps.panel.doors import filled
 from apps.panel.live import hub
 from apps.panel.pages.index import pages
 
-# The page stops reconnecting on this code, and says that the person is signed out.
-SIGNED_OUT = 4401
-
 
 class PanelSocket(AsyncWebsocketConsumer):
     # The hub listens for hints once, so a socket needs no channel and opens even with Redis down.
@@ -34,19 +31,16 @@ class PanelSocket(AsyncWebsocketConsumer):
         viewer = await waiting.with_database(lambda: self._viewer(route["slug"]), in_request=False)
         await self.accept()
         if viewer is None:
-            await self._dismiss()
+            await self.close(hub.Ending.REMOVED if self.scope["user"].is_authenticated else hub.Ending.SIGNED_OUT)
             return
         parameters = filled(QueryDict(self.scope["query_string"]))
-        login = self.scope["session"].session_key, self.scope["user"].password
-        self.watcher = hub.Watcher(viewer.id, *login, pages()[route["page"]], parameters, self.send, self._dismiss)
+        login = self.scope["user"].id, self.scope["session"].session_key, self.scope["user"].password
+        self.watcher = hub.Watcher(viewer.id, *login, pages()[route["page"]], parameters, self.send, self.close)
         self.hub = hub.join(viewer.hive_id, self.watcher)
 
     async def disconnect(self, code: Any) -> None:
         if self.watcher:
             self.hub.watchers.discard(self.watcher)
-
-    async def _dismiss(self) -> None:
-        await self.close(SIGNED_OUT)
 
     def _same_origin(self) -> bool:
         """Host and port both: cookies are shared with whatever else runs on localhost."""

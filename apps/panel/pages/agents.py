@@ -9,7 +9,13 @@ from django.urls import path
 
 from apps.hives.agents import presence, revoking, roster
 from apps.hives.agents.roles import ROLES
+from apps.hives.database import paging
+from apps.hives.durations import spell
+from apps.hives.errors import BadInput
+from apps.hives.events.changes import changing
+from apps.hives.fields import Input, Positive
 from apps.hives.models import Agent, Token
+from apps.hives.policy import WritePolicy
 from apps.hives.schemas import AgentChanges, AgentIn
 from apps.hives.vocabulary import Kind, Rank
 from apps.llm.models import Endpoint
@@ -19,23 +25,27 @@ from apps.panel.display import topology
 from apps.panel.doors import action, filled, signed_in
 from apps.panel.pages.shell import INBOX_TOPICS, RUN_TOPICS, SHELL
 from apps.panel.regions import Page, Parameters, common_context, region
+from apps.panel.safeguards import edits
 from apps.runs.team import autoscaling, scores
 
 TOPICS = ("agent.", *INBOX_TOPICS, *RUN_TOPICS)
-OWN_FIELDS = ("rank", "role", "group", "model", "persona")
+PER_PAGE = 100
 
 
-@region(*TOPICS)
+@region(*TOPICS, reads=("cursor",))
 def members(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     hive = viewer.hive
-    found = list(hive.agents.present().filter(person=None).select_related("endpoint"))
+    present = hive.agents.present().filter(person=None).select_related("endpoint")
+    found, cursor = paging.cut(present, paging.PageQuery(limit=PER_PAGE, cursor=parameters.get("cursor")), "id")
     quotas, by_agent = quota_usage.of_hive(hive), scores.of_hive(hive)
     with_token = set(Token.objects.filter(agent__hive=hive).values_list("agent", flat=True))
     return {
+        "total": present.count(),
+        "next": cursor,
         "members": [
             (shown, quotas.get(agent.id), by_agent.get(agent.id), agent.id in with_token)
             for agent, shown in zip(found, presence.describe(hive, found), strict=True)
-        ]
+        ],
     }
 
 
@@ -55,42 +65,62 @@ def _choices() -> dict[str, Any]:
 
 @signed_in
 def agents(request: HttpRequest, viewer: Agent) -> HttpResponse:
-    return PAGE.respond(request, viewer, {}, **_choices())
+    return PAGE.respond(request, viewer, filled(request.GET), **_choices())
 
 
 @signed_in
 def editor(request: HttpRequest, viewer: Agent, name: str) -> HttpResponse:
     viewer.require(Rank.ADMIN, "change an agent")
     context = common_context(viewer) | _choices() | {"agent": roster.named(viewer, name), "kinds": list(Kind)}
+    context["has_token"] = context["agent"].tokens.exists()
     return render(request, "panel/parts/agent_editor.html", context)
 
 
-def _quota(fields: dict[str, Any]) -> dict[str, Any]:
-    return {"max_entries_per_session": typed.number(fields.pop("quota"))} if "quota" in fields else {}
+def _as_shown(agent: Agent) -> dict[str, edits.Value]:
+    """The editor's fields as it would show them now."""
+    policy = agent.write_policy
+    return {
+        **{name: getattr(agent, name) or "" for name in ("rank", "role", "group", "persona")},
+        "model": agent.endpoint.name if agent.endpoint else "",
+        "quota": str(policy.max_entries_per_session),
+        "kinds": policy.kinds,
+        "reads_every_seconds": spell(policy.reads_every_seconds) if policy.reads_every_seconds else "",
+        "writes_on": policy.occasions or "",
+        "entry_format": policy.entry_format or "",
+    }
+
+
+def _nested(fields: dict[str, Any]) -> dict[str, Any]:
+    """A blank field clears its value, and a blank quota goes back to the default."""
+    policy = {name: fields.pop(name) or None for name in WritePolicy.model_fields if name in fields}
+    if "kinds" in policy and not policy["kinds"]:
+        raise BadInput("invalid_input", "kinds: tick at least one. To stop it writing, make it an observer.")
+    if "quota" in fields:
+        policy["max_entries_per_session"] = _quota(fields.pop("quota"))
+    if every := policy.get("reads_every_seconds"):
+        policy["reads_every_seconds"] = typed.seconds(every, "reads_every_seconds")
+    return {name: value or None for name, value in fields.items()} | ({"write_policy": policy} if policy else {})
+
+
+class Quota(Input):
+    quota: Positive = WritePolicy().max_entries_per_session
+
+
+def _quota(text: str) -> int:
+    return typed.read(Quota, {"quota": text} if text else {}).quota
 
 
 @action
 def add(request: HttpRequest, actor: Agent) -> HttpResponse:
-    fields = filled(request.POST)
-    policy = _quota(fields)
-    return _show_token(request, *roster.add(actor, AgentIn.model_validate(fields | {"write_policy": policy})))
+    return _show_token(request, *roster.add(actor, AgentIn.model_validate(_nested(filled(request.POST)))))
 
 
 @action
 def change(request: HttpRequest, actor: Agent, name: str) -> None:
-    fields, before = filled(request.POST, "kinds"), roster.named(actor, name).write_policy
-    every = fields.get("reads_every_seconds")
-    policy = _quota(fields) | {
-        "entry_format": fields.get("entry_format"),
-        "reads_every_seconds": every and typed.seconds(every, "Reads memory every"),
-    }
-    # Left alone, the kinds go on following the rank, and a list of occasions stays a list.
-    if set(kinds := fields.get("kinds", [])) != set(before.kinds):
-        policy["kinds"] = kinds
-    if fields.get("writes_on") != before.occasions:
-        policy["writes_on"] = fields.get("writes_on")
-    changes = {field: fields.get(field) for field in OWN_FIELDS} | {"write_policy": policy}
-    roster.update(actor, name, AgentChanges.model_validate(changes))
+    actor.require(Rank.ADMIN, "change an agent")
+    with changing(actor):
+        if fields := edits.changed(request.POST, _as_shown(roster.named(actor, name))):
+            roster.update(actor, name, AgentChanges.model_validate(_nested(fields)))
 
 
 @action

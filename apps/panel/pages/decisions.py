@@ -1,6 +1,5 @@
 """The Decisions list, a decision's page, and what a person can do there."""
 
-import json
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -9,16 +8,20 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 from django.urls import path
 
-from apps.decisions import closing, opening, reading, voting
+from apps.decisions import closing, opening, presenting, reading, voting
+from apps.decisions.ballot_box import BallotBox
 from apps.decisions.models import Proposal
 from apps.decisions.queries import find
 from apps.decisions.rules.tally import Preset, Status
 from apps.decisions.schemas import BallotIn, Framing, ProposalIn, ProposalQuery
-from apps.hives.errors import Refusal
+from apps.hives.database import paging
+from apps.hives.errors import Conflict, Refusal
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Strategy
-from apps.memory.entries import presenting, queries
+from apps.memory.entries import queries
 from apps.memory.schemas import Reason
+from apps.panel import finding
+from apps.panel.display.entries import listed
 from apps.panel.doors import action, filled, signed_in
 from apps.panel.navigation import route
 from apps.panel.pages import runs
@@ -27,9 +30,14 @@ from apps.panel.regions import Page, Parameters, region
 from apps.runs.models import Run
 
 
-@region("proposal.", reads=("status", "cursor"))
+@region("proposal.", reads=("q", "status", "cursor"))
 def proposals(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
-    return {"page": reading.listing(viewer, ProposalQuery.model_validate(parameters)), "statuses": list(Status)}
+    closing.close_due(viewer.hive_id)
+    query = ProposalQuery.model_validate({name: value for name, value in parameters.items() if name != "q"})
+    found = Proposal.objects.filter(finding.matches(Proposal, "question", parameters), hive=viewer.hive)
+    rows, cursor = paging.cut(found.filter(status=query.status) if query.status else found, query, "-number")
+    shown = presenting.proposals(viewer, BallotBox.of_all(rows))
+    return {"proposals": shown, "next": cursor, "statuses": list(Status)}
 
 
 @region("proposal.", "entry.", reads=("proposal",), personal=True)
@@ -38,8 +46,7 @@ def decision(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     related = Proposal.objects.in_bulk([proposal.supersedes, proposal.superseded_by])
     return {
         "proposal": proposal,
-        "value": proposal.value is not None and json.dumps(proposal.value, indent=2, ensure_ascii=False)[:4000],
-        "cited": presenting.entries(viewer, queries.visible(viewer).filter(id__in=proposal.cites).order_by("number")),
+        "cited": listed(viewer, queries.visible(viewer).filter(id__in=proposal.cites).order_by("number")),
         "earlier": related.get(proposal.supersedes),
         "later": related.get(proposal.superseded_by),
         "run": Run.objects.filter(divisions__proposal=proposal.id).only("number").first(),
@@ -99,7 +106,13 @@ def propose(request: HttpRequest, actor: Agent) -> str:
 
 @action
 def vote(request: HttpRequest, actor: Agent, reference: str) -> None:
-    voting.vote(actor, reference, BallotIn(**filled(request.POST)))
+    box = voting.vote(actor, reference, BallotIn(**filled(request.POST)))
+    if any(seat.late and seat.agent == actor.name for seat in presenting.proposal(actor, box).seats):
+        raise Conflict(
+            "ballot_late",
+            f"{box.proposal.label} had closed before your ballot arrived: {box.headline}. "
+            "Your ballot is on record as late, and does not count.",
+        )
 
 
 @action

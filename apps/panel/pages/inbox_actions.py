@@ -8,14 +8,16 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import path
 
 from apps.hives import founding
+from apps.hives.errors import BadInput
 from apps.hives.models import Agent
 from apps.hives.schemas import HiveChanges
+from apps.hives.vocabulary import Rank
 from apps.memory.schemas import Reason
+from apps.panel import typed
 from apps.panel.doors import View, action, filled
 from apps.panel.pages import memory_actions, run_actions
 from apps.permissions import closing
 from apps.runs.control import steering
-from apps.runs.schemas import Resumption
 
 
 @action
@@ -25,8 +27,15 @@ def answer(request: HttpRequest, actor: Agent, reference: str, service: Callable
 
 @action
 def raise_daily_budget(request: HttpRequest, actor: Agent, reference: str) -> None:
-    founding.update_hive(actor, HiveChanges.model_validate({"policy": filled(request.POST)}))
-    steering.resume(actor, reference, Resumption.model_validate({}), approving=False)
+    """The form also holds the run's own caps if one of them is reached too."""
+    fields = filled(request.POST)
+    resumption = run_actions.resumption(fields)
+    daily = {name: fields[name] for name in ("daily_tokens", "daily_usd") if name in fields}
+    actor.require(Rank.ADMIN, "raise the day's budget")
+    if not daily:
+        raise BadInput("invalid_input", "Write a higher cap for the day first.")
+    founding.update_hive(actor, typed.read(HiveChanges, {"policy": daily}))
+    steering.resume(actor, reference, resumption, approving=False)
 
 
 def _in_place(view: View) -> View:

@@ -1,38 +1,80 @@
-"""What a person can do on the Memory page and with entries in the inbox."""
+"""What a person can do with entries, on the Memory page and in the inbox."""
 
-from collections.abc import Callable
+from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path
+from pydantic import Json
 
 from apps.decisions import evidence
 from apps.hives.models import Agent
 from apps.memory.briefings import briefing
-from apps.memory.consolidations import consolidation
 from apps.memory.entries import pins, questions, retraction, trust, writing
-from apps.memory.schemas import BriefingQuery, ConsolidationIn, EntryIn, Reason, Wording
-from apps.panel.doors import action, filled, signed_in
+from apps.memory.models import Entry
+from apps.memory.schemas import BriefingQuery, Correction, EntryIn, Reason, Wording
+from apps.panel.display.entries import actions
+from apps.panel.doors import Done, action, filled, signed_in
 from apps.panel.navigation import route
 
 
-def _place(actor: Agent, label: str) -> str:
-    return route(actor.hive, "memory", entry=label)
+class TypedCorrection(Wording):
+    """The form holds the data as JSON text."""
+
+    data: Json[Any] | None = None
+
+
+def _reason(request: HttpRequest) -> str | None:
+    return Reason(**filled(request.POST)).reason
+
+
+def _done(actor: Agent, verb: str, entry: Entry, undone_by: str | None = None) -> Done:
+    words = " ".join([f"{verb} {entry.label}.", *entry.warnings])
+    offered = undone_by in actions(actor, entry)
+    return Done(words, undo=route(actor.hive, f"{undone_by}-entry", entry.id) if offered else None)
 
 
 @action
 def add(request: HttpRequest, actor: Agent) -> str:
-    return _place(actor, writing.write(actor, EntryIn(**filled(request.POST, "tags", "to"))).entry.label)
+    written = writing.write(actor, EntryIn(**filled(request.POST, "tags", "to")))
+    return route(actor.hive, "memory", entry=written.entry.label)
 
 
 @action
-def act(request: HttpRequest, actor: Agent, reference: str, service: Callable[..., object]) -> None:
-    service(actor, reference, Reason(**filled(request.POST)).reason)
+def pin(request: HttpRequest, actor: Agent, reference: str) -> Done:
+    return _done(actor, "Pinned", pins.pin(actor, reference, _reason(request)), undone_by="unpin")
+
+
+@action
+def unpin(request: HttpRequest, actor: Agent, reference: str) -> Done:
+    return _done(actor, "Unpinned", pins.unpin(actor, reference, _reason(request)), undone_by="pin")
+
+
+@action
+def confirm(request: HttpRequest, actor: Agent, reference: str) -> None:
+    trust.confirm(actor, reference, _reason(request))
+
+
+@action
+def dispute(request: HttpRequest, actor: Agent, reference: str) -> None:
+    trust.dispute(actor, reference, _reason(request))
+
+
+@action
+def retract(request: HttpRequest, actor: Agent, reference: str) -> Done:
+    return _done(actor, "Retracted", retraction.retract(actor, reference, _reason(request)), undone_by="restore")
+
+
+@action
+def restore(request: HttpRequest, actor: Agent, reference: str) -> Done:
+    entry = retraction.restore(actor, reference, _reason(request))
+    return Done(" ".join(entry.warnings) or f"{entry.label} is {entry.status} again.")
 
 
 @action
 def correct(request: HttpRequest, actor: Agent, reference: str) -> str:
-    return _place(actor, retraction.correct(actor, reference, Wording(**filled(request.POST)).content).label)
+    spec = Correction(**dict(TypedCorrection(**filled(request.POST))))
+    return route(actor.hive, "memory", entry=retraction.correct(actor, reference, spec.content, spec.data).label)
 
 
 @action
@@ -45,21 +87,10 @@ def put_to_vote(request: HttpRequest, actor: Agent, reference: str) -> str:
     return route(actor.hive, "decision", evidence.put_to_vote(actor, reference).id)
 
 
-@action
-def consolidate(request: HttpRequest, actor: Agent) -> None:
-    consolidation.request(actor, dry_run=ConsolidationIn(**filled(request.POST)).dry_run)
-
-
-@action
-def undo(request: HttpRequest, actor: Agent, reference: str) -> None:
-    consolidation.undo(actor, reference)
-
-
 @signed_in
 def show_briefing(request: HttpRequest, viewer: Agent) -> HttpResponse:
-    return render(
-        request, "panel/parts/briefing.html", {"briefing": briefing.brief(viewer, BriefingQuery(**filled(request.GET)))}
-    )
+    brief = briefing.brief(viewer, BriefingQuery(**filled(request.GET)))
+    return render(request, "panel/parts/briefing.html", {"briefing": brief})
 
 
 urlpatterns = [
@@ -68,12 +99,10 @@ urlpatterns = [
     path("memory/<slug:reference>/answer/", answer, name="answer-question"),
     path("memory/<slug:reference>/correct/", correct, name="correct-entry"),
     path("memory/<slug:reference>/vote/", put_to_vote, name="put-to-vote"),
-    path("memory/<slug:reference>/pin/", act, {"service": pins.pin}, name="pin-entry"),
-    path("memory/<slug:reference>/unpin/", act, {"service": pins.unpin}, name="unpin-entry"),
-    path("memory/<slug:reference>/confirm/", act, {"service": trust.confirm}, name="confirm-entry"),
-    path("memory/<slug:reference>/dispute/", act, {"service": trust.dispute}, name="dispute-entry"),
-    path("memory/<slug:reference>/retract/", act, {"service": retraction.retract}, name="retract-entry"),
-    path("memory/<slug:reference>/restore/", act, {"service": retraction.restore}, name="restore-entry"),
-    path("consolidations/", consolidate, name="consolidate"),
-    path("consolidations/<slug:reference>/undo/", undo, name="undo-consolidation"),
+    path("memory/<slug:reference>/pin/", pin, name="pin-entry"),
+    path("memory/<slug:reference>/unpin/", unpin, name="unpin-entry"),
+    path("memory/<slug:reference>/confirm/", confirm, name="confirm-entry"),
+    path("memory/<slug:reference>/dispute/", dispute, name="dispute-entry"),
+    path("memory/<slug:reference>/retract/", retract, name="retract-entry"),
+    path("memory/<slug:reference>/restore/", restore, name="restore-entry"),
 ]

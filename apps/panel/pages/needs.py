@@ -10,9 +10,11 @@ from django.template.loader import render_to_string
 from apps.decisions import presenting
 from apps.decisions.ballot_box import BallotBox
 from apps.decisions.models import Proposal
-from apps.hives.model_calls import spending
+from apps.hives.database import paging
 from apps.hives.models import Agent
 from apps.memory.models import Entry
+from apps.panel.display import caps
+from apps.panel.display.entries import listed
 from apps.panel.inbox import Inbox
 from apps.panel.pages.shell import INBOX_TOPICS
 from apps.panel.regions import Parameters, common_context, region
@@ -51,12 +53,15 @@ def _proposals(viewer: Agent, proposals: QuerySet[Proposal]) -> Contexts:
 def _runs(viewer: Agent, runs: QuerySet[Run]) -> Contexts:
     waiting = [run for run in runs if run.status == RunStatus.WAITING]
     steps = Step.objects.filter(run__in=waiting, kind=StepKind.PLAN, status=StepStatus.DONE).order_by("position")
-    plans, day_spent = dict(steps.values_list("run", "output__subtasks")), spending.exhausted(viewer.hive)
-    return [{"run": run, "plan": plans.get(run.id), "day_spent": day_spent} for run in briefs(list(runs))]
+    plans, rows = dict(steps.values_list("run", "output__subtasks")), list(runs)
+    return [
+        {"run": run, "plan": plans.get(run.id), "caps": held}
+        for run, held in zip(briefs(rows), caps.holding(viewer, rows), strict=True)
+    ]
 
 
 def _entries(viewer: Agent, entries: QuerySet[Entry]) -> Contexts:
-    return [{"entry": entry} for entry in entries]
+    return [{"entry": entry, "may": may} for entry, may in listed(viewer, entries)]
 
 
 # Most urgent first.
@@ -70,13 +75,16 @@ ITEM_KINDS = (
 )
 
 
-@region("hive.", *INBOX_TOPICS, personal=True)
+@region("hive.", *INBOX_TOPICS, reads=("cursor",), personal=True)
 def needs(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     inbox, common = Inbox.of(viewer), common_context(viewer)
+    # An inbox is worked off from the top, so a page is a number of items to skip.
+    start = paging.position(parameters.get("cursor", "0"), last=10**6)
     items = [
         render_to_string(f"panel/inbox/{kind.template}.html", common | context)
         for kind in ITEM_KINDS
-        for context in kind.present(viewer, getattr(inbox, kind.field)[:SHOWN_OF_EACH])
+        for context in kind.present(viewer, getattr(inbox, kind.field)[start : start + SHOWN_OF_EACH])
     ]
-    count = inbox.count()
-    return {"items": items, "count": count, "more": count - len(items)}
+    counts = [getattr(inbox, kind.field).count() for kind in ITEM_KINDS]
+    more = sum(max(0, count - start - SHOWN_OF_EACH) for count in counts)
+    return {"items": items, "count": sum(counts), "more": f"{more} more", "next": more and start + SHOWN_OF_EACH}

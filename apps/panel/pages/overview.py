@@ -10,10 +10,12 @@ from apps.decisions.ballot_box import BallotBox
 from apps.decisions.models import Proposal
 from apps.hives.agents import presence
 from apps.hives.models import Agent, Event
-from apps.memory.entries import presenting as entry_presenting
 from apps.memory.entries import queries
+from apps.panel.display import lanes
 from apps.panel.display.activity import describe
-from apps.panel.doors import signed_in
+from apps.panel.display.entries import listed
+from apps.panel.doors import filled, signed_in
+from apps.panel.pages.housekeeping import demo_removals
 from apps.panel.pages.needs import needs
 from apps.panel.pages.shell import INBOX_TOPICS, RUN_TOPICS, SHELL
 from apps.panel.regions import Page, Parameters, region
@@ -27,16 +29,17 @@ EVENTS = 40
 
 @region(*RUN_TOPICS)
 def active_runs(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
-    return {"runs": briefs(active(viewer.hive)[:ACTIVE_RUNS])}
+    runs = briefs(active(viewer.hive)[:ACTIVE_RUNS])
+    return {"runs": runs, "planned": lanes.plan_sizes(runs), "total": active(viewer.hive).count()}
 
 
-@region("proposal.", "entry.", "agent.")
+@region("proposal.", "entry.", "agent.", personal=True)
 def recent(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     proposals = Proposal.objects.filter(hive=viewer.hive).order_by("-number")[:RECENT]
     entries = queries.live(viewer).filter(trusted=True).order_by("-number")[:RECENT]
     return {
         "proposals": presenting.proposals(viewer, BallotBox.of_all(proposals)),
-        "entries": entry_presenting.entries(viewer, entries),
+        "entries": listed(viewer, entries),
     }
 
 
@@ -60,7 +63,8 @@ PAGE = Page("overview", "overview", (*SHELL, needs, active_runs, recent, roster,
 @signed_in
 def overview(request: HttpRequest, viewer: Agent) -> HttpResponse:
     closing.close_due(viewer.hive_id)
-    return PAGE.respond(request, viewer, {}, origin=request.build_absolute_uri("/").rstrip("/"))
+    demos = viewer.person and demo_removals(viewer.person, [viewer.hive])
+    return PAGE.respond(request, viewer, filled(request.GET), demos=demos)
 
 
 urlpatterns = [path("", overview, name="overview")]

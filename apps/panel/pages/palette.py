@@ -2,67 +2,69 @@
 
 from collections.abc import Iterator
 
-from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path, reverse
 
 from apps.decisions.models import Proposal
-from apps.hives.agents import access
-from apps.hives.fields import Input, Prose
 from apps.hives.models import Agent
-from apps.hives.vocabulary import Rank
 from apps.memory.entries import queries
 from apps.memory.models import Entry
+from apps.memory.secrets import withholding
+from apps.panel import finding
 from apps.panel.doors import filled, signed_in
 from apps.panel.navigation import SECTIONS, Command, route
 from apps.panel.pages.index import modules
+from apps.panel.regions import common_context, hive_titles
 from apps.runs.models import Run
 
 FOUND_EACH = 5
 STOP_WARNING = "Stop every run, cancel every open proposal and pause the hive?"
 
 
-class Typed(Input):
-    q: Prose = ""
-
-
 def _commands(viewer: Agent) -> Iterator[Command]:
-    hive = viewer.hive
+    hive, offered = viewer.hive, common_context(viewer)
     for section in SECTIONS:
         yield Command(section.icon, section.name.capitalize(), route(hive, section.name), "Page")
-    if viewer.has(Rank.WORKER):
+    if offered["is_worker"]:
         yield Command("plus", "Convene a run or a council", route(hive, "runs", fragment="convene"))
         yield Command("plus", "Open a proposal", route(hive, "decisions", fragment="propose"))
         yield Command("plus", "Add an entry", route(hive, "memory", fragment="add-entry"))
     yield Command("agent", "See a briefing", route(hive, "memory", fragment="briefing"))
-    if viewer.has(Rank.ADMIN):
+    if offered["is_admin"]:
         yield Command("plus", "Add an agent", route(hive, "agents", fragment="add-agent"))
         yield Command("person", "Invite a person", route(hive, "settings-people", fragment="people"))
-    if viewer.is_queen and hive.paused:
+    if offered["is_queen"] and hive.paused:
         yield Command("play", "Resume the hive", route(hive, "resume-hive"), posts=True)
-    elif viewer.is_queen:
+    elif offered["is_queen"]:
         yield Command("pause", "Pause the hive", route(hive, "pause-hive"), posts=True)
-    if viewer.is_queen:
+    if offered["is_queen"]:
         yield Command("stop", "Stop the hive", route(hive, "stop-hive"), posts=True, warning=STOP_WARNING)
     for module in modules():
         if module_commands := getattr(module, "palette_commands", None):
             yield from module_commands(viewer)
-    for other in access.hives_of(viewer.person or viewer).exclude(id=viewer.hive_id):
-        yield Command("hex", f"Switch to {other.slug}", route(other, "overview"), "Hive")
+    for slug, title in hive_titles(viewer).items():
+        if slug != hive.slug:
+            yield Command("hex", f"Switch to {title}", reverse("overview", args=[slug]), "Hive", words=slug)
     yield Command("person", "Your password and tokens", reverse("account"), "Account")
 
 
 def _found(viewer: Agent, text: str) -> Iterator[Command]:
     hive = viewer.hive
     for entry in queries.visible(viewer).filter(Entry.called(text)):
-        yield Command("mem", entry.excerpt, route(hive, "memory", entry=entry.label), entry.label)
-    runs = Run.objects.filter(Run.called(text) | Q(objective__icontains=text), hive=hive)
-    for run in runs.only("number", "objective").order_by("-number")[:FOUND_EACH]:
+        yield Command(
+            "mem", withholding.text(hive, entry.excerpt), route(hive, "memory", entry=entry.label), entry.label
+        )
+    runs = Run.objects.filter(finding.matches(Run, "objective", {"q": text}), hive=hive).order_by("-number")
+    for run in runs.only("number", "objective")[:FOUND_EACH]:
         yield Command("runs", run.excerpt, route(hive, "run", run.id), run.label)
-    proposals = Proposal.objects.filter(Proposal.called(text) | Q(question__icontains=text), hive=hive)
+    if (count := runs.count()) > FOUND_EACH:
+        yield Command("find", f"All {count} runs that match", route(hive, "runs", q=text))
+    proposals = Proposal.objects.filter(finding.matches(Proposal, "question", {"q": text}), hive=hive)
     for proposal in proposals.only("number", "question").order_by("-number")[:FOUND_EACH]:
         yield Command("vote", proposal.excerpt, route(hive, "decision", proposal.id), proposal.label)
+    if (count := proposals.count()) > FOUND_EACH:
+        yield Command("find", f"All {count} decisions that match", route(hive, "decisions", q=text))
     for agent in hive.agents.present().filter(name__icontains=text)[:FOUND_EACH]:
         yield Command("agent", agent.name, route(hive, "timeline", agent=agent.name), "What it did")
     yield Command("find", f"Search memory for “{text}”", route(hive, "memory", q=text))
@@ -70,10 +72,12 @@ def _found(viewer: Agent, text: str) -> Iterator[Command]:
 
 @signed_in
 def palette(request: HttpRequest, viewer: Agent) -> HttpResponse:
-    text = Typed(**filled(request.GET)).q
+    text = finding.Typed(**filled(request.GET)).q
     words = text.casefold().split()
     commands = [
-        command for command in _commands(viewer) if all(f" {word}" in f" {command.title.casefold()}" for word in words)
+        command
+        for command in _commands(viewer)
+        if all(f" {word}" in f" {command.title} {command.words}".casefold() for word in words)
     ]
     found = list(_found(viewer, text)) if text else []
     return render(request, "panel/parts/commands.html", {"commands": commands + found, "text": text})

@@ -8,6 +8,7 @@ from django.urls import path
 
 from apps.hives.errors import BadInput
 from apps.hives.models import Agent
+from apps.panel import typed
 from apps.panel.doors import action, even_if_changed, filled
 from apps.panel.navigation import route
 from apps.runs.control import hive_steering, starting, steering
@@ -15,8 +16,9 @@ from apps.runs.review import verdicts
 from apps.runs.schemas import Approval, Budget, ModeIn, NoteIn, Resumption, Waiver
 
 
-def _take_budget(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: fields.pop(name) for name in Budget.model_fields if name in fields}
+def resumption(fields: dict[str, Any]) -> Resumption:
+    budget = {name: fields[name] for name in Budget.model_fields if name in fields}
+    return typed.read(Resumption, {"budget": budget or None})
 
 
 @action
@@ -54,8 +56,7 @@ def steer_hive(request: HttpRequest, actor: Agent, service: Callable[[Agent], No
 @action
 def resume(request: HttpRequest, actor: Agent, reference: str) -> None:
     """A second click must not approve a plan that arrived meanwhile."""
-    spec = Resumption.model_validate({"budget": _take_budget(filled(request.POST)) or None})
-    steering.resume(actor, reference, spec, approving=False)
+    steering.resume(actor, reference, resumption(filled(request.POST)), approving=False)
 
 
 @action
@@ -80,7 +81,7 @@ def approve(request: HttpRequest, actor: Agent, reference: str) -> None:
 @action
 @even_if_changed
 def note(request: HttpRequest, actor: Agent, reference: str) -> None:
-    steering.note(actor, reference, NoteIn(**filled(request.POST)))
+    steering.note(actor, reference, NoteIn(**filled(request.POST, "to")))
 
 
 @action

@@ -9,20 +9,25 @@ from django.urls import path
 from django.utils import timezone
 
 from apps.hives.agents.roles import ROLES
+from apps.hives.database import paging
 from apps.hives.models import Agent
 from apps.hives.vocabulary import QueenType
-from apps.panel.display import debates, lanes
+from apps.panel import finding
+from apps.panel.display import caps, debates, lanes
 from apps.panel.display.patches import Patch
 from apps.panel.doors import filled, signed_in
 from apps.panel.pages import convene
 from apps.panel.pages.shell import RUN_TOPICS, SHELL
 from apps.panel.regions import ALWAYS, Page, Parameters, region
+from apps.panel.safeguards.offers import allowed
 from apps.runs import queries
+from apps.runs.board import Board
+from apps.runs.control import steering
 from apps.runs.flows.index import Flow
-from apps.runs.models import OPEN, Run
+from apps.runs.models import Run, RunStatus
 from apps.runs.output import presenting, reading, transcripts
 from apps.runs.schemas import RunOut, RunQuery
-from apps.runs.steps.outputs import MAX_SUBTASKS, StepKind
+from apps.runs.steps.outputs import MAX_SUBTASKS
 
 SPARE_ROWS = 2
 LONGEST_DIFF_SHOWN = 200_000
@@ -30,9 +35,14 @@ DEBATES = (Flow.COUNCIL, Flow.DECISION)
 OTHER_MODE = {QueenType.STRATEGIC: QueenType.TACTICAL, QueenType.TACTICAL: QueenType.STRATEGIC}
 
 
-@region(*RUN_TOPICS, reads=("cursor",))
+@region(*RUN_TOPICS, reads=("q", "status", "cursor"))
 def runs(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
-    return {"page": reading.listing(viewer, RunQuery.model_validate(parameters))}
+    query = RunQuery.model_validate({name: value for name, value in parameters.items() if name != "q"})
+    found = Run.objects.filter(finding.matches(Run, "objective", parameters), hive=viewer.hive)
+    found = found.filter(status=query.status) if query.status else found
+    rows, cursor = paging.cut(found.defer("diff", "previous", "result", "merge_requests"), query, "-number")
+    shown = presenting.briefs(rows)
+    return {"runs": shown, "next": cursor, "planned": lanes.plan_sizes(shown), "statuses": list(RunStatus)}
 
 
 def _about(viewer: Agent, parameters: Parameters) -> tuple[RunOut, dict[str, Any]]:
@@ -41,17 +51,21 @@ def _about(viewer: Agent, parameters: Parameters) -> tuple[RunOut, dict[str, Any
     return run, {"run": run, "debate": run.flow in DEBATES, "agents": agents}
 
 
-@region(*RUN_TOPICS, reads=("run",))
+@region(*RUN_TOPICS, reads=("run",), personal=True)
 def run_head(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     run, context = _about(viewer, parameters)
     plan = run.plan or []
-    working = {step.kind for step in run.steps if step.status in OPEN} == {StepKind.WORK}
+    row = queries.find(viewer, run.id)
+    adapts = run.mode and run.queen_type == QueenType.ADAPTIVE and not viewer.hive.archived
+    may_turn = adapts and allowed(steering.require_mode_change, viewer, Board(viewer.hive, row, timezone.now()))
     return context | {
-        "other_mode": run.mode and working and run.queen_type == QueenType.ADAPTIVE and OTHER_MODE[run.mode],
+        "other_mode": run.mode and may_turn and OTHER_MODE[run.mode],
         "earlier": Run.objects.filter(id=run.follows).only("number").first() if run.follows else None,
         "later": Run.objects.filter(follows=run.id).only("number"),
         "rows": [*plan, *[None] * min(SPARE_ROWS, MAX_SUBTASKS - len(plan))],
         "roles": ROLES,
+        "planned": {run.id: 0 if run.finished_at else len(plan)},
+        "caps": run.spent_budget and caps.holding(viewer, [row])[0],
     }
 
 

@@ -6,14 +6,16 @@ from apps.decisions.models import PENDING, Proposal
 from apps.hives.agents import presence
 from apps.hives.model_calls import spending
 from apps.hives.models import Agent
-from apps.hives.vocabulary import State
+from apps.hives.vocabulary import Rank, State
 from apps.llm import embeddings
+from apps.ops import readiness
 from apps.panel.inbox import Inbox
-from apps.panel.regions import Parameters, region
+from apps.panel.regions import Parameters, hive_titles, region
 from apps.runs.queries import active
 
 INBOX_TOPICS = ("proposal.", "entry.", "run.", "plan.", "verdict.", "permission.")
-RUN_TOPICS = ("run.", "plan.", "step.", "worker.", "review.", "synthesis.", "verdict.", "hive.")
+MEMORY_TOPICS = ("entry.", "consolidation.", "memory.", "hive.")
+RUN_TOPICS = ("run.", "plan.", "step.", "worker.", "review.", "synthesis.", "verdict.", "merge.", "hive.")
 
 
 @region(*INBOX_TOPICS, personal=True)
@@ -39,7 +41,18 @@ def faults(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     return {
         "model": viewer.hive.policy.model and spending.today(viewer.hive).failure,
         "embedder": embeddings.model_name() and embeddings.trouble(),
+        "disk": viewer.has(Rank.ADMIN) and readiness.disk_warning(),
     }
 
 
-SHELL = (badge, summary, faults)
+@region("hive.", "agent.", personal=True)
+def switcher(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    titles = hive_titles(viewer)
+    return {
+        "rank": viewer.rank,
+        "title": titles[viewer.hive.slug],
+        "titles": dict(sorted(titles.items(), key=lambda each: each[1].casefold())),
+    }
+
+
+SHELL = (switcher, badge, summary, faults)

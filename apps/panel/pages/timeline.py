@@ -1,12 +1,13 @@
 """The Timeline page: the event log, and the replay of a finished run."""
 
-import json
+import re
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
 
 from apps.hives.errors import NotFound
+from apps.hives.events.base import EVENT_TYPES
 from apps.hives.models import Agent
 from apps.hives.vocabulary import CONSOLIDATOR, SERVER
 from apps.panel.display.activity import AREAS, describe
@@ -19,17 +20,16 @@ from apps.runs.output import timeline as log
 
 RUNS_OFFERED = 20
 MOST_FRAMES = 2000
-LONGEST_DATA = 2000
 
 
-@region("", reads=("agent", "run", "type", "cursor"))
+@region("", reads=("agent", "run", "about", "type", "cursor"))
 def events(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     try:
         found, cursor = log.page(viewer, log.TimelineQuery.model_validate(parameters))
     except NotFound as missing:
         return {"missing": missing.detail}
-    rows = [(event, describe(event), json.dumps(event.data, indent=2, ensure_ascii=False)) for event in found]
-    return {"rows": rows, "next": cursor, "longest": LONGEST_DATA}
+    rows = [(event, describe(event)) for event in found]
+    return {"rows": rows, "next": cursor}
 
 
 PAGE = Page("timeline", "timeline", (*SHELL, events))
@@ -38,10 +38,14 @@ PAGE = Page("timeline", "timeline", (*SHELL, events))
 @signed_in
 def timeline(request: HttpRequest, viewer: Agent) -> HttpResponse:
     parameters = filled(request.GET)
+    # One box takes a run, whose steps and votes then come along, and any other label.
+    if "run" in parameters and not re.fullmatch(r"(?i)r-\d+|[-0-9a-f]{36}", parameters["run"]):
+        parameters["about"] = parameters.pop("run")
     runs = Run.objects.filter(hive=viewer.hive).only("number", "objective", "status").order_by("-number")
     run = runs.filter(Run.called(parameters.get("run", ""))).first()
     finished = run is not None and not run.active
-    names = {SERVER, CONSOLIDATOR, *viewer.hive.agents.present().values_list("name", flat=True)}
+    names = {SERVER, CONSOLIDATOR, *viewer.hive.agents.values_list("name", flat=True)}
+    present = {SERVER, CONSOLIDATOR, *viewer.hive.agents.present().values_list("name", flat=True)}
     return PAGE.respond(
         request,
         viewer,
@@ -49,7 +53,10 @@ def timeline(request: HttpRequest, viewer: Agent) -> HttpResponse:
         run=run,
         replay=run and finished and replay(list(log.of_run(viewer, run).order_by("seq")[:MOST_FRAMES])),
         runs=runs[:RUNS_OFFERED],
-        names=sorted(names | {parameters.get("agent", SERVER)}, key=str.casefold),
+        names=sorted(present | {parameters.get("agent", SERVER)} - names, key=str.casefold),
+        removed=sorted(names - present, key=str.casefold),
+        types=sorted(EVENT_TYPES),
+        most_frames=MOST_FRAMES,
         areas=AREAS,
     )
 

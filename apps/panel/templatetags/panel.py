@@ -17,8 +17,9 @@ from apps.panel.display import activity, lanes, tallies, text
 from apps.webhooks.schemas import DeliveryOut
 
 register = template.Library()
-for _filter in (clip, spell, html.unescape, tallies.stance, tallies.blocs, tallies.bar, tallies.decides, lanes.phases):
+for _filter in (clip, spell, html.unescape, tallies.stance, tallies.blocs, tallies.bar, tallies.decides):
     register.filter(_filter)
+register.simple_tag(lanes.phases)
 for _filter in (activity.place, text.as_stored, text.folded, text.markdown, text.pretty_json):
     register.filter(_filter)
 
@@ -46,6 +47,7 @@ LOOKS = {
     "cancelled": ("dash", "t3"),
     "undone": ("undo", "t3"),
     "paused": ("pause", "t2"),
+    "not_delivered": ("dash", "t3"),
     "blocked": ("block", "bad"),
     "absent": ("lost", "bad"),
     "refuted": ("x", "t2"),
@@ -132,3 +134,12 @@ def when(moment: datetime, style: str) -> SafeString:
 @register.simple_tag
 def query(parameters: Mapping[str, str] | None, **changes: object) -> str:
     return "?" + urlencode({name: value for name, value in {**(parameters or {}), **changes}.items() if value})
+
+
+@register.simple_tag(takes_context=True)
+def page_links(context: template.Context, cursor: object, name: str) -> dict[str, str | None]:
+    parameters = context.get("parameters") or {}
+    return {
+        "first": query(parameters, **{name: None}) if parameters.get(name) else None,
+        "next": query(parameters, **{name: cursor}) if cursor else None,
+    }

@@ -5,7 +5,7 @@ from pydantic import Field
 
 from apps.hives.database import paging
 from apps.hives.fields import Label, Line
-from apps.hives.models import Agent, Event
+from apps.hives.models import Agent, Event, Numbered
 from apps.runs import queries
 from apps.runs.models import Run
 
@@ -13,7 +13,8 @@ from apps.runs.models import Run
 class TimelineQuery(paging.PageQuery):
     agent: Line | None = Field(None, description="The actor's name.")
     run: Line | None = Field(None, description="A run's id or label.")
-    type: Label | None = Field(None, description="A type such as `entry.pinned`, or its first word.")
+    type: Label | None = Field(None, description="Types such as `entry.pinned`, or their first words, with commas.")
+    about: Line | None = Field(None, description="The label of an entry or anything else, or an agent's name.")
 
 
 def page(reader: Agent, query: TimelineQuery) -> tuple[list[Event], str | None]:
@@ -24,8 +25,26 @@ def page(reader: Agent, query: TimelineQuery) -> tuple[list[Event], str | None]:
         spellings = reader.hive.agents.filter(name__iexact=query.agent).values_list("name", flat=True)
         events = events.filter(actor__in={query.agent, query.agent.lower(), *spellings})
     if query.type:
-        events = events.filter(Q(type=query.type) | Q(type__startswith=f"{query.type.rstrip('.')}."))
+        types = [each.strip(" .") for each in query.type.split(",")]
+        events = events.filter(
+            Q(type__in=types) | Q(*(Q(type__startswith=f"{each}.") for each in types), _connector=Q.OR)
+        )
+    if query.about:
+        events = events.filter(_about(reader, query.about))
     return paging.cut(events, query, "-seq")
+
+
+def _about(reader: Agent, reference: str) -> Q:
+    """By subject, which has an index. What has been purged since is known only by the label in its events."""
+    label = reference.upper()
+    for model in Numbered.__subclasses__():
+        if label.startswith(f"{model.PREFIX}-"):
+            found = model._default_manager.filter(model.called(label), hive=reader.hive).only("id").first()
+            if found:
+                return Q(subject=str(found.id))
+    if names := list(reader.hive.agents.filter(name__iexact=reference).values_list("name", flat=True)):
+        return Q(subject__in=names)
+    return Q(subject=reference) | Q(data__label=label)
 
 
 def of_run(reader: Agent, run: Run) -> QuerySet[Event]:

@@ -1,0 +1,58 @@
+"""Entries together with what the viewer may do to each."""
+
+from collections.abc import Iterable, Sequence
+from copy import copy
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from apps.hives.models import Agent
+from apps.hives.text import clip
+from apps.memory.entries import allowed as checks
+from apps.memory.entries import presenting, queries
+from apps.memory.models import Entry, Status
+from apps.memory.schemas import EntryOut
+from apps.memory.secrets import withholding
+from apps.panel.safeguards.offers import allowed
+
+# Counting stops here, so that a page costs the same however much the hive knows.
+COUNT_CAP = 999
+
+Offered = tuple[EntryOut, frozenset[str]]
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    label: str
+    text: str
+
+
+def actions(viewer: Agent, entry: Entry) -> frozenset[str]:
+    """The service's own list, with `unretract` if a retraction could be undone. One that could not asks first."""
+    if viewer.hive.archived:
+        return frozenset()
+    retracted = copy(entry)
+    retracted.status = Status.RETRACTED
+    return checks.actions(viewer, entry) | ({"unretract"} if allowed(checks.restore, viewer, retracted) else set())
+
+
+def listed(viewer: Agent, entries: Iterable[Entry]) -> list[Offered]:
+    rows = list(entries)
+    return [(shown, actions(viewer, row)) for row, shown in zip(rows, presenting.entries(viewer, rows), strict=True)]
+
+
+def with_actions(viewer: Agent, shown: Sequence[EntryOut]) -> list[Offered]:
+    rows = Entry.objects.defer("data").in_bulk([entry.id for entry in shown])
+    return [(entry, actions(viewer, rows[entry.id])) for entry in shown if entry.id in rows]
+
+
+def capped_count(entries: QuerySet[Entry]) -> str:
+    count = entries[: COUNT_CAP + 1].count()
+    return f"{COUNT_CAP}+" if count > COUNT_CAP else str(count)
+
+
+def excerpts(viewer: Agent, ids: Iterable[UUID | str]) -> dict[str, Excerpt]:
+    """By id, for links. A credential is masked here as in any other list."""
+    rows = queries.visible(viewer).filter(id__in=list(ids)).only("number", "content")
+    return {str(row.id): Excerpt(row.label, clip(withholding.text(viewer.hive, row.content), 200)) for row in rows}
