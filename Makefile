@@ -37,9 +37,11 @@ pins:
 		--output-file requirements.txt pyproject.toml
 
 .venv/installed: requirements.txt pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Hivecenter needs Python 3.11 or newer. Try: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 15) or sys.exit("Hivecenter needs Python 3.11 to 3.14. Try: make PYTHON=python3.12")'
 	@echo "Installing Python packages into .venv (about a minute, once)"
 	@$(PYTHON) -m venv .venv
-	@$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements.txt
+	@$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements.txt \
+		|| { echo "The pinned versions could not be installed, so pip now chooses ones that are built for this machine." \
+		&& $(BIN)/pip install --quiet --disable-pip-version-check --prefer-binary --editable ".[dev]"; }
 	@$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --editable .
 	@touch $@
