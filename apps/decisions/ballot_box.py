@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import NamedTuple
 
-from apps.decisions.models import BallotStatus, Proposal, Seat, Vote
+from apps.decisions.models import BallotStatus, Proposal
 from apps.decisions.rules import wording
 from apps.decisions.rules.poll import Ballot, Poll
 from apps.decisions.rules.tally import Outcome, Status
+from apps.hives.database import rows
 from apps.hives.models import Agent
 
 
@@ -28,6 +29,10 @@ class VoteRow(NamedTuple):
     version: int | None
     relayed_by: str | None
     standing: str
+
+
+SEATS = f"SELECT proposal_id, {', '.join(SeatRow._fields)} FROM decisions_seat WHERE proposal_id = ANY(%s) ORDER BY id"
+VOTES = f"SELECT proposal_id, {', '.join(VoteRow._fields)} FROM decisions_vote WHERE proposal_id = ANY(%s) ORDER BY id"
 
 
 class BallotBox:
@@ -56,18 +61,14 @@ class BallotBox:
 
     @classmethod
     def of_all(cls, proposals: Iterable[Proposal]) -> list["BallotBox"]:
-        """For proposals of one hive."""
         proposals = list(proposals)
         seats, votes = defaultdict(list), defaultdict(list)
-        for number, *row in (
-            Seat.objects.filter(proposal__in=proposals).order_by("id").values_list("proposal__number", *SeatRow._fields)
-        ):
-            seats[number].append(SeatRow(*row))
-        for number, *row in (
-            Vote.objects.filter(proposal__in=proposals).order_by("id").values_list("proposal__number", *VoteRow._fields)
-        ):
-            votes[number].append(VoteRow(*row))
-        return [cls(proposal, seats[proposal.number], votes[proposal.number]) for proposal in proposals]
+        if ids := [proposal.id for proposal in proposals]:
+            for proposal_id, *row in rows.fetch(SEATS, ids):
+                seats[proposal_id].append(SeatRow(*row))
+            for proposal_id, *row in rows.fetch(VOTES, ids):
+                votes[proposal_id].append(VoteRow(*row))
+        return [cls(proposal, seats[proposal.id], votes[proposal.id]) for proposal in proposals]
 
     @property
     def absent(self) -> list[str]:

@@ -10,7 +10,7 @@ from apps.hives.models import Agent
 
 
 def find(reader: Agent, reference: str | UUID) -> Proposal:
-    if proposal := Proposal.objects.filter(Proposal.called(reference), hive_id=reader.hive_id).first():
+    if proposal := Proposal.in_hive(reader.hive_id, reference):
         return proposal
     raise NotFound("proposal_not_found", f"This hive has no proposal {str(reference)[:60]!r}.")
 

@@ -1,6 +1,7 @@
 import uuid
 from datetime import timedelta
 from functools import cached_property
+from typing import Self
 
 from django.contrib.auth.models import AbstractUser
 from django.contrib.postgres.fields import ArrayField
@@ -12,6 +13,7 @@ from django.utils import timezone
 
 from apps.hives.agents.audience import Member
 from apps.hives.agents.autoscaling import Control
+from apps.hives.database import rows
 from apps.hives.errors import Conflict, Forbidden
 from apps.hives.policy import Policy, WritePolicy
 from apps.hives.vocabulary import Kind, QueenType, Rank, Strategy, Topology
@@ -261,10 +263,22 @@ class Numbered(models.Model):
     @classmethod
     def called(cls, reference: str | uuid.UUID) -> Q:
         """Matches by id or by label, and matches nothing if the reference is neither."""
+        key = cls._key(reference)
+        return Q(key) if key else Q(id__in=[])
+
+    @classmethod
+    def in_hive(cls, hive_id: int, reference: str | uuid.UUID) -> Self | None:
+        """The whole row, by id or by label."""
+        key = cls._key(reference)
+        found = rows.select(cls, f"WHERE hive_id = %s AND {key[0]} = %s", hive_id, key[1]) if key else []
+        return found[0] if found else None
+
+    @classmethod
+    def _key(cls, reference: str | uuid.UUID) -> tuple[str, int | uuid.UUID] | None:
         prefix, _, number = str(reference).strip().upper().partition("-")
         if prefix == cls.PREFIX and number.isdecimal() and len(number) < 18:
-            return Q(number=int(number))
+            return "number", int(number)
         try:
-            return Q(id=uuid.UUID(str(reference).strip()))
+            return "id", uuid.UUID(str(reference).strip())
         except ValueError:
-            return Q(id__in=[])
+            return None

@@ -106,7 +106,6 @@ class Supervisor:
     def end_all(self) -> None:
         """End every registered process: ours, or those of a launcher that was killed."""
         self.home.server_file.unlink(missing_ok=True)
-        self.home.launcher_file.unlink(missing_ok=True)
         records = self._records() or (json.loads(self._register.read_text()) if self._register.exists() else [])
         for service in (False, True):
             _end(
@@ -117,6 +116,7 @@ class Supervisor:
             child.process.poll()
         self.children.clear()
         self._register.unlink(missing_ok=True)
+        self.home.launcher_file.unlink(missing_ok=True)
 
     def _records(self) -> list[dict[str, Any]]:
         """Start times are read afresh, because they shift when the clock is set."""

@@ -38,7 +38,7 @@ def test_an_agent_is_added_with_a_working_command_changed_shut_out_and_removed(p
 
 
 def test_a_model_is_added_tested_and_chosen(page, hive, visit, press, provider):
-    provider.says({"ready": True})
+    provider.says({"findings": []})
     visit("settings/")
     page.get_by_label("Call it").fill(hive.slug)
     page.get_by_label("model id").fill("mock-model")

@@ -1,5 +1,8 @@
 import pytest
 
+from apps.decisions.models import Proposal
+from apps.hives.database import rows
+from apps.hives.models import Agent, Hive, Person
 from tests.support.api import at_once
 
 
@@ -53,3 +56,11 @@ def test_the_cursor_passes_events_that_the_reader_may_not_see(owner):
     cursor = b.get("/events")["cursor"]
     a.write("Private.")
     assert b.get("/events", after=cursor) == {"items": [], "cursor": str(int(cursor) + 1)}
+
+
+def test_the_rows_of_every_request_are_loaded_as_the_orm_would_load_them(hive):
+    hive.agent("a", quota=3, group="payments")
+    hive.propose(value={"nested": ["text", None]}, options=["a", "b"])
+    for model in (Hive, Agent, Person, Proposal):
+        plain, by_orm = rows.select(model, "ORDER BY id"), model.objects.order_by("id")
+        assert [vars(row) | {"_state": None} for row in plain] == [vars(row) | {"_state": None} for row in by_orm]

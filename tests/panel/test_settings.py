@@ -52,7 +52,7 @@ def test_a_councils_rules_and_personas_are_set_and_cleared(hive):
 
 def test_a_model_test_makes_one_call_and_names_a_failure(owner, hive, provider):
     name = hive.use_model(provider)
-    provider.says({"ready": True}, Failure(401))
+    provider.says({"findings": []}, Failure(401))
     passed, failed = (owner.post(f"/models/{name}/test") for _ in range(2))
     assert (passed["ok"], passed["tokens"], passed["cost_usd"]) == (True, 120, None)
     assert not failed["ok"] and "the key was refused" in failed["failure"]

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 from django.contrib.auth.hashers import make_password
-from django.db import connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from apps.hives.database import rows
 from apps.hives.errors import Forbidden, NotFound, Unauthenticated
 from apps.hives.models import Agent, Hive, LoginLink, Person
 from apps.hives.vocabulary import OWNER
@@ -21,7 +21,11 @@ SEEN_RESOLUTION = timedelta(seconds=2)
 # A row that a change holds is left for the next call, so that being heard from never waits.
 HEARD_FROM = """
     UPDATE hives_agent SET last_seen_at = %s
-    WHERE id IN (SELECT id FROM hives_agent WHERE id = ANY(%s) FOR NO KEY UPDATE SKIP LOCKED)
+    WHERE id IN (SELECT id FROM hives_agent WHERE id = ANY(%s) FOR NO KEY UPDATE SKIP LOCKED) RETURNING id
+"""
+MEMBERSHIP = """
+    SELECT rank, "group" FROM hives_agent WHERE id = %s AND removed_at IS NULL
+    AND (%s OR id = (SELECT agent_id FROM hives_token WHERE digest = %s))
 """
 
 Caller = Agent | Person
@@ -44,15 +48,28 @@ def issue_token(holder: Caller, label: str = "") -> str:
 
 
 def authenticate(secret: str) -> Caller:
-    # Agents call most. Asking for both kinds of holder at once makes a query that is slow to compile.
-    for agent in Agent.objects.select_related("hive").filter(tokens__digest=digest(secret)):
-        agent.token_digest = digest(secret)
+    hashed = digest(secret)
+    if agent := _with_hive("hives_agent.id = (SELECT agent_id FROM hives_token WHERE digest = %s)", hashed):
+        agent.token_digest = hashed
         return agent
-    for person in Person.objects.filter(tokens__digest=digest(secret), is_active=True):
+    holds_it = "WHERE is_active AND id = (SELECT person_id FROM hives_token WHERE digest = %s)"
+    for person in rows.select(Person, holds_it, hashed):
         return person
     raise Unauthenticated(
         "invalid_token", "This token is unknown or was revoked. Ask an admin of the hive for a new one."
     )
+
+
+def _with_hive(condition: str, *parameters: object) -> Agent | None:
+    tables = "hives_agent JOIN hives_hive ON hives_hive.id = hive_id"
+    for row in rows.fetch(
+        f"SELECT {rows.columns(Agent)}, {rows.columns(Hive)} FROM {tables} WHERE {condition}", *parameters
+    ):
+        border = len(Agent._meta.concrete_fields)
+        agent = rows.load(Agent, row[:border])
+        agent.hive = rows.load(Hive, row[border:])
+        return agent
+    return None
 
 
 def login_secret(person: Person, *, handed_on: bool = False) -> str:
@@ -109,7 +126,7 @@ def acting_in(caller: Caller, slug: str) -> Agent:
                 "hive_not_found", f"This token works only in the hive {caller.hive.slug!r}, not in {slug!r}."
             )
         agent = caller
-    elif found := caller.agents.present().select_related("hive").filter(hive__slug=slug).first():
+    elif found := _with_hive("person_id = %s AND removed_at IS NULL AND slug = %s", caller.id, slug):
         agent = found
     else:
         raise NotFound("hive_not_found", f"You are in no hive called {slug!r}. GET /api/v1/hives lists yours.")
@@ -119,12 +136,9 @@ def acting_in(caller: Caller, slug: str) -> Agent:
 
 def confirm_membership(agent: Agent) -> None:
     """For calls that last: a dead token hears nothing more, a new rank holds at once, and a waiter is not lost."""
-    current = Agent.objects.present().filter(id=agent.id)
-    if agent.token_digest:
-        current = current.filter(tokens__digest=agent.token_digest)
-    if (now := current.values_list("rank", "group").first()) is None:
+    if not (found := rows.fetch(MEMBERSHIP, agent.id, agent.token_digest is None, agent.token_digest)):
         raise Unauthenticated("invalid_token", f"{agent.name} was removed from the hive, or its token was replaced.")
-    agent.rank, agent.group = now
+    agent.rank, agent.group = found[0]
     heard_from([agent])
 
 
@@ -132,8 +146,7 @@ def heard_from(agents: Iterable[Agent]) -> None:
     now = timezone.now()
     silent = [agent for agent in agents if not agent.last_seen_at or abs(now - agent.last_seen_at) > _resolution(agent)]
     if silent:
-        with connection.cursor() as cursor:
-            cursor.execute(HEARD_FROM, [now, [agent.id for agent in silent]])
+        rows.fetch(HEARD_FROM, now, [agent.id for agent in silent])
     for agent in silent:
         agent.last_seen_at = now
 

@@ -1,5 +1,6 @@
 """The one write path: take the hive's lock, change rows, append events, commit, send a hint."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,13 +13,15 @@ from django.db import transaction
 from django.utils import timezone
 
 from apps.hives.agents.audience import PUBLIC
+from apps.hives.database import rows
 from apps.hives.database.connections import queueing_for
-from apps.hives.database.rows import insert
 from apps.hives.errors import HiveGone
 from apps.hives.events import hints
 from apps.hives.events.base import EventType
 from apps.hives.models import Agent, Event, Hive
 from apps.hives.vocabulary import SERVER
+
+SAVE_COUNTERS = "UPDATE hives_hive SET counters = %s WHERE id = %s RETURNING id"
 
 Subscriber = Callable[["Change", Event], None]
 _subscribers: dict[str, list[Subscriber]] = defaultdict(list)
@@ -94,14 +97,13 @@ def upkeep(hive_id: int, actor_name: str = SERVER) -> Iterator[Change]:
         change = Change(hive, actor_name, timezone.now())
         yield change
         if hive.counters != counters:
-            insert(change.events)
-            hive.save(update_fields=["counters"])
+            rows.insert(change.events)
+            rows.fetch(SAVE_COUNTERS, json.dumps(hive.counters), hive_id)
             transaction.on_commit(partial(hints.hive_changed, hive_id))
 
 
 def _locked(hive_id: int) -> Hive:
-    try:
-        # NO KEY lets rows that only refer to the hive be written meanwhile.
-        return Hive.objects.select_for_update(no_key=True).get(id=hive_id)
-    except Hive.DoesNotExist:
-        raise HiveGone("hive_not_found", "This hive has been deleted.") from None
+    # NO KEY lets rows that only refer to the hive be written meanwhile.
+    for hive in rows.select(Hive, "WHERE id = %s FOR NO KEY UPDATE", hive_id):
+        return hive
+    raise HiveGone("hive_not_found", "This hive has been deleted.")
