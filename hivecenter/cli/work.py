@@ -16,6 +16,17 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+CheckOption = Annotated[
+    list[str] | None,
+    typer.Option("--check", help="A command that a change must pass, such as 'pytest -q'. Repeatable."),
+]
+SetupOption = Annotated[
+    list[str] | None, typer.Option("--setup", help="A command for each new worktree, such as 'npm ci'. Repeatable.")
+]
+CheckTimeoutOption = Annotated[
+    float | None, typer.Option("--check-timeout", min=0.1, help="Seconds for each of those commands; 900 by default.")
+]
+
 
 @app.command()
 def work(
@@ -23,8 +34,16 @@ def work(
     command: Annotated[str | None, typer.Option(help="Starts a program that speaks the Agent Client Protocol.")] = None,
     seats: Annotated[int | None, typer.Option(min=1, max=100, help="Agents to work as; 4 by default.")] = None,
     name: Annotated[str | None, typer.Option(help="Seats are called NAME-1, NAME-2 and so on.")] = None,
-    repo: Annotated[Path, typer.Option(exists=True, file_okay=False, help="The git repository.")] = Path(),
-    base: Annotated[str, typer.Option(help="The branch or commit that each run starts from.")] = "HEAD",
+    repo: Annotated[
+        list[Path] | None,
+        typer.Option(exists=True, file_okay=False, help="A git repository to serve; by default this one. Repeatable."),
+    ] = None,
+    base: Annotated[
+        str, typer.Option(help="The branch or commit that runs start from; by default the branch that is checked out.")
+    ] = "HEAD",
+    check: CheckOption = None,
+    setup: SetupOption = None,
+    check_timeout: CheckTimeoutOption = None,
     allow: Annotated[
         list[str] | None, typer.Option(help="Commands that writers may run unasked, such as 'pytest *'. Repeatable.")
     ] = None,
@@ -37,9 +56,12 @@ def work(
     """Claim steps and have a local coding agent do them, each in a git worktree of its own."""
     # These take a second or two to load, which no other command should pay for.
     from hivecenter.worker.agent import programs
-    from hivecenter.worker.checkout import repository
+    from hivecenter.worker.checkout.repository import Repository
+    from hivecenter.worker.checks.config import Flags
 
-    program, files, client = programs.choose(agent, command), repository.Repository.at(repo, base), connect(hive)
+    program, flags = programs.choose(agent, command), Flags(check or (), setup or (), check_timeout)
+    first, *more = (Repository.at(folder, base) for folder in repo or [Path()])
+    client = connect(hive)
     client.get("")
 
     import asyncio
@@ -48,7 +70,8 @@ def work(
 
     report = _as_json if as_json else _as_line
     patterns = [pattern.strip() for pattern in allow or ()]
-    asyncio.run(Crew(client, program, files, name or program.name, seats, patterns, permission_timeout, report).work())
+    crew = Crew(client, program, first, name or program.name, seats, patterns, permission_timeout, report, more, flags)
+    asyncio.run(crew.work())
 
 
 def _as_line(news: "News") -> None:

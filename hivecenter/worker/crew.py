@@ -2,27 +2,21 @@
 
 import asyncio
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-
-import httpx2
+from dataclasses import dataclass, field
 
 from hivecenter.errors import CommandFailed
 from hivecenter.rest import Client, Refused
 from hivecenter.worker import seats
 from hivecenter.worker.agent import tools
-from hivecenter.worker.agent.approvals import Answer
-from hivecenter.worker.agent.calls import Call
-from hivecenter.worker.agent.listener import Listener
+from hivecenter.worker.agent.coding_agent import CodingAgent
 from hivecenter.worker.agent.programs import Program
-from hivecenter.worker.agent.session import START_SECONDS, started
-from hivecenter.worker.agent.usage import Meter
-from hivecenter.worker.checkout import worktrees
+from hivecenter.worker.checkout import submodules, worktrees
 from hivecenter.worker.checkout.repository import Repository
-from hivecenter.worker.checkout.workspace import Workspace
-from hivecenter.worker.link import WAIT_SECONDS, Link, Step
-from hivecenter.worker.mailbox import Mailbox
+from hivecenter.worker.checkout.served import Served
+from hivecenter.worker.checks.config import FILE, Flags
+from hivecenter.worker.link import WAIT_SECONDS, Step, patient
 from hivecenter.worker.racing import first_of
 from hivecenter.worker.seats import WorkerSeat
 from hivecenter.worker.steps import News, StepRunner, Stopped
@@ -38,52 +32,60 @@ class Crew:
     allowed: Sequence[str]
     permission_timeout: float
     report: Callable[[News], None]
+    more_repositories: Sequence[Repository] = ()
+    flags: Flags = field(default_factory=Flags)
 
     async def work(self) -> None:
         stopping = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # As `nohup` asks.
                 asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-        http = httpx2.AsyncClient(timeout=WAIT_SECONDS + 15, limits=httpx2.Limits(max_connections=None))
-        async with http, tools.serving() as toolbox:
-            link = Link(http, self.client)
-            workspace = Workspace(self.repository, link)
-            runner = StepRunner(
-                self.program, workspace, toolbox, self.allowed, self.permission_timeout, self.report, stopping
-            )
+        link, repositories = patient(self.client), list(dict.fromkeys([self.repository, *self.more_repositories]))
+        served = Served(repositories, link, self.flags)
+        async with tools.serving() as toolbox:
+            agent = CodingAgent(self.program, toolbox, self.allowed, self.permission_timeout)
+            runner = StepRunner(served, agent, self.report, stopping)
             with suppress(Stopped):
-                await self._prepare(runner)
+                for repository in repositories:
+                    await asyncio.to_thread(worktrees.remove_abandoned, repository)
+                await agent.try_out(self.repository, runner.until_stopped())
                 async with seats.taken(link, self.name, self.seats) as taken:
-                    names = ", ".join(seat.name for seat in taken)
-                    self.report(News("ready", f"{names} will work on {self.repository.root}. Ctrl-C stops them."))
-                    await asyncio.gather(*(_sit(runner, seat) for seat in taken))
+                    # From this claim on the server knows what is served, so a run that starts at once is checked.
+                    first = [await _claim(runner, seat, 0) for seat in taken]
+                    for repository in repositories:
+                        for news in await asyncio.to_thread(list, self._about(repository)):
+                            self.report(news)
+                    names, roots = (seat.name for seat in taken), (str(each.root) for each in repositories)
+                    self.report(
+                        News("ready", f"{', '.join(names)} will work on {', '.join(roots)}. Ctrl-C stops them.")
+                    )
+                    await asyncio.gather(*(_sit(runner, *pair) for pair in zip(taken, first, strict=True)))
         if not stopping.is_set():
             raise CommandFailed("No seat is left in the hive.")
 
-    async def _prepare(self, runner: StepRunner) -> None:
-        """A program that cannot start, or is signed out, would otherwise fail every step that it claims."""
-        repository = self.repository
-        await asyncio.to_thread(worktrees.remove_abandoned, repository)
-        if await asyncio.to_thread(repository.has_uncommitted_changes):
-            self.report(News("warning", f"Agents start from {repository.base}, and will not see uncommitted changes."))
-        async with (
-            worktrees.checked_out(repository, f"{repository.base}^{{commit}}") as worktree,
-            started(
-                self.program, worktree.folder, False, Listener(Mailbox(), Meter(), _refuse), START_SECONDS
-            ) as trial,
-        ):
-            await first_of(trial.begin(None), runner.until_stopped())
+    def _about(self, repository: Repository) -> Iterator[News]:
+        name, checks = repository.name(), repository.config().with_flags(self.flags).checks
+        yield News("serving", f"{name}, from {repository.base}. Checks: {', '.join(checks) or 'none'}.")
+        if not checks:
+            yield News(
+                "warning", f"Nothing will test a change to {name}. Commit a {FILE} with checks, or give --check."
+            )
+        if repository.has_uncommitted_changes():
+            yield News("warning", f"Agents start from {repository.base}, and will not see uncommitted changes.")
+        if empty := submodules.empty(repository.root):
+            yield News("warning", f"{', '.join(empty)} is empty. To fill it, run `git submodule update --init`.")
 
 
-async def _refuse(call: Call) -> Answer:
-    return Answer(False)
+async def _claim(runner: StepRunner, seat: WorkerSeat, wait: float) -> Step | None:
+    claiming = seat.link.post("/steps/claim", wait=wait, **await runner.served.offer())
+    return Step.model_validate(claim) if (claim := await first_of(claiming, runner.until_stopped())) else None
 
 
-async def _sit(runner: StepRunner, seat: WorkerSeat) -> None:
-    while not runner.stopping.is_set():
+async def _sit(runner: StepRunner, seat: WorkerSeat, claimed: Step | None) -> None:
+    while claimed or not runner.stopping.is_set():
         try:
-            if claim := await first_of(seat.link.post("/steps/claim", wait=WAIT_SECONDS), runner.until_stopped()):
-                await runner.carry_out(seat, Step.model_validate(claim))
+            step, claimed = claimed or await _claim(runner, seat, WAIT_SECONDS), None
+            await runner.carry_out(seat, step) if step else await runner.served.catch_up(seat.link)
         except Stopped:
             return
         except Refused as refusal:

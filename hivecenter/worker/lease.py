@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
+from hivecenter.rest import AsyncClient
 from hivecenter.worker.agent.usage import Meter
-from hivecenter.worker.link import Link, Step
+from hivecenter.worker.link import Step
 from hivecenter.worker.mailbox import Mailbox
 from hivecenter.worker.text import printable
 
@@ -15,7 +16,7 @@ LONGEST_CAUSE = 2000
 
 
 class Lease:
-    def __init__(self, link: Link, step: Step) -> None:
+    def __init__(self, link: AsyncClient, step: Step) -> None:
         self.link = link
         self.step = step
         self.mailbox = Mailbox()
@@ -43,6 +44,9 @@ class Lease:
 
     async def fail(self, cause: str) -> None:
         await self._report("fail", error=printable(cause)[:LONGEST_CAUSE])
+
+    async def release(self, reason: str, rest_seconds: float) -> None:
+        await self._report("release", reason=reason, rest_seconds=rest_seconds)
 
     async def _report(self, verb: str, **body: Any) -> Any:
         async with self._reporting:

@@ -1,61 +1,20 @@
 """The worker's line to the server, and the replies that it reads."""
 
-import asyncio
-import time
-import uuid
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-import httpx2
 from pydantic import BaseModel
 
-from hivecenter.rest import Client, Refused, ServerAway, failure
+from hivecenter.rest import AsyncClient, Client
 
 WAIT_SECONDS = 30
 PATIENCE_SECONDS = 60
 
 
-@dataclass(frozen=True)
-class Link:
-    """One caller in one hive. A call is repeated while the server is away, under one Idempotency-Key."""
-
-    http: httpx2.AsyncClient
-    client: Client
-
-    async def get(self, path: str, **query: Any) -> Any:
-        return await self._call("GET", path, params=query)
-
-    async def post(self, path: str, /, **body: Any) -> Any:
-        return await self._call("POST", path, json=body, key=uuid.uuid4().hex)
-
-    async def post_repeatable(self, path: str, /, **body: Any) -> Any:
-        """For what is harmless twice, and too frequent to leave a receipt."""
-        return await self._call("POST", path, json=body)
-
-    async def _call(self, method: str, path: str, key: str | None = None, **options: Any) -> Any:
-        headers = self.client.headers | ({"Idempotency-Key": key} if key else {})
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while True:
-            try:
-                return await self._once(method, path, headers=headers, **options)
-            except ServerAway:
-                if time.monotonic() > deadline:
-                    raise
-                await asyncio.sleep(1)
-
-    async def _once(self, method: str, path: str, **options: Any) -> Any:
-        url = self.client.url
-        try:
-            reply = await self.http.request(method, f"{url}/api/v1{self.client.prefix}{path}", **options)
-        except httpx2.TransportError as error:
-            raise ServerAway(f"Cannot reach {url}: {error}") from error
-        if reply.is_success:
-            return reply.json() if reply.content else None
-        failed = failure(url, reply.status_code, reply.headers.get("content-type", ""), reply.content)
-        if isinstance(failed, Refused) and failed.status < 500 and failed.code != "rate_limited":
-            raise failed
-        raise ServerAway(str(failed))
+def patient(client: Client) -> AsyncClient:
+    """A call is repeated while the server is away."""
+    return AsyncClient(replace(client, patience=PATIENCE_SECONDS))
 
 
 class Attempt(BaseModel):
@@ -70,7 +29,7 @@ class Step(BaseModel):
     attempt: int
     lineage: list[Attempt]
     lease_until: datetime
-    prompt: str
+    prompt: str | None
     input: dict[str, Any]
     output_schema: dict[str, Any]
     changes_files: bool
@@ -93,6 +52,12 @@ class Subtask(BaseModel):
 class StepName(BaseModel):
     id: str
     key: str
+    kind: str
+
+
+class Check(BaseModel):
+    name: str
+    command: str
 
 
 class Run(BaseModel):
@@ -103,3 +68,15 @@ class Run(BaseModel):
     steps: list[StepName]
     diff: str | None
     finished_at: datetime | None
+    repository: str | None
+    base: str | None
+    base_commit: str | None
+    branch: str | None
+    commit_message: str | None
+    checks: list[Check]
+    merged: dict[str, Any] | None
+
+    @property
+    def branch_name(self) -> str:
+        """Worked out here, since a name from the server could be that of any branch."""
+        return f"hivecenter/{self.label}-{self.id[:8]}"

@@ -11,8 +11,7 @@ from filelock import FileLock, Timeout
 
 from hivecenter.errors import CommandFailed
 from hivecenter.home import Home, write_private
-from hivecenter.rest import Refused
-from hivecenter.worker.link import Link
+from hivecenter.rest import AsyncClient, Refused
 
 DEFAULT_SEATS = 4
 
@@ -20,11 +19,11 @@ DEFAULT_SEATS = 4
 @dataclass(frozen=True)
 class WorkerSeat:
     name: str
-    link: Link
+    link: AsyncClient
 
 
 @asynccontextmanager
-async def taken(link: Link, prefix: str, wanted: int | None) -> AsyncIterator[list[WorkerSeat]]:
+async def taken(link: AsyncClient, prefix: str, wanted: int | None) -> AsyncIterator[list[WorkerSeat]]:
     """The first free ones of PREFIX-1, PREFIX-2 and so on. A token that may not add agents is itself the only seat."""
     with ExitStack() as held:
         try:
@@ -40,7 +39,7 @@ async def taken(link: Link, prefix: str, wanted: int | None) -> AsyncIterator[li
         yield seats
 
 
-async def _take(link: Link, prefix: str, wanted: int, held: ExitStack) -> list[WorkerSeat]:
+async def _take(link: AsyncClient, prefix: str, wanted: int, held: ExitStack) -> list[WorkerSeat]:
     seats: list[WorkerSeat] = []
     folder, names = _folder(link), (f"{prefix}-{number}" for number in count(1))
     while len(seats) < wanted:
@@ -55,7 +54,7 @@ async def _take(link: Link, prefix: str, wanted: int, held: ExitStack) -> list[W
     return seats
 
 
-async def _kept(link: Link, name: str, file: Path) -> WorkerSeat | None:
+async def _kept(link: AsyncClient, name: str, file: Path) -> WorkerSeat | None:
     """An agent of that name that is not ours is left alone."""
     if not file.exists():
         return None
@@ -67,7 +66,7 @@ async def _kept(link: Link, name: str, file: Path) -> WorkerSeat | None:
     return seat
 
 
-async def _new(link: Link, name: str, file: Path) -> WorkerSeat | None:
+async def _new(link: AsyncClient, name: str, file: Path) -> WorkerSeat | None:
     try:
         token = (await link.post_repeatable("/agents", name=name))["token"]
     except Refused as refusal:
@@ -78,11 +77,11 @@ async def _new(link: Link, name: str, file: Path) -> WorkerSeat | None:
     return _seat(link, name, token)
 
 
-def _seat(link: Link, name: str, token: str) -> WorkerSeat:
+def _seat(link: AsyncClient, name: str, token: str) -> WorkerSeat:
     return WorkerSeat(name, replace(link, client=replace(link.client, token=token)))
 
 
-def _folder(link: Link) -> Path:
+def _folder(link: AsyncClient) -> Path:
     home, client = Home.locate(), link.client
     home.create()
     # The local server keeps its agents whichever port it is started on.

@@ -1,28 +1,25 @@
 """Carry out one claimed step, from its worktree to its report."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from hivecenter.errors import CommandFailed
-from hivecenter.worker.agent import results
-from hivecenter.worker.agent.approvals import Approvals
-from hivecenter.worker.agent.conversation import Conversation, opening
-from hivecenter.worker.agent.listener import Listener
-from hivecenter.worker.agent.policy import Policy
-from hivecenter.worker.agent.programs import Program
-from hivecenter.worker.agent.session import started
-from hivecenter.worker.agent.tools import StepTools, Toolbox
+from hivecenter.worker.agent.usage_limits import UsageLimit
+from hivecenter.worker.checkout.served import Served
 from hivecenter.worker.checkout.workspace import Workspace
-from hivecenter.worker.checkout.worktrees import checked_out
+from hivecenter.worker.checks import step as checking
 from hivecenter.worker.lease import Lease
 from hivecenter.worker.link import Run, Step
+from hivecenter.worker.merging import step as merging
 from hivecenter.worker.racing import end, first_of
 from hivecenter.worker.seats import WorkerSeat
 
 LAST_CALL_SECONDS = 5
+# These need no coding agent.
+MECHANICAL = ("integrate", "check", "merge")
 
 Tell = Callable[[str, str], None]
 
@@ -42,20 +39,23 @@ class News:
     step: str | None = None
 
 
+class Agent(Protocol):
+    async def do(self, workspace: Workspace, run: Run, lease: Lease, holding: asyncio.Task[Any], tell: Tell) -> None:
+        """Completes the lease's step, unless `holding` ends first."""
+
+
 @dataclass(frozen=True)
 class StepRunner:
     """What all the seats of one worker share."""
 
-    program: Program
-    workspace: Workspace
-    toolbox: Toolbox
-    allowed: Sequence[str]
-    permission_timeout: float
+    served: Served
+    # `hivecenter merge` has none.
+    agent: Agent | None
     report: Callable[[News], None]
     stopping: asyncio.Event
 
     async def carry_out(self, seat: WorkerSeat, step: Step) -> None:
-        run, lease = await self.workspace.run(step), Lease(seat.link, step)
+        run, lease = await self.served.run(step.run), Lease(seat.link, step)
 
         def tell(event: str, text: str) -> None:
             self.report(News(event, text, seat.name, run.label, step.key))
@@ -63,44 +63,57 @@ class StepRunner:
         tell("started", f"attempt {step.attempt}")
         holding = asyncio.create_task(first_of(lease.keep(), self.until_stopped()))
         try:
-            if step.kind == "integrate":
-                await lease.complete(await self.workspace.integrate(run, step))
+            workspace = self.served.workspace(run)
+            if step.kind != "merge" and (run.repository or step.may_return_diff):
+                run = await workspace.settle_base(run, seat.link)
+            if step.kind in MECHANICAL or self.agent is None:
+                output = await first_of(_without_agent(workspace, run, lease, tell), asyncio.shield(holding))
+                await lease.complete(output)
+                tell("done", _outcome(output))
             else:
-                await self._with_agent(lease, holding, run, tell)
+                await self.agent.do(workspace, run, lease, holding, tell)
+                tell("done", "")
         except Exception as error:  # Whatever went wrong with one step, the seat goes on.
             if not lease.completed:
-                cause = str(error) if isinstance(error, CommandFailed) else f"The worker failed: {error!r}"
-                tell("failed", cause)
-                with suppress(CommandFailed, TimeoutError):  # Then the lease is lost already, or will lapse.
-                    await asyncio.wait_for(lease.fail(cause), LAST_CALL_SECONDS)
+                await _give_up(lease, error, tell)
         finally:
             await end(holding)
-        if lease.completed:
-            tell("done", "")
-        if branch := await first_of(self._publish(step), self._too_late()):
+        if branch := await first_of(self.served.publish(step.run, seat.link), self._too_late()):
             tell("branch", branch)
 
     async def until_stopped(self) -> NoReturn:
         await self.stopping.wait()
         raise Stopped("`hivecenter work` was stopped.")
 
-    async def _publish(self, step: Step) -> str | None:
-        return await self.workspace.publish(await self.workspace.run(step))
-
     async def _too_late(self) -> None:
         await self.stopping.wait()
         await asyncio.sleep(LAST_CALL_SECONDS)
 
-    async def _with_agent(self, lease: Lease, holding: asyncio.Task[Any], run: Run, tell: Tell) -> None:
-        """Only the talk is cut off when the lease ends. What is set up around it is always taken down."""
-        step, writes = lease.step, lease.step.changes_files
-        start = await self.workspace.starting_point(run, step)
-        step_tools = StepTools(lease.link, step.id, results.asked_of_agent(step.output_schema))
-        async with checked_out(self.workspace.repository, start.commit) as worktree:
-            approvals = Approvals(lease, Policy(worktree.folder, writes, self.allowed), self.permission_timeout, tell)
-            listener = Listener(lease.mailbox, lease.meter, approvals.answer)
-            lease.progress = listener.progress
-            async with started(self.program, worktree.folder, writes, listener, step.lease_seconds) as session:
-                with self.toolbox.offering(step_tools) as tools:
-                    talk = Conversation(lease, session, step_tools, worktree)
-                    await first_of(talk.hold(tools, opening(step, step_tools.schema, start)), holding)
+
+async def _without_agent(workspace: Workspace, run: Run, lease: Lease, tell: Tell) -> dict[str, Any]:
+    def announce(text: str) -> None:
+        lease.progress = lambda: text
+        tell("progress", text)
+
+    if lease.step.kind == "check":
+        return await checking.carry_out(workspace, run, lease.step, announce)
+    if lease.step.kind == "merge":
+        return await merging.carry_out(workspace, run, lease.step, announce, lease.beat)
+    return await workspace.integrate(run, lease.step)
+
+
+def _outcome(output: dict[str, Any]) -> str:
+    checks = [f"{check['name']} {check['status']}" for check in output.get("checks", ())]
+    return ", ".join(filter(None, [output.get("status"), *checks, output.get("reason"), output.get("error")]))
+
+
+async def _give_up(lease: Lease, error: Exception, tell: Tell) -> None:
+    cause = str(error) if isinstance(error, CommandFailed) else f"The worker failed: {error!r}"
+    if isinstance(error, UsageLimit):
+        tell("resting", f"for {error.rest_seconds / 60:.0f} min. {cause}")
+        report = lease.release(cause, error.rest_seconds)
+    else:
+        tell("failed", cause)
+        report = lease.fail(cause)
+    with suppress(CommandFailed, TimeoutError):  # Then the lease is lost already, or will lapse.
+        await asyncio.wait_for(report, LAST_CALL_SECONDS)

@@ -147,11 +147,11 @@ def test_a_runs_branch_follows_it_until_the_user_takes_it_over(checkout):
     repository = Repository.at(checkout.path, "HEAD")
     first, second = (repository.commit("HEAD^{tree}", "HEAD", message) for message in ("First", "Second"))
     repository.create_branch("run", first)
-    repository.move_branch("run", second)
+    repository.put_branch("run", second)
     checkout.git("checkout", "run")
-    repository.move_branch("run", first)
+    repository.put_branch("run", first)
     assert repository.commit_at("run") == second
     theirs = checkout.commit({"lock": "2\n"})
     checkout.git("checkout", "main")
-    repository.move_branch("run", first)
+    repository.put_branch("run", first)
     assert repository.commit_at("run") == theirs

@@ -1,6 +1,5 @@
 """Talk an agent through one step, until the server accepts its result."""
 
-import json
 from asyncio import to_thread
 from dataclasses import dataclass
 from typing import Any
@@ -8,38 +7,17 @@ from typing import Any
 from acp.schema import HttpMcpServer
 
 from hivecenter.rest import Refused
-from hivecenter.worker.agent import results
+from hivecenter.worker.agent import proofs, results, usage_limits
+from hivecenter.worker.agent.opening import HAND_IN
 from hivecenter.worker.agent.session import AgentFailed, Session
-from hivecenter.worker.agent.tools import SUBMIT, StepTools
-from hivecenter.worker.checkout.repository import Combined
+from hivecenter.worker.agent.tools import StepTools
+from hivecenter.worker.checkout.snapshots import CannotCarry
 from hivecenter.worker.checkout.worktrees import Worktree
 from hivecenter.worker.lease import Lease
-from hivecenter.worker.link import Step
 
 # Turns that may end with no usable result. One that follows a refusal costs less, since some programs stop at each.
 CORRECTIONS = 3
 REFUSALS = 10
-WRITER = (
-    "Make your changes by editing the files there. Your diff is taken from git, so return none, and do not commit, "
-    "switch branches or push. Commands may wait for a human's permission."
-)
-READER = "This step is read-only: read and search the files, but change none and run no commands."
-HAND_IN = (
-    f"When you are done, call the `{SUBMIT}` tool with your result. If you have no such tool, end your last message "
-    "with the result as one JSON object"
-)
-
-
-def opening(step: Step, schema: dict[str, Any], start: Combined) -> str:
-    """The server's prompt is written for an agent without files, so this says what differs."""
-    rules = [
-        "Your working folder is a private copy of the repository.",
-        *(f"It already has {name} applied." for name in start.applied),
-        *(f"It lacks {name}, because {why}." for name, why in start.conflicts.items()),
-        WRITER if step.changes_files else READER,
-    ]
-    how = f"{' '.join(rules)}\n\n{HAND_IN} that fits this schema:\n{json.dumps(schema)}"
-    return f"{step.prompt}\n\n# How to work here\n\n{how}"
 
 
 @dataclass(frozen=True)
@@ -61,6 +39,7 @@ class Conversation:
                 continue
             output = self.step_tools.submitted
             if output is None and message:
+                usage_limits.raise_if_reached(self.session.program.name, message)
                 # From an agent that has shown that it can use the tool, "Noted" is not a result.
                 output = results.from_message(message, self.step_tools.schema, prose=not self.step_tools.ever_submitted)
             if output is None and mailbox.messages and (refusals := refusals + 1) <= REFUSALS:
@@ -76,12 +55,14 @@ class Conversation:
         if output is None:
             return "The turn ended without a result."
         output = {name: value for name, value in output.items() if name != "diff"}
-        if self.lease.step.changes_files and (diff := await to_thread(self.worktree.diff)):
-            output["diff"] = diff
         try:
+            if not self.lease.step.changes_files:
+                output = await to_thread(proofs.attached, output, self.worktree)
+            elif diff := await to_thread(self.worktree.diff):
+                output["diff"] = diff
             await self.lease.complete(output)
-        except UnicodeEncodeError:
-            return "It contains a lone surrogate."
+        except CannotCarry as error:
+            return str(error)
         except Refused as refusal:
             if refusal.status not in (413, 422):
                 raise

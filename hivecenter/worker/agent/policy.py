@@ -37,23 +37,24 @@ class Policy:
     writes: bool
     # Patterns of the commands that a writing step may run unasked.
     allowed: Sequence[str] = ()
+    # The repository's checks. A reader may run them too, and may write tests for them in its throwaway worktree.
+    checks: Sequence[str] = ()
 
     def rule(self, action: Action) -> Ruling:
         if action.ours or action.kind == "think":
             return Ruling.ALLOW
         acts = action.kind in (*CHANGING, "execute") or (action.kind == "other" and action.command)
-        if action.kind == "switch_mode" or (acts and not self.writes):
-            return Ruling.DENY
         inside = all(map(self._inside, action.paths))
-        if action.kind in (*READING, *CHANGING) and action.paths and inside:
+        if action.kind in (*READING, *(CHANGING if self.writes or self.checks else ())) and action.paths and inside:
             return Ruling.ALLOW
-        if (
-            action.kind == "execute"
-            and action.command
-            and ("*" in self.allowed or (inside and self._covers(action.command)))
-        ):
+        if action.kind == "execute" and action.command and self._may_run(action.command, inside):
             return Ruling.ALLOW
-        return Ruling.ASK
+        return Ruling.DENY if action.kind == "switch_mode" or (acts and not self.writes) else Ruling.ASK
+
+    def _may_run(self, command: str, inside: bool) -> bool:
+        if self.writes and "*" in self.allowed:
+            return True
+        return inside and (command.strip() in self.checks or self._covers(command))
 
     def _inside(self, name: str) -> bool:
         root = self.folder.resolve()
@@ -70,5 +71,10 @@ class Policy:
         return bool(parts) and not OPAQUE.search(command) and all(map(self._matches, parts))
 
     def _matches(self, part: str) -> bool:
-        """`pytest *` also covers a bare `pytest`."""
-        return any(fnmatchcase(part, pattern) or part == pattern.removesuffix(" *") for pattern in self.allowed)
+        """`pytest *` also covers a bare `pytest`. Agents like to begin by going to the folder that they are in."""
+        patterns = self.allowed if self.writes else ()
+        if part in (f"cd {quote}{self.folder}{quote}" for quote in ("", "'", '"')):
+            return bool(patterns or self.checks)
+        if any(f"{part} ".startswith(f"{check} ") for check in self.checks):
+            return True
+        return any(fnmatchcase(part, pattern) or part == pattern.removesuffix(" *") for pattern in patterns)

@@ -11,10 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from hivecenter.errors import CommandFailed
-from hivecenter.git import LOCATORS
-
-# With the user's token, an agent could answer its own permission requests.
-WITHHELD = ("HIVECENTER_TOKEN", *LOCATORS)
 
 
 @dataclass(frozen=True)
@@ -26,29 +22,24 @@ class Setup:
     # The program's own additions to `session/new`.
     session: Mapping[str, Any] = field(default_factory=dict)
 
-    def environment(self, folder: Path) -> dict[str, str]:
-        """The user's own, so that their login works."""
-        inherited = {name: value for name, value in os.environ.items() if name not in WITHHELD}
-        return {**inherited, **self.variables, "PWD": str(folder)}
 
-
-def _claude(writes: bool) -> Setup:
-    # It does not ask about what its settings allow, so a reader must not have these tools at all.
+def _claude(acts: bool) -> Setup:
+    # It does not ask about what its settings allow, so a step that only reads must not have these tools at all.
     withheld = [
         "EnterWorktree",
         "EnterPlanMode",
-        *([] if writes else ["Bash", "Monitor", "Edit", "Write", "NotebookEdit"]),
+        *([] if acts else ["Bash", "Monitor", "Edit", "Write", "NotebookEdit"]),
     ]
     return Setup("default", session={"claudeCode": {"options": {"disallowedTools": withheld}}})
 
 
-def _codex(writes: bool) -> Setup:
-    return Setup("workspace-write" if writes else "read-only")
+def _codex(acts: bool) -> Setup:
+    return Setup("workspace-write" if acts else "read-only")
 
 
-def _opencode(writes: bool) -> Setup:
+def _opencode(acts: bool) -> Setup:
     """A repository's settings can outrank the global rules, but not those of a mode whose name they do not know."""
-    change, mode = "ask" if writes else "deny", f"hivecenter-{secrets.token_hex(4)}"
+    change, mode = "ask" if acts else "deny", f"hivecenter-{secrets.token_hex(4)}"
     # A sub-agent would not be bound by them.
     rules = {"edit": change, "bash": change, "webfetch": "ask", "external_directory": "ask", "task": "deny"}
     try:
@@ -68,7 +59,8 @@ class Program:
     name: str
     command: tuple[str, ...]
     package: str | None = None
-    setup: Callable[[bool], Setup] = lambda writes: Setup()
+    # Takes whether the step may change files and run commands.
+    setup: Callable[[bool], Setup] = lambda acts: Setup()
 
 
 KNOWN = {

@@ -13,9 +13,11 @@ from acp.client.connection import ClientSideConnection
 from acp.schema import HttpMcpServer, PromptResponse, TextContentBlock
 
 from hivecenter.errors import CommandFailed
-from hivecenter.worker.agent import processes
+from hivecenter.worker.agent import processes, usage_limits
 from hivecenter.worker.agent.listener import Listener
 from hivecenter.worker.agent.programs import Program, Setup
+from hivecenter.worker.checkout.worktrees import Worktree
+from hivecenter.worker.checks import environment
 from hivecenter.worker.text import one_line
 
 START_SECONDS = 120
@@ -66,6 +68,7 @@ class Session:
         if reply.stop_reason != "end_turn":
             raise AgentFailed(f"{self.program.name} stopped early: {reply.stop_reason.replace('_', ' ')}.")
         if listener.model_failed:
+            usage_limits.raise_if_reached(self.program.name, listener.message)
             raise AgentFailed(f"{self.program.name} got no answer from its model. {one_line(listener.message, 500)}")
         return listener.message
 
@@ -85,15 +88,20 @@ class Session:
 
 @asynccontextmanager
 async def started(
-    program: Program, folder: Path, writes: bool, listener: Listener, patience: float
+    program: Program, worktree: Worktree, acts: bool, listener: Listener, patience: float
 ) -> AsyncIterator[Session]:
-    setup = program.setup(writes)
-    async with processes.kept(program.command, folder, setup.environment(folder), patience) as child:
+    setup, folder = program.setup(acts), worktree.folder
+    # It is the user's own environment, so that their login works.
+    env = await asyncio.to_thread(environment.inside, folder, worktree.repository.root) | dict(setup.variables)
+    async with processes.kept(program.command, folder, env, patience) as child:
         streams = child.process.stdin, child.process.stdout
         connection = acp.connect_to_agent(cast(acp.Client, listener), *streams, use_unstable_protocol=True)
         try:
             yield Session(program, folder, setup, connection, listener)
         except acp.RequestError as error:
+            details = error.data.values() if isinstance(error.data, dict) else [error.data]
+            for words in (error, *details, listener.message):
+                usage_limits.raise_if_reached(program.name, str(words))
             raise AgentFailed(f"{program.name} failed: {error} {error.data or ''}".rstrip()) from error
         except ConnectionError as error:
             raise AgentFailed(f"{program.name} ended unexpectedly. {child.last_words()}".rstrip()) from error

@@ -15,7 +15,7 @@ from mcp import types
 from mcp.server.lowlevel import Server
 
 from hivecenter.errors import CommandFailed
-from hivecenter.worker.link import Link
+from hivecenter.rest import AsyncClient
 
 # Not "hivecenter", which `hivecenter connect` may have put in the program's own settings.
 SERVER = "hivestep"
@@ -40,7 +40,7 @@ NAMES = (SUBMIT, *(tool.name for tool in MEMORY_TOOLS))
 class StepTools:
     """One step's tools."""
 
-    link: Link
+    link: AsyncClient
     step_id: str
     schema: dict[str, Any]
     submitted: dict[str, Any] | None = None

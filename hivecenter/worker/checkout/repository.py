@@ -1,6 +1,7 @@
 """Commits, diffs and branches, made without the user's checkout or index."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from hivecenter.git import Git, GitFailed, diffs
 from hivecenter.worker.checks import config
 from hivecenter.worker.checks.config import Config
 
+FETCH_SECONDS = 120
 EMAIL = "hivecenter@localhost"
 IDENTITY = {
     f"GIT_{who}_{what}": value
@@ -77,6 +79,13 @@ class Repository:
     def commit_at(self, name: str) -> str | None:
         return self.git.commit_at(name)
 
+    def obtain(self, commit: str) -> str | None:
+        """A commit that was made on another machine is fetched from `origin`."""
+        if commit and not self.commit_at(commit):
+            with suppress(GitFailed):
+                self.git("fetch", "--no-write-fetch-head", "--no-tags", "--", "origin", commit, timeout=FETCH_SECONDS)
+        return self.commit_at(commit) if commit else None
+
     def checkouts(self) -> dict[Path, str | None]:
         """Every worktree, the user's own too, with the branch that it has checked out."""
         with self.lock():
@@ -88,7 +97,7 @@ class Repository:
         return bool(self.git("--no-optional-locks", "status", "--porcelain"))
 
     def pin(self, run: str) -> str:
-        """The base's tip when the run was first seen here, wherever the user moves meanwhile."""
+        """The base's tip when the run was first seen here. It is kept until the server has recorded the run's base."""
         name = f"refs/hivecenter/{run}"
         with self.lock():
             if self.commit_at(name) is None:
@@ -131,14 +140,22 @@ class Repository:
                 self.git("update-ref", f"refs/heads/{name}", commit)
         return new
 
-    def move_branch(self, name: str, commit: str) -> None:
-        """One that the user has committed to, or has checked out, is theirs by now, and stays where it is."""
+    def put_branch(self, name: str, commit: str) -> bool:
+        """Returns whether it is new. One that the user has committed to, or has checked out, stays where it is."""
+        if self.create_branch(name, commit):
+            return True
         with self.lock():
-            if (
-                self.git.maybe("show", "--no-patch", "--no-show-signature", "--format=%ce", f"refs/heads/{name}")
-                == EMAIL
-            ):
+            content, committer = self._described(f"refs/heads/{name}")
+            if committer == EMAIL and (content, committer) != self._described(commit):
                 self.git.maybe("branch", "--force", "--no-track", "--", name, commit)
+        return False
+
+    def _described(self, commit: str) -> tuple[str, str]:
+        """All but its dates."""
+        committer, _, content = (
+            self.git("rev-list", "-1", "--format=%ce%n%T %P%n%B", commit).split("\n", 1)[1].partition("\n")
+        )
+        return content, committer
 
     def diff(self, old: str, new: str) -> str:
         return diffs.between(self.git, old, new)

@@ -1,76 +1,102 @@
-"""What a run's steps see of the repository, and the branch that the run leaves in it."""
+"""What a run's steps see of one repository."""
 
 from asyncio import to_thread
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from typing import Any
 
+from hivecenter.errors import CommandFailed
+from hivecenter.rest import AsyncClient
 from hivecenter.worker.checkout.repository import Combined, Repository
-from hivecenter.worker.link import Link, Run, Step
-from hivecenter.worker.text import one_line
+from hivecenter.worker.checks.config import Flags
+from hivecenter.worker.checks.running import Checker
+from hivecenter.worker.link import Run, Step
 
 
 @dataclass(frozen=True)
 class Workspace:
     repository: Repository
     # With the user's token, which may read the steps of every seat.
-    link: Link
+    link: AsyncClient
+    flags: Flags
 
-    async def run(self, step: Step) -> Run:
-        return Run.model_validate(await self.link.get(f"/runs/{step.run}"))
+    async def settle_base(self, run: Run, seat: AsyncClient) -> Run:
+        """The first worker to take one of a run's steps says what the run builds on."""
+        if run.base_commit:
+            return run
+        commit = await to_thread(self.repository.pin, run.id)
+        base = {"base": self.repository.base, "base_commit": commit}
+        run = Run.model_validate(await seat.post_repeatable(f"/runs/{run.id}/checkout", **base))
+        await to_thread(self.repository.unpin, run.id)
+        return run
+
+    async def checker(self, commit: str | None, announce: Callable[[str], None] = lambda text: None) -> Checker:
+        config = await to_thread(self.repository.config, commit)
+        return Checker(self.repository, config.with_flags(self.flags), announce)
+
+    async def base_of(self, run: Run) -> str:
+        if run.base_commit and (commit := await to_thread(self.repository.obtain, run.base_commit)):
+            return commit
+        raise CommandFailed(
+            f"{run.label} builds on the commit {(run.base_commit or '')[:12]}, which {self.repository.root} lacks. "
+            "Push or fetch it."
+        )
 
     async def starting_point(self, run: Run, step: Step) -> Combined:
-        """A sub-task starts from all that it builds on. Other steps see the change that they are about."""
+        """A sub-task starts from all that it builds on. Other steps see the run's whole change."""
         if step.may_return_diff:
-            diffs = await self._built_on(run, step.input.get("dependencies") or ())
-        else:
-            diff = step.input.get("diff") or run.diff
-            diffs = {"the change under discussion": diff} if diff else {}
-        return await self._combine(run, diffs)
+            return await self.combine(run, await self._built_on(run, step))
+        diff = run.diff or step.input.get("diff")
+        # A change from elsewhere can still be read against our own base.
+        start = await to_thread(lambda: self.repository.obtain(run.base_commit or "") or self.repository.tip())
+        return await to_thread(self.repository.combine, start, {"the change": diff} if diff else {}, run.label)
 
     async def integrate(self, run: Run, step: Step) -> dict[str, Any]:
-        given = {part["number"]: part["diff"] for part in step.input["diffs"]}
-        combined = await self._combine(run, _named(run, given))
-        base = await to_thread(self.repository.pin, run.id)
+        parts = step.input["diffs"]
+        combined = await self.combine(
+            run, _planned(run, _by_number(parts)) if _in_plan(run, parts) else _as_given(parts)
+        )
         conflicts = [f"All of {name} was left out: {why}." for name, why in combined.conflicts.items()]
-        diff = await to_thread(self.repository.diff, base, combined.commit)
+        diff = await to_thread(self.repository.diff, await self.base_of(run), combined.commit)
         return {"diff": diff, "conflicts": conflicts or ([] if diff else ["Together, the diffs change nothing."])}
 
-    async def publish(self, run: Run) -> str | None:
-        """Puts the run's diff on a branch, once it has one. Returns the branch if it is new."""
-        name, created = f"hivecenter/{run.label}-{run.id[:8]}", False
-        made_by_agents = any(step.key.startswith("work:") for step in run.steps)
-        if run.diff and made_by_agents and not await to_thread(self.repository.commit_at, name):
-            combined = await self._combine(run, {"its diff": run.diff})
-            created = not combined.conflicts and await to_thread(self.repository.create_branch, name, combined.commit)
-        if run.finished_at:
-            await to_thread(self.repository.unpin, run.id)
-        return name if created else None
+    async def combine(self, run: Run, diffs: dict[str, str]) -> Combined:
+        return await to_thread(self.repository.combine, await self.base_of(run), diffs, run.commit_message or run.label)
 
-    async def _combine(self, run: Run, diffs: dict[str, str]) -> Combined:
-        base = await to_thread(self.repository.pin, run.id)
-        message = f"{one_line(run.objective, 72)}\n\nMade by the agents of run {run.label}.\n"
-        return await to_thread(self.repository.combine, base, diffs, message)
-
-    async def _built_on(self, run: Run, direct: Iterable[dict[str, Any]]) -> dict[str, str]:
-        """A step's input holds only its direct dependencies, whose diffs build on their own."""
-        diffs = {part["number"]: part["diff"] for part in direct}
-        after, steps = _after(run), {step.key: step.id for step in run.steps}
+    async def _built_on(self, run: Run, step: Step) -> dict[str, str]:
+        """A sub-task's input holds only its direct dependencies, whose diffs build on their own."""
+        parts = step.input.get("dependencies") or ()
+        if not _in_plan(run, parts):
+            return _as_given(parts)
+        diffs, after, steps = _by_number(parts), _after(run), {each.key: each.id for each in run.steps}
         waiting = list(diffs)
         while waiting:
-            for earlier in set(after.get(waiting.pop(), ())) - diffs.keys():
+            for earlier in set(after[waiting.pop()]) - diffs.keys():
                 output = (await self.link.get(f"/steps/{steps[f'work:{earlier}']}"))["output"]
                 diffs[earlier] = output and output.get("diff")
                 waiting.append(earlier)
-        return _named(run, diffs)
+        return _planned(run, diffs)
 
 
 def _after(run: Run) -> dict[int, list[int]]:
     return {number: subtask.after or [] for number, subtask in enumerate(run.plan or (), 1)}
 
 
-def _named(run: Run, diffs: dict[int, str | None]) -> dict[str, str]:
+def _by_number(parts: Iterable[dict[str, Any]]) -> dict[int, str | None]:
+    return {part["number"]: part["diff"] for part in parts}
+
+
+def _in_plan(run: Run, parts: Iterable[dict[str, Any]]) -> bool:
+    """Otherwise they are the parts of a fix round: the change so far, the tests that prove findings, and the fix."""
+    return _by_number(parts).keys() <= _after(run).keys()
+
+
+def _planned(run: Run, diffs: dict[int, str | None]) -> dict[str, str]:
     """Each after those that it builds on, which may have higher numbers."""
     order = TopologicalSorter(dict.fromkeys(diffs, ()) | _after(run)).static_order()
     return {f"the diff of sub-task {number}": diff for number in order if (diff := diffs.get(number)) and diff.strip()}
+
+
+def _as_given(parts: Iterable[dict[str, Any]]) -> dict[str, str]:
+    return {f"“{part['task']}”": part["diff"] for part in parts if part["diff"] and part["diff"].strip()}

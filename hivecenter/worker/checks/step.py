@@ -1,0 +1,30 @@
+"""A `check` step. No coding agent sees it or has a say in it."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from hivecenter.worker.checkout.workspace import Workspace
+from hivecenter.worker.checks.commands import CheckResult
+from hivecenter.worker.checks.running import SETUP
+from hivecenter.worker.link import Run, Step
+
+# The name under which a diff that does not fit its base is reported.
+APPLY = "apply"
+
+
+async def carry_out(workspace: Workspace, run: Run, step: Step, announce: Callable[[str], None]) -> dict[str, Any]:
+    base, proof = await workspace.base_of(run), step.input.get("proof")
+    checker = await workspace.checker(base, announce)
+    if not checker.config.checks:
+        return {"checks": []}
+    combined = await workspace.combine(run, {"change": step.input["diff"]} | ({"proof": proof} if proof else {}))
+    problem = " ".join(f"The {name} cannot be checked: {why}." for name, why in combined.conflicts.items())
+    if problem and proof:
+        return {"checks": [], "error": problem}
+    if problem:
+        return {"checks": [asdict(CheckResult(APPLY, "git apply", "failed", 1, 0, problem))]}
+    results = await checker.check(combined.commit, None if proof else base)
+    if proof and results[0].name == SETUP:  # That says nothing about the finding.
+        return {"checks": [], "error": f"The set-up failed: {results[0].output[-1000:]}"}
+    return {"checks": [asdict(result) for result in results]}

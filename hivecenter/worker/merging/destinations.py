@@ -1,0 +1,144 @@
+"""Where a merge goes. Each destination says which commit to build on, and then takes the new commit."""
+
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from functools import cached_property
+
+from hivecenter.errors import CommandFailed
+from hivecenter.git import Git, GitFailed
+from hivecenter.worker.checkout.repository import Repository
+from hivecenter.worker.text import one_line
+
+NETWORK_SECONDS = 600
+# GitHub takes 65,536 characters.
+LONGEST_BODY, KEPT_END = 60_000, 2000
+ADDRESS = re.compile(r"https?://\S+")
+
+
+class BaseMoved(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Branch:
+    """The base branch in the user's repository."""
+
+    repository: Repository
+    base: str
+    runs_branch: str
+
+    def tip(self, start: str) -> str:
+        if tip := self.repository.commit_at(f"refs/heads/{self.base}"):
+            return tip
+        raise CommandFailed(
+            f"The run started from {self.base}, which is not a local branch. Open a pull request, or merge it "
+            f"yourself with `git merge {self.runs_branch}`."
+        )
+
+    def deliver(self, tip: str, commit: str) -> tuple[str, None]:
+        """Only ever a fast-forward, which git refuses whole if it would touch a file with uncommitted work."""
+        repository, name = self.repository, f"refs/heads/{self.base}"
+        folder = next((folder for folder, branch in repository.checkouts().items() if branch == name), None)
+        with repository.lock():
+            if repository.commit_at(name) != tip:
+                raise BaseMoved
+            try:
+                if folder and Git(folder).maybe("symbolic-ref", "HEAD") == name:
+                    plain = ("-c", f"branch.{self.base}.mergeOptions=", "merge", "--no-verify-signatures")
+                    Git(folder)(*plain, "--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore", commit)
+                else:  # Unlike update-ref, this leaves alone a branch that is being rebased.
+                    repository.git("fetch", "--no-write-fetch-head", "--no-recurse-submodules", ".", f"{commit}:{name}")
+            except GitFailed as error:
+                raise CommandFailed(
+                    f"Nothing was merged, and your work in {folder or repository.root} is as it was. Commit or stash "
+                    f"it, then merge again. Git says: {one_line(str(error), 1000)}"
+                ) from error
+        repository.put_branch(self.runs_branch, commit)
+        return commit, None
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    """The base branch on the remote, reached with the user's own git and `gh`."""
+
+    repository: Repository
+    base: str
+    runs_branch: str
+    message: str
+    body: str
+
+    @cached_property
+    def upstream(self) -> tuple[str, str]:
+        """The remote, and what the base is called there."""
+        git = self.repository.git
+        remotes = git("remote").split()
+        if not git.commit_at(f"refs/heads/{self.base}"):
+            remote, _, branch = self.base.partition("/")
+            if remote not in remotes:
+                raise CommandFailed(f"The run started from {self.base}, which is not a branch to open a request on.")
+            return remote, branch
+        tracked = git.maybe("config", f"branch.{self.base}.remote")
+        if found := next((name for name in (tracked, "origin", *remotes) if name in remotes), None):
+            return found, self.base
+        raise CommandFailed("This repository has no remote to push to. Add one with `git remote add origin URL`.")
+
+    def tip(self, start: str) -> str:
+        """The remote's, unless the run builds on commits that it lacks. The request then holds those too."""
+        if not shutil.which("gh"):
+            raise CommandFailed("A pull request needs `gh`, GitHub's command. Install it, and run `gh auth login`.")
+        theirs = self._fetch(*self.upstream)
+        return theirs if theirs and self.repository.git.contains(theirs, start) else start
+
+    def deliver(self, tip: str, commit: str) -> tuple[str, str | None]:
+        git, (remote, base) = self.repository.git, self.upstream
+        remote = git.maybe("config", "remote.pushDefault") or remote
+        pushed = self._fetch(remote, self.runs_branch)
+        if pushed and len({git("rev-parse", f"{each}^{{tree}}", f"{each}^") for each in (pushed, commit)}) == 1:
+            commit = pushed  # By an earlier attempt.
+        else:
+            try:  # The user's pre-push hook runs, since Git LFS uploads its files there.
+                refspec = f"{commit}:refs/heads/{self.runs_branch}"
+                Git(git.folder, settings=())("push", "--quiet", "--", remote, refspec, timeout=NETWORK_SECONDS)
+            except GitFailed as error:
+                raise CommandFailed(f"The push to {remote} failed: {one_line(str(error), 1000)}") from error
+        self.repository.put_branch(self.runs_branch, commit)
+        return commit, self._open(base, self._head(remote))
+
+    def _fetch(self, remote: str, branch: str) -> str | None:
+        git, name = self.repository.git, f"refs/heads/{branch}"
+        rows = map(str.split, git("ls-remote", "--", remote, name, timeout=NETWORK_SECONDS).splitlines())
+        commit = next((commit for commit, found in rows if found == name), None)
+        if commit and not git.commit_at(commit):
+            git("fetch", "--no-write-fetch-head", "--no-tags", "--", remote, name, timeout=NETWORK_SECONDS)
+        return commit
+
+    def _head(self, remote: str) -> str:
+        """A branch in a fork is named with the fork's owner."""
+        if remote == self.upstream[0]:
+            return self.runs_branch
+        owner = re.split("[/:]", self.repository.git("remote", "get-url", "--", remote).rstrip("/"))[-2]
+        return f"{owner}:{self.runs_branch}"
+
+    def _open(self, base: str, head: str) -> str | None:
+        body = self.body
+        if len(raw := body.encode()) > LONGEST_BODY:  # Its end holds such lines as "Closes #12".
+            body = (raw[: LONGEST_BODY - KEPT_END] + b"\n[...]\n" + raw[-KEPT_END:]).decode(errors="ignore")
+        title = self.message.partition("\n")[0]
+        try:
+            result = subprocess.run(
+                ["gh", "pr", "create", "--base", base, "--head", head, "--title", title, "--body", body],
+                cwd=self.repository.root,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=NETWORK_SECONDS,
+                check=False,
+            )
+        except subprocess.TimeoutExpired as error:
+            raise CommandFailed(f"The branch was pushed, but gh did not answer in {NETWORK_SECONDS} s.") from error
+        if result.returncode and "already exists" not in result.stderr:
+            raise CommandFailed(f"The branch was pushed, but gh failed: {one_line(result.stderr, 1000)}")
+        return next(reversed(ADDRESS.findall(result.stderr if result.returncode else result.stdout)), None)

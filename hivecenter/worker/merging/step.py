@@ -1,0 +1,107 @@
+"""A `merge` step: one commit on the base branch, or a pull request. Doing it twice is harmless."""
+
+import hashlib
+from asyncio import to_thread
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from hivecenter.errors import CommandFailed
+from hivecenter.worker.checkout.workspace import Workspace
+from hivecenter.worker.checkout.worktrees import checked_out
+from hivecenter.worker.checks.running import SETUP
+from hivecenter.worker.checks.step import APPLY
+from hivecenter.worker.link import Run, Step
+from hivecenter.worker.merging import commits
+from hivecenter.worker.merging.destinations import BaseMoved, Branch, PullRequest
+
+# How often the base may move while the checks run.
+TRIES = 5
+
+
+class Request(BaseModel):
+    diff: str
+    base: str | None = None
+    base_commit: str | None = None
+    pull_request: bool = False
+    message: str
+    body: str
+
+
+async def carry_out(
+    workspace: Workspace, run: Run, step: Step, announce: Callable[[str], None], confirm: Callable[[], Awaitable[None]]
+) -> dict[str, Any]:
+    """`confirm` raises if the merge is no longer wanted."""
+    merge = Merge(workspace, run, Request.model_validate(step.input), announce, confirm)
+    for _ in range(TRIES):
+        try:
+            return await merge.attempt()
+        except BaseMoved:
+            continue
+        except CommandFailed as error:
+            return {"status": "refused", "reason": str(error)}
+    return {"status": "refused", "reason": f"The base moved {TRIES} times while the checks ran. Merge again."}
+
+
+async def unknown_checks(workspace: Workspace, run: Run) -> list[str]:
+    """Those that the run passed, and that came from a worker's flags. A command from the server is never run."""
+    known = (await workspace.checker(run.base_commit)).config.checks.values()
+    commands = (check.command for check in run.checks if check.name not in (SETUP, APPLY))
+    return [command for command in dict.fromkeys(commands) if command not in known]
+
+
+@dataclass(frozen=True)
+class Merge:
+    workspace: Workspace
+    run: Run
+    request: Request
+    announce: Callable[[str], None]
+    confirm: Callable[[], Awaitable[None]]
+
+    async def attempt(self) -> dict[str, Any]:
+        repository, request, run = self.workspace.repository, self.request, self.run
+        start = await self.workspace.base_of(run) if request.base_commit else await to_thread(repository.tip)
+        base = request.base or repository.base
+        destination = (
+            PullRequest(repository, base, run.branch_name, request.message, request.body)
+            if request.pull_request
+            else Branch(repository, base, run.branch_name)
+        )
+        tip = await to_thread(destination.tip, start)
+        digest = hashlib.sha256(request.diff.encode()).hexdigest()
+        if done := await to_thread(commits.citing, repository, digest, start, tip):
+            return {"status": "merged", "commit": done}
+
+        change = await to_thread(repository.combine, start, {"it": request.diff}, request.message)
+        if change.conflicts:
+            raise CommandFailed(f"The change does not fit {base}: {change.conflicts['it']}. Send the run back.")
+        tree, checks = f"{change.commit}^{{tree}}", []
+        if tip != request.base_commit:
+            async with checked_out(repository, tip) as worktree:
+                tree, conflicts = await to_thread(commits.replay, worktree, change.commit)
+            diff = await to_thread(repository.diff, tip, tree)
+            if conflicts:
+                return {"status": "conflict", "base_commit": tip, "diff": diff, "conflicts": conflicts}
+            if not diff:  # Somebody has made the same change.
+                return {"status": "merged", "commit": tip}
+            checks = await self._check_again(tree, tip)
+            if any(check["status"] != "passed" for check in checks):
+                return {"status": "failed_checks", "base_commit": tip, "diff": diff, "checks": checks}
+
+        commit = await to_thread(commits.in_users_name, repository, tree, tip, request.message)
+        await self.confirm()
+        self.announce("Opening the pull request" if request.pull_request else f"Merging into {base}")
+        commit, url = await to_thread(destination.deliver, tip, commit)
+        return {"status": "merged", "commit": commit, "url": url, "checks": checks}
+
+    async def _check_again(self, tree: str, tip: str) -> list[dict[str, Any]]:
+        if unknown := await unknown_checks(self.workspace, self.run):
+            raise CommandFailed(
+                f"The base has moved, so the checks must run again, and `{unknown[0]}` is not in hivecenter.toml. "
+                "Give it with --check, to `hivecenter merge` or to the worker."
+            )
+        commit = await to_thread(self.workspace.repository.commit, tree, tip, self.request.message)
+        checker = await self.workspace.checker(tip, self.announce)
+        return [asdict(result) for result in await checker.check(commit, tip)]
