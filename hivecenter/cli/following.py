@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from textwrap import indent
 from typing import Any
@@ -21,6 +21,7 @@ PASSED, BLOCKED, NO_VERDICT = 0, 1, 2
 STATUSES = dict.fromkeys(("pass", "pass_with_notes", "unreviewed", "decided"), PASSED) | {"blocked": BLOCKED}
 # A run survives a restart of the server, so its watcher does too.
 PATIENCE_SECONDS = 60
+LINES_OF_OUTPUT = 15
 COLOURS = {"running": "blue", "done": "green", "absent": "red"}
 
 
@@ -43,7 +44,9 @@ def follow(client: Client, reference: str, *, timeout: float | None = None) -> d
         for run in _states(client, reference, timeout):
             on_terminal = sys.stderr.isatty()
             lines = {} if on_terminal else {step["id"]: _line(step) for step in run["steps"]}
-            lines |= dict(_debate(run))
+            lines |= dict(_debate(run)) | dict(_change(run))
+            if run["queued"]:
+                lines["queued"] = "It is waiting for a seat."
             if run["status"] in ("waiting", "paused"):
                 lines["run"] = f"{_why_held(run).rstrip('.')}: {link(client, run)}"
             if on_terminal:
@@ -101,6 +104,28 @@ def _debate(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield f"said {step}", f"{agent} {heading}\n{indent(text, '    ')}"
 
 
+def _change(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """What a command printed is indented, like a speech."""
+    if run["branch"]:
+        yield "branch", f"The change is on the branch {run['branch']}."
+    for number, check in enumerate(run["checks"]):
+        ending = f"{check['status'].replace('_', ' ')} after {check['seconds']:.1f} s"
+        on_base = ", and fails on the base too" if check["failed_on_base"] else ""
+        last = [] if check["status"] == "passed" else check["output"].rstrip().splitlines()[-LINES_OF_OUTPUT:]
+        lines = [f"The check {check['name']} {ending}{on_base}.", *(f"    {line[:200]}" for line in last)]
+        yield f"check {number}", "\n".join(lines)
+    for each in run["rounds"]:
+        yield f"round {each['round']}", f"Fix round {each['round']}:\n{indent(chr(10).join(each['problems']), '    ')}"
+
+
+def whereabouts(run: dict[str, Any]) -> str:
+    if not (merged := run["merged"]):
+        return f"Branch {run['branch']}, on {run['base']} in {run['repository']}."
+    if merged["url"]:
+        return f"Pull request {merged['url']}"
+    return f"Merged into {run['base'] or 'its base'} as {merged['commit'][:12]}, from {run['branch'] or run['label']}."
+
+
 def _line(step: dict[str, Any]) -> str:
     return f"{step['status']:<9} {step['key']}  {_remark(step)}"
 
@@ -126,11 +151,13 @@ def usage(run: dict[str, Any]) -> str:
     return f"{used['calls']} model calls, {used['tokens']:,} tokens, {cost}"
 
 
-def show_verdict(verdict: dict[str, Any]) -> None:
+def show_verdict(verdict: dict[str, Any], about_checks: Callable[[str], None] = show) -> None:
     show(f"{verdict['outcome'].replace('_', ' ').upper()}\n{verdict['summary']}")
     for heading, field in (("Blocked", "reasons"), ("Waived", "waivers"), ("Note", "notes")):
         for line in verdict[field]:
             show(f"{heading}: {line}")
+    if verdict.get("checks"):
+        about_checks(verdict["checks"])
 
 
 def exit_status(verdict: dict[str, Any] | None) -> int:

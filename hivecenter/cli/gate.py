@@ -7,7 +7,8 @@ import typer
 
 from hivecenter.cli.client import Client, HiveOption, JsonOption, connect
 from hivecenter.cli.following import exit_status, failing_without_verdict, follow, show_verdict
-from hivecenter.cli.runs import AgentsOption, DimensionsOption, ModelOption, RepositoryOption, repository_here
+from hivecenter.cli.repositories import RepositoryOption, repository_here
+from hivecenter.cli.runs import AgentsOption, DimensionsOption, ModelOption
 from hivecenter.errors import CommandFailed
 from hivecenter.git import Git, GitFailed
 from hivecenter.git.changes import Change, verdict_on
@@ -56,7 +57,7 @@ def gate(
         client.get("")  # A server that is away should be found out before the checks take their time.
         facts = gating.examine(change or text, base or onto, with_check or [], run_checks=checks)
         staff = {"model": model, "agents": agents, "dimensions": dimensions}
-        found = facts.as_input(repository or repository_here(client))
+        found = facts.as_input(repository or repository_here(client, to_change=False))
         verdict = _review(client, timeout, diff=text, objective=objective, **staff, **found)
         verdict = (change and change.earlier_block(client)) or verdict
     show_json(verdict) if as_json else show_verdict(verdict)

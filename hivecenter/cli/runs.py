@@ -1,26 +1,24 @@
 """Start and follow runs."""
 
-from pathlib import Path
 from typing import Annotated, Any, NoReturn
 from urllib.parse import quote
 
 import typer
 
 from hivecenter.cli.client import Client, HiveOption, JsonOption, connect
-from hivecenter.cli.following import exit_status, failing_without_verdict, follow, show_verdict, usage
+from hivecenter.cli.following import exit_status, failing_without_verdict, follow, show_verdict, usage, whereabouts
+from hivecenter.cli.repositories import RepositoryOption, repository_here
 from hivecenter.errors import CommandFailed
 from hivecenter.terminal import link, say, show, show_json
 
 app = typer.Typer()
 
+PASSING = ("pass", "pass_with_notes")
 ModelOption = Annotated[
     str | None, typer.Option("--model", help="Fill missing seats with agents backed by this model.")
 ]
 AgentsOption = Annotated[
     list[str] | None, typer.Option("--agent", help="Use only these agents. May be given several times.")
-]
-RepositoryOption = Annotated[
-    str | None, typer.Option("--repository", help="By default the one that you are in, if a worker serves it.")
 ]
 DetachOption = Annotated[bool, typer.Option("--detach", help="Start it and return.")]
 DimensionsOption = Annotated[
@@ -40,6 +38,10 @@ def run(
     review: Annotated[str, typer.Option(help="gate, or critic for one advisory critique.")] = "gate",
     approve_plan: Annotated[bool, typer.Option("--approve-plan", help="Wait for a human to approve the plan.")] = False,
     max_parallel: int | None = None,
+    repository: RepositoryOption = None,
+    fix_rounds: Annotated[
+        int | None, typer.Option(min=0, max=5, help="How often a blocked change goes back to a writer; 2 with checks.")
+    ] = None,
     detach: DetachOption = False,
     hive: HiveOption = None,
     as_json: JsonOption = False,
@@ -47,25 +49,18 @@ def run(
     """Start a run and follow it. Exits with 1 if it is blocked, and 2 if there is no verdict."""
     staff = {"model": model, "agents": agents, "max_parallel": max_parallel}
     checks = {"dimensions": dimensions, "triage": triage, "review": review, "approve_plan": approve_plan}
-    start(connect(hive), detach, as_json, flow=flow, objective=objective, **staff, **checks)
-
-
-def repository_here(client: Client) -> str | None:
-    """A folder's name may differ from clone to clone, and a run in a repository that nobody serves would only wait."""
-    from hivecenter.worker.checkout.repository import Repository
-
-    try:
-        here = Repository.at(Path(), "HEAD")
-    except CommandFailed:
-        return None
-    if name := here.config().name:
-        return name
-    return None
+    client = connect(hive)
+    change = {"repository": repository or repository_here(client, to_change=True), "fix_rounds": fix_rounds}
+    start(client, detach, as_json, flow=flow, objective=objective, **staff, **checks, **change)
 
 
 def start(client: Client, detach: bool, as_json: bool, **body: Any) -> None:
     started = client.post("/runs", **body)
     say(f"{started['label']} is at {link(client, started)}")
+    if started["repository"]:
+        say(f"Its repository is {started['repository']}.")
+    for warning in started["warnings"]:
+        say(warning)
     if detach:
         show_json(started) if as_json else show(started["label"])
     else:
@@ -95,7 +90,14 @@ def _follow_to_the_end(client: Client, reference: str, as_json: bool) -> NoRetur
     if as_json:
         show_json(ended)
     elif ended["verdict"]:
-        show_verdict(ended["verdict"])
+        show_verdict(ended["verdict"], show if ended["repository"] else say)
+    if ended["branch"] or ended["merged"]:
+        (say if as_json else show)(whereabouts(ended))
+    if not ended["merged"] and ended["branch"] and (ended["verdict"] or {}).get("outcome") in PASSING:
+        say(
+            ended["merge_error"]
+            or "Read it with `hivecenter diff {label}`. Merge it with `hivecenter merge {label}`.".format_map(ended)
+        )
     say(f"{ended['label']} is {ended['status']}: {usage(ended)}.")
     raise typer.Exit(exit_status(ended["verdict"]))
 
@@ -126,9 +128,20 @@ def status(hive: HiveOption = None, as_json: JsonOption = False) -> None:
         if not agent["human"]:
             show(f"  {agent['state']:<8} {agent['name']}  {agent['busy_with'] or ''}".rstrip())
     for each in state["runs"]:
-        _show_line(each, each["verdict"]["outcome"] if each["verdict"] else each["status"], each["objective"])
+        _show_run(each)
     for each in state["proposals"]:
         _show_line(each, each["status"], each["question"])
+
+
+def _show_run(run: dict[str, Any]) -> None:
+    verdict = run["verdict"] if run["finished_at"] else None
+    _show_line(
+        run,
+        verdict["outcome"] if verdict else "waiting for a seat" if run["queued"] else run["status"],
+        run["objective"],
+    )
+    if run["branch"] or run["merged"]:
+        show(f"{'':<6} {whereabouts(run)} {verdict['checks'] or '' if verdict else ''}".rstrip())
 
 
 def _show_line(item: dict[str, Any], state: str, text: str) -> None:

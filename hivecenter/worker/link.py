@@ -53,6 +53,7 @@ class StepName(BaseModel):
     id: str
     key: str
     kind: str
+    status: str
 
 
 class Check(BaseModel):
@@ -80,3 +81,7 @@ class Run(BaseModel):
     def branch_name(self) -> str:
         """Worked out here, since a name from the server could be that of any branch."""
         return f"hivecenter/{self.label}-{self.id[:8]}"
+
+    @property
+    def is_merging(self) -> bool:
+        return any(step.kind == "merge" and step.status in ("pending", "running") for step in self.steps)

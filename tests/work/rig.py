@@ -49,6 +49,14 @@ class Checkout:
         name = f"hivecenter/{run['label']}-{run['id'][:8]}"
         return eventually(lambda: self.git("branch", "--list", name).strip())
 
+    def add_remote(self):
+        """A bare `origin` beside it, which has `main`."""
+        remote = self.path.with_name(f"{self.path.name}.git")
+        self.git("init", "--bare", "--initial-branch", "main", remote)
+        self.git("remote", "add", "origin", remote)
+        self.git("push", "--set-upstream", "origin", "main")
+        return remote
+
     def worktrees(self):
         return self.git("worktree", "list").splitlines()[1:]
 

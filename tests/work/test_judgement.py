@@ -1,10 +1,12 @@
 """What the worker makes of an agent's requests, messages and usage."""
 
+from datetime import UTC, datetime
+
 import pytest
 from acp.schema import ToolCallUpdate
 
 from hivecenter.errors import CommandFailed
-from hivecenter.worker.agent import programs, results
+from hivecenter.worker.agent import programs, results, usage_limits
 from hivecenter.worker.agent.calls import Call
 from hivecenter.worker.agent.policy import Action, Policy, Ruling
 from hivecenter.worker.agent.usage import Meter
@@ -107,3 +109,47 @@ def test_a_program_that_cannot_be_run_is_named_with_the_remedy(monkeypatch, tmp_
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(CommandFailed, match=remedy):
         programs.choose(agent, command)
+
+
+@pytest.mark.parametrize(
+    ("command", "ruling"),
+    [
+        ("pytest -q", Ruling.ALLOW),
+        ("cd {folder} && pytest -q tests/test_tax.py 2>&1", Ruling.ALLOW),
+        ("test -z $(gofmt -l .)", Ruling.ALLOW),
+        ("pytest -q; rm x", Ruling.DENY),
+        ("pytest -qx", Ruling.DENY),
+        ("cd /srv && pytest -q", Ruling.DENY),
+        ("make", Ruling.DENY),
+    ],
+)
+def test_a_reader_may_run_the_checks_and_nothing_else(tmp_path, command, ruling):
+    policy = Policy(tmp_path, False, ["*"], ["pytest -q", "test -z $(gofmt -l .)"])
+    assert policy.rule(Action("execute", "", command=command.format(folder=tmp_path))) == ruling
+    assert [policy.rule(Action("edit", "", [path])) for path in ("test_x.py", "../x")] == [Ruling.ALLOW, Ruling.DENY]
+
+
+@pytest.mark.parametrize(
+    ("notice", "minutes"),
+    [
+        ("Usage limit reached. It resets at 4am.", 300),
+        ("You've hit your limit · resets 11:30pm (UTC)", 30),
+        ("5-hour limit reached ∙ resets 2am (Europe/Berlin)", 120),
+        ("You’ve hit your usage limit. Upgrade, or try again in 2 days 1 hour 5 minutes.", 2945),
+        ("You've hit your usage limit. Try again at Jan 3rd, 2026 1:00 AM.", 1560),
+        ("Internal error: Claude AI usage limit reached|1767312000", 60),
+        ("Usage limit reached. It resets at 10:55pm.", 1),
+        ("Credit balance is too low", 15),
+    ],
+)
+def test_a_usage_limit_is_known_and_says_how_long_to_rest(notice, minutes):
+    with pytest.raises(usage_limits.UsageLimit):
+        usage_limits.raise_if_reached("claude", notice)
+    assert usage_limits.rest_seconds(notice, datetime(2026, 1, 1, 23, tzinfo=UTC)) == minutes * 60
+
+
+@pytest.mark.parametrize(
+    "result", ['Added the banner "Usage limit reached."', "Rate limit exceeded errors are retried."]
+)
+def test_a_result_about_limits_is_no_limit(result):
+    assert usage_limits.raise_if_reached("claude", result) is None

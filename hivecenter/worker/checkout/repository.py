@@ -151,10 +151,9 @@ class Repository:
         return False
 
     def _described(self, commit: str) -> tuple[str, str]:
-        """All but its dates."""
-        committer, _, content = (
-            self.git("rev-list", "-1", "--format=%ce%n%T %P%n%B", commit).split("\n", 1)[1].partition("\n")
-        )
+        """Its tree, parents and message, and its committer."""
+        described = self.git("show", "--no-patch", "--no-show-signature", "--format=%T %P%n%B%n%ce", commit)
+        content, _, committer = described.rpartition("\n")
         return content, committer
 
     def diff(self, old: str, new: str) -> str:

@@ -59,10 +59,7 @@ def examine(change: Change | str, base: str | None, extra: Sequence[str], *, run
         return Examination(*known)
     worktrees.remove_abandoned(repository)
     commit = repository.commit(f"{new}^{{tree}}", old, "The change under review")
-    results = asyncio.run(Checker(repository, config, say).check(commit, old))
-    for failed in (result for result in results if not result.passed):
-        say(f"{failed.output.rstrip()}\n")
-    return Examination(*known, results)
+    return Examination(*known, asyncio.run(Checker(repository, config, say).check(commit, old)))
 
 
 def _place(repository: Repository, diff: str) -> tuple[str, str] | None:

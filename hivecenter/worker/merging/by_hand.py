@@ -1,12 +1,13 @@
-"""`hivecenter merge` does the merge itself where it can, so that it needs no worker."""
+"""`hivecenter merge` takes the merge step itself where it can, so that it needs no worker."""
 
 import asyncio
 from dataclasses import replace
 from pathlib import Path
 
 from hivecenter.errors import CommandFailed
-from hivecenter.rest import Client
+from hivecenter.rest import AsyncClient, Client
 from hivecenter.terminal import say
+from hivecenter.worker.checkout import worktrees
 from hivecenter.worker.checkout.repository import Repository
 from hivecenter.worker.checkout.served import Served, folded
 from hivecenter.worker.checks.config import Flags
@@ -15,8 +16,43 @@ from hivecenter.worker.merging.step import unknown_checks
 from hivecenter.worker.seats import WorkerSeat
 from hivecenter.worker.steps import News, StepRunner
 
+LOOK_EVERY_SECONDS = 0.3
 
-def repository_of(run: Run, folder: Path) -> Repository | None:
+
+def merge(client: Client, run_id: str, folder: Path, flags: Flags, *, pull_request: bool) -> None:
+    """Returns once the merge step has ended, whoever took it. A merge that is under way is carried on."""
+    asyncio.run(_merge(patient(client), run_id, folder, flags, pull_request))
+
+
+async def _merge(link: AsyncClient, run_id: str, folder: Path, flags: Flags, pull_request: bool) -> None:
+    run = Run.model_validate(reply := await link.get(f"/runs/{run_id}"))
+    names = [each["name"] for each in (await link.get("/repositories"))["items"]]
+    has_worker = run.repository in names or (run.repository is None and bool(names))
+    here = _repository_of(run, folder)
+    served = Served([here], link, flags) if here else None
+    # A worker has the checks that came from its flags.
+    if served and has_worker and await unknown_checks(served.workspace(run), run):
+        served = None
+    passed = reply["verdict"] and reply["verdict"]["outcome"].startswith("pass") and run.diff
+    if passed and not (served or has_worker):
+        raise CommandFailed(
+            f"No worker serves {run.repository or 'the repository'}, and {folder.resolve()} is not it. "
+            "Run this there, or name it with --repo."
+        )
+    if here:
+        worktrees.remove_abandoned(here)
+    if not run.is_merging:
+        await link.post(f"/runs/{run.id}/merge", pull_request=pull_request)
+    while Run.model_validate(await link.get(f"/runs/{run.id}")).is_merging:
+        offer = {"abilities": ["merge"], "repositories": list(served.workspaces)} if served else None
+        if served and offer and (claim := await link.post("/steps/claim", **offer)):
+            runner = StepRunner(served, None, _say, asyncio.Event())
+            await runner.carry_out(WorkerSeat("you", link), Step.model_validate(claim))
+        else:
+            await asyncio.sleep(LOOK_EVERY_SECONDS)
+
+
+def _repository_of(run: Run, folder: Path) -> Repository | None:
     """The one in that folder, if it is the run's."""
     try:
         here = Repository.at(folder, "HEAD")
@@ -26,21 +62,6 @@ def repository_of(run: Run, folder: Path) -> Repository | None:
     return here if run.repository in (None, folded(here.name())) else None
 
 
-async def knows_the_checks(client: Client, repository: Repository, flags: Flags, run: Run) -> bool:
-    return not await unknown_checks(Served([repository], patient(client), flags).workspace(run), run)
-
-
-async def merge(client: Client, repository: Repository, flags: Flags, run: Run) -> None:
-    """Returns when no merge is left to take. A worker may have been quicker."""
-    link = patient(client)
-    served = Served([repository], link, flags)
-    runner = StepRunner(served, None, _say, asyncio.Event())
-    while claim := await link.post("/steps/claim", abilities=["merge"], repositories=list(served.workspaces)):
-        await runner.carry_out(WorkerSeat("you", link), step := Step.model_validate(claim))
-        if step.run == run.id and (await served.run(run.id)).finished_at:
-            return
-
-
 def _say(news: News) -> None:
-    if news.event == "progress":
+    if news.event in ("progress", "failed"):
         say(news.text)
