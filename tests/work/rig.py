@@ -3,13 +3,17 @@
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 from tests.support.server import eventually
 from tests.support.streams import ToolCall
 
+TOY = Path(__file__).with_name("toy_agent.py")
 NO_USER_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
@@ -91,6 +95,20 @@ class Worker:
             self.process.send_signal(signal.SIGCONT)
             self.process.send_signal(how)
         return self.process.wait(60)
+
+
+def toy_worker(server, hive, checkout, provider, *arguments, toy=(), **env):
+    """Its coding agent is the toy one, which has the tools `write` and `bash`."""
+    command = shlex.join([sys.executable, "-S", str(TOY), f"http://127.0.0.1:{provider.server_port}", *toy])
+    return Worker(server, hive, checkout, "--command", command, *arguments, env={"PATH": os.environ["PATH"]} | env)
+
+
+def write(path, content):
+    return ToolCall("write", {"path": str(path), "content": content})
+
+
+def bash(command):
+    return ToolCall("bash", {"command": command})
 
 
 def finished(hive, run, seconds=60):

@@ -1,7 +1,6 @@
 """`hivecenter work` against the real server, with a toy agent and a scripted model."""
 
 import json
-import os
 import shlex
 import signal
 import sys
@@ -14,25 +13,14 @@ from tests.support.api import Caller
 from tests.support.provider import MockProvider
 from tests.support.server import alive, eventually
 from tests.support.streams import ToolCall
-from tests.work.rig import Checkout, Worker, asked, finished, scripted
+from tests.work.rig import Checkout, asked, bash, finished, scripted, toy_worker, write
 
-TOY = Path(__file__).with_name("toy_agent.py")
 POEM = "".join(f"line {number}\n" for number in range(1, 10))
-
-
-def write(path, content):
-    return ToolCall("write", {"path": str(path), "content": content})
-
-
-def bash(command):
-    return ToolCall("bash", {"command": command})
 
 
 class Shop(SimpleNamespace):
     def worker(self, *arguments, toy=(), **env):
-        command = shlex.join([sys.executable, "-S", str(TOY), f"http://127.0.0.1:{self.provider.server_port}", *toy])
-        env = {"PATH": os.environ["PATH"]} | env
-        return Worker(self.server, self.hive, self.checkout, "--command", command, *arguments, env=env)
+        return toy_worker(self.server, self.hive, self.checkout, self.provider, *arguments, toy=toy, **env)
 
     def start(self, work, subtasks=None, review=lambda turn: turn.play(turn.submit(findings=[]))):
         """Without sub-tasks, the run is one work step and its summary."""

@@ -18,6 +18,9 @@ from apps.panel.display.patches import HUNK, DiffLine
 LONGEST_LINE, MOST_CHARS = 500, 60_000
 COLOURS = {Comment: "c", Keyword: "k", String: "s", Number: "n", Name.Function: "f", Name.Class: "f", Name.Tag: "k"}
 ROWS = {"+": "add", "-": "del", " ": "same", HUNK: "hunk"}
+COMMENT_BUTTON = (
+    '<button type="button" tabindex="-1" aria-label="Comment on line {place}" value="{place}">{number}</button>'
+)
 # These would hide code from the reader, or show it in another order than it runs.
 INVISIBLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]")
 
@@ -31,7 +34,7 @@ def rows(
         number = str(line.number or line.old_number or "")
         if commentable and number:
             place = number if line.number else f"{number} (removed)"
-            number = f'<button type="button" tabindex="-1" aria-label="Comment on line {place}" value="{place}">{number}</button>'
+            number = COMMENT_BUTTON.format(place=place, number=number)
         sign, mark = line.sign.strip(HUNK), " cited" * (line.number in cited)
         shown.append(
             SafeString(f'<div class="{ROWS[line.sign]}{mark}"><i>{number}</i><u>{sign}</u><span>{code}</span></div>')

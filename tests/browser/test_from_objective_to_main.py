@@ -1,0 +1,104 @@
+"""A real repository, a real `hivecenter work` and a browser. Only the coding agent's model is scripted."""
+
+import json
+import shlex
+import signal
+import sys
+
+from playwright.sync_api import expect
+
+from tests.support.server import alive, eventually
+from tests.work.rig import Checkout, bash, finished, scripted, toy_worker, write
+
+TESTS = f"{shlex.quote(sys.executable)} -S -m unittest"
+TEST = (
+    "import unittest\nfrom shop import total\n\n\nclass Total(unittest.TestCase):\n    def test_{}(self):\n        {}\n"
+)
+PLAIN = TEST.format("tax", "self.assertEqual(total(100), 120)")
+DISCOUNTED = TEST.format("discount", "self.assertEqual(total(100, discount=50), 60)")
+VERSIONS = {
+    "base": "def total(subtotal):\n    return subtotal * 1.2\n",
+    "no tax": "def total(subtotal, discount=0):\n    return subtotal - discount\n",
+    "overcharges": "def total(subtotal, discount=0):\n    return subtotal * 1.2 - discount\n",
+    "right": "def total(subtotal, discount=0):\n    return (subtotal - discount) * 1.2\n",
+}
+FINDING = {"claim": "Tax is charged on the discount.", "category": "correctness", "severity": "violation"}
+
+
+def model(turn):
+    if turn.kind == "plan":
+        return json.dumps({"subtasks": [{"role": "coder", "task": "Add discounts"}], "rationale": "One part."})
+    if turn.kind == "work":
+        version = "right" if FINDING["claim"] in turn.text else "overcharges" if "100 != 120" in turn.text else "no tax"
+        return turn.play(write("shop.py", VERSIONS[version]), bash(TESTS), turn.submit(result="Wrote it."))
+    if turn.kind == "review" and "(subtotal - discount)" not in turn.text:
+        found = FINDING | {"path": "shop.py", "line": 2, "proof": "test_discount.py"}
+        return turn.play(write("test_discount.py", DISCOUNTED), bash(TESTS), turn.submit(findings=[found]))
+    if turn.kind == "review":
+        return turn.play(turn.submit(findings=[]))
+    if turn.kind == "verify":
+        return turn.play(turn.submit(verdict="refuted", reason="It looks right to me."))
+    return "Orders take a discount."
+
+
+def test_two_bugs_are_caught_fixed_and_merged_though_the_worker_is_killed_twice(
+    server, hive, provider, page, visit, press, tmp_path
+):
+    hold, held = tmp_path / "hold", tmp_path / "held"
+    checks = {"tests": TESTS, "slow": f"if rm {hold}; then echo $$ > {held}; exec sleep 300; fi"}
+    settings = "[checks]\n" + "".join(f"{name} = {json.dumps(command)}\n" for name, command in checks.items())
+    checkout = Checkout(
+        tmp_path / "shop", {"shop.py": VERSIONS["base"], "test_shop.py": PLAIN, "hivecenter.toml": settings}
+    )
+    scripted(provider, model)
+
+    def worker():
+        return toy_worker(server, hive, checkout, provider, "--seats", "3")
+
+    def kill_during_the_slow_check(working):
+        def lease_until():
+            return next(step for step in hive.get("/runs/R-1")["steps"] if step["status"] == "running")["lease_until"]
+
+        check = int(eventually(lambda: held.exists() and held.read_text()))
+        long_lease = lease_until()
+        hive.patch(policy={"lease_seconds": 5})
+        eventually(lambda: lease_until() < long_lease)
+        working.stop(signal.SIGKILL)
+        hive.patch(policy={"lease_seconds": 60})
+        eventually(lambda: not alive(check))
+        held.unlink()
+
+    hold.touch()
+    with worker() as working:
+        run = hive.post("/runs", flow="queen", objective="Add discounts", triage=False, dimensions=["correctness"])
+        visit("runs/R-1/")
+        kill_during_the_slow_check(working)
+
+    with worker() as working:
+        run = finished(hive, run, 180)
+        tests = [(check["round"], check["status"]) for check in run["checks"] if check["name"] == "tests"]
+        assert (run["verdict"]["outcome"][:4], tests) == ("pass", [(0, "failed"), (1, "passed"), (2, "passed")])
+        assert [(finding["proved"], finding["fixed"]) for finding in run["findings"]] == [(True, True)]
+        assert not any(step["key"] == "review:correctness" for step in run["steps"])
+        assert any("70.0 != 60" in request.text and "step: review" in request.text for request in provider.requests)
+        expect(page.get_by_role("region", name="Findings")).to_contain_text("Proved by a test")
+        expect(page.locator("#whereabouts")).to_contain_text(run["branch"])
+        page.get_by_text("Round 2", exact=True).click()
+        expect(page.locator("#round-2 .add")).to_contain_text("(subtotal - discount) * 1.2")
+
+        checkout.commit({"README": "A shop\n"})
+        checkout.write({"README": "Unsaved words\n"})
+        hold.touch()
+        press("Merge", page.locator("#merge"))
+        kill_during_the_slow_check(working)
+    assert (checkout.path / "shop.py").read_text() == VERSIONS["base"]
+
+    with worker():
+        expect(page.locator("#merge")).to_contain_text("Merged", timeout=120_000)
+    run = hive.get("/runs/R-1")
+    assert (run["merged"]["commit"], run["merged"]["by"]) == (checkout.git("rev-parse", "main").strip(), "owner")
+    assert checkout.git("log", "--format=%s").splitlines() == ["Add discounts", "Change", "Change"]
+    assert run["verdict"]["diff_sha256"] in checkout.git("log", "-1")
+    assert checkout.git("show", "--name-only", "--format=").split() == ["shop.py", "test_discount.py"]
+    assert (checkout.path / "shop.py").read_text() == VERSIONS["right"]
+    assert (checkout.git("status", "--porcelain"), checkout.worktrees()) == (" M README\n", [])
