@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 import typer
 
+from hivecenter.cli.attachments import FilesOption, attachments
 from hivecenter.cli.client import Client, HiveOption, JsonOption, connect
 from hivecenter.cli.following import exit_status, failing_without_verdict, follow, show_verdict, usage, whereabouts
 from hivecenter.cli.repositories import RepositoryOption, repository_here
@@ -42,6 +43,7 @@ def run(
     fix_rounds: Annotated[
         int | None, typer.Option(min=0, max=5, help="How often a blocked change goes back to a writer; 2 with checks.")
     ] = None,
+    files: FilesOption = None,
     detach: DetachOption = False,
     hive: HiveOption = None,
     as_json: JsonOption = False,
@@ -49,9 +51,9 @@ def run(
     """Start a run and follow it. Exits with 1 if it is blocked, and 2 if there is no verdict."""
     staff = {"model": model, "agents": agents, "max_parallel": max_parallel}
     checks = {"dimensions": dimensions, "triage": triage, "review": review, "approve_plan": approve_plan}
-    client = connect(hive)
+    attached, client = attachments(files), connect(hive)
     change = {"repository": repository or repository_here(client, to_change=True), "fix_rounds": fix_rounds}
-    start(client, detach, as_json, flow=flow, objective=objective, **staff, **checks, **change)
+    start(client, detach, as_json, flow=flow, objective=objective, **staff, **checks, **change, attachments=attached)
 
 
 def start(client: Client, detach: bool, as_json: bool, **body: Any) -> None:

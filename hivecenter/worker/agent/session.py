@@ -49,6 +49,8 @@ class Session:
                 cwd=str(self.folder), mcp_servers=[tools] if tools and speaks_mcp else [], **self.setup.session
             )
             self.id = opened.session_id
+            models = (each.current_value for each in opened.config_options or () if "model" in (each.category, each.id))
+            self.listener.meter.model = one_line(str(next(models, ""))) or None
             if mode := self.setup.mode:
                 await self.connection.set_config_option(config_id="mode", session_id=self.id, value=mode)
 

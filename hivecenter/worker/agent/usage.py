@@ -17,6 +17,8 @@ class Totals:
 class Meter:
     used: Totals = field(default_factory=Totals)
     reported: Totals = field(default_factory=Totals)
+    # As the program names it, if it does.
+    model: str | None = None
 
     def unreported(self) -> tuple[dict[str, Any] | None, Totals]:
         """The `usage` to send, and what `reported` becomes once the server has it."""
@@ -24,4 +26,4 @@ class Meter:
         news = {name: max(0, amount - getattr(self.reported, name)) for name, amount in vars(now).items()}
         if not any(news.values()):
             return None, now
-        return news | ({} if now.cost_usd else {"cost_usd": None}), now
+        return news | ({"model": self.model} if self.model else {}) | ({} if now.cost_usd else {"cost_usd": None}), now
