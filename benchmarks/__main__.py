@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import archives, decisions, hooks, load, locomo, memory, panel, recall, runs
+from benchmarks import archives, checks, decisions, hooks, load, locomo, memory, panel, recall, runs
 from benchmarks.harness import Result
 from tests.support.server import Server
 
@@ -28,6 +28,7 @@ BENCHMARKS = {
         decisions.ballots,
         runs.runs,
         runs.councils,
+        checks.checks,
         hooks.hooks,
         recall.scale,
         panel.pages,

@@ -14,9 +14,9 @@ from apps.hives.models import Agent
 from apps.hives.vocabulary import QueenType
 from apps.panel import finding
 from apps.panel.display import caps, debates, lanes
-from apps.panel.display.patches import Patch
 from apps.panel.doors import filled, signed_in
 from apps.panel.pages import convene
+from apps.panel.pages.changes import run_change
 from apps.panel.pages.shell import RUN_TOPICS, SHELL
 from apps.panel.regions import ALWAYS, Page, Parameters, region
 from apps.panel.safeguards.offers import allowed
@@ -30,7 +30,6 @@ from apps.runs.schemas import RunOut, RunQuery
 from apps.runs.steps.outputs import MAX_SUBTASKS
 
 SPARE_ROWS = 2
-LONGEST_DIFF_SHOWN = 200_000
 DEBATES = (Flow.COUNCIL, Flow.DECISION)
 OTHER_MODE = {QueenType.STRATEGIC: QueenType.TACTICAL, QueenType.TACTICAL: QueenType.STRATEGIC}
 
@@ -86,22 +85,11 @@ def run_lanes(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
 
 @region(*RUN_TOPICS, reads=("run",))
 def run_result(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
-    run, context = _about(viewer, parameters)
-    patch = Patch(run.diff or "")
-    blocks = run.verdict.blocks if run.verdict else []
-    blocking = {label for block in blocks if block.run == run.label and not block.waived_by for label in block.findings}
-    return context | {
-        "patch": patch,
-        "diff": (run.diff or "")[:LONGEST_DIFF_SHOWN],
-        "findings": [
-            (each, patch.around(each.path, each.line), each.id in blocking)
-            for each in sorted(run.findings, key=lambda each: (each.id not in blocking, not each.stands))
-        ],
-    }
+    return _about(viewer, parameters)[1]
 
 
 LIST = Page("runs", "runs", (*SHELL, runs))
-DETAIL = Page("run", "runs", (*SHELL, run_head, run_debate, run_lanes, run_result))
+DETAIL = Page("run", "runs", (*SHELL, run_head, run_debate, run_change, run_lanes, run_result))
 
 
 @signed_in
