@@ -23,13 +23,15 @@ COLUMNS: dict[str, tuple[str, str]] = {
     "decisions.Seat": ("", "name"),
     "decisions.Vote": ("choice rationale", "relayed_by standing"),
     "runs.Run": (
-        "objective diff text settings previous approved_plan mode_changes base branch merge_requests merged result",
+        "objective diff text settings previous approved_plan mode_changes base branch "
+        " merge_requests merged result questions",
         "flow starter_name mode repository base_commit status spent_budget budget refusing cooling",
     ),
     "runs.Step": (
-        "title input lineage prompt progress output cause",
+        "title input lineage prompt progress output cause cut",
         "key kind role verifies seat status agent_name claim_key",
     ),
+    "runs.Attachment": ("name text", ""),
     "runs.RunVote": ("", "key"),
     "runs.Record": ("rest_reason", "abilities repositories"),
     "runs.Note": ("text", "author to"),

@@ -50,7 +50,7 @@ def spread(hive, receiver):
     hive.post(f"/runs/{run['id']}/notes", text=f"Mind {STRIPE}.")
     answers = {
         "work": {"result": f"It uses {STRIPE}.", "diff": diff_of("app.py", f"KEY = '{STRIPE}'")},
-        "review": {"findings": [finding("security", f"{STRIPE} is in the code.", severity="blocker")]},
+        "review": {"findings": [finding("safety", f"{STRIPE} is in the code.", severity="violation")]},
         "ballot": ballot("approve", f"{STRIPE} is fine."),
     }
     play(team, answers)

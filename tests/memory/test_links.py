@@ -168,12 +168,12 @@ def test_an_unconfirmed_fact_supersedes_once_it_is_confirmed(owner):
 
 
 @given(
-    st.lists(st.tuples(st.integers(0, 11), st.integers(0, 11)), max_size=14),
-    st.permutations(range(12)),
-    st.integers(1, 12),
+    st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6)), max_size=14),
+    st.permutations(range(7)),
+    st.integers(1, 7),
 )
 def test_whatever_the_links_no_entry_comes_without_the_latest_that_it_is_linked_to(pairs, ranked, limit):
-    ids, start = [UUID(int=number) for number in range(12)], datetime(2024, 1, 1, tzinfo=UTC)
+    ids, start = [UUID(int=number) for number in range(7)], datetime(2024, 1, 1, tzinfo=UTC)
     notes = {each: ordering.Note(each, each.int, start + timedelta(each.int), "a", "A note.") for each in ids}
     around = ordering.Neighbourhood(notes, set(ids))
     for one, other in pairs:

@@ -12,7 +12,7 @@ from apps.llm import embeddings
 from apps.memory import tasks
 from apps.memory.models import SearchRow
 from apps.memory.search import recall
-from apps.memory.search.shards import fanout, placement
+from apps.memory.search.shards import fanout, placement, sync
 from apps.memory.search.shards import servers as shards
 from hivecenter.local.scratch import scratch_postgres
 from hivecenter.local.services import start_postgres
@@ -180,3 +180,27 @@ def test_a_server_that_cannot_be_used_is_named_and_nothing_changes(stocked, urls
             placement.place([urls[0], bad])
         assert "s3cret" not in refusal.value.detail
     assert (shards.layout(), sizes(urls)) == before
+
+
+def test_a_restored_copy_leaves_the_shard_tables_to_its_original(stocked, urls):
+    placement.detach()
+    stocked.write("Crate 99 is in the harbour.")
+    tasks.embed_new()
+    assert (len(stocked.recalled("harbour", limit=100)), sum(sizes(urls))) == (41, 40)
+    for url in urls:
+        on_server(url, "DROP TABLE {}")
+
+
+def test_erasing_reaches_every_shard(stocked, urls):
+    stocked.delete("/entries/M-1")
+    stocked.post("/erase", text="harbour")
+    holding = [count for url in urls for count in on_server(url, "SELECT FROM {} WHERE words @@ 'harbour'")]
+    assert (holding, sum(sizes(urls))) == ([0, 0, 0], 39)
+
+
+def test_the_turn_ends_with_its_transaction_so_that_pgbouncer_cannot_lose_it(transactional_db):
+    held = "SELECT state FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE locktype = 'advisory'"
+    with connection.cursor() as cursor:
+        with sync.turn(), sync.turn(wait=False) as second:
+            assert (second, cursor.execute(held).fetchall()) == (False, [("idle in transaction",)])
+        assert cursor.execute(held).fetchall() == []

@@ -8,18 +8,31 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from apps.hives.database import rows
 from apps.hives.errors import Conflict, NotFound
 from apps.hives.events import hints
 from apps.hives.events.changes import Change, changing, upkeep
 from apps.hives.models import Agent, Hive
+from apps.hives.policy import Policy
 from apps.hives.vocabulary import Rank
 from apps.memory.consolidations import summaries
 from apps.memory.entries import queries
 from apps.memory.event_types import ConsolidationQueued, ConsolidationUndone
-from apps.memory.models import MAY_GO_STALE, UNFINISHED, Consolidation, Entry, Progress
+from apps.memory.models import UNFINISHED, Consolidation, Entry, Progress
 
 # After a failure the threshold waits this long, so that a broken model is not called every few seconds.
 REST_AFTER_FAILURE = timedelta(minutes=5)
+# The hives that have enough stale entries for any trigger. Only departures from the policy's defaults are stored.
+ENOUGH_STALE = """
+    WHERE NOT paused AND EXISTS (
+        SELECT FROM memory_entry
+        WHERE hive_id = hives_hive.id AND summarisable AND pin IS NULL AND status IN ('active', 'expired') AND (
+            expires_at <= %s
+            OR renewed_at <= %s - interval '1 s' * coalesce((policy_departures -> 'stale_after_seconds')::float, %s)
+        )
+        OFFSET greatest(1, coalesce((policy_departures -> 'consolidate_min')::bigint, %s)) - 1
+    )
+"""
 
 
 def of_hive(hive: Hive) -> QuerySet[Consolidation]:
@@ -62,8 +75,9 @@ def undo(actor: Agent, reference: str | UUID) -> Consolidation:
     return run
 
 
-def hives_to_check() -> QuerySet[Hive]:
-    return Hive.objects.filter(paused=False, id__in=Entry.objects.filter(MAY_GO_STALE).values("hive"))
+def hives_to_check() -> list[Hive]:
+    now, usual = timezone.now(), Policy()
+    return rows.select(Hive, ENOUGH_STALE, now, now, usual.stale_after_seconds, usual.consolidate_min)
 
 
 def start_if_due(hive: Hive) -> None:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from apps.hives.agents import audience
+from apps.hives.database import rows
 from apps.hives.errors import Forbidden
 from apps.hives.events.changes import Change
 from apps.hives.models import Agent
@@ -14,6 +15,8 @@ from apps.memory.entries.events import announce
 from apps.memory.event_types import EntrySuperseded
 from apps.memory.models import CORRECTION, HOLDS_KEY, Entry, Status
 
+HOLDING = "WHERE hive_id = %s AND key = ANY(%s) AND status = ANY(%s) AND trusted"
+
 
 class Holders:
     """The entries that hold some keys, kept up to date while a batch takes them over."""
@@ -22,7 +25,7 @@ class Holders:
         self.change = change
         self.by_key: dict[str | None, list[Entry]] = defaultdict(list)
         if wanted := {key for key in keys if key}:
-            for entry in Entry.objects.filter(hive=change.hive, key__in=wanted, status__in=HOLDS_KEY, trusted=True):
+            for entry in rows.select(Entry, HOLDING, change.hive.id, list(wanted), HOLDS_KEY):
                 self.by_key[entry.key].append(entry)
 
     def share(self, entry: Entry) -> Entry:

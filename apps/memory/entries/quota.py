@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from django.db.models import Max
-
+from apps.hives.database import rows
 from apps.hives.errors import TooMany
 from apps.hives.models import Agent
 from apps.memory.models import Entry
 
 WINDOW = timedelta(hours=1)
+LAST = "SELECT coalesce(max(ordinal), 0) FROM memory_entry WHERE author_id = %s AND session = %s"
 
 
 def charge(writer: Agent, entries: Sequence[Entry], now: datetime) -> None:
@@ -23,8 +23,7 @@ def charge(writer: Agent, entries: Sequence[Entry], now: datetime) -> None:
         by_session[entry.session].append(entry)
     quota = writer.write_policy.max_entries_per_session
     for session, new in by_session.items():
-        earlier = Entry.objects.filter(author=writer, session=session)
-        last = earlier.aggregate(last=Max("ordinal"))["last"] or 0
+        [(last,)] = rows.fetch(LAST, writer.id, session)
         for ordinal, entry in enumerate(new, last + 1):
             entry.ordinal = ordinal
         if (excess := last + len(new) - quota) <= 0:
@@ -38,6 +37,7 @@ def charge(writer: Agent, entries: Sequence[Entry], now: datetime) -> None:
                 retry_after=WINDOW.seconds,
             )
         # The write fits once this entry has left the window.
+        earlier = Entry.objects.filter(author=writer, session=session)
         blocker = (
             earlier.filter(ordinal=excess, created_at__gt=now - WINDOW).values_list("created_at", flat=True).first()
         )

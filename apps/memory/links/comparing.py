@@ -67,6 +67,9 @@ def _close(claim: Claim, other: Nearby, shared: frozenset[str], overlap: float) 
     # People who talk of themselves and each other come back to a topic without revising anything.
     if claim.chatty and other.claim.chatty and (overlap < NEARLY_ALL or len(shared) < 3):
         return False
+    # Two facts about one person or one host are a chain, and no update.
+    if shared <= claim.values | other.claim.values and not (claim.units <= shared or other.claim.units <= shared):
+        return (other.similarity or 0) >= PARAPHRASE
     if other.similarity is None:
         return overlap >= HALF and (len(shared) > 1 or overlap == 1)
     if len(shared) == 1:
@@ -117,6 +120,8 @@ def likeness(one: Claim, other: Claim, similarity: float | None) -> Likeness:
         return Likeness.DIFFERING
     if one.sequence == other.sequence and one.modality == other.modality:
         return Likeness.SAME
+    if one.units == other.units and one.of_sort(Sort.STOP) == other.of_sort(Sort.STOP):
+        return Likeness.DIFFERING  # Two things have changed places.
     ours, theirs = one.units - other.units, other.units - one.units
     # One word put in another's place, in an otherwise equal sentence, is there to say something else.
     swapped = (

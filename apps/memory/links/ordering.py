@@ -13,6 +13,8 @@ from apps.memory.links.comparing import Likeness
 MOST_NEWER = 3
 # Notes that only seem to say the same take one place when there are so many of them.
 MANY = 3
+# With more later entries than this, a result brings only those that it names, and the very latest.
+LONGEST = 6
 
 
 @dataclass(frozen=True)
@@ -154,12 +156,17 @@ def _later(around: Neighbourhood, group: list[Note], barred: Collection[UUID], u
     """What is later than a group of restatements, and what is later than its updates in turn. The latest first."""
     found: dict[UUID, Note] = {}
     step = group
-    for _ in range(2):
+    while step:
         more = {each.id: each for note in step for each in around.newer(note.id) if each not in group}
-        latest = sorted((each for each in more.values() if each.id not in barred), key=lambda it: it.age)[-MOST_NEWER:]
-        found |= {each.id: each for each in latest}
-        step = [each for each in latest if any(updates(older, each) for older in group[:1])]
-    return sorted(found.values(), key=lambda it: it.age, reverse=True)
+        step = [each for each in more.values() if each.id not in barred and each.id not in found]
+        found |= {each.id: each for each in step}
+        step = [each for each in step if updates(group[0], each)]
+    latest = sorted(found.values(), key=lambda it: it.age, reverse=True)
+    if len(latest) <= LONGEST:
+        return latest
+    # A long run of updates would crowd everything else out, the result itself included.
+    own = {each.id for note in group[:1] for each in around.newer(note.id)}
+    return [each for place, each in enumerate(latest) if place == 0 or each.id in own]
 
 
 def _updates(around: Neighbourhood, older: Note, later: Note) -> bool:

@@ -14,7 +14,7 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("action", choices=("status", "place", "rebuild"))
+        parser.add_argument("action", choices=("status", "place", "rebuild", "detach"))
         parser.add_argument("urls", nargs="*")
         parser.add_argument("--json", action="store_true")
 
@@ -24,6 +24,8 @@ class Command(BaseCommand):
                 placement.place(options["urls"])
             elif options["action"] == "rebuild":
                 placement.rebuild()
+            elif options["action"] == "detach":
+                placement.detach()
         except Refusal as refusal:
             sys.exit(f"hivecenter: {refusal}")
         statuses = placement.statuses()

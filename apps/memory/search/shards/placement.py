@@ -73,6 +73,14 @@ def rebuild() -> None:
     sync.file_new(wait=True)
 
 
+def detach() -> None:
+    """For a restored copy of a database: index it here, and leave the shard tables to the original."""
+    with sync.turn():
+        if any(shard.server for shard in servers.layout()):
+            _lay_out([], keep_rows=False, drop_old=False)
+    sync.file_new(wait=True)
+
+
 def _parse(url: str) -> Server:
     with suppress(psycopg.ProgrammingError):
         server = {name: str(value) for name, value in conninfo_to_dict(url).items()}
@@ -89,7 +97,7 @@ def _login(shard: Shard) -> Server:
     return {name: value for name, value in shard.server.items() if name not in TUNING} | servers.parse_options(options)
 
 
-def _lay_out(targets: Sequence[Server], *, keep_rows: bool) -> None:
+def _lay_out(targets: Sequence[Server], *, keep_rows: bool, drop_old: bool = True) -> None:
     """The new shards are filled beside the old ones, which serve until one transaction swaps them."""
     old = servers.layout()
     sources = [shard for shard in old if keep_rows and servers.answers(shard)]
@@ -115,7 +123,7 @@ def _lay_out(targets: Sequence[Server], *, keep_rows: bool) -> None:
                 cursor.execute(f"DROP SERVER {table} CASCADE")
             ShardFault.objects.all().delete()
         undo.pop_all()
-    for table, server in leftovers.items():
+    for table, server in leftovers.items() if drop_old else ():
         _drop_remote(server, table)
 
 
