@@ -1,0 +1,128 @@
+"""Conflicts between entries, entries that hold a secret, and erasing."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.urls import path
+
+from apps.decisions import evidence
+from apps.erasing import erasing
+from apps.erasing.erasure import BEYOND_REACH
+from apps.erasing.schemas import Erased, Erasure
+from apps.hives.database import paging
+from apps.hives.errors import NotFound
+from apps.hives.events.changes import changing
+from apps.hives.models import Agent
+from apps.memory.entries import allowed as checks
+from apps.memory.entries import presenting
+from apps.memory.links import conflicts
+from apps.memory.models import Entry, Link
+from apps.memory.schemas import Keep
+from apps.memory.secrets import flags
+from apps.panel.doors import Done, action, even_if_changed, filled, signed_in
+from apps.panel.navigation import route
+from apps.panel.pages.shell import MEMORY_TOPICS, SHELL
+from apps.panel.regions import Page, Parameters, region
+from apps.panel.safeguards.offers import allowed
+
+PER_PAGE = 20
+
+
+def conflict_cards(viewer: Agent, links: QuerySet[Link] | list[Link]) -> list[dict[str, Any]]:
+    may_settle = allowed(conflicts.require_may_settle, viewer)
+    return [
+        {"conflict": each, "sides": (each.older, each.newer), "may_settle": may_settle}
+        for each in conflicts.present(viewer, links)
+    ]
+
+
+def secret_cards(viewer: Agent, entries: QuerySet[Entry] | list[Entry]) -> list[dict[str, Any]]:
+    return [{"entry": entry} for entry in presenting.entries(viewer, entries)]
+
+
+@region(*MEMORY_TOPICS, "proposal.", reads=("cursor",), personal=True)
+def unsettled_conflicts(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    query = paging.PageQuery(limit=PER_PAGE, cursor=parameters.get("cursor"))
+    links, cursor = paging.cut(conflicts.unsettled(viewer), query, "-id")
+    return {"cards": conflict_cards(viewer, links), "next": cursor, "model": viewer.hive.policy.model}
+
+
+@region(*MEMORY_TOPICS, reads=("secrets",), personal=True)
+def found_secrets(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    query = paging.PageQuery(limit=PER_PAGE, cursor=parameters.get("secrets"))
+    entries, cursor = paging.cut(flags.awaiting(viewer), query, "-number")
+    return {"cards": secret_cards(viewer, entries), "next": cursor}
+
+
+PAGE = Page("conflicts", "memory", (*SHELL, unsettled_conflicts, found_secrets))
+
+
+@signed_in
+def index(request: HttpRequest, viewer: Agent) -> HttpResponse:
+    may_erase = allowed(checks.erase, viewer)
+    return PAGE.respond(request, viewer, filled(request.GET), may_erase=may_erase, beyond_reach=BEYOND_REACH)
+
+
+@action
+def keep_one(request: HttpRequest, actor: Agent, reference: str, entry_id: str) -> Done:
+    """It names the entry, because a repeat can make the older of the two the newer."""
+    conflicts.require_may_settle(actor)
+    with changing(actor):
+        older, newer = conflicts.find(actor, reference).by_age
+        if entry_id not in (str(older.id), str(newer.id)):
+            raise NotFound("entry_not_found", "That entry is no part of this conflict.")
+        keep, kept, lost = (Keep.OLDER, older, newer) if entry_id == str(older.id) else (Keep.NEWER, newer, older)
+        conflicts.settle(actor, reference, keep)
+    return Done(f"Kept {kept.label}, and retracted {lost.label}.", undo=route(actor.hive, "restore-entry", lost.id))
+
+
+@action
+def keep_both(request: HttpRequest, actor: Agent, reference: str) -> Done:
+    older, newer = conflicts.settle(actor, reference, Keep.BOTH).by_age
+    return Done(f"Kept both {older.label} and {newer.label}.")
+
+
+@action
+def put_to_vote(request: HttpRequest, actor: Agent, reference: str) -> Done:
+    return Done(f"{evidence.put_conflict_to_vote(actor, reference).label} will decide it.")
+
+
+@action
+def dismiss_secret(request: HttpRequest, actor: Agent, reference: str) -> Done:
+    return Done(f"{flags.dismiss(actor, reference).label} is no longer withheld.")
+
+
+def _reported(report: Erased) -> Done:
+    count = sum(report.places.values())
+    done = f"Erased from {count} place{'s' * (count != 1)}. Copies may remain in checkpoints, exports and backups."
+    return Done(" ".join([*([done] if count else []), *report.warnings]))
+
+
+@action
+@even_if_changed
+def erase_entry(request: HttpRequest, actor: Agent, reference: str) -> Done:
+    return _reported(erasing.erase_entry(actor, reference))
+
+
+@action
+@even_if_changed
+def erase_secret(request: HttpRequest, actor: Agent, reference: str) -> Done:
+    return _reported(erasing.erase_secrets(actor, reference))
+
+
+@action
+def erase_text(request: HttpRequest, actor: Agent) -> Done:
+    return _reported(erasing.erase_text(actor, Erasure(**filled(request.POST)).text))
+
+
+urlpatterns = [
+    path("conflicts/", index, name="conflicts"),
+    path("conflicts/<slug:reference>/keep/<slug:entry_id>/", keep_one, name="keep-one"),
+    path("conflicts/<slug:reference>/keep-both/", keep_both, name="keep-both"),
+    path("conflicts/<slug:reference>/vote/", put_to_vote, name="put-conflict-to-vote"),
+    path("memory/erase/", erase_text, name="erase-text"),
+    path("memory/<slug:reference>/erase/", erase_entry, name="erase-entry"),
+    path("memory/<slug:reference>/erase-secret/", erase_secret, name="erase-secret"),
+    path("memory/<slug:reference>/dismiss-secret/", dismiss_secret, name="dismiss-secret"),
+]
