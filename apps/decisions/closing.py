@@ -19,7 +19,6 @@ from apps.decisions.event_types import (
 from apps.decisions.models import PENDING, Proposal
 from apps.decisions.rules.tally import Outcome, Status
 from apps.hives.errors import Conflict
-from apps.hives.events.base import EVENT_TYPES
 from apps.hives.events.changes import Change, changing, upkeep
 from apps.hives.models import Agent
 from apps.hives.vocabulary import SERVER, Rank
@@ -28,10 +27,9 @@ PROGRESS = ("round", "round_ends_at", "changed_at", "due_at")
 
 
 def announce(
-    change: Change, what: type[ProposalEvent] | str, proposal: Proposal, *, by: str | None = None, **data: Any
+    change: Change, what: type[ProposalEvent], proposal: Proposal, *, by: str | None = None, **data: Any
 ) -> None:
-    event_type = EVENT_TYPES[f"proposal.{what}"] if isinstance(what, str) else what
-    change.emit(event_type(label=proposal.label, question=proposal.excerpt, **data), proposal.id, by=by)
+    change.emit(what(label=proposal.label, question=proposal.excerpt, **data), proposal.id, by=by)
 
 
 def due() -> QuerySet[Proposal]:
@@ -90,24 +88,37 @@ def _note_if_only_queen_is_left(change: Change, box: BallotBox) -> None:
 
 
 def ratify(actor: Agent, reference: str | UUID, reason: str | None = None) -> BallotBox:
-    actor.require(Rank.QUEEN, "sign off a decision", human=True)
-    return _end(actor, reference, Status.DECIDED, reason, [Status.AWAITING_SIGN_OFF])
+    return _end(actor, reference, Status.DECIDED, reason)
 
 
 def veto(actor: Agent, reference: str | UUID, reason: str | None = None) -> BallotBox:
-    actor.require(Rank.QUEEN, "veto a proposal", human=True)
-    return _end(actor, reference, Status.VETOED, reason, PENDING)
+    return _end(actor, reference, Status.VETOED, reason)
 
 
 def cancel(actor: Agent, reference: str | UUID, reason: str | None = None) -> BallotBox:
-    """Once the vote is in and waits for sign-off, cancelling it would be a veto, which is for humans."""
-    actor.require(Rank.WORKER, "cancel a proposal")
-    proposal = queries.find(actor, reference)
-    if proposal.proposer_id != actor.id or proposal.deadline is None:
+    return _end(actor, reference, Status.CANCELLED, reason)
+
+
+def require_may_end(actor: Agent, proposal: Proposal, status: Status) -> None:
+    """Whether the actor may now sign it off (`decided`), veto it or cancel it."""
+    _require_rank(actor, status)
+    if status == Status.CANCELLED and (proposal.proposer_id != actor.id or proposal.deadline is None):
         actor.require(Rank.QUEEN, "cancel another's proposal, or a run's vote")
-    return _end(
-        actor, reference, Status.CANCELLED, reason, PENDING if actor.human and actor.is_queen else [Status.OPEN]
-    )
+    if status == Status.DECIDED:
+        needed = [Status.AWAITING_SIGN_OFF.value]
+    else:  # Once the vote is in and waits for sign-off, cancelling it would be a veto, which is for humans.
+        needed = list(PENDING) if actor.human and actor.is_queen else [Status.OPEN.value]
+    if proposal.status not in needed:
+        raise Conflict(
+            "wrong_status", f"{proposal.label} is {proposal.status}, and this needs it to be {' or '.join(needed)}."
+        )
+
+
+def _require_rank(actor: Agent, status: Status) -> None:
+    if status == Status.CANCELLED:
+        actor.require(Rank.WORKER, "cancel a proposal")
+    else:
+        actor.require(Rank.QUEEN, "sign off a decision" if status == Status.DECIDED else "veto a proposal", human=True)
 
 
 def cancel_all(change: Change, reason: str) -> None:
@@ -116,18 +127,13 @@ def cancel_all(change: Change, reason: str) -> None:
         overrule(change, box, Status.CANCELLED, reason)
 
 
-def _end(actor: Agent, reference: str | UUID, status: Status, reason: str | None, allowed: list[str]) -> BallotBox:
+def _end(actor: Agent, reference: str | UUID, status: Status, reason: str | None) -> BallotBox:
+    _require_rank(actor, status)
     with changing(actor) as change:
         box = caught_up(change, queries.find(actor, reference))
-        proposal = box.proposal
-        if (proposal.status, proposal.closed_by) == (status, actor.name):
-            return box
-        if proposal.status not in allowed:
-            raise Conflict(
-                "wrong_status",
-                f"{proposal.label} is {proposal.status}, and this needs it to be {' or '.join(allowed)}.",
-            )
-        overrule(change, box, status, reason)
+        if (box.proposal.status, box.proposal.closed_by) != (status, actor.name):
+            require_may_end(actor, box.proposal, status)
+            overrule(change, box, status, reason)
     return box
 
 

@@ -12,7 +12,7 @@ from apps.webhooks.models import DeliveryStatus, Topic
 
 class WebhookIn(Input):
     url: HttpUrl
-    topics: Annotated[Several[Topic], Field(min_length=1)] = list(Topic)
+    topics: Annotated[Several[Topic], Field(min_length=1)] = [Topic.NEEDS_YOU, Topic.VERDICT]
     panel_url: HttpUrl | None = Field(None, description="Where links lead. By default the address of this request.")
 
 

@@ -15,6 +15,7 @@ from apps.hives.database.connections import release_connection
 from apps.webhooks import signing
 from apps.webhooks.models import Delivery, DeliveryStatus, Webhook
 from apps.webhooks.schemas import Attempt
+from hivecenter import proxies
 
 PATIENCE_SECONDS = 10
 LEASE = timedelta(minutes=1)
@@ -56,7 +57,7 @@ async def _post(delivery: Delivery, now: datetime) -> tuple[Attempt, float]:
     try:
         async with (
             asyncio.timeout(PATIENCE_SECONDS),
-            httpx2.AsyncClient(timeout=None) as http,
+            httpx2.AsyncClient(timeout=None, **proxies.client_options(webhook.url)) as http,
             http.stream("POST", webhook.url, content=body, headers=headers) as reply,
         ):
             attempt = Attempt(at=now, http_status=reply.status_code, failure=_failure(reply))

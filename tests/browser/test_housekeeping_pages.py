@@ -1,5 +1,7 @@
 """Settings in sections, and keeping a server tidy."""
 
+import re
+
 from playwright.sync_api import expect
 
 
@@ -74,3 +76,18 @@ def test_a_failed_import_does_not_stand_above_an_older_success(page, server, hiv
     press("Import")
     expect(page.get_by_text("exists already")).to_be_visible()
     expect(page.get_by_text("Made the hive")).to_be_hidden()
+
+
+def test_a_copy_is_told_from_its_original_by_its_slug(page, server, hive, visit):
+    hive.patch(name=f"Twin of {hive.slug}")
+    copy = server.owner.new_hive(name=f"Twin of {hive.slug}")
+    visit()
+    expect(page).to_have_title(re.compile(re.escape(f"Twin of {hive.slug} ({hive.slug})")))
+    page.locator(".switcher summary").click()
+    expect(page.locator(".switcher")).to_contain_text(f"Twin of {hive.slug} ({copy.slug})")
+
+
+def test_an_open_page_of_a_deleted_hive_says_so(page, hive, visit):
+    visit()
+    hive.delete(f"?confirm={hive.slug}")
+    expect(page.get_by_text("You are no longer in this hive")).to_be_visible()

@@ -38,7 +38,7 @@ def test_a_person_is_invited_promoted_signs_in_again_and_is_removed(page, new_pa
     press("Remove", row)
     expect(row).to_have_count(0)
     hive.write("Not for the removed.")
-    expect(guest.get_by_text("You are signed out")).to_be_visible()
+    expect(guest.get_by_text("You are no longer in this hive")).to_be_visible()
     assert "Not for the removed" not in guest.content()
 
 
@@ -74,3 +74,23 @@ def test_a_new_password_ends_the_open_pages_of_other_logins(blank_page, server, 
     expect(blank_page.locator("#connection")).to_have_attribute("data-state", "live")
     ada.outside().send("PUT", "/me/password", {"current_password": PASSWORD, "password": "a brand new password"})
     expect(blank_page.get_by_text("You are signed out")).to_be_visible()
+
+
+def test_a_demoted_person_loses_the_buttons_and_a_tab_outlives_a_new_sign_in(blank_page, server, hive, press):
+    first, name = blank_page, f"di-{hive.slug}"
+    join(first, f"{server.url}/join/{hive.post('/invitations', rank='admin')['token']}/", name)
+    first.goto(f"{server.url}/h/{hive.slug}/settings/general/")
+    second = first.context.new_page()
+    second.goto(f"{server.url}/login/{server.owner.post(f'/people/{name}/login-link')['token']}/")
+    press("Sign in", second)
+    second.wait_for_url("**/account/")
+
+    first.bring_to_front()
+    budget = first.get_by_role("region", name="Daily budget")
+    budget.get_by_label("USD a day").fill("$1,000")
+    press("Save", budget)
+    expect(budget).to_contain_text("Saved.")
+    assert hive.get()["policy"]["daily_usd"] == 1000
+    hive.patch(f"/agents/{name}", rank="observer")
+    expect(first.get_by_text("An admin of this hive can change these.")).to_be_visible()
+    expect(first.get_by_role("button", name="Save")).to_have_count(0)

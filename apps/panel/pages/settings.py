@@ -7,7 +7,6 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
 from django.utils.safestring import SafeString
-from django_htmx.http import HttpResponseClientRefresh
 
 from apps.hives import founding
 from apps.hives.events.changes import changing
@@ -110,9 +109,8 @@ def save(request: HttpRequest, actor: Agent) -> HttpResponse:
     actor.require(Rank.ADMIN, "change the hive")
     # Under the lock, so that nobody's change slips in between the comparison and the saving.
     with changing(actor) as change:
-        changes = setting_forms.changes(setting_forms.edited(request.POST, change.hive))
-        founding.update_hive(actor, changes)
-    return HttpResponseClientRefresh() if changes.name else HttpResponse("Saved.")
+        founding.update_hive(actor, setting_forms.changes(setting_forms.edited(request.POST, change.hive)))
+    return HttpResponse("Saved.")
 
 
 def _put(actor: Agent, mapping: str, key: str, value: object) -> None:
