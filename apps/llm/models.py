@@ -4,6 +4,14 @@ from django.db import models
 
 from apps.llm import vendors
 
+# Stands in for a model behind the demo's agents. It calls nothing, and is in no list of models.
+SCRIPTED = "scripted"
+
+
+class RealModels(models.Manager["Endpoint"]):
+    def get_queryset(self) -> "models.QuerySet[Endpoint]":
+        return super().get_queryset().exclude(provider=SCRIPTED)
+
 
 class Endpoint(models.Model):
     """A model that the owner has added. Its key stays in the server's environment."""
@@ -20,6 +28,13 @@ class Endpoint(models.Model):
     input_usd_per_million = models.FloatField(null=True)
     output_usd_per_million = models.FloatField(null=True)
     created_at = models.DateTimeField(auto_now_add=True)
+
+    objects = RealModels()
+    with_scripted = models.Manager()
+
+    @property
+    def scripted(self) -> bool:
+        return self.provider == SCRIPTED
 
     @property
     def address(self) -> str:

@@ -10,8 +10,8 @@ class RunsConfig(AppConfig):
         from apps.hives.agents import presence
         from apps.hives.events import changes
         from apps.runs import engine
-        from apps.runs.councils import model_uses
         from apps.runs.output import reading, results
+        from apps.runs.steps import model_uses
 
         changes.subscribe(ProposalClosed, engine.after_vote)
         presence.register(reading.workers)

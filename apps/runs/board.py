@@ -14,7 +14,7 @@ from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import Rank
 from apps.runs.flows.index import FLOWS
 from apps.runs.flows.script import Script
-from apps.runs.flows.snapshot import Ended, MergeRequest, ModeChange, NamedBallot, Result, SentBack, Snapshot
+from apps.runs.flows.snapshot import Ended, MergeRequest, ModeChange, NamedBallot, Question, Result, SentBack, Snapshot
 from apps.runs.flows.stages import reviewing
 from apps.runs.models import OPEN, Run, Step, StepStatus
 from apps.runs.review import checks
@@ -69,6 +69,9 @@ class Board:
             options=settings.options or DEFAULT_OPTIONS,
             rounds=settings.rounds,
             protocol=settings.protocol,
+            open=settings.open,
+            questions=[Question(**question) for question in run.questions],
+            deserted=self._deserted,
             checked=settings.checked,
             given_checks=checks.reported((each.model_dump() for each in settings.checks or ()), run.starter_name),
             fix_rounds=settings.fix_rounds,
@@ -80,6 +83,12 @@ class Board:
         script = Script(snapshot)
         self.flow.versions[run.flow_version - 1](script)
         return script
+
+    @property
+    def _deserted(self) -> bool:
+        if self.run.awaited_id is None or "synthesize" in self.steps or self.settings.wait_for_agents:
+            return False
+        return not any(self.heard_at(agent) + self.lease > self.now for agent in self.team.values())
 
     def save_settings(self) -> None:
         self.run.settings = self.settings.model_dump(mode="json")

@@ -24,7 +24,7 @@ from apps.runs.output import results
 from apps.runs.repositories import offers
 from apps.runs.repositories.schemas import Merged
 from apps.runs.review import blocking, verdicts
-from apps.runs.steps import attempts
+from apps.runs.steps import attempts, sharing
 from apps.runs.steps.kinds import KINDS, Taker
 from apps.runs.steps.outputs import StepKind
 from apps.runs.team import staffing
@@ -124,8 +124,11 @@ def _advance(change: Change, board: Board) -> Script:
     """Add the steps that the flow wants, and tally its votes. A step that nobody could ever take is absent at once."""
     while True:
         script = board.script()
-        wanted = (step for step in script.steps if step.key not in board.steps)
-        new = [_step(change, board, step, position) for position, step in enumerate(wanted, len(board.steps))]
+        if script.changed_ballots and run_votes.revise(change, board, script):
+            continue
+        for key in script.dropped & board.steps.keys():
+            attempts.cancel(change, board.steps[key], "The queen decided without waiting for it.")
+        new = _steps(change, board, [step for step in script.steps if step.key not in board.steps])
         insert(new)
         board.steps.update((step.key, step) for step in new)
         if any(step.kind in (StepKind.REVIEW, StepKind.VERIFY) for step in new):
@@ -141,9 +144,14 @@ def _advance(change: Change, board: Board) -> Script:
             attempts.give_up(change, board, step, step.cause or _why_nobody(board, step))
 
 
-def _step(change: Change, board: Board, wanted: Wanted, position: int) -> Step:
-    KINDS[wanted.kind].input.model_validate(wanted.input)
-    return Step(run=board.run, position=position, ready_at=change.now, **vars(wanted))
+def _steps(change: Change, board: Board, wanted: list[Wanted]) -> list[Step]:
+    for step in wanted:
+        KINDS[step.kind].input.model_validate(step.input)
+    inputs = sharing.stored_inputs(board.run, wanted, attached=bool(board.settings.attachments))
+    return [
+        Step(run=board.run, position=position, ready_at=change.now, **vars(step) | {"input": stored})
+        for position, (step, stored) in enumerate(zip(wanted, inputs, strict=True), len(board.steps))
+    ]
 
 
 def _why_nobody(board: Board, step: Step) -> str:

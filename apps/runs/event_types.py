@@ -51,6 +51,15 @@ class RunSentBack(RunEvent, name="run.sent_back"):
     successor: str
 
 
+class RunAsked(RunEvent, name="run.asked"):
+    number: int
+    to: list[str]
+
+
+class RunFollowedUp(RunEvent, name="run.followed_up"):
+    successor: str
+
+
 class ModeProposed(RunEvent, name="run.mode_proposed"):
     mode: str
     reason: str

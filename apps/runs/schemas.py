@@ -9,7 +9,21 @@ from apps.decisions.rules.tally import Preset
 from apps.decisions.schemas import Options as OptionList
 from apps.decisions.schemas import ProposalOut
 from apps.hives.database.paging import PageQuery
-from apps.hives.fields import Amount, Content, Count, Input, Label, Line, Name, Output, Positive, Prose, Several
+from apps.hives.fields import (
+    Amount,
+    Content,
+    Count,
+    Input,
+    Label,
+    Line,
+    Name,
+    Output,
+    Positive,
+    Prose,
+    Several,
+    at_most,
+    storable,
+)
 from apps.hives.vocabulary import QueenType, Strategy, Word, fold
 from apps.llm.calls import Usage
 from apps.runs.flows.index import FLOWS
@@ -23,9 +37,11 @@ from apps.runs.steps.kinds import KINDS
 from apps.runs.steps.outputs import Diff, Subtask, Subtasks
 from apps.runs.steps.reports import Checks, Commit
 from apps.runs.team.personas import RunSeat
+from hivecenter.limits import MAX_DIFF_BYTES
 
 # Giving one of these to a flow that ignores it misleads nobody about a safeguard, so it only earns a warning.
 HARMLESS = ("rounds", "triage", "fix_rounds")
+MAX_ATTACHMENTS, MAX_ATTACHED_BYTES = 20, MAX_DIFF_BYTES
 
 
 def _flow(name: str) -> str:
@@ -65,6 +81,30 @@ def _distinct(dimensions: list[DimensionIn]) -> list[DimensionIn]:
     return dimensions
 
 
+class AttachmentIn(Input):
+    name: Line
+    text: Annotated[str, BeforeValidator(storable)]
+
+    @property
+    def size(self) -> int:
+        return len(self.text.encode())
+
+
+class AttachmentOut(Output):
+    name: str
+    bytes: int
+
+
+def _within_limit(files: list[AttachmentIn]) -> list[AttachmentIn]:
+    at_most(MAX_ATTACHED_BYTES, "bytes in all")(range(sum(file.size for file in files)))
+    return files
+
+
+Attachments = Annotated[
+    list[AttachmentIn], BeforeValidator(at_most(MAX_ATTACHMENTS, "files")), AfterValidator(_within_limit)
+]
+
+
 class Budget(Input):
     model_calls: Positive = 100
     tokens: Positive = 1_000_000
@@ -83,6 +123,10 @@ class Options(Input):
     max_parallel: int = Field(8, ge=1, le=100)
     vote_severity: bool = False
     options: OptionList | None = Field(None, description="What a council or a decision chooses from.")
+    open: bool = Field(False, description="A council's question has no options yet, and the seats' answers give them.")
+    models: Annotated[list[Label], Field(min_length=1, max_length=100)] | None = Field(
+        None, description="Each gets a seat of its own, and they take turns to fill the rest."
+    )
     strategy: Strategy | None = Field(None, description="The hive's by default; `weighted` for an implementation.")
     preset: Preset | None = None
     sign_off: bool = False
@@ -117,6 +161,9 @@ class Settings(Options):
     # Lines for its commit message and its pull request, such as `Closes #12`.
     references: list[str] = []
     warnings: list[str] = []
+    attachments: list[AttachmentOut] = []
+    # It asks the council that it follows a new question.
+    follow_up: bool = False
 
 
 class RunIn(Options):
@@ -127,6 +174,7 @@ class RunIn(Options):
     text: Content | None = Field(
         None, description="What `review` judges if there is no diff. By default the objective."
     )
+    attachments: Attachments | None = Field(None, description="Text files for its agents: up to 20, and 2 MiB in all.")
     budget: Budget = Budget()
     repository: Repository | None = Field(None, description="By default the only one that the workers serve.")
     base: Line | None = Field(None, description="For a `review`: the branch that the diff is meant for.")
@@ -136,6 +184,8 @@ class RunIn(Options):
     def _consistent(self) -> Self:
         if self.diff is not None and not self.diff.strip():
             raise ValueError("the diff is empty, so there is nothing to review")
+        if self.open and self.options:
+            raise ValueError("an open question has no options yet; leave out `options` or `open`")
         # Ignoring one of these would leave the caller relying on a safeguard or a choice that is not there.
         misplaced = {
             name: getattr(self, name) != type(self).model_fields[name].default
@@ -175,7 +225,7 @@ class ModeIn(Input):
 
 class NoteIn(Input):
     text: Content
-    to: Several[Name] | None = None
+    to: Several[Line] | None = None
 
 
 class Waiver(Input):
@@ -263,6 +313,7 @@ class StepOut(Output):
     lease_until: datetime | None
     progress: str | None
     cause: str | None
+    cut: list[str] = Field([], description="What was cut short in its prompt, to fit its model's window.")
 
 
 class StepDetail(StepOut):
@@ -357,9 +408,21 @@ class SeatOut(Output):
     persona: str | None
     method: str | None
     devils_advocate: bool
-    position: Speech | None
+    model: str | None = None
+    answer: Speech | None = Field(None, description="To an open question. Once framed, `said.stance` is its option.")
+    position: Speech | None = Field(description="For an open question, only the case against an answer that all gave.")
     rebuttals: list[Speech]
     ballot: Speech | None
+    replaced_ballots: list[Speech] = Field([], description="Those that it changed after the queen's questions.")
+
+
+class QuestionOut(Output):
+    number: int
+    text: str
+    by: str
+    to: list[str]
+    at: datetime
+    answers: dict[str, Speech] = Field(description="By seat. `said.rationale` is the answer.")
 
 
 class ScoreOut(Output):
@@ -375,7 +438,14 @@ class ScoreOut(Output):
 
 class RunOut(RunBrief):
     queen_type: QueenType
-    options: list[str] | None
+    open: bool = False
+    follow_up: bool = Field(False, description="It asks the council that it `follows` a new question.")
+    attachments: list[AttachmentOut] = []
+    brief: str | None = Field(
+        None, description="A council's, in Markdown, once the seats have voted. Null while sealed."
+    )
+    questions: list[QuestionOut] = []
+    options: list[str] | None = Field(description="Null until an open question's answers have been framed.")
     rule: str | None = Field(description="The rule of its votes, in words.")
     seats: list[SeatOut]
     proposal: UUID | None = Field(description="That of its latest vote.")
@@ -390,6 +460,9 @@ class RunOut(RunBrief):
     commit_message: str | None = None
     merge_error: str | None = Field(None, description="Why the last merge that was asked for did not happen.")
     warnings: list[str] = []
+    attachments: list[AttachmentOut] = []
+    # It asks the council that it follows a new question.
+    follow_up: bool = False
     critique: str | None
     notes: list[NoteOut]
     earlier_verdicts: list[VerdictOut]

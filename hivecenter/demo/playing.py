@@ -8,10 +8,10 @@ from typing import Any
 
 from hivecenter.demo import council as council_script
 from hivecenter.demo import queen_run
+from hivecenter.demo.script import ROLES
 from hivecenter.rest import Client
 from hivecenter.terminal import link, say, show, show_json
 
-ROLES = {"architect": "architect", "dba": "analyst", "security": "reviewer", "tester": "tester", "coder": "coder"}
 ENTRIES: list[tuple[str, dict[str, Any]]] = [
     ("architect", {"kind": "decision", "content": "PINNED: Store money as integer cents, never as floats."}),
     ("security", {"kind": "fact", "content": "Card numbers must never reach the logs.", "tags": ["security"]}),
@@ -79,6 +79,7 @@ def play(server: Client, slug: str | None = None, pace: float = 0.3, as_json: bo
     council = take_steps(
         council_script.output, flow="council", objective=council_script.QUESTION, devils_advocate=advocate
     )
+    owner.post("/demo/take-over")
     if as_json:
         proposal = council["votes"][0] if council["votes"] else None
         show_json({"hive": slug, "proposal": proposal, "run": run, "council": council, "url": link(owner, council)})

@@ -65,9 +65,33 @@ OUTPUTS: dict[str, dict[str, Any]] = {
         "summary": "Refunds now retry with backoff, but each retry sends a new key and can pay twice. (Scripted.)"
     },
 }
+SAME_KEY = """\
+diff --git a/refunds/retry.py b/refunds/retry.py
+--- a/refunds/retry.py
++++ b/refunds/retry.py
+@@ -47,3 +47,3 @@
+     for attempt in backoff(MAX_ATTEMPTS):
+-        result = gateway.refund(refund, key=uuid4())
++        result = gateway.refund(refund, key=refund.idempotency_key)
+         if not result.timed_out:
+"""
+MENDED = BACKOFF + RETRY.replace("key=uuid4()", "key=refund.idempotency_key")
+# By kind of step, once the person has sent the run back.
+SECOND_TRY: dict[str, dict[str, Any]] = {
+    "work": {"result": "Every attempt now sends the refund's own key. (Scripted.)", "diff": SAME_KEY},
+    "integrate": {"diff": MENDED, "conflicts": []},
+    "review": {"findings": []},
+    "synthesize": {"summary": "Refunds retry with backoff, under one key, so none can pay twice. (Scripted.)"},
+}
 FAILS_ONCE = "work:2"
 FAILURE = "The refund tests failed."
 
 
 def output(name: str, step: dict[str, Any]) -> dict[str, Any] | None:
     return None if (step["key"], step["attempt"]) == (FAILS_ONCE, 1) else OUTPUTS[step["key"]]
+
+
+def after_send_back(step: dict[str, Any]) -> dict[str, Any]:
+    if step["kind"] == "review" and step["input"]["diff"] != MENDED:
+        raise LookupError("The script has not read this diff.")
+    return SECOND_TRY[step["kind"]]

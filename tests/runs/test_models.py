@@ -48,7 +48,11 @@ def test_each_seat_shows_its_own_cause_and_only_429_is_tried_again(hive, provide
         wait(seconds)
         serve()
         assert len(provider.requests) == calls
+    while fresh(hive, run)["status"] == "running":
+        wait(15)
+        serve()
     run = fresh(hive, run)
+    assert len(provider.requests) == 2 + len(model_runner.WAITS) + 2
     assert provider.requests[-1].body["model"] == "m429"
     assert all(f"HTTP {step['seat'][4:]}" in step["cause"] for step in run["steps"])
     assert run["verdict"]["outcome"] == "no_quorum"

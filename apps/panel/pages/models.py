@@ -5,6 +5,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path
+from django_htmx.http import HttpResponseClientRefresh
 
 from apps.hives.model_calls import endpoints
 from apps.hives.model_calls.schemas import EndpointChanges, EndpointIn
@@ -14,7 +15,6 @@ from apps.llm.models import Endpoint
 from apps.llm.vendors import VENDORS
 from apps.panel import typed
 from apps.panel.doors import action, filled, signed_in
-from apps.panel.navigation import route
 from apps.panel.safeguards import edits
 
 CHOICES = {"vendors": VENDORS.items(), "outputs": list(OutputMode)}
@@ -39,9 +39,9 @@ def _read(fields: dict[str, str]) -> dict[str, str | None]:
 
 
 @action
-def add_model(request: HttpRequest, actor: Agent) -> str:
+def add_model(request: HttpRequest, actor: Agent) -> HttpResponse:
     endpoints.add(actor.person or actor, typed.read(EndpointIn, _read(filled(request.POST))))
-    return route(actor.hive, "settings")
+    return HttpResponseClientRefresh()
 
 
 @signed_in
@@ -51,11 +51,11 @@ def model_editor(request: HttpRequest, viewer: Agent, name: str) -> HttpResponse
 
 
 @action
-def edit_model(request: HttpRequest, actor: Agent, name: str) -> str:
+def edit_model(request: HttpRequest, actor: Agent, name: str) -> HttpResponse:
     changed = edits.changed(request.POST, _values(endpoints.one(actor.person or actor, name)))
     changes = typed.read(EndpointChanges, _read(changed))
     endpoints.edit(actor.person or actor, name, changes)
-    return route(actor.hive, "settings")
+    return HttpResponseClientRefresh()
 
 
 @action
@@ -64,9 +64,9 @@ def try_model(request: HttpRequest, actor: Agent, name: str) -> HttpResponse:
 
 
 @action
-def remove_model(request: HttpRequest, actor: Agent, name: str) -> str:
+def remove_model(request: HttpRequest, actor: Agent, name: str) -> HttpResponse:
     endpoints.remove(actor.person or actor, name)
-    return route(actor.hive, "settings")
+    return HttpResponseClientRefresh()
 
 
 urlpatterns = [

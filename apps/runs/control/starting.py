@@ -10,6 +10,8 @@ from apps.hives.events.changes import Change, changing
 from apps.hives.model_calls import endpoints
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
+from apps.llm import windows
+from apps.llm.models import Endpoint
 from apps.runs import engine, queries
 from apps.runs.board import Board
 from apps.runs.control import notes
@@ -17,7 +19,7 @@ from apps.runs.event_types import RunSentBack, RunStarted
 from apps.runs.events import about_run
 from apps.runs.flows.index import FLOWS
 from apps.runs.flows.snapshot import SentBack
-from apps.runs.models import Run
+from apps.runs.models import Attachment, Run
 from apps.runs.output import results
 from apps.runs.repositories import offers
 from apps.runs.review import parts
@@ -26,6 +28,8 @@ from apps.runs.steps.kinds import Taker
 from apps.runs.steps.outputs import Category
 from apps.runs.team import staffing
 
+# In bytes: what a review's prompt needs besides its part of the diff, and the smallest part that is worth reading.
+AROUND_A_PART, SMALLEST_PART = 5000, 2000
 GIVEN = {"flow", "objective", "diff", "text", "budget", "base", "base_commit"}
 
 
@@ -42,15 +46,18 @@ def start(actor: Agent, spec: RunIn, *, references: Sequence[str] = ()) -> Run:
                 f"agents: {', '.join(unfit)} may only read. Leave them out, or raise their rank.",
             )
         options = spec.model_dump(mode="json", include=set(Options.model_fields))
-        board = _create(
+        files = spec.attachments or []
+        listed = [{"name": file.name, "bytes": file.size} for file in files]
+        board = create(
             change,
             actor,
             options | {"dimensions": options["dimensions"] or FLOWS[spec.flow].dimensions or None},
-            {"references": list(references), "warnings": spec.warnings},
+            {"references": list(references), "warnings": spec.warnings, "attachments": listed},
             **spec.model_dump(include=GIVEN),
             repository=spec.repository or offers.only_repository(change.hive, FLOWS[spec.flow], change.now),
             named_agents=None if named is None else [agent.id for agent in named],
         )
+        Attachment.objects.bulk_create(Attachment(run=board.run, name=file.name, text=file.text) for file in files)
         engine.settle(change, board)
     return board.run
 
@@ -64,7 +71,7 @@ def send_back(actor: Agent, reference: str | UUID, note: NoteIn) -> Run:
             raise Conflict("run_active", f"{old.label} has not finished. Send it a note, or stop it first.")
         earlier = Board(change.hive, old, change.now)
         inherited = {name: getattr(old, name) for name in (*GIVEN, "repository")}
-        own: dict[str, Any] = {"references": earlier.settings.references}
+        own: dict[str, Any] = {name: old.settings.get(name, []) for name in ("references", "attachments")}
         if not old.merged and (carried := _carried(earlier)):
             previous, own["earlier_authors"] = carried.model_dump(mode="json"), _writers(earlier)
         else:
@@ -72,7 +79,7 @@ def send_back(actor: Agent, reference: str | UUID, note: NoteIn) -> Run:
             inherited["base_commit"] = None if earlier.flow.plans else old.base_commit
         inherited["named_agents"] = None if old.settings.get("seats_by_default") else old.named_agents
         # The first starter stays the author, so that sending back does not let it review its own change.
-        board = _create(change, old.starter, old.settings, own, **inherited, follows=old, previous=previous)
+        board = create(change, old.starter, old.settings, own, **inherited, follows=old, previous=previous)
         notes.add(change, actor, board.run, note)
         old.blocked = False
         old.save(update_fields=["blocked"])
@@ -120,9 +127,11 @@ def _writers(earlier: Board) -> list[str]:
     return sorted({*(earlier.settings.earlier_authors or ()), *(step.agent_name or "" for step in making)})
 
 
-def _create(change: Change, starter: Agent, options: dict[str, Any], own: dict[str, Any], **fields: Any) -> Board:
-    if options["model"]:
-        endpoints.named(options["model"])
+def create(change: Change, starter: Agent, options: dict[str, Any], own: dict[str, Any], **fields: Any) -> Board:
+    """`own` are settings that neither its options nor its hive give. The caller settles the run."""
+    models = [
+        endpoints.named(name) for name in dict.fromkeys([options["model"], *(options.get("models") or ())]) if name
+    ]
     hive, flow = change.hive, FLOWS[fields["flow"]]
     from_hive = {
         "trigger_paths": hive.policy.trigger_paths,
@@ -145,5 +154,17 @@ def _create(change: Change, starter: Agent, options: dict[str, Any], own: dict[s
     )
     board = Board(change.hive, run, change.now)
     staffing.staff_at_start(change, board)
+    _fit_parts(board, models)
     about_run(change, run, RunStarted(flow=run.flow))
     return board
+
+
+def _fit_parts(board: Board, models: Sequence[Endpoint]) -> None:
+    """Any agent of the run may get any part of a diff, so each part fits the smallest window among them."""
+    if not board.flow.dimensions:
+        return
+    models = [*models, *Endpoint.objects.filter(id__in={agent.endpoint_id for agent in board.team.values()})]
+    rooms = [room * 3 // 4 - AROUND_A_PART for model in models if (room := windows.room(model))]
+    if rooms and min(rooms) < parts.PART_CHARS:
+        board.settings.part_chars = max(SMALLEST_PART, min(rooms))
+        board.save_settings()

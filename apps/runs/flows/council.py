@@ -1,4 +1,4 @@
-"""Flow `council`: position → rebuttal → ballot → synthesize."""
+"""Flow `council`: position, or answer → frame; then rebuttal → ballot → synthesize."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from apps.runs.flows import decision
 from apps.runs.flows.declaration import VOTE_OPTIONS, FlowType, Phase
 from apps.runs.flows.script import Script
 from apps.runs.flows.snapshot import Result
+from apps.runs.flows.stages import framing, questioning
 from apps.runs.steps.outputs import StepKind
 from apps.runs.steps.speeches import Dissent
 
@@ -14,9 +15,12 @@ from apps.runs.steps.speeches import Dissent
 def advance(script: Script) -> None:
     snapshot = script.snapshot
     table: dict[str, Any] = {"protocol": snapshot.protocol, "diff": snapshot.diff, "text": snapshot.text}
-    table["positions"] = _positions(script, table)
+    table["positions"] = (framing.positions if snapshot.open else _positions)(script, table)
     if script.busy:
-        script.sealed.update(step.key for step in script.steps)
+        return
+    if not script.options:
+        script.result = Result(Status.NO_QUORUM, None, "No quorum")
+        script.summary = "No quorum. No seat answered, so there was nothing to vote on."
         return
     table["rebuttals"] = []
     for number in range(1, snapshot.rounds + 1):
@@ -24,22 +28,28 @@ def advance(script: Script) -> None:
         if script.busy:
             return
     # A seat that missed the debate can still read it, and keeps its vote.
-    if result := script.vote("ballot", "Ballot", snapshot.objective, snapshot.seats, snapshot.options, **table):
+    result = script.vote("ballot", "Ballot", snapshot.objective, snapshot.seats, script.options, **table)
+    questioning.hear(script, table)
+    if result:
         _conclude(script, result, table)
 
 
 def _positions(script: Script, table: dict[str, Any]) -> list[dict[str, Any]]:
-    given = {"options": list(script.snapshot.options), **table}
-    return [
+    script.options = list(script.snapshot.options)
+    given = {"options": script.options, **table}
+    positions = [
         {"agent": seat.agent, **ended.output}
         for seat in script.snapshot.seats
         if (ended := script.ask_seat("position", StepKind.POSITION, seat, "Position", **given)) and ended.output
     ]
+    if script.busy:
+        script.sealed.update(step.key for step in script.steps)
+    return positions
 
 
 def _rebuttals(script: Script, number: int, table: dict[str, Any]) -> list[dict[str, Any]]:
     speakers = {position["agent"] for position in table["positions"]}
-    given = {"options": list(script.snapshot.options), "round": number, **table}
+    given = {"options": script.options, "round": number, **table}
     key, title = f"rebuttal:{number}", f"Rebuttal {number}"
     return [
         {"agent": seat.agent, "round": number, **ended.output}
@@ -55,11 +65,12 @@ def _conclude(script: Script, result: Result, table: dict[str, Any]) -> None:
     script.dissent = [
         voice
         for voice in result.voices
-        if voice in against or script.answer(f"ballot:{voice.agent}", "dissent") == Dissent.HOLD
+        if voice in against or (questioning.last_word(script, voice.agent) or {}).get("dissent") == Dissent.HOLD
     ]
-    if result.voices and result.status != Status.VETOED:
+    if result.voices and result.status != Status.VETOED and not script.snapshot.deserted:
         ballots = [vars(voice) for voice in result.voices]
         given = {"devils_advocate": False, "outcome": result.headline, "ballots": ballots, **table}
+        given |= {"questions": asked} if (asked := questioning.record(script)) else {}
         script.ask("synthesize", StepKind.SYNTHESIZE, "queen", "Sum up", **given)
         script.synthesis = script.answer("synthesize", "summary")
     paragraphs = [f"{result.headline}."]
@@ -72,8 +83,13 @@ FLOW = FlowType(
     "council",
     "Council: debate, then vote",
     versions=(advance,),
-    phases=(Phase("Positions", ("position",)), Phase("Rebuttals", ("rebuttal",)), Phase("Vote", ("ballot",))),
-    options=(*VOTE_OPTIONS, "options", "seats", "rounds", "devils_advocate"),
+    phases=(
+        Phase("Positions", ("position", "answer")),
+        framing.PHASE,
+        Phase("Rebuttals", ("rebuttal",)),
+        Phase("Vote", ("ballot", questioning.PREFIX)),
+    ),
+    options=(*VOTE_OPTIONS, "options", "open", "seats", "models", "rounds", "devils_advocate"),
     fewest_seats=2,
     usual_seats=5,
 )

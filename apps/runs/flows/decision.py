@@ -1,9 +1,10 @@
 """Flow `decision`: one proposal, a ballot from each seat, and a verdict with every rationale."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from apps.decisions.rules.tally import ABSTAIN
+from apps.decisions.rules.tally import ABSTAIN, Status
 from apps.runs.flows.declaration import VOTE_OPTIONS, FlowType, Phase
 from apps.runs.flows.script import Script
 from apps.runs.flows.snapshot import NamedBallot, Result
@@ -18,8 +19,17 @@ def advance(script: Script) -> None:
 
 
 def dissent(result: Result) -> list[NamedBallot]:
-    """With no winner, every option that got a ballot is somebody's dissent."""
-    return [voice for voice in result.voices if voice.choice not in (result.winner, ABSTAIN)]
+    """After a veto, it is dissent from the option that led. Where the seats decided nothing, every ballot is."""
+    prevailing = result.winner
+    if result.status == Status.VETOED:
+        prevailing = leader(voice.choice for voice in result.voices for _ in range(voice.weight))
+    return [voice for voice in result.voices if voice.choice not in (prevailing, ABSTAIN)]
+
+
+def leader(choices: Iterable[str]) -> str | None:
+    """The option with the most ballots, unless that is a tie."""
+    ranked = Counter(choice for choice in choices if choice != ABSTAIN).most_common(2)
+    return ranked[0][0] if ranked and (len(ranked) == 1 or ranked[0][1] > ranked[1][1]) else None
 
 
 def words(voices: Sequence[NamedBallot], prefix: str = "") -> list[str]:
@@ -31,7 +41,7 @@ FLOW = FlowType(
     "Decision: a sealed vote",
     versions=(advance,),
     phases=(Phase("Vote", ("ballot",)),),
-    options=(*VOTE_OPTIONS, "options", "seats"),
+    options=(*VOTE_OPTIONS, "options", "seats", "models"),
     fewest_seats=1,
     usual_seats=5,
 )

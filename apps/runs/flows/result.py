@@ -32,5 +32,7 @@ class RunResult(Output):
     critique: str | None = None
     synthesis: str | None = None
     winner: str | None = None
+    options: list[str] | None = None
+    first_stances: dict[str, str] = {}
     merge_error: str | None = None
     sealed: set[str] = set()

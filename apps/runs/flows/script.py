@@ -52,6 +52,15 @@ class Script:
     due: list[DueVote] = field(default_factory=list)
     # The key of the vote that only a human can finish.
     awaits_vote: str | None = None
+    # Seats are answering the queen, so the run goes on although its vote waits for her.
+    questioning: bool = False
+    # By seat: the ballots of that vote that her questions have changed.
+    changed_ballots: dict[str, Mapping[str, Any]] = field(default_factory=dict)
+    # The keys of open steps that are no longer needed.
+    dropped: set[str] = field(default_factory=set)
+    # What a council chooses from, and for an open question the option that holds each seat's answer.
+    options: list[str] | None = None
+    first_stances: dict[str, str] = field(default_factory=dict)
     plan: Sequence[Mapping[str, Any]] | None = None
     awaits_approval: bool = False
     mode: QueenType | None = None
@@ -189,7 +198,7 @@ class Script:
 
     @property
     def awaits_human(self) -> bool:
-        return self.awaits_approval or self.awaits_vote is not None
+        return self.awaits_approval or (self.awaits_vote is not None and not self.questioning)
 
     @property
     def finished(self) -> bool:

@@ -6,7 +6,6 @@ from typing import Any
 from uuid import UUID
 
 from django.utils import timezone
-from more_itertools import last
 
 from apps.decisions.presenting import proposals
 from apps.decisions.rules import wording
@@ -14,16 +13,16 @@ from apps.hives.models import Agent
 from apps.runs import run_votes
 from apps.runs.board import Board
 from apps.runs.control import notes
-from apps.runs.flows.result import RunResult
+from apps.runs.councils import briefs as council_briefs
+from apps.runs.flows.index import Flow
 from apps.runs.flows.stages import reviewing
 from apps.runs.models import OPEN, Run, RunStatus, Step, StepStatus, Verdict
-from apps.runs.output import results
+from apps.runs.output import results, seats
 from apps.runs.repositories import messages
-from apps.runs.schemas import RunBrief, RunOut, SeatOut, Speech, StepDetail, StepOut, UsageOut, VerdictOut
+from apps.runs.schemas import RunBrief, RunOut, StepDetail, StepOut, UsageOut, VerdictOut
 from apps.runs.steps import prompts
 from apps.runs.steps.kinds import schema
 from apps.runs.steps.outputs import StepKind
-from apps.runs.team.personas import RunSeat
 
 STEP_FIELDS = (
     "id",
@@ -38,6 +37,7 @@ STEP_FIELDS = (
     "lease_until",
     "progress",
     "cause",
+    "cut",
 )
 RUN_FIELDS = (
     "id",
@@ -72,7 +72,7 @@ def step_detail(reader: Agent, row: Step) -> StepDetail:
     public = own or not (row.run.active or row.key in results.of(Board(reader.hive, row.run, timezone.now())).sealed)
     return StepDetail(
         **dict(step(row)),
-        prompt=row.prompt if own or (public and reader.is_queen) else None,
+        prompt=prompts.as_sent(row) if own or (public and reader.is_queen) else None,
         input=row.whole_input if public else None,
         output=row.output if public or row.kind == StepKind.WORK else None,  # Later sub-tasks build on it.
         output_schema=schema(row.output_type),
@@ -105,13 +105,17 @@ def run(reader: Agent, row: Run) -> RunOut:
     wall = max(end for _, end in spans) - min(start for start, _ in spans) if spans else None
     readable = row.notes.all() if reader.member.sees_all else row.notes.filter(notes.meant_for(reader))
     rule, votes = run_votes.rule(board.settings), proposals(reader, list(board.boxes.values()))
-    return RunOut.model_validate(
+    shown = RunOut.model_validate(
         common
         | {
             "queen_type": board.settings.queen_type,
-            "options": rule and list(rule.options),
+            "options": result.options if board.settings.open else rule and list(rule.options),
+            "open": board.settings.open,
+            "follow_up": board.settings.follow_up,
+            "attachments": board.settings.attachments,
+            "questions": seats.questions(reader, board, result),
             "rule": rule and wording.rule(rule),
-            "seats": [_seat(reader, board, result, seat) for seat in board.settings.seating],
+            "seats": seats.seats(reader, board, result),
             "proposal": votes[-1].id if votes else None,
             "votes": votes,
             "synthesis": result.synthesis,
@@ -126,7 +130,7 @@ def run(reader: Agent, row: Run) -> RunOut:
             if board.flow.plans and result.diff
             else None,
             "merge_error": result.merge_error,
-            "warnings": board.settings.warnings,
+            "warnings": [*board.settings.warnings, *_cuts(board)],
             "critique": result.critique,
             "notes": notes.present(list(readable.order_by("id"))),
             "earlier_verdicts": [VerdictOut.model_validate(verdict) for verdict in earlier],
@@ -135,28 +139,23 @@ def run(reader: Agent, row: Run) -> RunOut:
             "wall_seconds": None if wall is None else wall.total_seconds(),
         }
     )
+    shown.brief = _brief(reader, board, shown)
+    return shown
 
 
-def _seat(reader: Agent, board: Board, result: RunResult, seat: RunSeat) -> SeatOut:
-    def speeches(kind: StepKind) -> list[Speech]:
-        return [
-            Speech(
-                step=row.id,
-                status=StepStatus(row.status),
-                said=row.output if reader.human or row.agent_id == reader.id or row.key not in result.sealed else None,
-                cause=row.cause,
-                at=row.lineage[-1].get("ended_at") if row.lineage else None,
-            )
-            for row in board.steps.values()
-            if (row.seat, row.kind) == (seat.agent, kind)
-        ]
+def _cuts(board: Board) -> list[str]:
+    readers: dict[str, dict[str, None]] = defaultdict(dict)
+    for each in board.steps.values():
+        for title in each.cut:
+            readers[title][each.seat or each.agent_name or each.key] = None
+    return [f"Cut to fit the context window of {', '.join(names)}: {title}." for title, names in readers.items()]
 
-    return SeatOut(
-        **vars(seat),
-        position=last(speeches(StepKind.POSITION), None),
-        rebuttals=speeches(StepKind.REBUTTAL),
-        ballot=last(speeches(StepKind.BALLOT), None),
-    )
+
+def _brief(reader: Agent, board: Board, shown: RunOut) -> str | None:
+    box = board.boxes.get("ballot")
+    if shown.flow != Flow.COUNCIL or box is None or (box.proposal.secret and not reader.human):
+        return None
+    return council_briefs.as_markdown(council_briefs.of(shown))
 
 
 def _common(row: Run, steps: Iterable[Step], verdict: Verdict | None) -> dict[str, Any]:

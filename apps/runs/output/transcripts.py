@@ -1,15 +1,14 @@
 """A run as Markdown, put together by code from what the reader may see. Whatever an agent wrote is fenced."""
 
-import re
 from collections.abc import Iterator, Sequence
 from uuid import UUID
 
 from apps.decisions.schemas import ProposalOut
 from apps.hives.models import Agent
 from apps.runs.flows.index import Flow
-from apps.runs.output import reading
+from apps.runs.output import council_links, council_story, reading
+from apps.runs.output.markdown import fenced, literal, table
 from apps.runs.schemas import RunOut, SeatOut, Speech
-from apps.runs.steps.prompts import fenced
 
 Sections = dict[str, Sequence[str]]
 
@@ -21,6 +20,9 @@ def write(reader: Agent, reference: str | UUID) -> str:
         f"# {run.label}: {(run.verdict.outcome if run.verdict else run.status).replace('_', ' ')}",
         f"Flow {run.flow}; {run.usage.tokens:,} tokens, {cost}.",
     ]
+    if run.flow == Flow.COUNCIL:
+        links = [str(link) for link in (council_links.successor(run), *council_links.follow_ups(run)) if link]
+        parts += [*council_story.write(run, links), "# The record"]
     for title, blocks in (_council(run) if run.flow == Flow.COUNCIL else _work(run)).items():
         parts += [f"## {title}", *(blocks or ["None."])]
     return "\n\n".join(parts) + "\n"
@@ -29,14 +31,17 @@ def write(reader: Agent, reference: str | UUID) -> str:
 def _work(run: RunOut) -> Sections:
     findings = (
         f"{each.summary}\n{each.category} {each.severity}, by {each.reviewer}; "
-        f"{each.verification or 'unverified'}. {each.reason or ''}"
+        f"{each.verification or 'unverified'}. {each.reason or ''}{' It was fixed.' if each.fixed else ''}"
         for each in run.findings
     )
     steps = [(step.key, step.status, step.agent or "", step.attempt, step.cause or "") for step in run.steps]
     sections: Sections = {
         "Objective": _texts(run.objective),
+        "Attachments": [literal(", ".join(file.name for file in run.attachments))] if run.attachments else [],
         "Verdict": _verdict(run),
-        "Steps": [_table(("Step", "Status", "Agent", "Attempts", "Cause"), steps)],
+        "Repository": _repository(run),
+        "Checks": _checks(run),
+        "Steps": [table(("Step", "Status", "Agent", "Attempts", "Cause"), steps)],
         "Notes": _notes(run),
         "Work": _texts(run.merged_text),
         "Findings": _texts(*findings),
@@ -44,6 +49,38 @@ def _work(run: RunOut) -> Sections:
         "Diff": _texts(run.diff),
     }
     return {title: blocks for title, blocks in sections.items() if blocks}
+
+
+def _repository(run: RunOut) -> list[str]:
+    merged = run.merged
+    facts = {
+        "Repository": run.repository,
+        "Base": " at ".join(filter(None, [run.base, run.base_commit])),
+        "Branch": run.branch,
+        "Pull request": merged and merged.url,
+        "Merged": merged and f"{merged.commit}, by {merged.by} at {merged.at:%Y-%m-%d %H:%M} UTC",
+        "Not merged": None if merged else run.merge_error,
+    }
+    if merged and merged.url:  # A pull request is only proposed.
+        facts["Proposed"] = facts.pop("Merged")
+    lines = [f"- {name}: {literal(value)}" for name, value in facts.items() if value]
+    return ["\n".join(lines)] if lines else []
+
+
+def _checks(run: RunOut) -> list[str]:
+    rows = [
+        (
+            each.name,
+            each.command,
+            each.round,
+            each.status + ", also on the base" * bool(each.failed_on_base),
+            f"{each.seconds:.1f}",
+        )
+        for each in run.checks
+    ]
+    failed = (each for each in run.checks if not each.passed and each.round == run.checks[-1].round)
+    outputs = [block for each in failed for block in _said(each.name, "printed", each.output)]
+    return [table(("Check", "Command", "Round", "Result", "Seconds"), rows), *outputs] if rows else []
 
 
 def _council(run: RunOut) -> Sections:
@@ -55,10 +92,10 @@ def _council(run: RunOut) -> Sections:
     if run.synthesis:
         findings += ["The synthesis is one agent's account. It is not the verdict.", *_texts(run.synthesis)]
     return {
-        "Panel": [_table(("Seat", "Persona", "Method", "Devil's advocate"), panel)],
+        "Panel": [table(("Seat", "Persona", "Method", "Devil's advocate"), panel)],
         "Agenda": [
             *_texts(run.objective),
-            _literal(f"Options: {', '.join(run.options or ())}. Rule: {run.rule}."),
+            literal(f"Options: {', '.join(run.options or ['none yet'])}. Rule: {run.rule}."),
             *_notes(run),
         ],
         "Positions": [block for seat in run.seats for block in _position(seat)],
@@ -66,14 +103,19 @@ def _council(run: RunOut) -> Sections:
         "Vote table": [block for vote in run.votes for block in _vote(vote)],
         "Findings": findings,
         "Verdict": _verdict(run),
-        "Signatures": [_table(("Seat", "Signed"), _signatures(run))],
+        "Signatures": [table(("Seat", "Signed"), _signatures(run))],
     }
 
 
 def _position(seat: SeatOut) -> list[str]:
-    if seat.position and (said := seat.position.said):
-        return _said(seat.agent, f"for {said['stance']}", said["argument"])
-    return _said(seat.agent, _progress(seat.position))
+    blocks = []
+    for speech in [each for each in (seat.answer, seat.position) if each] or [None]:
+        if speech and (said := speech.said):
+            how = f"for {said['stance']}" if "stance" in said else "answers"
+            blocks += [*_said(seat.agent, how, said.get("answer")), *_texts(said["argument"], said.get("risk"))]
+        else:
+            blocks += _said(seat.agent, _progress(speech))
+    return blocks
 
 
 def _discussion(seats: Sequence[SeatOut]) -> Iterator[str]:
@@ -98,10 +140,10 @@ def _vote(vote: ProposalOut) -> list[str]:
         for seat in vote.seats
     ]
     reasons = (_said(seat.agent or "", f"for {seat.choice}", seat.rationale) for seat in vote.seats if seat.rationale)
-    heading = _literal(f"{vote.label}, {vote.rule}. {vote.headline}.")
+    heading = literal(f"{vote.label}, {vote.rule}. {vote.headline}.")
     return [
         heading,
-        _table(("Seat", "Weight", "Ballot", "Remark"), rows),
+        table(("Seat", "Weight", "Ballot", "Remark"), rows),
         *(block for said in reasons for block in said),
     ]
 
@@ -127,7 +169,9 @@ def _progress(speech: Speech | None) -> str:
 
 def _verdict(run: RunOut) -> list[str]:
     verdict = run.verdict
-    return _texts(verdict.summary, *verdict.reasons, *verdict.waivers, *verdict.notes) if verdict else []
+    return (
+        _texts(verdict.summary, verdict.checks, *verdict.reasons, *verdict.waivers, *verdict.notes) if verdict else []
+    )
 
 
 def _notes(run: RunOut) -> list[str]:
@@ -135,18 +179,8 @@ def _notes(run: RunOut) -> list[str]:
 
 
 def _said(who: str, how: str, text: str | None = None) -> list[str]:
-    return [f"**{_literal(who)}** {_literal(how)}", *_texts(text)]
+    return [f"**{literal(who)}** {literal(how)}", *_texts(text)]
 
 
 def _texts(*passages: str | None) -> list[str]:
     return [fenced("text", passage) for passage in passages if passage]
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *([_literal(cell) for cell in row] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def _literal(value: object) -> str:
-    """On one line, with nothing that Markdown would act on. An underscore inside a word is harmless."""
-    return re.sub(r"[\\`*\[\]<>|~&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(str(value).split()))

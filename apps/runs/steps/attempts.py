@@ -97,9 +97,9 @@ def give_up(change: Change, board: Board, step: Step, cause: str) -> None:
     about_step(change, board.run, step, events.WorkerAbsent(cause=cause))
 
 
-def cancel(change: Change, step: Step) -> None:
+def cancel(change: Change, step: Step, cause: str = "The run was stopped.") -> None:
     if step.status == StepStatus.RUNNING:
-        _end(change, step, StepStatus.CANCELLED, "The run was stopped.")
+        _end(change, step, StepStatus.CANCELLED, cause)
     step.status = StepStatus.CANCELLED
     step.save(update_fields=STATE)
 

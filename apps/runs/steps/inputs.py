@@ -72,6 +72,12 @@ class SeatInput(StepInput):
     positions: Records = []
     rebuttals: Records = []
     round: int | None = None
+    # Every seat gave the same answer, and this one is to argue against it.
+    unanimous: bool = False
+
+
+class FrameInput(StepInput):
+    answers: Records
 
 
 class BallotInput(SeatInput):

@@ -84,6 +84,8 @@ declare(
         news="verdict",
     ),
     StepType(StepKind.CRITIQUE, inputs.StepInput, outputs.Critique, Taker.JUDGE, done=events.ReviewCritiqued),
+    StepType(StepKind.ANSWER, inputs.SeatInput, speeches.Answer, sealed=True, told_of_previous=True),
+    StepType(StepKind.FRAME, inputs.FrameInput, speeches.Frame),
     StepType(StepKind.POSITION, inputs.SeatInput, speeches.Position, sealed=True, told_of_previous=True),
     StepType(StepKind.REBUTTAL, inputs.SeatInput, speeches.Rebuttal),
     StepType(StepKind.BALLOT, inputs.BallotInput, speeches.Ballot, sealed=True),

@@ -10,29 +10,31 @@ import time
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 from django.db import OperationalError
 from django.utils import timezone
 
-from apps.hives.agents.roles import ROLES
 from apps.hives.database.connections import release_connection
 from apps.hives.events.changes import Change, upkeep
+from apps.hives.model_calls.event_types import ModelCallFailed
 from apps.hives.models import Agent
 from apps.llm import calls
 from apps.llm.calls import ModelFailed, Reply, Usage
+from apps.llm.failures import Outlook
 from apps.runs import engine
 from apps.runs.board import Board
 from apps.runs.control import budgets
+from apps.runs.councils import live_words, scripted
 from apps.runs.models import Run, RunStatus, Step, StepStatus
 from apps.runs.steps import attempts, leases, prompts
 
 logger = logging.getLogger(__name__)
 
-# Asking again would get the same answer.
-FINAL_STATUSES = (401, 402, 403, 404)
-USUAL_WAIT, LONGEST_WAIT = 5, 600
+# Seconds before each new try of a provider that is busy or away. After these, a failure costs an attempt.
+WAITS, LONGEST_WAIT = (2, 4, 8, 16, 32, 60), 600
 TRIES_TO_RECORD = 10
 
 
@@ -79,9 +81,7 @@ def _hand_in(answer: Answer) -> None:
 
 def _pick_up(step_id: str, attempt: int) -> Step | None:
     waiting = Step.objects.filter(id=step_id, attempt=attempt, status=StepStatus.RUNNING, lease_until=None)
-    step = (
-        waiting.select_related("run__hive", "agent__endpoint").defer("run__diff", "run__text", "run__settings").first()
-    )
+    step = waiting.select_related("run__hive", "agent__endpoint").defer("run__diff", "run__text").first()
     if step is None or step.agent is None or step.run.status != RunStatus.RUNNING or step.run.hive.paused:
         return None
     step.agent.hive = step.run.hive
@@ -92,17 +92,30 @@ def _call(step: Step, agent: Agent, prompt: str, lost: threading.Event) -> Reply
     if agent.endpoint is None:
         return ModelFailed(f"{agent.name} no longer has a model.", Usage())
     try:
+        if agent.endpoint.scripted:
+            return scripted.reply(step, agent)
         return calls.call(
             agent.endpoint,
             step.output_type,
             prompts.instructions(),
             prompt,
-            temperature=ROLES[step.role].temperature,
-            context=step.input,
+            context=step.whole_input,
             abandon=lost,
+            still_wanted=partial(_still_wanted, step),
+            watch=partial(live_words.publish, step) if step.seat else None,
         )
     except ModelFailed as failure:
         return failure
+
+
+def _still_wanted(step: Step) -> bool:
+    going = {"run__status": RunStatus.RUNNING, "run__hive__paused": False}
+    try:
+        return Step.objects.filter(id=step.id, attempt=step.attempt, status=StepStatus.RUNNING, **going).exists()
+    except OperationalError:
+        return False
+    finally:
+        release_connection()
 
 
 def _record_all(run: Run) -> None:
@@ -115,7 +128,6 @@ def _record_all(run: Run) -> None:
         try:
             with upkeep(run.hive_id) as change:
                 board = Board(change.hive, Run.objects.get(id=run.id), change.now)
-                budgets.charge(change, board.run, sum((answer.outcome.usage for answer in answers), Usage()))
                 for answer in answers:
                     _record(change, board, answer)
                 engine.settle(change, board)
@@ -128,21 +140,42 @@ def _record_all(run: Run) -> None:
 
 
 def _record(change: Change, board: Board, answer: Answer) -> None:
-    step, outcome = board.steps[answer.step.key], answer.outcome
-    if isinstance(outcome, ModelFailed):
-        _hold_back(change, board.run, str(answer.agent.endpoint_id), outcome)
+    step, outcome, run = board.steps[answer.step.key], answer.outcome, board.run
+    failed = outcome if isinstance(outcome, ModelFailed) else None
+    # A busy provider did no work, so being turned away uses none of the run's calls.
+    turned_away = (
+        failed and failed.outlook == Outlook.PASSING and not failed.usage.tokens and failed.usage.cost_usd == 0
+    )
+    usage = None if turned_away or not outcome.usage.calls else outcome.usage
+    budgets.charge(change, run, usage, answer.agent)
+    if failed and failed.outlook == Outlook.FINAL_FOR_MODEL:
+        run.refusing[str(answer.agent.endpoint_id)] = failed.brief
+        run.save(update_fields=["refusing"])
     if (step.status, step.attempt) != (StepStatus.RUNNING, answer.step.attempt):
         return
-    if isinstance(outcome, ModelFailed):
-        change.emit("model.failed", answer.agent.name, audience=[], cause=str(outcome))
-        attempts.fail(change, board, step, outcome.brief, outcome.usage)
+    if isinstance(outcome, Reply):
+        attempts.finish(change, board, step, outcome.output.model_dump(mode="json"), usage)
+    elif outcome.outlook == Outlook.UNWANTED:
+        attempts.release(change, board, step, "The run was paused before the model had given a valid answer.", usage)
     else:
-        attempts.finish(change, board, step, outcome.output.model_dump(mode="json"), outcome.usage)
+        change.emit(ModelCallFailed(cause=str(outcome)), answer.agent.name, audience=[])
+        _record_failure(change, board, step, answer.agent, outcome, usage)
 
 
-def _hold_back(change: Change, run: Run, endpoint: str, failure: ModelFailed) -> None:
-    if failure.status in FINAL_STATUSES:
-        run.refusing[endpoint] = failure.brief
-    elif failure.status == 429 or failure.retry_after:
-        run.cooling[endpoint] = change.now.timestamp() + min(LONGEST_WAIT, failure.retry_after or USUAL_WAIT)
-    run.save(update_fields=["refusing", "cooling"])
+def _record_failure(
+    change: Change, board: Board, step: Step, agent: Agent, failure: ModelFailed, usage: Usage | None
+) -> None:
+    if failure.outlook == Outlook.PASSING:
+        waited = sum(bool(attempt.get("released")) for attempt in step.lineage)
+        seconds = min(LONGEST_WAIT, failure.retry_after or WAITS[min(waited, len(WAITS) - 1)])
+        run, model = board.run, str(agent.endpoint_id)
+        run.cooling[model] = max(run.cooling.get(model, 0), change.now.timestamp() + seconds)
+        run.save(update_fields=["cooling"])
+        if waited < len(WAITS):
+            attempts.release(change, board, step, f"{failure.brief} It is tried again in {seconds:.0f} s.", usage)
+            return
+    attempts.fail(change, board, step, failure.brief, usage)
+    if failure.outlook == Outlook.FINAL_FOR_PROMPT and step.status == StepStatus.PENDING:
+        others = (board.agent(mate.id) for mate in board.eligible(step) if mate.dependable)
+        if all(other.endpoint_id == agent.endpoint_id for other in others):
+            attempts.give_up(change, board, step, failure.brief)

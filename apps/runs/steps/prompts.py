@@ -1,32 +1,28 @@
-"""A step's prompt: its role, its instructions, the notes, the agent's briefing and the quoted material."""
+"""A step's prompt: its role, its instructions, the notes, what memory holds on the matter, and the quoted material."""
 
-import json
-import re
-from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Any
 
 from django.template.loader import render_to_string
 
 from apps.hives.agents.roles import ROLES
 from apps.hives.models import Agent
 from apps.hives.text import clip
+from apps.llm import windows
 from apps.memory.briefings import briefing
-from apps.memory.schemas import BriefingQuery
 from apps.runs.control import notes
+from apps.runs.flows.index import FLOWS
 from apps.runs.models import Record, Step
-from apps.runs.review import parts
-from apps.runs.steps.kinds import Taker
+from apps.runs.output.markdown import fenced
+from apps.runs.steps import material
+from apps.runs.steps.kinds import KINDS, Taker
 from apps.runs.steps.outputs import StepKind
 
-# Below this many entries a briefing holds them all, and searching for the relevant ones would add nothing.
-SEARCH_ABOVE = 40
-# These are the assignment itself. Everything else in a step's input was written by other agents.
-ASSIGNMENT = (
-    *("objective", "dimension", "focus", "reviewed", "queen_type", "progress_wanted", "part"),
-    *("protocol", "persona", "method", "devils_advocate", "options", "round"),
-)
-PROSE = ("result", "diff", "work", "claim", "argument", "quote", "reply", "rationale", "proof", "proof_note", "output")
+# In bytes. A coding agent's window is not known, and this leaves the usual one room to work in.
+CODING_AGENTS_ROOM = 400_000
+NO_LIMIT = 2**40
+# For the instructions and the answer's schema, which are sent beside the prompt.
+SET_ASIDE = 2000
+LONGEST_BRIEFING = 9000
 
 
 @cache
@@ -39,29 +35,29 @@ def changes_files(step: Step) -> bool:
 
 
 def prepare(step: Step, agent: Agent) -> str:
-    """Builds and stores it, outside the hive's lock."""
-    step.prompt = (
-        render_to_string(f"prompts/steps/{step.kind}.txt") if step.type.taker == Taker.MACHINE else _write(step, agent)
-    )
-    Step.objects.filter(id=step.id, attempt=step.attempt).update(prompt=step.prompt)
-    return step.prompt
+    """Builds it outside the hive's lock. The material is not stored again, since the step's input holds it."""
+    if step.type.taker == Taker.MACHINE:
+        step.prompt, quoted = render_to_string(f"prompts/steps/{step.kind}.txt"), ""
+    else:
+        in_worktree = not agent.endpoint_id and Record.objects.filter(agent=agent, repositories__len__gt=0).exists()
+        room = (windows.room(agent.endpoint) if agent.endpoint else in_worktree and CODING_AGENTS_ROOM) or NO_LIMIT
+        step.prompt = _opening(step, agent, in_worktree, min(LONGEST_BRIEFING, room // 5))
+        step.material_room = room - SET_ASIDE - len(step.prompt.encode())
+        fitted = material.of(step, step.material_room)
+        step.cut, quoted = fitted.cut, fitted.text
+    stored = {name: getattr(step, name) for name in ("prompt", "material_room", "cut")}
+    Step.objects.filter(id=step.id, attempt=step.attempt).update(**stored)
+    return step.prompt + quoted
 
 
-def _write(step: Step, agent: Agent) -> str:
+def as_sent(step: Step) -> str | None:
+    if step.prompt is None or step.material_room is None:
+        return step.prompt
+    return step.prompt + material.of(step, step.material_room).text
+
+
+def _opening(step: Step, agent: Agent, in_worktree: bool, briefing_chars: int) -> str:
     given = step.whole_input
-    in_worktree = not agent.endpoint_id and Record.objects.filter(agent=agent, repositories__len__gt=0).exists()
-    search = (
-        clip(given.get("task") or given["objective"], 1000)
-        if agent.hive.counters.get("entry", 0) > SEARCH_ABOVE
-        else None
-    )
-    material = {
-        name: value
-        for name, value in given.items()
-        if name not in ASSIGNMENT and (name, value) != ("question", given["objective"])
-    }
-    if step.type.told_of_previous and "problems" not in given:
-        material["previous_run"] = step.run.previous
     context = {
         "agent": agent,
         "step": step,
@@ -73,37 +69,33 @@ def _write(step: Step, agent: Agent) -> str:
         "changes_files": changes_files(step),
         "in_worktree": in_worktree,
         "focus": fenced("focus", given.get("focus", "")),
+        "asked": fenced("question", given["asked"]["text"]) if "asked" in given else None,
+        "follows_up": step.run.settings.get("follow_up") and step.seat,
         "notes": [(note, fenced("note", note.text)) for note in notes.deliver(step, agent)],
-        "briefing": quoted("briefing", briefing.brief(agent, BriefingQuery(q=search)).text),
-        "material": [quoted(name, _shown(step, name, text)) for name, text in _passages(material)],
+        "briefing": None if step.kind == StepKind.FRAME else _briefing(step, agent, briefing_chars),
     }
     return render_to_string("prompts/step.txt", context)
 
 
-def _shown(step: Step, name: str, text: str) -> str:
-    """Only the step that combines diffs needs their generated and binary files."""
-    return parts.readable(text) if name.rpartition(".")[2] == "diff" and step.kind != StepKind.INTEGRATE else text
+def _briefing(step: Step, agent: Agent, max_chars: int) -> str | None:
+    if not agent.hive.counters.get("entry"):
+        return None
+    given = step.whole_input
+    matter = clip(given.get("task") or given["objective"], 1000)
+    found = briefing.for_task(agent, matter, without_authors=_authors_judged(step), max_chars=max_chars)
+    return material.quoted("briefing", found.text) if found.text else None
 
 
-def quoted(name: str, text: str) -> str:
-    return fenced(f"quoted {name}", text)
-
-
-def fenced(info: str, text: str) -> str:
-    """Word for word, in a fence longer than any inside it, so that the text cannot close its own quotation."""
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}{info}\n{text}\n{fence}"
-
-
-def _passages(material: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """Each record as its short facts in JSON, then its diff and its prose as they were written."""
-    for name, value in material.items():
-        if isinstance(value, list):
-            yield from _passages({str(number): item for number, item in enumerate(value, 1)}, f"{prefix}{name}.")
-        elif isinstance(value, dict):
-            long = {key: item for key, item in value.items() if isinstance(item, list) or key in PROSE}
-            facts = {key: item for key, item in value.items() if key not in long and item is not None}
-            yield prefix + name, json.dumps(facts, ensure_ascii=False)
-            yield from _passages(long, f"{prefix}{name}.")
-        elif value:
-            yield prefix + name, str(value)
+def _authors_judged(step: Step) -> set[int]:
+    """Those who made the change that this step judges or votes on. Nothing that they wrote may sway it."""
+    run, flow = step.run, FLOWS[step.run.flow]
+    if not flow.dimensions or not (step.type.taker == Taker.JUDGE or step.kind == StepKind.BALLOT):
+        return set()
+    making = run.steps.filter(kind__in=[name for name, kind in KINDS.items() if kind.taker == Taker.MAKER])
+    earlier = Agent.objects.filter(hive_id=run.hive_id, name__in=run.settings.get("earlier_authors") or ())
+    # A human's pins are the rules that a review goes by, also when she submitted the change herself.
+    submitter = Agent.objects.filter(id=run.starter_id, person=None) if not flow.plans else Agent.objects.none()
+    return {
+        *(attempt["agent_id"] for lineage in making.values_list("lineage", flat=True) for attempt in lineage),
+        *(earlier | submitter).values_list("id", flat=True),
+    } - {None}

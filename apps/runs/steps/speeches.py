@@ -1,14 +1,16 @@
-"""What a seat says: its position, its rebuttals and its ballot. The validators' context is the step's input."""
+"""What a seat says: its opening, rebuttals and ballot. The validators' context is the step's input."""
 
+from collections import Counter, defaultdict
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from apps.decisions.rules.tally import ABSTAIN
-from apps.hives.fields import Content, Input, Line
+from apps.hives.fields import Content, Input, Line, Prose
 from apps.hives.vocabulary import Word, fold
 
 MAX_REPLIES = 25
+MAX_OPTIONS = 26
 PLAIN_MARKS = str.maketrans("‘’“”", "''\"\"")
 
 
@@ -40,11 +42,52 @@ Stance = Annotated[Line, AfterValidator(_option)]
 Choice = Annotated[Line, AfterValidator(_option_or_abstention)]
 
 
+Risk = Annotated[Prose | None, Field(description="The main risk of your own choice.", exclude_if=lambda risk: not risk)]
+
+
+class Answer(Input):
+    """A seat's answer to an open question, formed alone."""
+
+    answer: Content = Field(description="What you would do, in one sentence.")
+    argument: Content
+    risk: Risk = None
+
+
+class FramedOption(Input):
+    title: Line
+    answers: list[Line] = Field(min_length=1, description="The ids of the answers that it stands for.")
+
+
+class Frame(Input):
+    """The distinct options among the answers."""
+
+    options: list[FramedOption] = Field(min_length=1, max_length=MAX_OPTIONS)
+
+    @model_validator(mode="after")
+    def _nothing_dropped(self, info: ValidationInfo) -> Self:
+        ids = [answer["id"] for answer in (info.context or {})["answers"]]
+        for option in self.options:
+            option.answers = [label.upper() for label in option.answers]
+        given = Counter(label for option in self.options for label in option.answers)
+        faults = {
+            "is left out": [label for label in ids if label not in given],
+            "stands more than once": [label for label in ids if given[label] > 1],
+            "is no answer's id": [label for label in given if label not in ids],
+        }
+        if words := [f"{', '.join(labels)} {fault}" for fault, labels in faults.items() if labels]:
+            raise ValueError(f"each answer's id must stand in exactly one option, and {'; '.join(words)}")
+        titles = [fold(option.title) for option in self.options]
+        if ABSTAIN in titles or len(set(titles)) < len(titles):
+            raise ValueError("the titles must differ, and none may be `abstain`; merge options that are the same")
+        return self
+
+
 class Position(Input):
     """A seat's first view, formed alone."""
 
     stance: Stance
     argument: Content
+    risk: Risk = None
 
 
 class Reply(Input):
@@ -55,7 +98,9 @@ class Reply(Input):
     @model_validator(mode="after")
     def _really_said(self, info: ValidationInfo) -> Self:
         given = info.context or {}
-        said = {position["agent"]: [position["argument"]] for position in given["positions"]}
+        said = defaultdict(list)
+        for position in given["positions"]:
+            said[position["agent"]] += filter(None, map(position.get, ("answer", "argument", "risk")))
         for rebuttal in given["rebuttals"]:
             said[rebuttal["agent"]] += [each["reply"] for each in rebuttal["replies"]]
         peer = next((name for name in said if name.casefold() == self.to.casefold()), None)

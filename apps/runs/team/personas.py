@@ -34,6 +34,7 @@ class RunSeat:
     persona: str | None = None
     method: str | None = None
     devils_advocate: bool = False
+    model: str | None = None
 
 
 @dataclass(frozen=True)

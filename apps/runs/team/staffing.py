@@ -1,5 +1,8 @@
 """Make sure that a run has enough distinct agents, and give them their seats and groups."""
 
+from dataclasses import replace
+from itertools import cycle
+
 from django.template.defaultfilters import pluralize
 
 from apps.decisions import opening
@@ -10,6 +13,7 @@ from apps.hives.events.changes import Change
 from apps.hives.model_calls import endpoints
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Strategy, Topology
+from apps.llm.models import Endpoint
 from apps.runs import run_votes
 from apps.runs.board import Board
 from apps.runs.flows.index import Flow
@@ -31,7 +35,11 @@ def staff_at_start(change: Change, board: Board) -> None:
             for key, agent in board.team.items()
             if not agent.name.startswith(ADDED_PREFIX) and board.mate(agent).serves(run.repository)
         }
+        if run.named_agents is None:
+            _leave_out_the_lost(board)
         settings.seats_by_default, run.named_agents = run.named_agents is None, list(board.team)
+        if settings.models:
+            _add(change, board, max(len(settings.models), _need(board)[0] - len(board.team)))
     needed, why = _need(board)
     not_counting = [] if board.flow.plans else board.authors
     found = len(board.team.keys() - set(not_counting))
@@ -52,6 +60,24 @@ def staff_at_start(change: Change, board: Board) -> None:
         settings.groups = _groups(list(board.team.values()))
     run.settings = settings.model_dump(mode="json")
     run.save(update_fields=["settings", "named_agents"])
+
+
+def _leave_out_the_lost(board: Board) -> None:
+    """Unless nobody could take their place: they may be about to start, and the run then says whom it waits for."""
+    settings = board.settings
+    lost = [agent for agent in board.team.values() if board.heard_at(agent) + 2 * board.lease < board.now]
+    if not lost or settings.wait_for_agents:
+        return
+    names = ", ".join(agent.name for agent in lost)
+    if settings.model or settings.models or len(board.team) - len(lost) >= _need(board)[0]:
+        board.team = {
+            key: agent
+            for key, agent in board.team.items()
+            if agent not in lost or agent.name.casefold() == (settings.devils_advocate or "").casefold()
+        }
+        settings.warnings = [*settings.warnings, f"Left out, because they have not been heard from lately: {names}."]
+    else:
+        settings.warnings = [*settings.warnings, f"These seats have not been heard from lately: {names}. Start them."]
 
 
 def _need(board: Board) -> tuple[int, str]:
@@ -78,6 +104,10 @@ def _seat(change: Change, board: Board) -> None:
         settings.seating = personas.deal(candidates, hive.policy.personas, chosen[0].name if chosen else None)
     else:
         settings.seating = [RunSeat(agent.name) for agent in agents]
+    models = dict(Endpoint.objects.values_list("id", "name")) if any(agent.endpoint_id for agent in agents) else {}
+    settings.seating = [
+        replace(seat, model=models.get(agent.endpoint_id)) for seat, agent in zip(settings.seating, agents, strict=True)
+    ]
     usual = board.flow.strategy or Strategy(hive.strategy)
     settings.strategy = settings.strategy or usual
     settings.preset = opening.preset_under(settings.strategy, settings.preset)
@@ -122,12 +152,19 @@ def _fill(change: Change, board: Board, needed: int, not_counting: list[int]) ->
 
 
 def _add(change: Change, board: Board, count: int) -> None:
-    run, endpoint = board.run, endpoints.named(board.settings.model or "")
+    run, names = board.run, board.settings.models or [board.settings.model or ""]
+    models = {name: endpoints.named(name) for name in dict.fromkeys(names)}
     first = len(run.temporary_agents) + 1
     # No agent that a user adds can have a slash in its name.
-    names = [f"{run.label}/{endpoint.name}-{number}" for number in range(first, first + count)]
     added = Agent.objects.bulk_create(
-        Agent(hive=change.hive, name=name, endpoint=endpoint, temporary=True, joined_at=change.now) for name in names
+        Agent(
+            hive=change.hive,
+            name=f"{run.label}/{name}-{number}",
+            endpoint=models[name],
+            temporary=True,
+            joined_at=change.now,
+        )
+        for number, name in zip(range(first, first + count), cycle(names))
     )
     run.temporary_agents += [agent.id for agent in added]
     run.save(update_fields=["temporary_agents"])
