@@ -33,7 +33,7 @@ def model(turn):
         return turn.play(write("shop.py", VERSIONS[version]), bash(TESTS), turn.submit(result="Wrote it."))
     if turn.kind == "review" and "(subtotal - discount)" not in turn.text:
         found = FINDING | {"path": "shop.py", "line": 2, "proof": "test_discount.py"}
-        return turn.play(write("test_discount.py", DISCOUNTED), bash(TESTS), turn.submit(findings=[found]))
+        return turn.play(write("test_discount.py", DISCOUNTED), bash(f"{TESTS} 2>&1"), turn.submit(findings=[found]))
     if turn.kind == "review":
         return turn.play(turn.submit(findings=[]))
     if turn.kind == "verify":

@@ -34,10 +34,10 @@ def test_lines_are_numbered_by_their_signs_whatever_the_counts_say():
 
 
 def test_code_is_coloured_and_stays_text_with_nothing_invisible():
-    (file,) = Patch(new_file("a.py", [f'return "{MARKUP}"', "x = 1\r# \u202e"])).files
+    (file,) = Patch(new_file("a.py", [f'return "{MARKUP}"', "x = 1  # \x1b\u202e"])).files
     _, first, second = highlighting.rows("a.py", file.lines)
     assert '<b class="k">return</b>' in first and "&lt;img" in first and "<img" not in first
-    assert "⟨U+000D⟩" in second and "⟨U+202E⟩" in second
+    assert "⟨U+001B⟩" in second and "⟨U+202E⟩" in second
 
 
 def test_a_finding_stands_under_its_line_or_beside_an_excerpt_of_a_long_file(hive, page_of):
@@ -48,7 +48,7 @@ def test_a_finding_stands_under_its_line_or_beside_an_excerpt_of_a_long_file(hiv
     near = finding(claim="Near claim", path=f"./{MARKUP}.txt", line=2)
     play(team, {"review": {"findings": [near, finding(claim="Far claim", path="big.txt", line=2001)]}})
     page = page_of(run)
-    assert page.index(">second<") < page.rindex("Near claim") < page.index(">third<")
+    assert page.index(">second<") < page.index('id="finding-F1"') < page.index(">third<")
     assert ">row 2000<" in page and ">row 10<" not in page and "Far claim" in page and MARKUP not in page
     assert "No checks ran" in page and "change/?file=big.txt" in page
     whole = page_of(run, "change/?file=big.txt")

@@ -45,8 +45,8 @@ def rows(
 @lru_cache(maxsize=256)
 def _coloured(path: str, lines: tuple[DiffLine, ...]) -> list[str]:
     """Each side of each hunk is lexed by itself, so that a string that one side leaves open spoils nothing else."""
-    texts = [INVISIBLE.sub(lambda found: f"⟨U+{ord(found[0]):04X}⟩", line.text) for line in lines]
-    html, sizes = list(map(escape, texts)), [0, *map(len, texts)]
+    texts = [line.text for line in lines]
+    html, sizes = list(map(_visible, texts)), [0, *map(len, texts)]
     if max(sizes) > LONGEST_LINE or sum(sizes) > MOST_CHARS or not (lexer := _lexer(path.rpartition("/")[2])):
         return html
     for _, group in groupby(range(len(lines)), lambda index: lines[index].sign == HUNK):
@@ -67,11 +67,16 @@ def _lexed(lexer: Lexer, texts: list[str]) -> list[str]:
     for kind, text in tokens:
         colour = next((name for family, name in COLOURS.items() if kind in family), None)
         first, *more = (
-            f'<b class="{colour}">{escape(each)}</b>' if colour and each else escape(each) for each in text.split("\n")
+            f'<b class="{colour}">{_visible(each)}</b>' if colour and each else _visible(each)
+            for each in text.split("\n")
         )
         lines[-1] += first
         lines += more
     return lines
+
+
+def _visible(text: str) -> str:
+    return INVISIBLE.sub(lambda found: f"<mark>⟨U+{ord(found[0]):04X}⟩</mark>", escape(text))
 
 
 @lru_cache(maxsize=1024)
