@@ -17,7 +17,8 @@ class MovedModule(SourceFileLoader):
 
     def get_code(self, fullname: str) -> CodeType:
         """This is what `python -m` runs."""
-        return compile(f"import runpy; runpy.run_module({self.path!r}, run_name='__main__')", fullname, "exec")
+        source = f"import runpy; runpy.run_module({self.path!r}, run_name='__main__', alter_sys=True)"
+        return compile(source, fullname, "exec")
 
 
 class ModuleWithOldNames(SourceFileLoader):

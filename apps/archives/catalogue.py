@@ -26,7 +26,7 @@ from apps.memory.models import Pin, Progress, Relation, Status
 from apps.memory.schemas import Objection
 from apps.permissions.models import PermissionStatus
 from apps.runs.flows.result import RunResult
-from apps.runs.flows.snapshot import MergeRequest, ModeChange, NamedBallot
+from apps.runs.flows.snapshot import MergeRequest, ModeChange, NamedBallot, Question
 from apps.runs.models import RunStatus, StepStatus
 from apps.runs.repositories.schemas import Merged
 from apps.runs.review import gate
@@ -116,6 +116,7 @@ TABLES = (
             "flow": FlowName,
             "flow_version": Positive,
             "merge_requests": list[whole(MergeRequest)],  # type: ignore[misc]
+            "questions": list[whole(Question)],  # type: ignore[misc]
             "merged": whole(Merged),
             "result": whole(RunResult),
             "status": RunStatus,
@@ -130,6 +131,7 @@ TABLES = (
         ids={"named_agents": "agents", "temporary_agents": "agents"},
         without={"refusing": SERVERS, "cooling": SERVERS},
     ),
+    Table("attachments", "runs.Attachment", via="run__hive"),
     Table(
         "steps",
         "runs.Step",

@@ -10,6 +10,10 @@ class HiveCreated(EventType, name="hive.created"):
     pass
 
 
+class HiveImported(EventType, name="hive.imported"):
+    format: str
+
+
 class HiveUpdated(EventType, name="hive.updated"):
     changes: dict[str, Any]
 

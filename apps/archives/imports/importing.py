@@ -8,7 +8,6 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 
 from apps.archives.catalogue import AGENTS, FORMAT, HIVE, TABLES, VERSION
-from apps.archives.event_types import HiveImported
 from apps.archives.formats import store
 from apps.archives.formats.ruflo import reading as ruflo
 from apps.archives.imports import settling
@@ -20,6 +19,7 @@ from apps.archives.imports.unpacking import unpack
 from apps.archives.schemas import Format, Imported, ImportQuery
 from apps.hives.agents import access
 from apps.hives.errors import BadInput
+from apps.hives.event_types import HiveImported
 from apps.hives.events.changes import upkeep
 from apps.hives.models import Hive, Person
 from apps.llm.models import Endpoint

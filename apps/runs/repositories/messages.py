@@ -4,8 +4,8 @@ from apps.hives.text import clip
 from apps.runs.board import Board
 from apps.runs.flows.result import RunResult
 from apps.runs.models import Verdict
+from apps.runs.output.markdown import fenced
 from apps.runs.review import checks, diffs
-from apps.runs.steps.prompts import fenced
 
 FILES_LISTED = 30
 
