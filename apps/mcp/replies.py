@@ -13,7 +13,9 @@ from apps.runs.schemas import RunOut
 ENTRY = {
     *("id", "label", "kind", "key", "content", "data", "tags", "author", "author_human", "status", "ratified"),
     *("pinned", "confirmations", "objector", "objection", "answer", "observed_at", "expires_at", "warnings", "score"),
+    *("newer", "conflicts_with", "related", "restatements", "truncated", "correction", "secret"),
 }
+ONLY_IF_SET = ("restatements", "truncated", "correction")
 PROPOSAL = {
     *("id", "label", "question", "value", "options", "strategy", "rule", "required", "status", "headline", "winner"),
     *("tally", "absent", "advisory_reason", "needs_human", "flagged", "closed_by", "reason", "deadline"),
@@ -21,7 +23,7 @@ PROPOSAL = {
 SEAT = {"agent", "weight", "choice", "rationale", "relayed_by", "late", "equivocating"}
 RUN = {
     *("id", "label", "flow", "objective", "status", "needs_human", "spent_budget", "usage", "verdict", "findings"),
-    *("critique", "merged_text"),
+    *("critique", "merged_text", "brief", "checks", "repository", "branch", "merged", "warnings", "queued"),
 }
 STEP = {"key", "kind", "status", "agent", "progress", "cause"}
 # Agents wrote these, so an empty part of one means something.
@@ -33,7 +35,7 @@ def lean(out: BaseModel, include: Any = None) -> Reply:
 
 
 def entry(out: EntryOut) -> Reply:
-    return lean(out, ENTRY)
+    return {name: value for name, value in lean(out, ENTRY).items() if value or name not in ONLY_IF_SET}
 
 
 def proposal(out: ProposalOut) -> Reply:

@@ -26,6 +26,7 @@ DEFAULT = ToolSet(
     replies.refusal,
 )
 tool = DEFAULT.tool
+OUTDATED = "If this makes one of `related` wrong, call remember again with the same content and supersedes=[its label]."
 
 
 @tool(rank=Rank.OBSERVER, read_only=True, unlisted=["agent"])
@@ -40,7 +41,9 @@ def briefing(agent: Agent, given: BriefingQuery) -> str:
 def recall(agent: Agent, given: RecallQuery) -> Reply:
     """Search the hive's memory by words and meaning, best first."""
     found = find_entries(agent, given)
-    return replies.lean(found, {"method", "notice", "partial"}) | {"items": [replies.entry(hit) for hit in found.items]}
+    return replies.lean(found, {"method", "notice", "partial", *(["omitted"] if found.omitted else [])}) | {
+        "items": [replies.entry(hit) for hit in found.items]
+    }
 
 
 @tool(rank=Rank.OBSERVER, read_only=True)
@@ -58,12 +61,12 @@ async def wait_for_news(agent: Agent, given: inputs.NewsQuery) -> Reply:
     return page.model_dump(mode="json")
 
 
-@tool(unlisted=["observed_at"])
+@tool(unlisted=["observed_at", "related", "thread"])
 def remember(agent: Agent, given: EntryIn) -> Reply:
-    """Share something with the hive. fact, decision and result last; the other kinds expire. Writing under a `key`
-    replaces what it held. `cites` takes entries' ids. Your quota counts by `session`, or by the hour without one."""
-    [entry] = writing.present(agent, [writing.write(agent, given)])
-    return replies.entry(entry)
+    """Share something with the hive. fact, decision and result last; the other kinds expire. It replaces what its
+    `key` held, and what it `supersedes`. Your quota counts by `session`, or else by the hour."""
+    [entry] = writing.present(agent, [writing.write(agent, given.model_copy(update={"related": True}))])
+    return replies.entry(entry) | ({"advice": OUTDATED} if entry.related else {})
 
 
 @tool()
@@ -126,6 +129,7 @@ def heartbeat(agent: Agent, given: inputs.StepHeartbeat) -> Reply:
 @tool(unlisted=["usage"])
 def complete_step(agent: Agent, given: inputs.StepReport) -> Reply:
     """Hand in a step's `output`, which must fit its `output_schema`; or give it up, saying why in `error`."""
+    steps.require_for_a_model(agent, given.id)
     if given.error:
         step = claims.fail(agent, given.id, given.attempt, given.error, given.used)
     else:

@@ -7,6 +7,7 @@ from apps.hives.events.changes import changing
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
 from apps.permissions import queries
+from apps.permissions.event_types import PermissionRequested
 from apps.permissions.events import about_request
 from apps.permissions.models import PermissionRequest
 from apps.permissions.schemas import PermissionIn
@@ -38,7 +39,7 @@ def ask(actor: Agent, spec: PermissionIn) -> PermissionRequest:
             created_at=change.now,
             deadline=change.now + timedelta(seconds=spec.timeout_seconds),
         )
-        about_request(change, "permission.requested", request, deadline=request.deadline)
+        about_request(change, PermissionRequested, request, deadline=request.deadline)
     return request
 
 

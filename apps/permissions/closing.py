@@ -9,6 +9,7 @@ from apps.hives.events.changes import Change, changing, upkeep
 from apps.hives.models import Agent, Event
 from apps.hives.vocabulary import SERVER, Rank
 from apps.permissions import queries
+from apps.permissions.event_types import CLOSINGS
 from apps.permissions.events import about_request
 from apps.permissions.models import PermissionRequest, PermissionStatus
 
@@ -77,4 +78,4 @@ def _close(change: Change, request: PermissionRequest, status: PermissionStatus,
     request.status, request.reason = status, reason
     request.closed_by, request.closed_at = change.actor_name, change.now
     request.save(update_fields=["status", "reason", "closed_by", "closed_at"])
-    about_request(change, f"permission.{status}", request, reason=reason)
+    about_request(change, CLOSINGS[status], request, reason=reason)

@@ -11,10 +11,11 @@ from hivecenter.cli.client import HiveOption, JsonOption
 from hivecenter.connecting.connection import Connection, Program, Tools, this_project
 from hivecenter.errors import CommandFailed
 from hivecenter.terminal import show, show_json
+from hivecenter_client import settings
 
 app = typer.Typer()
 
-TOOLS_HELP = "`ruflo` offers ruflo's hive-mind tools instead of ours."
+TOOLS_HELP = "`ruflo` offers ruflo's hive-mind tools instead of ours, and `upstream` four more of upstream's."
 
 
 @app.command()
@@ -25,11 +26,19 @@ def connect(
     role: Annotated[str | None, typer.Option(help="Such as coder or reviewer.")] = None,
     tools: Annotated[Tools | None, typer.Option(case_sensitive=False, help=TOOLS_HELP)] = None,
     gate: Annotated[bool | None, typer.Option(help="Deny unreviewed commits and pushes on trigger paths.")] = None,
+    capture: Annotated[
+        bool | None, typer.Option(help="After real work, ask the agent to save what it learned.")
+    ] = None,
+    ask_in_panel: Annotated[bool | None, typer.Option(help="Send its permission requests to the inbox.")] = None,
+    ask_seconds: Annotated[
+        int | None,
+        typer.Option(min=1, max=3600, help="How long one waits there before the terminal asks. 120 at first."),
+    ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Restore the settings, and remove the agent.")] = False,
     hive: HiveOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Give a coding agent in this project the hive's tools and briefing."""
+    """Give a coding agent in this project the hive's tools and memory."""
     from hivecenter.connecting import linking, programs
     from hivecenter.connecting.enrolment import Wishes
 
@@ -42,7 +51,8 @@ def connect(
         outcome = linking.unlink(earlier)
         lines = [f"Disconnected {program} in {project}.", *(f"  restored {file}" for file in outcome.changed)]
     else:
-        outcome = linking.link(_client(hive, earlier), program, project, Wishes(name, rank, role, tools, gate))
+        wishes = Wishes(name, rank, role, tools, gate, capture, ask_in_panel, ask_seconds)
+        outcome = linking.link(_client(hive, earlier), program, project, wishes)
         connection = outcome.connection
         lines = [
             f"In {project}, {program} acts as the agent {connection.agent} of the hive {connection.hive}.",
@@ -96,13 +106,14 @@ def mcp(
 
     from hivecenter.connecting.bridge import Bridge
 
-    client = rest.Client.from_environment()
-    asyncio.run(Bridge(client, client.slug or hive, tools).run())
+    client, here = rest.Client.from_environment(), settings.connection_here()
+    usual = here.hive if here and here.url == client.url else None
+    asyncio.run(Bridge(client, client.slug or hive or usual, tools).run())
 
 
 @app.command()
 def hook(name: Annotated[str, typer.Argument(help=", ".join(hooks.NAMES))], hive: HiveOption = None) -> None:
-    """What a connected program runs: `start` prints the briefing, and `gate` checks a commit or push."""
+    """What a connected program runs: `start` and `prompt` add memory, `stop` asks to save, `gate` checks git."""
     if name not in hooks.NAMES:
         raise CommandFailed(f"There is no hook {name!r}. Choose one of: {', '.join(hooks.NAMES)}.")
     if hive:

@@ -1,3 +1,67 @@
+"""`hivecenter learn`: files of notes into memory."""
+
+from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from hivecenter import notes
+from hivecenter.cli.client import Client, HiveOption, JsonOption, ServerAway, connect
+from hivecenter.errors import CommandFailed
+from hivecenter.rest import Refused
+from hivecenter.terminal import say, show, show_json
+
 app = typer.Typer()
+
+OUTCOMES = ("added", "updated", "retired", "skipped", "unchanged")
+
+
+@app.command()
+def learn(
+    paths: Annotated[list[Path], typer.Argument(help="Markdown files, or folders that hold them.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")] = False,
+    hive: HiveOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Put notes into memory, an entry for each section. Again, it updates what changed and retires what went."""
+    client = connect(hive)
+    files = notes.gather(paths, known=[each["source"] for each in client.get("/learn/sources")["items"]])
+    results, failures = [], []
+    for number, file in enumerate(files, 1):
+        if len(files) > 1 or file.size > 50_000:
+            say(f"[{number}/{len(files)}] {file.source}")
+        try:
+            results.append(_send(client, file, dry_run))
+        except CommandFailed as error:
+            # Only a fault of this one file lets the others go on.
+            if isinstance(error, ServerAway) or (isinstance(error, Refused) and error.status not in (413, 422, 429)):
+                raise
+            failures.append({"source": file.source, "error": str(error)})
+            say(f"{file.source} was not learned. {error}")
+        else:
+            if not as_json:
+                _show(results[-1])
+    totals = Counter(section["outcome"] for result in results for section in result["sections"])
+    if as_json:
+        counts = {outcome: totals[outcome] for outcome in OUTCOMES}
+        show_json({"dry_run": dry_run, "counts": counts, "files": results, "failed": failures})
+    else:
+        summary = ", ".join(f"{totals[each]} {each}" for each in OUTCOMES if totals[each]) or "no sections"
+        lead = "Nothing was changed. It would learn" if dry_run else "Learned"
+        show(f"{lead} from {len(results)} file{'s' * (len(results) != 1)}: {summary}.")
+    if failures:
+        raise typer.Exit(1)
+
+
+def _send(client: Client, file: notes.NoteFile, dry_run: bool) -> Any:
+    modified = datetime.fromtimestamp(file.path.stat().st_mtime, UTC).isoformat() if file.size else None
+    return client.post("/learn", source=file.source, text=file.read(), modified_at=modified, dry_run=dry_run)
+
+
+def _show(result: dict[str, Any]) -> None:
+    for section in result["sections"]:
+        if section["outcome"] != "unchanged":
+            line = f"{section['outcome']:<8} {section['entry'] or '':<7} {result['source']}: {section['title']}"
+            show(f"{line}  ({section['note']})" if section["note"] else line)

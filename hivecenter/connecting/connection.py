@@ -3,14 +3,15 @@
 import hashlib
 import json
 import shlex
-import subprocess
 import sys
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
 from hivecenter.errors import CommandFailed
+from hivecenter.git import Git
 from hivecenter.home import Home, write_private
+from hivecenter.hooks.permission import ASK_SECONDS
 from hivecenter.rest import CONNECTION, Client
 
 
@@ -18,19 +19,18 @@ class Program(StrEnum):
     CLAUDE = "claude"
     CODEX = "codex"
     OPENCODE = "opencode"
+    GEMINI = "gemini"
 
 
 class Tools(StrEnum):
     DEFAULT = "default"
     RUFLO = "ruflo"
+    UPSTREAM = "upstream"
 
 
 def this_project() -> str:
     """The root of the repository around the working folder, or else that folder."""
-    try:
-        return subprocess.check_output(["git", "rev-parse", "--show-toplevel"], stderr=subprocess.PIPE, text=True)[:-1]
-    except (OSError, subprocess.CalledProcessError):
-        return str(Path.cwd())
+    return Git.here().maybe("rev-parse", "--show-toplevel") or str(Path.cwd())
 
 
 @dataclass
@@ -49,6 +49,9 @@ class Connection:
     # By each settings file's name: its text before `connect` (None if there was no file), and right after.
     before: dict[str, str | None] = field(default_factory=dict)
     after: dict[str, str] = field(default_factory=dict)
+    capture: bool = True
+    ask_in_panel: bool = False
+    ask_seconds: int = ASK_SECONDS
 
     @classmethod
     def find(cls, program: str, project: str) -> "Connection | None":
@@ -70,7 +73,7 @@ class Connection:
     @property
     def server_name(self) -> str:
         """Skills written for ruflo call tools such as `mcp__ruflo__hive-mind_init`."""
-        return "ruflo" if self.tools == Tools.RUFLO else "hivecenter"
+        return "hivecenter" if self.tools == Tools.DEFAULT else "ruflo"
 
     @property
     def environment(self) -> dict[str, str]:

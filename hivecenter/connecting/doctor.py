@@ -62,7 +62,7 @@ def _token(client: Client) -> str:
 
 
 def _tools(connection: Connection) -> str:
-    if connection.program != Program.OPENCODE:
+    if connection.program in (Program.CLAUDE, Program.CODEX):
         if _run(connection, connection.command("hook", "headers")) != connection.client.headers:
             raise CommandFailed("The headers helper gave another token.")
         listed = enrolment.over_mcp(connection.client, "tools/list", connection.tools)

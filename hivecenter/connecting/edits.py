@@ -31,34 +31,43 @@ class Entry:
 
 @dataclass(frozen=True)
 class Member:
-    """One word in a list."""
+    """One word in a list, which may stand in a table."""
 
     key: str
     word: str
+    table: str | None = None
 
     def apply(self, settings: Settings) -> None:
-        if self.word not in (words := _part(settings, self.key, [])):
+        if self.word not in (words := _part(self._holder(settings), self.key, [])):
             words.append(self.word)
 
     def revert(self, settings: Settings, original: Settings) -> None:
-        if self.word in (words := _part(settings, self.key, [])) and self.word not in original.get(self.key, []):
+        holder, before = self._holder(settings), original.get(self.table, {}) if self.table else original
+        if self.word in (words := _part(holder, self.key, [])) and self.word not in before.get(self.key, []):
             words.remove(self.word)
-        _prune(settings, self.key, original)
+        _prune(holder, self.key, before)
+        if self.table:
+            _prune(settings, self.table, original)
+
+    def _holder(self, settings: Settings) -> Settings:
+        return _part(settings, self.table, {}) if self.table else settings
 
 
 @dataclass(frozen=True)
-class Hook:
-    """One command hook, in the shape that Claude Code and Codex share. It replaces that of an earlier `connect`."""
+class Hooks:
+    """Our command hooks for one event, in the shape that the programs share. They replace an earlier `connect`'s."""
 
     event: str
-    matcher: str | None
-    handler: dict[str, Any]
+    # By matcher.
+    handlers: dict[str | None, dict[str, Any]]
 
     def apply(self, settings: Settings) -> None:
         groups = self._groups(settings)
-        if not any(self.handler in _part(group, "hooks", []) for group in groups):
+        present = [(group.get("matcher"), handler) for group in groups for handler in _part(group, "hooks", [])]
+        if not all(wanted in present for wanted in self.handlers.items()):
             self._remove(groups)
-            groups.append(({"matcher": self.matcher} if self.matcher else {}) | {"hooks": [self.handler]})
+            for matcher, handler in self.handlers.items():
+                groups.append(({"matcher": matcher} if matcher else {}) | {"hooks": [handler]})
 
     def revert(self, settings: Settings, original: Settings) -> None:
         self._remove(self._groups(settings))
@@ -77,7 +86,7 @@ class Hook:
                 groups.remove(group)
 
 
-Edit = Entry | Member | Hook
+Edit = Entry | Member | Hooks
 
 
 def _part(settings: Settings, key: str, empty: Any) -> Any:

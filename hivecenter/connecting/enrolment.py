@@ -21,6 +21,9 @@ class Wishes:
     role: str | None = None
     tools: Tools | None = None
     gate: bool | None = None
+    capture: bool | None = None
+    ask_in_panel: bool | None = None
+    ask_seconds: int | None = None
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ def enrol(client: Client, connection: Connection, earlier: Connection | None, wi
         return
     fields: dict[str, Any] = {"rank": wishes.rank, "role": wishes.role}
     kept = earlier if earlier and _still_serves(earlier, connection, wishes.name) else None
-    if connection.tools == Tools.RUFLO and not (kept and kept.tools == Tools.RUFLO):
+    if connection.tools != Tools.DEFAULT and not (kept and kept.tools != Tools.DEFAULT):
         fields |= {"rank": wishes.rank or "queen", "write_policy": {"max_entries_per_session": RUFLO_QUOTA}}
     if kept:
         connection.agent, connection.token, connection.created = kept.agent, kept.token, kept.created

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 
 from hivecenter.connecting import enrolment, files, programs
-from hivecenter.connecting.connection import Connection, Tools
+from hivecenter.connecting.connection import Connection, Program
 from hivecenter.connecting.enrolment import Wishes
 from hivecenter.rest import Client
+
+OPTIONS = ("tools", "gate", "capture", "ask_in_panel", "ask_seconds")
 
 
 @dataclass(frozen=True)
@@ -18,8 +20,9 @@ class Outcome:
 def link(client: Client, program: str, project: str, wishes: Wishes) -> Outcome:
     earlier = Connection.find(program, project)
     connection = Connection(program, project, url=client.url)
-    connection.tools = wishes.tools or (earlier.tools if earlier else Tools.DEFAULT)
-    connection.gate = bool(earlier and earlier.gate) if wishes.gate is None else wishes.gate
+    for option in OPTIONS:
+        wish = getattr(wishes, option)
+        setattr(connection, option, getattr(earlier or connection, option) if wish is None else wish)
 
     # Every file is worked out first, so that one that cannot be understood leaves no agent and no half of a change.
     texts = _without(earlier) if earlier else {}
@@ -32,6 +35,8 @@ def link(client: Client, program: str, project: str, wishes: Wishes) -> Outcome:
 
     enrolment.enrol(client, connection, earlier, wishes)
     notes = [enrolment.retire(earlier)] if earlier and earlier.token != connection.token else []
+    if connection.ask_in_panel and program == Program.GEMINI:
+        notes.append("No hook of Gemini CLI can answer a permission request, so it goes on asking in the terminal.")
     if connection != earlier:
         connection.save()
     return Outcome(connection, _write(project, texts), notes)

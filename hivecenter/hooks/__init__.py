@@ -7,10 +7,14 @@ from importlib import import_module
 
 from hivecenter.errors import CommandFailed
 
-NAMES = ("start", "gate", "headers")
+NAMES = ("start", "prompt", "stop", "permission", "gate", "headers")
 # A program goes on without a hook that outlasts the timeout in its settings, so the hooks give up well before.
 TIMEOUT_SECONDS = 30
 DEADLINE_SECONDS = 15
+
+
+class TooSlow(CommandFailed):
+    pass
 
 
 def run(name: str) -> None:
@@ -18,12 +22,14 @@ def run(name: str) -> None:
 
 
 @contextmanager
-def deadline() -> Iterator[None]:
+def deadline(at_most: float = DEADLINE_SECONDS) -> Iterator[None]:
+    seconds = min(at_most, DEADLINE_SECONDS)
+
     def give_up(*_: object) -> None:
-        raise CommandFailed(f"No answer came within {DEADLINE_SECONDS} s.")
+        raise TooSlow(f"No answer came within {seconds:g} s.")
 
     earlier = signal.signal(signal.SIGALRM, give_up)
-    signal.setitimer(signal.ITIMER_REAL, DEADLINE_SECONDS)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         yield
     finally:

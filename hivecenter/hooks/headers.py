@@ -2,8 +2,12 @@
 
 import json
 
+from hivecenter.errors import CommandFailed
+from hivecenter.hooks.event import HookEvent
 from hivecenter.rest import Client
 
 
 def run() -> None:
+    if HookEvent({}).is_anothers:
+        raise CommandFailed("This connection is Claude Code's. Give another program an agent of its own.")
     print(json.dumps(Client.from_environment().headers))

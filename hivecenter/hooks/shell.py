@@ -53,6 +53,15 @@ def commands(script: str, folder: Path | None) -> Iterator[Git | Other]:
                     folders.pop()
 
 
+def from_powershell(script: str) -> str:
+    """A line of PowerShell in the words of a POSIX shell, as far as finding git and its folder needs."""
+    script = re.sub(r"@(['\"])\r?\n.*?\n\1@", "'text'", script, flags=re.DOTALL)
+    script = re.sub(r"`\r?\n", " ", script).replace("\\", "/")
+    script = re.sub(r"(?i)(?<![\w-])(set-location|push-location|chdir|sl|cd)(?=\s)", "cd", script)
+    script = re.sub(r"(?i)(?<![\w-])pop-location\b", "popd", script)
+    return re.sub(r"(?i)(?<![\w.-])git(\.exe)?(?=['\"]?\s)", "git", script).replace("{", "; ").replace("}", "; ")
+
+
 def is_literal(word: str) -> bool:
     return not re.search(r"[$`{]", word)
 

@@ -1,0 +1,128 @@
+"""Keep memory in step with a file of notes: an entry for each section."""
+
+import hashlib
+import unicodedata
+import uuid
+from collections import Counter
+
+from django.db import transaction
+from django.db.models import Count, Max, QuerySet
+from django.utils import timezone
+
+from apps.hives.errors import Forbidden, TooLarge
+from apps.hives.events.changes import Change, changing
+from apps.hives.models import Agent
+from apps.hives.text import clip
+from apps.hives.vocabulary import Kind, Rank
+from apps.memory.entries import allowed, queries, writing
+from apps.memory.entries.events import announce
+from apps.memory.event_types import EntryDeleted
+from apps.memory.learning import sections
+from apps.memory.learning.schemas import MAX_SECTIONS, Learned, LearnIn, Outcome, SectionOut, Source, Sources
+from apps.memory.learning.sections import Section
+from apps.memory.models import Entry, Status
+from apps.memory.schemas import EntryIn
+from apps.memory.secrets import credentials
+
+TAG = "notes"
+# The `session` of a learned entry starts so. A correction inherits the key and the tags, but not that.
+SESSION = "learn-"
+LONGEST_SOURCE_IN_KEY = 130
+MASKED = "A secret in it is masked."
+
+
+def learn(actor: Agent, spec: LearnIn) -> Learned:
+    """All of a file or none of it. A preview does the same, and is rolled back."""
+    actor.require(Rank.WORKER, "write memory")
+    spec.source = unicodedata.normalize("NFC", credentials.mask(spec.source))
+    found = sections.split(credentials.mask(spec.text))
+    if len(found) > MAX_SECTIONS:
+        raise TooLarge("too_large", f"text: has {len(found):,} sections, and the limit is {MAX_SECTIONS:,}. Split it.")
+    with transaction.atomic():
+        with changing(actor) as change:
+            outcomes = _apply(change, actor, spec, found)
+        transaction.set_rollback(spec.dry_run)
+    for each in outcomes if spec.dry_run else ():
+        each.entry = None if each.outcome in (Outcome.ADDED, Outcome.UPDATED) else each.entry
+    counts = dict.fromkeys(Outcome, 0) | Counter(each.outcome for each in outcomes)
+    return Learned(source=spec.source, dry_run=spec.dry_run, sections=outcomes, counts=counts)
+
+
+def sources(reader: Agent) -> Sources:
+    """The files from which live entries were learned."""
+    live = _learned(reader).filter(queries.unexpired(timezone.now()), data__has_key="source")
+    rows = live.values_list("data__source").annotate(Count("id"), Max("created_at")).order_by("data__source")
+    return Sources(items=[Source(source=str(name), entries=count, learned_at=at) for name, count, at in rows])
+
+
+def _learned(reader: Agent) -> QuerySet[Entry]:
+    return queries.visible(reader).filter(session__startswith=SESSION, tags__contains=[TAG])
+
+
+def _apply(change: Change, actor: Agent, spec: LearnIn, found: list[Section]) -> list[SectionOut]:
+    prefix, session = _key_prefix(spec.source), SESSION + uuid.uuid4().hex[:8]
+    latest = _learned(actor).filter(key__startswith=prefix).order_by("key", "-number").distinct("key")
+    earlier = {entry.key: entry for entry in latest}
+    outcomes, writes = [], []
+    for section in found:
+        old = earlier.pop(prefix + section.anchor, None)
+        out = SectionOut(title=section.title or clip(section.body, 80), outcome=Outcome.ADDED)
+        outcomes.append(out)
+        # Otherwise an unchanged file would undo what someone has put right in the hive since.
+        if old and old.content == section.content and old.status_at(change.now) != Status.EXPIRED:
+            out.outcome, out.entry = Outcome.UNCHANGED, old.label
+            if not old.is_live(change.now):
+                out.outcome, out.note = Outcome.SKIPPED, f"{old.label} was {old.status} in the hive. Update the file."
+            continue
+        out.outcome = Outcome.UPDATED if old and old.status_at(change.now) != Status.EXPIRED else Outcome.ADDED
+        out.note = MASKED if "[withheld: " in section.content else None
+        entry = EntryIn(
+            kind=Kind.FACT,
+            content=section.content,
+            key=prefix + section.anchor,
+            tags=[TAG],
+            data={"source": spec.source},
+            session=session,
+            observed_at=None if old or not spec.modified_at else min(spec.modified_at, change.now),
+        )
+        writes.append((out, entry))
+    _write(change, actor, writes)
+    return outcomes + [_retire(change, actor, old) for old in earlier.values() if old.is_live(change.now)]
+
+
+def _write(change: Change, actor: Agent, writes: list[tuple[SectionOut, EntryIn]]) -> None:
+    held = queries.live(actor).filter(key__in=[entry.key for _, entry in writes]).defer("data")
+    protected = {entry.key: entry for entry in held if entry.protected and not actor.is_queen}
+    for out, entry in writes:
+        if holder := protected.get(entry.key):
+            out.outcome, out.note = Outcome.SKIPPED, f"{holder.label} is {holder.protection}, so this needs a queen."
+    writes = [(out, entry) for out, entry in writes if entry.key not in protected]
+    specs = [entry for _, entry in writes]
+    results = writing.write_within(change, actor, specs, [None] * len(specs)) if specs else []
+    for (out, _), written in zip(writes, results, strict=True):
+        out.entry = written.entry.label
+        if not written.entry.is_live(change.now):
+            out.outcome, out.note = Outcome.SKIPPED, " ".join(written.warnings)
+
+
+def _retire(change: Change, actor: Agent, old: Entry) -> SectionOut:
+    """It expires. A retraction would call it false, and would keep the section out if it came back."""
+    out = SectionOut(title=clip(old.content.partition("\n")[0], 200), outcome=Outcome.RETIRED, entry=old.label)
+    try:
+        if old.pinned:
+            raise Forbidden("pinned", "It is pinned. Unpin it, and it goes next time.")
+        allowed.retract(actor, old, "retire")
+    except Forbidden as refusal:
+        out.outcome, out.note = Outcome.SKIPPED, f"It is no longer in the file, but {old.label} stays. {refusal.detail}"
+        return out
+    old.status, old.expires_at, old.summarisable = Status.EXPIRED, change.now, False
+    old.save()
+    announce(change, EntryDeleted, old)
+    return out
+
+
+def _key_prefix(source: str) -> str:
+    if len(source) > LONGEST_SOURCE_IN_KEY or "#" in source or not source.isprintable():
+        tail = "".join(each for each in source[-100:] if each.isprintable() and each != "#")
+        source = f"{hashlib.sha256(source.encode()).hexdigest()[:8]}…{tail}"
+    return f"{source}#"

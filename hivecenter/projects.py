@@ -1,0 +1,23 @@
+"""The repository around a folder, found without running git, since a hook has no time for that."""
+
+from contextlib import suppress
+from pathlib import Path
+
+
+def root(folder: Path) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+
+
+def name(repository: Path) -> str:
+    """The one in `hivecenter.toml`, or else its folder's. A linked worktree has that of its main checkout."""
+    if (config := repository / "hivecenter.toml").is_file():
+        import tomllib
+
+        with suppress(OSError, ValueError):
+            if isinstance(given := tomllib.loads(config.read_text("utf-8-sig")).get("name"), str) and given.strip():
+                return given.strip()
+    with suppress(OSError, ValueError):
+        main, linked, _ = (repository / ".git").read_text().partition("/.git/worktrees/")
+        if linked:
+            return (repository / main.removeprefix("gitdir: ")).resolve().name
+    return repository.name

@@ -1,0 +1,16 @@
+// The whole drop zone takes files, and not only its file field. Dropped files are previewed at once.
+const zone = document.querySelector(".drop-zone");
+const field = zone.querySelector("input");
+
+zone.addEventListener("dragover", (event) => {
+  event.preventDefault();
+  zone.classList.add("over");
+});
+zone.addEventListener("dragleave", () => zone.classList.remove("over"));
+zone.addEventListener("drop", (event) => {
+  event.preventDefault();
+  zone.classList.remove("over");
+  field.files = event.dataTransfer.files;
+  field.dispatchEvent(new Event("input", { bubbles: true }));
+  field.form.requestSubmit(field.form.elements.preview);
+});

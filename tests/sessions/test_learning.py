@@ -1,0 +1,114 @@
+import pytest
+
+from apps.memory.learning.sections import LONGEST, split
+
+NOTES = """\
+# Shop
+
+Read this first.
+
+## Testing
+
+Run `make test`.
+
+```sh
+# not a heading
+```
+
+## Deploying
+
+Deploys go out on Tuesdays.
+"""
+SECTIONS = [
+    "Shop\n\nRead this first.",
+    "Shop › Testing\n\nRun `make test`.\n\n```sh\n# not a heading\n```",
+    "Shop › Deploying\n\nDeploys go out on Tuesdays.",
+]
+
+
+def learn(hive, text, source="shop/CLAUDE.md", **options):
+    return [each["outcome"] for each in hive.post("/learn", source=source, text=text, **options)["sections"]]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        NOTES,
+        "\ufeff" + NOTES.replace("\n", "\r\n"),
+        NOTES.replace("\n", "\r"),
+        NOTES.replace("\n", "  \n").rstrip(),
+        "\n\n" + NOTES.replace("\n\n", "\n\n\n"),
+        "---\ntitle: Shop\ntags:\n  - a\n---\n" + NOTES,
+        "+++\ndraft = false\n+++\n<!-- A comment -->\n" + NOTES,
+        NOTES.replace("# Shop", "Shop\n====").replace("## Testing", "## Testing ##") + "\n---\n## Empty\n",
+    ],
+)
+def test_a_file_gives_the_same_sections_however_it_was_saved(saved):
+    assert [section.content for section in split(saved)] == SECTIONS
+
+
+@pytest.mark.parametrize(
+    "text", ["One line.", "A paragraph.\n\n" * 900, "- An item\n" * 2000, "word " * 9000, "字" * 9000, "---\nA\n\nB"]
+)
+def test_a_file_without_headings_loses_nothing_and_every_part_fits(text):
+    parts = split(text)
+    assert "".join("".join(part.body for part in parts).split()) == "".join(text.removeprefix("---").split())
+    assert all(len(part.body) <= LONGEST for part in parts) and len({part.anchor for part in parts}) == len(parts)
+
+
+def test_each_section_of_a_record_that_no_longer_holds_says_so():
+    record = "# 3. Use Mongo\n\n## Status\n\nSuperseded by 7\n\n## Decision\n\nWe use Mongo."
+    assert split(record)[-1].content == "3. Use Mongo › Decision (Status: Superseded by 7)\n\nWe use Mongo."
+    assert "(Status" not in split(record.replace("Superseded by 7", "Accepted"))[-1].content
+
+
+def test_again_it_updates_what_changed_retires_what_went_and_brings_back_what_returns(hive):
+    assert learn(hive, NOTES, dry_run=True) == ["added"] * 3 and hive.events("entry.") == []
+    assert learn(hive, NOTES) == ["added"] * 3
+    assert {(each["data"]["source"], each["kind"]) for each in hive.get("/entries")["items"]} == {
+        ("shop/CLAUDE.md", "fact")
+    }
+    events = hive.events()
+    assert learn(hive, NOTES.replace("\n", "\r\n")) == ["unchanged"] * 3 and hive.events() == events
+    edited = "# Shop\n\nRead this first.\n\n## Deploying\n\nDeploys go out on Thursdays."
+    assert learn(hive, edited, dry_run=True) == ["unchanged", "updated", "retired"] and hive.events() == events
+    assert learn(hive, edited) == ["unchanged", "updated", "retired"]
+    assert hive.contents() == ["Shop › Deploying\n\nDeploys go out on Thursdays.", SECTIONS[0]]
+    assert learn(hive, NOTES) == ["unchanged", "added", "updated"]
+    assert learn(hive, "Another repository's.", source="blog/CLAUDE.md") == ["added"]
+    assert learn(hive, "") == ["retired"] * 3
+    assert [each["source"] for each in hive.get("/learn/sources")["items"]] == ["blog/CLAUDE.md"]
+
+
+def test_an_unchanged_file_undoes_nothing_that_was_put_right_in_the_hive(hive):
+    learn(hive, NOTES)
+    hive.post("/entries/M-1/retract")
+    hive.post("/entries/M-2/correct", content="Run `make check`.")
+    hive.agent("a").write("Deploys go out on Fridays.", supersedes=["M-3"])
+    assert learn(hive, NOTES) == ["skipped"] * 3
+    assert hive.contents() == ["Deploys go out on Fridays.", "Run `make check`."]
+
+
+def test_a_pin_and_anothers_entry_are_not_retired_and_the_reply_says_why(hive):
+    learn(hive, NOTES)
+    hive.post("/entries/M-1/pin")
+    sections = hive.agent("a").post("/learn", source="shop/CLAUDE.md", text="# Shop\n\nNew.")["sections"]
+    assert [(each["outcome"], "queen" in each["note"]) for each in sections] == [("skipped", True)] * 3
+    assert sorted(learn(hive, "")) == ["retired", "retired", "skipped"]
+
+
+@pytest.mark.parametrize("policy", ["withhold", "refuse", "allow"])
+def test_a_secret_is_never_stored(hive, policy):
+    hive.patch(policy={"secrets": policy})
+    key = "sk_live_" + "a1B2" * 6
+    reply = hive.post("/learn", source="a.md", text=f"# Key {key}\n\nUse {key} to pay.")
+    assert "masked" in reply["sections"][0]["note"]
+    assert (
+        "to pay" in hive.contents()[0] and key.lower() not in str([reply, hive.get("/entries"), hive.events()]).lower()
+    )
+
+
+def test_long_names_and_repeated_headings_stay_apart(hive):
+    for source in ("a/" * 200 + "x.md", "b/" + "a/" * 200 + "x.md", "x.md", "x.md#notes"):
+        assert learn(hive, f"# Notes\n\nOne.\n\n# Notes\n\nTwo.\n\n# {'Long ' * 99}\n\nThree.", source) == ["added"] * 3
+    assert len(hive.contents()) == 12
