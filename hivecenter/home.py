@@ -13,7 +13,8 @@ from urllib.parse import quote
 
 import platformdirs
 
-DEFAULT_URL = "http://127.0.0.1:8000"
+from hivecenter_client.settings import DEFAULT_URL, home_folder
+
 # PostgreSQL writes its log in files of 16 MiB, and stops if it cannot make the next.
 FULL_DISK_BYTES = 32 * 2**20
 LOW_DISK_BYTES = 200 * 2**20
@@ -59,8 +60,7 @@ class Home:
 
     @classmethod
     def locate(cls) -> "Home":
-        default = "/var/lib/hivecenter" if is_root() else platformdirs.user_data_dir("hivecenter")
-        return cls(_folder("HIVECENTER_HOME", default))
+        return cls(home_folder())
 
     @property
     def postgres(self) -> Path:

@@ -184,6 +184,7 @@ LEFT_OUT = {
     "memory.SearchRow": DERIVED,
     "memory.ShardFault": SERVERS,
     "hives.Receipt": SERVERS,
+    "connections": SERVERS,
     "llm": SERVERS,
     "evals": SERVERS,
     "ops": SERVERS,

@@ -39,6 +39,7 @@ COLUMNS: dict[str, tuple[str, str]] = {
     "runs.Block": ("text waiver", "rule findings diff_sha256 waived_by"),
     "runs.Verdict": ("winner summary dissent blocks notes checks", "outcome absent dimensions diff_sha256"),
     "permissions.PermissionRequest": ("action detail reason", "asker_name status closed_by"),
+    "connections.ConnectedSession": ("", "key program repository given_with"),
     "webhooks.Webhook": ("", "url topics secret panel_url"),
     "webhooks.Delivery": ("body attempts", "status"),
     "mcp.RufloHive": ("", "queen_alias consensus"),

@@ -23,6 +23,7 @@ from apps.memory.entries import quota_usage
 from apps.panel import typed
 from apps.panel.display import topology
 from apps.panel.doors import action, filled, signed_in
+from apps.panel.pages.sessions import sessions
 from apps.panel.pages.shell import INBOX_TOPICS, RUN_TOPICS, SHELL
 from apps.panel.regions import Page, Parameters, common_context, region
 from apps.panel.safeguards import edits
@@ -56,7 +57,7 @@ def picture(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     return {"picture": topology.draw(hive.topology_in_force, workers)}
 
 
-PAGE = Page("agents", "agents", (*SHELL, members, picture))
+PAGE = Page("agents", "agents", (*SHELL, members, sessions, picture))
 
 
 def _choices() -> dict[str, Any]:

@@ -9,10 +9,12 @@ from apps.hives.models import Agent
 from apps.hives.text import clip
 from apps.llm import windows
 from apps.memory.briefings import briefing
+from apps.memory.learning import lessons
 from apps.runs.control import notes
 from apps.runs.flows.index import FLOWS
 from apps.runs.models import Record, Step
 from apps.runs.output.markdown import fenced
+from apps.runs.review import diffs
 from apps.runs.steps import material
 from apps.runs.steps.kinds import KINDS, Taker
 from apps.runs.steps.outputs import StepKind
@@ -83,7 +85,17 @@ def _briefing(step: Step, agent: Agent, max_chars: int) -> str | None:
     given = step.whole_input
     matter = clip(given.get("task") or given["objective"], 1000)
     found = briefing.for_task(agent, matter, without_authors=_authors_judged(step), max_chars=max_chars)
-    return material.quoted("briefing", found.text) if found.text else None
+    text = "\n".join(filter(None, [found.text, _lessons(step, agent, found.text)]))
+    return material.quoted("briefing", text) if text else None
+
+
+def _lessons(step: Step, agent: Agent, besides: str) -> str:
+    """What went wrong before in the files that this step names or judges."""
+    if step.seat:
+        return ""
+    given = step.whole_input
+    about = " ".join([given["objective"], given.get("task", ""), *given.get("problems", ())])
+    return lessons.for_prompt(agent, about, diffs.paths(given.get("diff") or ""), step.run.repository, besides)
 
 
 def _authors_judged(step: Step) -> set[int]:
