@@ -21,6 +21,7 @@ PASSED, BLOCKED, NO_VERDICT = 0, 1, 2
 STATUSES = dict.fromkeys(("pass", "pass_with_notes", "unreviewed", "decided"), PASSED) | {"blocked": BLOCKED}
 # A run survives a restart of the server, so its watcher does too.
 PATIENCE_SECONDS = 60
+USUAL_WAIT_SECONDS = 5
 LINES_OF_OUTPUT = 15
 COLOURS = {"running": "blue", "done": "green", "absent": "red"}
 
@@ -40,12 +41,14 @@ def failing_without_verdict() -> Iterator[None]:
 def follow(client: Client, reference: str, *, timeout: float | None = None) -> dict[str, Any]:
     """Shows progress on standard error, until the run ends or the time is up."""
     shown: dict[str, str] = {}
+    last_busy = time.monotonic()
     with Live(console=Console(stderr=True), auto_refresh=False, redirect_stdout=False) as live:
         for run in _states(client, reference, timeout):
             on_terminal = sys.stderr.isatty()
             lines = {} if on_terminal else {step["id"]: _line(step) for step in run["steps"]}
             lines |= dict(_debate(run)) | dict(_change(run))
-            if run["queued"]:
+            last_busy = last_busy if run["queued"] else time.monotonic()
+            if time.monotonic() - last_busy > USUAL_WAIT_SECONDS:
                 lines["queued"] = "It is waiting for a seat."
             if run["status"] in ("waiting", "paused"):
                 lines["run"] = f"{_why_held(run).rstrip('.')}: {link(client, run)}"

@@ -3,9 +3,11 @@
 import asyncio
 import json
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from hivecenter.worker.agent import keeper
 from hivecenter.worker.checkout.repository import Repository
 from hivecenter.worker.checks import config
 from hivecenter.worker.checks.config import BadConfig, Config, Flags
@@ -122,3 +124,24 @@ def test_an_editable_install_of_the_checkout_does_not_hide_the_change(checkout):
     )
     command = f"{sys.executable} -S -c 'import shop; print(shop.PRICE)'"
     assert check(checkout, {"tests": command}, {"src/shop.py": "PRICE = 12\n"})[0].output == "12\n"
+
+
+def test_checks_that_share_something_can_take_turns(checkout, tmp_path):
+    checkout.commit(
+        {
+            "hivecenter.toml": f'one_at_a_time = true\n[checks]\ntake = "mkdir {tmp_path}/port"\nfree = "rmdir {tmp_path}/port"'
+        }
+    )
+    repository = Repository.at(checkout.path, "HEAD")
+
+    async def together():
+        return await asyncio.gather(*(Checker(repository, repository.config()).check("HEAD", None) for _ in range(3)))
+
+    assert [result.status for results in asyncio.run(together()) for result in results] == ["passed"] * 6
+
+
+@pytest.mark.parametrize(("free", "used", "ended"), [(4, 60, True), (30, 60, False), (4, 10, False)])
+def test_a_command_is_ended_only_if_it_is_what_fills_the_memory(monkeypatch, free, used, ended):
+    monkeypatch.setattr(keeper.psutil, "virtual_memory", lambda: SimpleNamespace(total=100, available=free))
+    process = SimpleNamespace(memory_info=lambda: SimpleNamespace(rss=used))
+    assert keeper.Tree.exhausts_memory(SimpleNamespace(known=[process])) == ended

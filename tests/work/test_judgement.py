@@ -140,6 +140,8 @@ def test_a_reader_may_run_the_checks_and_nothing_else(tmp_path, command, ruling)
         ("Internal error: Claude AI usage limit reached|1767312000", 60),
         ("Usage limit reached. It resets at 10:55pm.", 1),
         ("Credit balance is too low", 15),
+        ("Invalid API key · Please run /login", 15),
+        ('API Error: 529 {"type":"error","error":{"type":"overloaded_error"}}', 1),
     ],
 )
 def test_a_usage_limit_is_known_and_says_how_long_to_rest(notice, minutes):

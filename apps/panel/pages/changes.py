@@ -6,7 +6,6 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import path
 from django.utils import timezone
 
-from apps.hives.errors import NotFound
 from apps.hives.models import Agent
 from apps.panel.display import changes
 from apps.panel.display.patches import Patch
@@ -61,8 +60,6 @@ def run_change(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
 def run_file(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     run, number = reading.get(viewer, parameters.get("run", "")), parameters.get("round")
     diff = next((each.diff for each in run.rounds if str(each.round) == number), None) if number else run.diff
-    if not diff:
-        raise NotFound("no_change", f"{run.label} has no such change. Its page shows what it has.")
     return _diff_context(viewer, run, diff, parameters.get("file")) | {"round": number}
 
 

@@ -15,7 +15,10 @@ from hivecenter.worker.text import one_line
 WRITER = "Make your changes by editing the files there. Do not commit, switch branches or push."
 READER = "This step is read-only: read and search the files, but change none and run no commands."
 TRIER = "You may write files there to try things out. They are thrown away when the step ends."
-PROVER = "To hand in a `proof`, write its test in a file of its own, see it fail, and give that file's path as `proof`."
+PROVER = (
+    "To hand in a `proof`, write its test in a file of its own, and give that file's path as `proof`. Run the checks "
+    "first: only its assertion may fail, and not a linter or an import."
+)
 HAND_IN = (
     f"When you are done, call the `{SUBMIT}` tool with your result. If you have no such tool, end your last message "
     "with the result as one JSON object"

@@ -1,4 +1,4 @@
-"""Tell from a coding agent's words that its account has run out, and for how long."""
+"""Tell from a coding agent's words that it cannot reach its model just now, and for how long."""
 
 import re
 from contextlib import suppress
@@ -18,7 +18,8 @@ NOTICE = re.compile(
     r"(?:claude(?: ai)? )?(?:usage|rate|session|daily|weekly|monthly|\d+-hour|opus|sonnet)(?: \w+)? limit"
     r" (?:reached|exceeded)(?: for [\w.-]+)?\s*(?:$|[^\w\s])"
     r"|you(?:.ve| have)? (?:hit|reached|exceeded) your [\w -]{0,30}(?:limit|quota)"
-    r"|you.re out of (?:extra )?usage|(?:your )?credit balance is too low)",
+    r"|you.re out of (?:extra )?usage|(?:your )?credit balance is too low|quota exceeded\s*(?:$|[^\w\s])"
+    r"|(?:invalid api key|not logged in)\W+please run /login|api error\W+(?:40[12]|429|5\d\d)\b)",
     re.IGNORECASE,
 )
 DELAY = re.compile(r"(\d+(?:\.\d+)?) ?(d|h|m|s)(?:ays?|ours?|rs?|in(?:ute)?s?|ec(?:ond)?s?)?(?![a-z])", re.IGNORECASE)
@@ -56,4 +57,4 @@ def _until_reset(notice: str, now: datetime) -> float:
             reset = parser.parse(when["time"], default=local.replace(minute=0, second=0, microsecond=0), fuzzy=True)
             # A time that has only just passed means that the reset is late, not that it is tomorrow's.
             return (reset + timedelta(days=reset < local - timedelta(minutes=10)) - local).total_seconds()
-    return USUAL_REST
+    return LEAST_REST if re.search(r"error\W+(?:429|5\d\d)\b", notice, re.IGNORECASE) else USUAL_REST

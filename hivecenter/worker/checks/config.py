@@ -11,7 +11,7 @@ from hivecenter.git import Git
 from hivecenter.worker.text import one_line
 
 FILE = "hivecenter.toml"
-KEYS = ("name", "setup", "copy", "timeout_seconds", "checks")
+KEYS = ("name", "setup", "copy", "timeout_seconds", "one_at_a_time", "checks")
 DEFAULT_TIMEOUT_SECONDS = 900
 LONGEST_NAME = 60
 MOST_CHECKS = 20
@@ -42,6 +42,8 @@ class Config:
     timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
     # Commands by name.
     checks: Mapping[str, str] = field(default_factory=dict)
+    # For tests that share a port or a database.
+    one_at_a_time: bool = False
 
     def with_flags(self, flags: Flags) -> "Config":
         checks = dict(self.checks)
@@ -75,11 +77,13 @@ def parse(text: str) -> Config:
         raise ValueError("`name` must be a text in quotes")
     if type(timeout) not in (int, float) or not 0 < timeout < float("inf"):
         raise ValueError("`timeout_seconds` must be a number above 0, without quotes")
+    if not isinstance(alone := given.get("one_at_a_time", False), bool):
+        raise ValueError("`one_at_a_time` must be true or false, without quotes")
     copy = _texts(given, "copy")
     for path in map(PurePosixPath, copy):
         if path.is_absolute() or not path.parts or {"..", ".git"} & {*path.parts}:
             raise ValueError(f"`copy` must name files inside the repository, which {path} is not")
-    return Config(name and name.strip(), _texts(given, "setup"), copy, timeout, _checks(given.get("checks", {})))
+    return Config(name and name.strip(), _texts(given, "setup"), copy, timeout, _checks(given.get("checks", {})), alone)
 
 
 def _checks(table: Any) -> dict[str, str]:

@@ -2,7 +2,10 @@
 
 from asyncio import to_thread
 from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, replace
+
+from filelock import AsyncFileLock
 
 from hivecenter.worker.checkout.repository import Repository
 from hivecenter.worker.checkout.worktrees import Worktree, checked_out
@@ -47,7 +50,7 @@ class Checker:
         return failure
 
     async def _run(self, commit: str, checks: Mapping[str, str], verb: str) -> list[CheckResult]:
-        async with checked_out(self.repository, commit) as worktree:
+        async with self._turn(), checked_out(self.repository, commit) as worktree:
             if failure := await self.set_up(worktree):
                 return [failure]
             results = []
@@ -55,6 +58,13 @@ class Checker:
                 self.announce(f"{verb} {command}")
                 results.append(await self._command(worktree, name, command))
             return results
+
+    def _turn(self) -> AbstractAsyncContextManager[object]:
+        """The lock is a file, since other workers and `hivecenter gate` run the same checks."""
+        if not self.config.one_at_a_time:
+            return nullcontext()
+        self.announce("Waiting for its turn to run the checks")
+        return AsyncFileLock(self.repository.common / "hivecenter-checks.lock", run_in_executor=False)
 
     async def _command(self, worktree: Worktree, name: str, command: str) -> CheckResult:
         env = await to_thread(environment.inside, worktree.folder, self.repository.root)

@@ -52,8 +52,8 @@ class Branch:
                     repository.git("fetch", "--no-write-fetch-head", "--no-recurse-submodules", ".", f"{commit}:{name}")
             except GitFailed as error:
                 raise CommandFailed(
-                    f"Nothing was merged, and your work in {folder or repository.root} is as it was. Commit or stash "
-                    f"it, then merge again. Git says: {one_line(str(error), 1000)}"
+                    f"{self.base} could not be moved, and your work in {folder or repository.root} is as it was. "
+                    f"Git says: {one_line(str(error), 1000)}"
                 ) from error
         repository.put_branch(self.runs_branch, commit)
         return commit, None
