@@ -1,4 +1,4 @@
-"""Whole flows, served by a mock model that takes one second to answer."""
+"""Whole flows, served by a mock model that takes one second to answer. A seat's answer streams in over that second."""
 
 import statistics
 import time
@@ -14,8 +14,14 @@ from tests.support.server import Server
 LATENCY = 1
 ROUNDS = 3
 ANSWERS = {"plan": plan(*"abcdefgh"), "work": {"result": "Done."}, "review": {"findings": [finding()]}}
+SPEECH = "It is cheap, and it can be undone within a day if the load turns out higher than we think. " * 3
+ANSWERS |= {"position": OUTPUTS["position"] | {"argument": SPEECH}, "ballot": OUTPUTS["ballot"] | {"rationale": SPEECH}}
 # Triage, plan, work, review, verify, synthesize; and position, rebuttal, ballot, synthesize.
 RUN_PATH, COUNCIL_PATH = 6 * LATENCY, 4 * LATENCY
+
+
+def _pace(began: float, share: float) -> None:
+    time.sleep(max(0, began + share * LATENCY - time.monotonic()))
 
 
 @contextmanager
@@ -24,11 +30,11 @@ def timer(server: Server) -> Iterator[Callable[..., float]]:
     answer = mock_model(OUTPUTS | ANSWERS)
 
     def slowly(request: Request) -> object:
-        time.sleep(LATENCY)
+        time.sleep(0 if request.streamed else LATENCY)
         return answer(request)
 
     with MockProvider() as provider:
-        provider.answer = slowly
+        provider.answer, provider.pace = slowly, _pace
         hive = server.owner.new_hive()
         model = hive.use_model(provider)
 
@@ -53,7 +59,7 @@ def runs(server: Server) -> Iterator[Result]:
 
 def councils(server: Server) -> Iterator[Result]:
     with timer(server) as seconds:
-        for seats, target in ((7, 1.2), (25, 1.5)):
+        for seats, target in ((7, 1.2), (25, 1.3)):
             took = seconds(1, "council", seats=seats, max_parallel=seats)
             yield Result(
                 f"A council of {seats} / its critical path", took / COUNCIL_PATH, f"{took:.2f} s", at_most=target

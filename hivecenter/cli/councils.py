@@ -1,18 +1,27 @@
 """Put a question to the agents, and follow their debate."""
 
-from typing import Annotated
+from textwrap import indent
+from typing import Annotated, Any
+from urllib.parse import quote
 
 import typer
 
+from hivecenter.cli.attachments import FilesOption, attachments
 from hivecenter.cli.client import HiveOption, JsonOption, connect
 from hivecenter.cli.following import failing_without_verdict
-from hivecenter.cli.runs import AgentsOption, DetachOption, ModelOption, start
+from hivecenter.cli.runs import AgentsOption, DetachOption, ModelOption, start, watch
+from hivecenter.terminal import link, say, show, show_json
 
 app = typer.Typer()
 
 Options = Annotated[
     list[str] | None, typer.Option("--option", help="Give it twice or more. By default approve and reject.")
 ]
+Open = Annotated[bool, typer.Option("--open", help="The question has no options yet. The seats' answers become them.")]
+Models = Annotated[
+    list[str] | None, typer.Option("--model", help="Fills missing seats. Give it several times to mix models.")
+]
+ModelsAlone = Annotated[bool, typer.Option("--models-alone", help="Seat none of the hive's agents.")]
 Seats = Annotated[int | None, typer.Option(help="The fewest seats to have. --model fills the rest.")]
 Strategy = Annotated[str | None, typer.Option(help="The hive's by default.")]
 Preset = Annotated[str | None, typer.Option(help="Under quorum: majority, supermajority or unanimous.")]
@@ -26,7 +35,7 @@ def council(
     options: Options = None,
     rounds: Annotated[int, typer.Option(help="Of rebuttals.")] = 1,
     devils_advocate: Annotated[str | None, typer.Option(help="The agent that argues against.")] = None,
-    model: ModelOption = None,
+    model: Models = None,
     agents: AgentsOption = None,
     seats: Seats = None,
     strategy: Strategy = None,
@@ -36,6 +45,10 @@ def council(
     detach: DetachOption = False,
     hive: HiveOption = None,
     as_json: JsonOption = False,
+    is_open: Open = False,
+    files: FilesOption = None,
+    models_alone: ModelsAlone = False,
+    repository: Annotated[str | None, typer.Option(help="The one that seats which are coding agents may read.")] = None,
 ) -> None:
     """Convene a council that debates and votes. Exits with 0 if it decided, whichever way, and otherwise with 2."""
     start(
@@ -47,8 +60,11 @@ def council(
         options=options,
         rounds=rounds,
         devils_advocate=devils_advocate,
-        model=model,
-        agents=agents,
+        open=is_open or None,
+        attachments=attachments(files),
+        repository=repository,
+        **_models(model),
+        agents=[] if models_alone else agents,
         seats=seats,
         strategy=strategy,
         preset=preset,
@@ -71,6 +87,7 @@ def decide(
     detach: DetachOption = False,
     hive: HiveOption = None,
     as_json: JsonOption = False,
+    files: FilesOption = None,
 ) -> None:
     """Take a sealed vote with no debate. Exits with 0 if it decided, whichever way, and otherwise with 2."""
     rule = {"options": options, "strategy": strategy, "preset": preset, "sign_off": sign_off}
@@ -83,5 +100,55 @@ def decide(
         model=model,
         agents=agents,
         seats=seats,
+        attachments=attachments(files),
         **rule,
     )
+
+
+def _models(names: list[str] | str | None) -> dict[str, Any]:
+    names = [names] if isinstance(names, str) else names or []
+    return {"models": names} if len(names) > 1 else {"model": names[0] if names else None}
+
+
+@app.command("question")
+def question_seats(
+    run: str,
+    text: str,
+    to: Annotated[list[str] | None, typer.Option(help="A seat to ask. Repeatable. By default all.")] = None,
+    hive: HiveOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Question the seats of a council that waits for you, and print their answers. They may change their ballots."""
+    client = connect(hive)
+    asked = client.post(f"/runs/{quote(run, safe='')}/ask", text=text, to=to)
+    while asked["status"] == "running":
+        asked = client.get(f"/runs/{asked['id']}", wait=30)
+    if as_json:
+        show_json(asked)
+        return
+    for agent, answer in asked["questions"][-1]["answers"].items():
+        said = answer["said"]
+        heading = f"votes {said['choice']}" if said else "gave no answer"
+        show(f"{agent} {heading}\n{indent(said['rationale'] if said else answer['cause'] or '', '    ')}")
+    say(f"{asked['label']} is {asked['status']}: {link(client, asked)}")
+
+
+@app.command("follow-up")
+@failing_without_verdict()
+def follow_up(
+    run: str,
+    question: str,
+    is_open: Open = False,
+    options: Options = None,
+    detach: DetachOption = False,
+    hive: HiveOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Put a new question to the seats of a council that has ended. They know its debate. Exits as `council` does."""
+    client = connect(hive)
+    started = client.post(f"/runs/{quote(run, safe='')}/follow-up", text=question, open=is_open, options=options)
+    say(f"{started['label']} is at {link(client, started)}")
+    if detach:
+        show_json(started) if as_json else show(started["label"])
+    else:
+        watch(started["id"], hive=hive, as_json=as_json)

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 import uuid
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -112,8 +113,8 @@ class MockProvider(ThreadingHTTPServer):
         self.cost = None
         # The model that a reply names, where that is not the one asked for, as with an Azure deployment.
         self.model = None
-        # Called before each piece of a stream, with the number of pieces.
-        self.pace = lambda pieces: None
+        # Called before each piece of a stream, with the time of the first and the share that this one completes.
+        self.pace = lambda began, share: None
         self.closing = threading.Event()
 
     def __enter__(self):
@@ -178,10 +179,11 @@ class Handler(BaseHTTPRequestHandler):
 
         def pieces():
             starts = range(0, len(text), max(16, len(text) // 200))
-            for start in starts:
+            began = time.monotonic()
+            for number, start in enumerate(starts, 1):
                 if gated and gated.after in text[:start]:
                     gated.gate.wait(30)
-                server.pace(len(starts))
+                server.pace(began, number / len(starts))
                 yield text[start : start + starts.step]
 
         model = server.model or request.body.get("model", "mock-model")

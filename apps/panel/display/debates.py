@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from uuid import UUID
 
 from apps.decisions.rules.tally import ABSTAIN, APPROVE, REJECT
 from apps.hives.text import clip
@@ -24,6 +25,8 @@ class Chair:
     word: str
     icon: str
     tone: str
+    # The step whose words its model is writing now.
+    writing: UUID | None = None
 
     @property
     def absent(self) -> bool:
@@ -43,7 +46,7 @@ class Chair:
 
     @property
     def speeches(self) -> list[tuple[str, Speech]]:
-        named = (("position", self.seat.position), ("ballot", self.seat.ballot))
+        named = (("answer", self.seat.answer), ("position", self.seat.position), ("ballot", self.seat.ballot))
         return [(name, speech) for name, speech in named if speech and speech.said]
 
 
@@ -59,7 +62,8 @@ class Exchange:
 
 
 def chairs(run: RunOut) -> list[Chair]:
-    return [Chair(seat, *_look(seat)) for seat in run.seats]
+    running = {step.seat: step.id for step in run.steps if step.status == StepStatus.RUNNING}
+    return [Chair(seat, *_look(seat), running.get(seat.agent) if seat.model else None) for seat in run.seats]
 
 
 def exchanges(run: RunOut) -> list[Exchange]:
@@ -74,7 +78,7 @@ def exchanges(run: RunOut) -> list[Exchange]:
 
 
 def _turns(seat: SeatOut) -> list[Speech]:
-    return [turn for turn in (seat.position, *seat.rebuttals, seat.ballot) if turn]
+    return [turn for turn in (seat.answer, seat.position, *seat.rebuttals, seat.ballot) if turn]
 
 
 def _look(seat: SeatOut) -> tuple[str, str, str]:
@@ -83,5 +87,7 @@ def _look(seat: SeatOut) -> tuple[str, str, str]:
     said = [turn.said for turn in turns if turn.said]
     if not said or turns[-1].status == StepStatus.ABSENT:
         return SILENT[turns[-1].status]
-    stance = said[-1].get("choice") or said[-1]["stance"]
+    stance = said[-1].get("choice") or said[-1].get("stance")
+    if stance is None:
+        return "Answered", "check", "t2"
     return LOOKS.get(stance, (stance, "vote", "t2"))

@@ -47,7 +47,8 @@ def add_model(request: HttpRequest, actor: Agent) -> HttpResponse:
 @signed_in
 def model_editor(request: HttpRequest, viewer: Agent, name: str) -> HttpResponse:
     endpoint = endpoints.one(viewer.person or viewer, name)
-    return render(request, "panel/parts/model_editor.html", {"model": endpoint, "values": _values(endpoint), **CHOICES})
+    context = {"hive": viewer.hive, "model": endpoint, "values": _values(endpoint), **CHOICES}
+    return render(request, "panel/parts/model_editor.html", context)
 
 
 @action
