@@ -14,7 +14,7 @@ from apps.memory.briefings.layout import Item, Section
 from apps.memory.briefings.sections import Sections
 from apps.memory.briefings.sections import item as item
 from apps.memory.entries import queries, readers
-from apps.memory.models import Entry
+from apps.memory.models import Entry, Pin
 from apps.memory.schemas import Briefing, BriefingQuery
 from apps.memory.search import recall
 from apps.memory.secrets import withholding
@@ -64,10 +64,13 @@ def for_task(reader: Agent, text: str, *, without_authors: Collection[int] = (),
 
 
 def _not_from(reader: Agent, authors: Collection[int]) -> Q:
-    """Neither their entries, nor the server's summaries of those, nor its signals, which may quote them."""
+    """Neither their entries, nor the server's summaries of those, nor its signals, which may quote them.
+
+    What a human has pinned by hand is a rule of the house, whoever wrote it.
+    """
     theirs = Entry.objects.filter(hive_id=reader.hive_id, author__in=authors)
     summaries = theirs.exclude(consolidated_into=None).values("consolidated_into")
-    return ~Q(author__in=authors) & ~Q(id__in=summaries) & ~Q(author=None, kind="signal")
+    return Q(pin=Pin.HUMAN) | (~Q(author__in=authors) & ~Q(id__in=summaries) & ~Q(author=None, kind="signal"))
 
 
 def _told(reader: Agent, build: Callable[[], Sections], size: int, *, preview: bool) -> tuple[layout.Layout, Sections]:

@@ -13,24 +13,23 @@ from apps.hives.database import paging
 from apps.hives.models import Agent
 from apps.hives.vocabulary import QueenType
 from apps.panel import finding
-from apps.panel.display import caps, debates, lanes
+from apps.panel.display import caps, lanes
 from apps.panel.doors import filled, signed_in
 from apps.panel.pages import convene
 from apps.panel.pages.changes import run_change
+from apps.panel.pages.councils import DEBATES, run_debate
 from apps.panel.pages.shell import RUN_TOPICS, SHELL
 from apps.panel.regions import ALWAYS, Page, Parameters, region
 from apps.panel.safeguards.offers import allowed
 from apps.runs import queries
 from apps.runs.board import Board
 from apps.runs.control import steering
-from apps.runs.flows.index import Flow
 from apps.runs.models import Run, RunStatus
 from apps.runs.output import presenting, reading, transcripts
 from apps.runs.schemas import RunOut, RunQuery
 from apps.runs.steps.outputs import MAX_SUBTASKS
 
 SPARE_ROWS = 2
-DEBATES = (Flow.COUNCIL, Flow.DECISION)
 OTHER_MODE = {QueenType.STRATEGIC: QueenType.TACTICAL, QueenType.TACTICAL: QueenType.STRATEGIC}
 
 
@@ -60,20 +59,12 @@ def run_head(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     return context | {
         "other_mode": run.mode and may_turn and OTHER_MODE[run.mode],
         "earlier": Run.objects.filter(id=run.follows).only("number").first() if run.follows else None,
-        "later": Run.objects.filter(follows=run.id).only("number"),
+        "later": Run.objects.filter(follows=run.id).only("number", "settings"),
         "rows": [*plan, *[None] * min(SPARE_ROWS, MAX_SUBTASKS - len(plan))],
         "roles": ROLES,
         "planned": {run.id: 0 if run.finished_at else len(plan)},
         "caps": run.spent_budget and caps.holding(viewer, [row])[0],
     }
-
-
-@region(*RUN_TOPICS, "proposal.", reads=("run",), personal=True)
-def run_debate(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
-    run, context = _about(viewer, parameters)
-    shown = (vote for vote in run.votes if run.flow in DEBATES or vote.id == run.awaited)
-    context |= {"proposal": next(shown, None), "may_cancel": viewer.is_queen}
-    return context | ({"chairs": debates.chairs(run), "exchanges": debates.exchanges(run)} if context["debate"] else {})
 
 
 @region(ALWAYS, reads=("run",))

@@ -105,9 +105,8 @@ def _authors_judged(step: Step) -> set[int]:
         return set()
     making = run.steps.filter(kind__in=[name for name, kind in KINDS.items() if kind.taker == Taker.MAKER])
     earlier = Agent.objects.filter(hive_id=run.hive_id, name__in=run.settings.get("earlier_authors") or ())
-    # A human's pins are the rules that a review goes by, also when she submitted the change herself.
-    submitter = Agent.objects.filter(id=run.starter_id, person=None) if not flow.plans else Agent.objects.none()
     return {
         *(attempt["agent_id"] for lineage in making.values_list("lineage", flat=True) for attempt in lineage),
-        *(earlier | submitter).values_list("id", flat=True),
+        *earlier.values_list("id", flat=True),
+        *([] if flow.plans else [run.starter_id]),
     } - {None}
