@@ -33,6 +33,7 @@ def add(actor: Agent, spec: WebhookIn, origin: str) -> Webhook:
             hive=change.hive,
             url=str(spec.url),
             topics=spec.topics,
+            report_hour=spec.report_hour,
             secret=signing.new_secret(),
             panel_url=str(spec.panel_url or origin).rstrip("/"),
             created_at=change.now,

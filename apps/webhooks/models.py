@@ -11,6 +11,13 @@ from apps.hives.vocabulary import Word
 class Topic(Word):
     NEEDS_YOU = "needs_you"
     VERDICT = "verdict"
+    # Once a day: this hive's report, or that of every hive of the owner.
+    REPORT = "report"
+    ALL_REPORTS = "all_reports"
+
+
+# What a webhook gets unless it asks for something else.
+EVENT_TOPICS = (Topic.NEEDS_YOU, Topic.VERDICT)
 
 
 class DeliveryStatus(Word):
@@ -27,6 +34,9 @@ class Webhook(models.Model):
     secret = models.TextField()
     # Where the links in its messages lead. Background work has no request to learn that from.
     panel_url = models.TextField()
+    # When its daily report goes out, in the hive's time zone, and where the last one ended.
+    report_hour = models.IntegerField(default=8)
+    reported_until = models.DateTimeField(null=True)
     created_at = models.DateTimeField()
 
 

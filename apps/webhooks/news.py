@@ -6,10 +6,12 @@ from uuid import UUID
 
 from django.db.models import Q
 
+from apps.backlog.items.queries import needing_human
 from apps.decisions.models import Seat
 from apps.hives.models import Event
 from apps.hives.vocabulary import HUMANS, Kind
-from apps.webhooks.models import Topic
+from apps.reports.schemas import Reports
+from apps.webhooks.models import EVENT_TOPICS, Topic
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,9 @@ class News:
     # Under the hive's address in the panel. The inbox is at the top.
     place: str = ""
     topics: tuple[Topic, ...] = (Topic.NEEDS_YOU,)
+    # Further lines of the message, and for a daily report all that it holds.
+    lines: tuple[str, ...] = ()
+    reports: Reports | None = None
 
 
 def _about_proposal(event: Event, state: str) -> News:
@@ -54,8 +59,18 @@ def _paused(event: Event) -> News | None:
 
 def _verdict(event: Event) -> News:
     outcome = event.data["outcome"]
-    topics = tuple(Topic) if outcome == "blocked" else (Topic.VERDICT,)
+    topics = EVENT_TOPICS if outcome == "blocked" else (Topic.VERDICT,)
     return _about_run(event, f"{event.data['label']} ended as {outcome.replace('_', ' ')}", topics)
+
+
+def _item(event: Event) -> News | None:
+    """A run that ends as blocked has said so itself."""
+    state = {"proposed": "is proposed", "review": "waits to be merged", "blocked": "is blocked"}.get(
+        event.data["status"]
+    )
+    if state and needing_human(event.hive).filter(id=event.subject).exists():
+        return News(f"{event.data['label']} {state}", event.data["title"], f"backlog/{event.subject}/")
+    return None
 
 
 REPORTERS: dict[str, Callable[[Event], News | None]] = {
@@ -68,5 +83,7 @@ REPORTERS: dict[str, Callable[[Event], News | None]] = {
     "run.paused": _paused,
     "verdict.reached": _verdict,
     "permission.requested": lambda event: News(f"{event.actor} asks for permission", event.data["excerpt"]),
+    "item.added": _item,
+    "item.status_changed": _item,
     "hive.control_halted": lambda event: News("The control loop has halted", event.data["cause"], "agents/"),
 }

@@ -18,7 +18,8 @@ from apps.webhooks.models import Delivery, Webhook
 from apps.webhooks.news import REPORTERS, News
 from apps.webhooks.schemas import Message
 
-LONGEST_TEXT = 500
+LONGEST_TEXT, LONGEST_LINE = 500, 120
+DISCORD_LIMIT = 2000
 MARKDOWN = re.compile(r"[\\*_~`|\[\]<]")
 
 
@@ -27,22 +28,24 @@ def report(change: Change, event: Event) -> None:
         return
     if news := REPORTERS[event.type](event):
         for webhook in Webhook.objects.filter(hive=change.hive, topics__overlap=list(news.topics)):
-            if not _gone(webhook):
+            if not is_gone(webhook):
                 queue(webhook, change.hive, news, change.now, EventOut.model_validate(event))
 
 
 def queue(webhook: Webhook, hive: Hive, news: News, now: datetime, event: EventOut | None = None) -> Delivery:
     link = f"{webhook.panel_url}/h/{hive.slug}/{news.place}"
     words = clip(withholding.text(hive, f"[{hive.slug}] {news.headline}: {news.detail}"), LONGEST_TEXT)
+    words = "\n".join([words, *(clip(withholding.text(hive, line), LONGEST_LINE) for line in news.lines)])
     # Agents wrote some of these words. Slack reads <...> as a mention or a disguised link, and Discord reads Markdown.
     for_slack, for_discord = escape(words, quote=False), MARKDOWN.sub(r"\\\g<0>", words)
     message = Message(
         text=f"{for_slack}\n{link}",
-        content=f"{for_discord}\n{link}",
+        content=f"{for_discord[: DISCORD_LIMIT - len(link) - 1]}\n{link}",
         hive=hive.slug,
         url=link,
         topics=list(news.topics),
         event=event,
+        reports=news.reports,
     )
     body = withholding.json(hive, message.model_dump(mode="json"))
     delivery = webhook.deliveries.create(body=body, due_at=now, created_at=now)
@@ -54,7 +57,7 @@ def dispatch(delivery_id: int) -> None:
     transaction.on_commit(partial(hints.run_soon, "apps.webhooks.tasks.deliver", delivery_id))
 
 
-def _gone(webhook: Webhook) -> bool:
+def is_gone(webhook: Webhook) -> bool:
     """A receiver that answers 410 wants no more. A test message that it takes starts it again."""
     attempts = webhook.deliveries.exclude(attempts=[]).order_by("-id").values_list("attempts", flat=True).first()
     return attempts is not None and attempts[-1]["http_status"] == HTTPStatus.GONE

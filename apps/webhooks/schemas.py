@@ -7,12 +7,14 @@ from pydantic import Field, HttpUrl
 from apps.hives.database.serials import Serial
 from apps.hives.fields import Input, Output, Several
 from apps.hives.schemas import EventOut
-from apps.webhooks.models import DeliveryStatus, Topic
+from apps.reports.schemas import Reports
+from apps.webhooks.models import EVENT_TOPICS, DeliveryStatus, Topic
 
 
 class WebhookIn(Input):
     url: HttpUrl
-    topics: Annotated[Several[Topic], Field(min_length=1)] = [Topic.NEEDS_YOU, Topic.VERDICT]
+    topics: Annotated[Several[Topic], Field(min_length=1)] = list(EVENT_TOPICS)
+    report_hour: int = Field(8, ge=0, le=23, description="When the daily report goes out, in the hive's time zone.")
     panel_url: HttpUrl | None = Field(None, description="Where links lead. By default the address of this request.")
 
 
@@ -20,6 +22,7 @@ class WebhookOut(Output):
     id: Serial
     url: str
     topics: list[Topic]
+    report_hour: int
     panel_url: str
     secret: str
     created_at: datetime
@@ -37,7 +40,8 @@ class Message(Output):
     hive: str
     url: str
     topics: list[Topic]
-    event: EventOut | None = Field(description="Null in a test message.")
+    event: EventOut | None = Field(description="Null in a test message and in a daily report.")
+    reports: Reports | None = Field(None, description="Only in a daily report.")
 
 
 class Attempt(Output):

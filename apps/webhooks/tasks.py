@@ -1,6 +1,7 @@
 from celery import shared_task
 
-from apps.webhooks import outbox, sending
+from apps.hives.database.rounds import for_each
+from apps.webhooks import daily, outbox, sending
 
 EACH_ROUND = 100
 
@@ -14,3 +15,8 @@ def deliver_due() -> None:
 @shared_task
 def deliver(delivery_id: int) -> None:
     sending.send(delivery_id)
+
+
+@shared_task
+def send_reports() -> None:
+    for_each(daily.asking(), daily.send_if_due)

@@ -1,3 +1,193 @@
+"""See what needs you, and settle each thing, from a terminal."""
+
+import shlex
+from textwrap import indent
+from typing import Annotated, Any
+from urllib.parse import quote
+
 import typer
 
+from hivecenter.cli.client import HiveOption, JsonOption, connect
+from hivecenter.errors import CommandFailed
+from hivecenter.terminal import show, show_json
+
 app = typer.Typer()
+
+PLACES = {"P": "permissions", "D": "proposals", "R": "runs", "M": "entries", "T": "backlog"}
+NOUNS = {"P": "a permission request", "D": "a proposal", "R": "a run", "M": "an entry", "T": "an item"}
+# For each kind of need: what it is called, and the commands that settle it.
+SETTLING = {
+    "permission": ("Permission", "approve {label}", "refuse {label}"),
+    "ballot": ("Your vote",),
+    "sign_off": ("Sign-off", "approve {label}", "refuse {label}"),
+    "plan": ("Plan", "approve {label}", "backlog import --plan {label}", "cancel {label}"),
+    "budget": ("Budget", "resume {label} --usd|--tokens|--model-calls|--minutes N", "cancel {label}"),
+    "daily_budget": ("Today's budget", "resume {label} --daily-usd|--daily-tokens N", "cancel {label}"),
+    "blocked": ("Blocked", "send-back {label} TEXT", "waive {label} REASON", "dismiss {label}"),
+    "question": ("Question", "answer {label} TEXT"),
+    "dispute": ("Disputed", "keep {label}", "correct {label} TEXT", "retract {label}", "put-to-vote {label}"),
+    "conflict": ("Conflict",),
+    "secret": ("Credential", "erase-secret {label}", "dismiss {label}"),
+    "proposed_item": ("Proposed", "approve {label}", "refuse {label}"),
+    "blocked_item": ("Blocked", "backlog retry {label}", "backlog drop {label}"),
+    "merge": ("To merge", "diff {run}", "merge {run}", "send-back {run} TEXT", "backlog drop {label}"),
+    "unmerged_item": ("Not merged", "backlog done {label}", "backlog retry {label}", "backlog drop {label}"),
+}
+
+LabelArgument = Annotated[str, typer.Argument(metavar="LABEL", help="As `hivecenter inbox` shows it.")]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="Such as R-3.")]
+EntryArgument = Annotated[str, typer.Argument(metavar="ENTRY", help="Such as M-12.")]
+ReasonOption = Annotated[str | None, typer.Option("--reason", help="Goes on record.")]
+
+
+@app.command()
+def inbox(hive: HiveOption = None, as_json: JsonOption = False) -> None:
+    """Show what needs you, each thing with the commands that settle it."""
+    found = connect(hive).get("/inbox", limit=500)
+    if as_json:
+        show_json(found)
+        return
+    for need in found["items"]:
+        until = f", until {need['deadline'][:16].replace('T', ' ')} UTC" if need["deadline"] else ""
+        show(f"{need['label']}  {SETTLING[need['kind']][0]}{until}")
+        # Behind a bar, what an agent wrote cannot pass for another entry of this list, or for one of its commands.
+        show(indent("\n".join([need["title"], *need["details"]]), "  | ", lambda line: True))
+        for command in commands_for(need):
+            show(f"  hivecenter {command}{f' --hive {shlex.quote(hive)}' if hive else ''}")
+        show("")
+    more = found["count"] - len(found["items"])
+    if more or not found["items"]:
+        show(f"{more} more appear as you settle these." if more else "Nothing needs you.")
+
+
+def commands_for(need: dict[str, Any]) -> list[str]:
+    if need["kind"] == "ballot":
+        return [f"vote {need['label']} {shlex.quote(choice)}" for choice in need["choices"]]
+    if need["kind"] == "conflict":
+        older, newer = need["choices"]
+        keeping = [f"keep {newer} --over {older}", f"keep {older} --over {newer}", f"keep {older} --beside {newer}"]
+        return [*keeping, f"put-to-vote {older} --against {newer}"]
+    return [command.format(**need) for command in SETTLING[need["kind"]][1:]]
+
+
+def path_of(label: str, kinds: str) -> tuple[str, str]:
+    """Which of these kinds of thing the label names, and where that is. An id will do if there is only one kind."""
+    kind = label.strip().upper().partition("-")[0]
+    if len(kinds) == 1 and kind not in PLACES:
+        kind = kinds
+    if kind not in tuple(kinds):
+        takes = ", ".join(f"{NOUNS[each]} ({each}-3)" for each in kinds)
+        raise CommandFailed(f"This command cannot act on {label!r}. It takes the label of: {takes}.")
+    return kind, f"/{PLACES[kind]}/{quote(label.strip(), safe='')}"
+
+
+def tell(reply: dict[str, Any], as_json: bool) -> None:
+    """How the thing stands now."""
+    if as_json:
+        show_json(reply)
+    elif "headline" in reply:
+        show(f"{reply['label']}: {reply['headline']}.")
+    else:
+        verdict = reply.get("verdict") if reply["status"] == "done" else None
+        show(f"{reply['label']} is {verdict['outcome'] if verdict else reply['status']}.".replace("_", " "))
+
+
+@app.command()
+def vote(
+    label: Annotated[str, typer.Argument(metavar="PROPOSAL", help="Such as D-3, or the run that waits for it.")],
+    choice: Annotated[str, typer.Argument(help="One of its options, or abstain.")],
+    reason: Annotated[str | None, typer.Option("--reason", "--rationale", help="Goes on record.")] = None,
+    hive: HiveOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Cast your ballot."""
+    client = connect(hive)
+    if label.strip().upper().startswith("R-") and not (label := client.get(path_of(label, "R")[1])["awaited"]):
+        raise CommandFailed("That run waits for no vote. `hivecenter inbox` shows what does.")
+    tell(client.post(f"{path_of(label, 'D')[1]}/votes", choice=choice, rationale=reason), as_json)
+
+
+@app.command()
+def approve(
+    label: LabelArgument, reason: ReasonOption = None, hive: HiveOption = None, as_json: JsonOption = False
+) -> None:
+    """Approve a permission request, a run's plan or a proposed item, or sign off a decision."""
+    kind, path = path_of(label, "PRDT")
+    verb = {"D": "ratify", "T": "accept"}.get(kind, "approve")
+    tell(connect(hive).post(f"{path}/{verb}", reason=reason), as_json)
+
+
+@app.command()
+def refuse(
+    label: LabelArgument, reason: ReasonOption = None, hive: HiveOption = None, as_json: JsonOption = False
+) -> None:
+    """Refuse a permission request or a proposed item, or veto a decision."""
+    client, (kind, path) = connect(hive), path_of(label, "PDT")
+    verb = "veto" if kind == "D" else "refuse"
+    tell(client.delete(path) if kind == "T" else client.post(f"{path}/{verb}", reason=reason), as_json)
+
+
+@app.command()
+def cancel(
+    label: LabelArgument, reason: ReasonOption = None, hive: HiveOption = None, as_json: JsonOption = False
+) -> None:
+    """Stop a run, cancel a proposal or a permission request, or drop an item."""
+    client, (kind, path) = connect(hive), path_of(label, "RDPT")
+    tell(client.delete(path) if kind == "T" else client.post(f"{path}/cancel", reason=reason), as_json)
+
+
+@app.command()
+def dismiss(label: LabelArgument, hive: HiveOption = None, as_json: JsonOption = False) -> None:
+    """Take a blocked run out of the inbox and leave it blocked, or say that an entry holds no credential."""
+    kind, path = path_of(label, "RM")
+    tell(connect(hive).post(f"{path}/{'dismiss' if kind == 'R' else 'dismiss-secret'}"), as_json)
+
+
+@app.command()
+def waive(
+    run: RunArgument,
+    why: Annotated[str | None, typer.Argument(metavar="REASON", help="Why it may pass.")] = None,
+    reason: ReasonOption = None,
+    block: Annotated[str | None, typer.Option(help="Only this one, such as B-3.")] = None,
+    hive: HiveOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Let a blocked run pass, with your reason on record."""
+    tell(connect(hive).post(f"{path_of(run, 'R')[1]}/waive", reason=why or reason, block=block), as_json)
+
+
+@app.command("send-back")
+def send_back(
+    run: RunArgument,
+    text: Annotated[str, typer.Argument(help="What to do differently.")],
+    hive: HiveOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Start a linked run that builds on this one and gets your note."""
+    tell(connect(hive).post(f"{path_of(run, 'R')[1]}/send-back", text=text), as_json)
+
+
+@app.command()
+def resume(
+    run: RunArgument,
+    usd: float | None = None,
+    tokens: int | None = None,
+    model_calls: int | None = None,
+    minutes: float | None = None,
+    daily_usd: Annotated[float | None, typer.Option(help="The hive's cap. Needs an admin.")] = None,
+    daily_tokens: Annotated[int | None, typer.Option(help="The hive's cap. Needs an admin.")] = None,
+    hive: HiveOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Resume a paused run, with any caps raised to these."""
+    client, path = connect(hive), path_of(run, "R")[1]
+    if client.get(path)["status"] == "waiting":  # Resuming it would approve a plan that nobody meant to approve.
+        raise CommandFailed(f"{run} is not paused. It waits for your word, and `hivecenter inbox` shows on what.")
+    if daily := _given(daily_usd=daily_usd, daily_tokens=daily_tokens):
+        client.patch("", policy=daily)
+    budget = _given(usd=usd, tokens=tokens, model_calls=model_calls, minutes=minutes)
+    tell(client.post(f"{path}/resume", budget=budget or None), as_json)
+
+
+def _given(**caps: float | None) -> dict[str, float]:
+    return {name: cap for name, cap in caps.items() if cap is not None}

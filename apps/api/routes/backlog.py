@@ -1,3 +1,124 @@
-from ninja import Router
+"""The backlog, its schedules, and which repositories merge by themselves."""
+
+from ninja import Query, Router
+
+from apps.api.auth import AgentRequest
+from apps.backlog import auto_merge
+from apps.backlog.imports import importing
+from apps.backlog.items import adding, editing, presenting, queries, settling
+from apps.backlog.models import AutoMerge
+from apps.backlog.schedules import managing
+from apps.backlog.schemas import (
+    AutoMergeIn,
+    AutoMergeOut,
+    Imported,
+    ImportIn,
+    ItemChanges,
+    ItemIn,
+    ItemOut,
+    ItemQuery,
+    Move,
+    ScheduleChanges,
+    ScheduleIn,
+    ScheduleOut,
+)
+from apps.hives.database.paging import Page, PageQuery
+from apps.runs.repositories.schemas import Repository
 
 router = Router(tags=["Backlog"])
+
+
+@router.post("/backlog", operation_id="add_item", response={201: ItemOut})
+def add_item(request: AgentRequest, body: ItemIn) -> ItemOut:
+    """A worker's item is only `proposed`, until a human queen accepts it."""
+    return presenting.item(request.auth.hive, adding.add(request.auth, body))
+
+
+@router.get("/backlog", operation_id="list_items", response=Page[ItemOut])
+def list_items(request: AgentRequest, query: Query[ItemQuery]) -> Page[ItemOut]:
+    """In the order in which they start: by priority, then by age or as they were moved."""
+    return presenting.listing(request.auth, query)
+
+
+@router.post("/backlog/import", operation_id="import_items", response=Imported)
+def import_items(request: AgentRequest, body: ImportIn) -> Imported:
+    """All or nothing. What an earlier import made is not made again."""
+    return importing.bring_in(request.auth, body)
+
+
+@router.get("/backlog/{item_id}", operation_id="get_item", response=ItemOut)
+def get_item(request: AgentRequest, item_id: str) -> ItemOut:
+    return presenting.item(request.auth.hive, queries.find(request.auth, item_id))
+
+
+@router.patch("/backlog/{item_id}", operation_id="edit_item", response=ItemOut)
+def edit_item(request: AgentRequest, item_id: str, body: ItemChanges) -> ItemOut:
+    return presenting.item(request.auth.hive, editing.edit(request.auth, item_id, body))
+
+
+@router.delete("/backlog/{item_id}", operation_id="drop_item", response=ItemOut)
+def drop_item(request: AgentRequest, item_id: str) -> ItemOut:
+    """Stops its run. The item stays on record as `dropped`."""
+    return presenting.item(request.auth.hive, settling.drop(request.auth, item_id))
+
+
+@router.post("/backlog/{item_id}/accept", operation_id="accept_item", response=ItemOut)
+def accept_item(request: AgentRequest, item_id: str) -> ItemOut:
+    return presenting.item(request.auth.hive, settling.accept(request.auth, item_id))
+
+
+@router.post("/backlog/{item_id}/retry", operation_id="retry_item", response=ItemOut)
+def retry_item(request: AgentRequest, item_id: str) -> ItemOut:
+    return presenting.item(request.auth.hive, settling.retry(request.auth, item_id))
+
+
+@router.post("/backlog/{item_id}/done", operation_id="finish_item", response=ItemOut)
+def finish_item(request: AgentRequest, item_id: str) -> ItemOut:
+    """For work that was done or merged some other way."""
+    return presenting.item(request.auth.hive, settling.finish(request.auth, item_id))
+
+
+@router.post("/backlog/{item_id}/move", operation_id="move_item", response=ItemOut)
+def move_item(request: AgentRequest, item_id: str, body: Move) -> ItemOut:
+    return presenting.item(request.auth.hive, editing.move(request.auth, item_id, body))
+
+
+@router.post("/schedules", operation_id="add_schedule", response={201: ScheduleOut})
+def add_schedule(request: AgentRequest, body: ScheduleIn) -> ScheduleOut:
+    return managing.present(request.auth.hive, managing.add(request.auth, body))
+
+
+@router.get("/schedules", operation_id="list_schedules", response=Page[ScheduleOut])
+def list_schedules(request: AgentRequest, query: Query[PageQuery]) -> Page[ScheduleOut]:
+    return managing.listing(request.auth, query)
+
+
+@router.get("/schedules/{schedule_id}", operation_id="get_schedule", response=ScheduleOut)
+def get_schedule(request: AgentRequest, schedule_id: str) -> ScheduleOut:
+    return managing.present(request.auth.hive, managing.find(request.auth, schedule_id))
+
+
+@router.patch("/schedules/{schedule_id}", operation_id="edit_schedule", response=ScheduleOut)
+def edit_schedule(request: AgentRequest, schedule_id: str, body: ScheduleChanges) -> ScheduleOut:
+    return managing.present(request.auth.hive, managing.edit(request.auth, schedule_id, body))
+
+
+@router.delete("/schedules/{schedule_id}", operation_id="remove_schedule", response=ScheduleOut)
+def remove_schedule(request: AgentRequest, schedule_id: str) -> ScheduleOut:
+    return managing.remove(request.auth, schedule_id)
+
+
+@router.get("/auto-merge", operation_id="list_auto_merge", response=Page[AutoMergeOut])
+def list_auto_merge(request: AgentRequest) -> dict[str, object]:
+    return {"items": list(auto_merge.listing(request.auth.hive)), "next": None}
+
+
+@router.post("/auto-merge", operation_id="allow_auto_merge", response={201: AutoMergeOut})
+def allow_auto_merge(request: AgentRequest, body: AutoMergeIn) -> AutoMerge:
+    """Its items then merge by themselves, one at a time, when the checks and the review both pass."""
+    return auto_merge.allow(request.auth, body.repository)
+
+
+@router.delete("/auto-merge/{repository}", operation_id="end_auto_merge", response=AutoMergeOut)
+def end_auto_merge(request: AgentRequest, repository: Repository) -> AutoMerge:
+    return auto_merge.end(request.auth, repository)

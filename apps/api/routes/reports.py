@@ -1,3 +1,36 @@
-from ninja import Router
+"""The report, the inbox and the track record."""
+
+from ninja import Query, Router
+
+from apps.api.auth import AgentRequest, CallerRequest
+from apps.reports import reporting
+from apps.reports.inbox import presenting
+from apps.reports.schemas import InboxOut, InboxQuery, ReportOut, ReportQuery, Reports, TrackRecords
+from apps.reports.track_records import counting
 
 router = Router(tags=["Reports"])
+# Outside any one hive.
+server_router = Router(tags=["Reports"])
+
+
+@router.get("/report", operation_id="get_report", response=ReportOut)
+def get_report(request: AgentRequest, query: Query[ReportQuery]) -> ReportOut:
+    return reporting.of_hive(request.auth, query)
+
+
+@server_router.get("/report", operation_id="get_reports", response=Reports)
+def get_reports(request: CallerRequest, query: Query[ReportQuery]) -> Reports:
+    """The report of each of the caller's hives that is not archived."""
+    return reporting.of_all_hives(request.auth, query)
+
+
+@router.get("/inbox", operation_id="get_inbox", response=InboxOut)
+def get_inbox(request: AgentRequest, query: Query[InboxQuery]) -> InboxOut:
+    """What the panel's "Needs you" holds for the caller."""
+    return presenting.inbox(request.auth, query.limit)
+
+
+@router.get("/track-record", operation_id="get_track_record", response=TrackRecords)
+def get_track_record(request: AgentRequest) -> TrackRecords:
+    """For all time. The report has the same for its period."""
+    return counting.of_hive(request.auth.hive)

@@ -3,11 +3,13 @@
 from datetime import datetime, timedelta
 
 from django.db.models import Q, QuerySet
+from django.utils import timezone
 
 from apps.hives.durations import spell
 from apps.hives.events.changes import Change, upkeep
 from apps.runs import engine
 from apps.runs.board import Board
+from apps.runs.control import clocks
 from apps.runs.models import ACTIVE, OPEN, Run, RunStatus, Step, StepStatus
 from apps.runs.steps import attempts
 
@@ -27,6 +29,15 @@ def in_motion() -> QuerySet[Run]:
 
 
 def sweep(run: Run) -> None:
+    """Most sweeps find that nothing can have changed. Those take no lock and load no step's contents."""
+    clock = clocks.RunClock.of(run.id, timezone.now())
+    if server_was_down(clock.run, clock.now) or clock.calls_for_a_look():
+        _look(run)
+    else:
+        clock.tick()
+
+
+def _look(run: Run) -> None:
     with upkeep(run.hive_id) as change:
         # Heartbeats take no hive lock, so they are held off by their rows.
         list(Step.objects.filter(run=run, status=StepStatus.RUNNING).select_for_update(no_key=True).values_list("id"))
@@ -37,8 +48,8 @@ def sweep(run: Run) -> None:
         going = run.status == RunStatus.RUNNING and not change.hive.paused
         if server_was_down(run, change.now):
             _extend(change, board)
-        elif going:
-            run.running_seconds += (change.now - run.swept_at).total_seconds()
+        else:
+            run.running_seconds += clocks.RunClock(change.hive, run, change.now).seconds_charged
         run.swept_at = change.now
         run.save(update_fields=["swept_at", "running_seconds"])
         for step in board.with_status(StepStatus.RUNNING):
@@ -66,14 +77,24 @@ def _extend(change: Change, board: Board) -> None:
 
 
 def _fail_unattended(change: Change, board: Board) -> None:
-    for step in board.with_status(StepStatus.PENDING):
-        if not board.may_start_steps:  # Nobody could have taken it.
+    pending = board.with_status(StepStatus.PENDING)
+    if not board.may_start_steps:  # Nobody could have taken them.
+        Step.objects.filter(id__in=[step.id for step in pending]).update(ready_at=change.now)
+        for step in pending:
             step.ready_at = change.now
-            step.save(update_fields=["ready_at"])
+        return
+    for step in pending:
+        if step.ready_at + board.lease > change.now or _waits_for_agents(board, step):
             continue
-        heard = max([step.ready_at, *(board.heard_at(board.agent(mate.id)) for mate in board.eligible(step))])
-        if heard + board.lease <= change.now:
+        if all(board.heard_at(board.agent(mate.id)) + board.lease <= change.now for mate in board.eligible(step)):
             earlier = step.cause if step.lineage and step.lineage[-1]["agent"] else ""
             silent = f"{step.seat} was not" if step.seat else "No agent that may take it was"
             cause = f"{earlier} {silent} heard from for {spell(board.lease.total_seconds())}."
             attempts.fail(change, board, step, cause.strip())
+
+
+def _waits_for_agents(board: Board, step: Step) -> bool:
+    """A vote waits for a team that is away, but one lost seat does not hold up the seats that are there."""
+    if not board.settings.wait_for_agents:
+        return False
+    return not step.seat or not any(board.mate(agent).present for agent in board.team.values())

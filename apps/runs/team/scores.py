@@ -88,6 +88,8 @@ def of_hive(hive: Hive) -> dict[int, ScoreOut]:
             score=assignment.score(mate(agent, hive, now, held[agent.id])),
             done=record.done,
             failed=record.failed,
+            credits=record.credits,
+            faults=record.faults,
             tokens=record.tokens,
             cost_usd=None if record.price_unknown else float(record.priced_usd),
         )

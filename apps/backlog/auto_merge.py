@@ -1,0 +1,71 @@
+"""Let the items of a repository merge by themselves, one at a time."""
+
+from django.db.models import Exists, OuterRef, QuerySet
+from django.utils import timezone
+
+from apps.backlog.event_types import AutoMergeAllowed, AutoMergeEnded
+from apps.backlog.items import progress, teams
+from apps.backlog.models import IN_ORDER, AutoMerge, Item, ItemStatus
+from apps.hives.errors import NotFound
+from apps.hives.events.changes import Change, changing, upkeep
+from apps.hives.models import Agent, Hive
+from apps.hives.vocabulary import Rank
+from apps.runs.board import Board
+from apps.runs.models import ACTIVE, OPEN, Step
+from apps.runs.repositories import merging
+from apps.runs.repositories.schemas import MergeIn
+from apps.runs.steps.outputs import StepKind
+
+
+def listing(hive: Hive) -> QuerySet[AutoMerge]:
+    return AutoMerge.objects.filter(hive=hive).order_by("repository")
+
+
+def allow(actor: Agent, repository: str) -> AutoMerge:
+    """It also covers the items that are waiting to be merged already."""
+    actor.require(Rank.ADMIN, "let a repository merge by itself", human=True)
+    with changing(actor) as change:
+        leave, new = AutoMerge.objects.get_or_create(
+            hive=change.hive, repository=repository, defaults={"allowed_by": actor.name, "allowed_at": change.now}
+        )
+        if new:
+            change.emit(AutoMergeAllowed(repository=repository), repository)
+            reconsider(change, repository)
+    return leave
+
+
+def end(actor: Agent, repository: str) -> AutoMerge:
+    actor.require(Rank.ADMIN, "stop a repository from merging by itself", human=True)
+    with changing(actor) as change:
+        if (leave := listing(change.hive).filter(repository=repository).first()) is None:
+            raise NotFound("auto_merge_not_found", f"{repository[:60]!r} does not merge by itself.")
+        leave.delete()
+        change.emit(AutoMergeEnded(repository=repository), repository)
+        reconsider(change, repository)
+    return leave
+
+
+def reconsider(change: Change, repository: str) -> None:
+    for item in Item.objects.filter(hive=change.hive, status=ItemStatus.REVIEW, run__repository=repository):
+        progress.follow(change, item)
+
+
+def next_in_each_repository() -> QuerySet[Item]:
+    under_way = Step.objects.filter(
+        kind=StepKind.MERGE, status__in=OPEN, run__hive=OuterRef("hive"), run__repository=OuterRef("run__repository")
+    )
+    waiting = Item.objects.filter(~Exists(under_way), status=ItemStatus.REVIEW, merging=True, hive__paused=False)
+    waiting = waiting.exclude(run__status__in=ACTIVE).select_related("hive")
+    return waiting.order_by("hive", "run__repository", *IN_ORDER).distinct("hive", "run__repository")
+
+
+def request(found: Item) -> None:
+    """It asks only while a worker is there, so that taking the leave back stops all that has not begun."""
+    if not (found.run and teams.Available(found.hive, timezone.now()).can_merge(found.run.repository)):
+        return
+    with upkeep(found.hive_id) as change:
+        item = next_in_each_repository().filter(id=found.id).first()
+        if item and item.run:
+            progress.follow(change, item)  # The trigger paths may have changed since it passed.
+            if item.merging:
+                merging.request_within(change, Board(change.hive, item.run, change.now), MergeIn.model_validate({}))

@@ -1,0 +1,64 @@
+"""Cron lines: whether one is sound, when it is next due, and what it says in words."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+
+SHORTHANDS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+# Each field as cronsim's errors call it, and what it may hold.
+FIELDS = {
+    "minute": "0 to 59",
+    "hour": "0 to 23",
+    "day-of-month": "1 to 31, and a day that the month has",
+    "month": "1 to 12, or JAN to DEC",
+    "day-of-week": "0 to 7, or SUN to SAT",
+}
+ANY_MOMENT = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+def normal(typed: str) -> str:
+    """The line with single spaces. Raises a ValueError that names the field at fault."""
+    parts = SHORTHANDS.get(typed.strip().lower(), typed).split()
+    line = " ".join(parts)
+    if len(parts) != len(FIELDS):
+        raise ValueError(
+            f"{line!r} has {len(parts)} {'field' if len(parts) == 1 else 'fields'}, and a cron line has 5: minute, "
+            "hour, day of the month, month and day of the week. '0 2 * * MON-FRI' is 02:00 on weekdays"
+        )
+    try:
+        first = next(CronSim(line, ANY_MOMENT), None)
+    except CronSimError as error:
+        field = str(error).removeprefix("Bad ")
+        value = parts[list(FIELDS).index(field)]
+        raise ValueError(f"the {field.replace('-', ' ')} {value!r} is not valid; it may be {FIELDS[field]}") from None
+    if first is None:
+        raise ValueError(f"{line!r} names no day that exists, so it would never be due")
+    return line
+
+
+def times(line: str, zone: str, after: datetime) -> Iterator[datetime]:
+    """In UTC. A time of day that daylight saving skips comes just after the gap, and one that it repeats comes once."""
+    moments = (moment.astimezone(UTC) for moment in CronSim(line, after.astimezone(ZoneInfo(zone))))
+    # During a repeated hour, cronsim also offers the rest of that hour's first pass, which is over.
+    return (moment for moment in moments if moment > after)
+
+
+def in_words(line: str) -> str:
+    return CronSim(line, ANY_MOMENT).explain()
+
+
+def time_in_words(moment: datetime, zone: str, now: datetime) -> str:
+    local, today = moment.astimezone(ZoneInfo(zone)), now.astimezone(ZoneInfo(zone)).date()
+    year = "" if local.year == today.year else f" {local.year}"
+    day = {0: "today", 1: "tomorrow"}.get((local.date() - today).days, f"{local:%A} {local.day} {local:%B}{year}")
+    return f"{day} at {local:%H:%M}"

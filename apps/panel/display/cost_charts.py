@@ -1,0 +1,56 @@
+"""A report's cost as three bar charts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from zoneinfo import ZoneInfo
+
+from apps.reports import costs
+from apps.reports.schemas import Cost, ReportOut
+
+MOST_BARS = 10
+# Up to this many days, those on which nothing was used get a line too.
+FULL_CALENDAR = 14
+
+
+@dataclass(frozen=True)
+class Bar:
+    name: str
+    cost: Cost
+    # Of the longest bar, in percent. Only what has a known price has a length.
+    length: float
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    bars: list[Bar]
+
+
+def of(report: ReportOut) -> list[Chart]:
+    cost = report.cost
+    if not cost.by_day:
+        return []
+    return [
+        _chart("By day", _days(report)),
+        _chart("By model", _dearest([(each.model or "Not named", each) for each in cost.by_model])),
+        _chart("By agent", _dearest([(each.agent or "No agent", each) for each in cost.by_agent])),
+    ]
+
+
+def _days(report: ReportOut) -> list[tuple[str, Cost]]:
+    used = {each.day: each for each in report.cost.by_day}
+    first, last = (moment.astimezone(ZoneInfo(report.time_zone)).date() for moment in (report.since, report.until))
+    length = (last - first).days + 1
+    calendar = [first + timedelta(days=number) for number in range(length if length <= FULL_CALENDAR else 0)]
+    return [(f"{day:%a} {day.day} {day:%b}", used.get(day) or costs.total([])) for day in sorted({*used, *calendar})]
+
+
+def _dearest(rows: Sequence[tuple[str, Cost]]) -> list[tuple[str, Cost]]:
+    rest = [cost for _, cost in rows[MOST_BARS:]]
+    return [*rows[:MOST_BARS], *([(f"{len(rest)} more", costs.total(rest))] if rest else [])]
+
+
+def _chart(title: str, rows: Sequence[tuple[str, Cost]]) -> Chart:
+    longest = max(cost.priced_usd for _, cost in rows) or 1
+    return Chart(title, [Bar(name, cost, round(100 * cost.priced_usd / longest, 1)) for name, cost in rows])

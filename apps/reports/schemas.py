@@ -1,0 +1,181 @@
+from datetime import date, datetime
+from uuid import UUID
+
+from pydantic import Field
+
+from apps.hives.fields import Input, Line, Output
+from apps.hives.vocabulary import Word
+from apps.runs.repositories.schemas import Merged
+
+
+class Need(Word):
+    PERMISSION = "permission"
+    BALLOT = "ballot"
+    SIGN_OFF = "sign_off"
+    PLAN = "plan"
+    BUDGET = "budget"
+    DAILY_BUDGET = "daily_budget"
+    BLOCKED = "blocked"
+    QUESTION = "question"
+    DISPUTE = "dispute"
+    CONFLICT = "conflict"
+    SECRET = "secret"
+    PROPOSED_ITEM = "proposed_item"
+    BLOCKED_ITEM = "blocked_item"
+    MERGE = "merge"
+    UNMERGED_ITEM = "unmerged_item"
+
+
+class NeedOut(Output):
+    kind: Need
+    id: str
+    label: str = Field(description="Of the request, proposal, run, entry or item that it is about.")
+    title: str
+    details: list[str] = Field([], description="All that there is to read before acting, uncut.")
+    choices: list[str] = Field([], description="For a ballot, its options. For a conflict, the two entries.")
+    run: str | None = Field(None, description="For an item, the label of its run.")
+    place: str = Field(description="Its page, under the hive's address in the panel.")
+    since: datetime
+    deadline: datetime | None = None
+
+
+class InboxQuery(Input):
+    limit: int = Field(50, ge=1, le=500, description="Of each kind.")
+
+
+class InboxOut(Output):
+    items: list[NeedOut] = Field(description="The most urgent first.")
+    count: int = Field(description="Those that the limit left out are counted too.")
+
+
+class ReportQuery(Input):
+    since: Line | None = Field(None, description="Such as 24h, friday or 2026-01-31. By default seven days earlier.")
+    until: Line | None = Field(None, description="By default now. A day is included whole.")
+
+
+class Cost(Output):
+    calls: int
+    tokens: int
+    cost_usd: float | None = Field(description="Null if the price of any call is unknown.")
+    priced_usd: float = Field(description="What the calls with a known price cost.")
+    unpriced_calls: int
+    in_words: str = Field(description="Such as `$1.20 and 3 calls of unknown cost`.")
+
+
+class DayCost(Cost):
+    day: date
+
+
+class ModelCost(Cost):
+    model: str | None = Field(description="Null where no model was named.")
+
+
+class AgentCost(Cost):
+    agent: str | None = Field(description="Null for the server's own calls, and for what release 0.1.0 booked.")
+
+
+class Costs(Cost):
+    by_day: list[DayCost] = Field(description="The days on which anything was used, in the hive's time zone.")
+    by_model: list[ModelCost]
+    by_agent: list[AgentCost]
+
+
+class Tally(Output):
+    checked: int = Field(0, description="Its changes whose checks ran.")
+    passed_first_time: int = Field(0, description="Those of them that passed without a fix round.")
+    findings_against: int = Field(0, description="Confirmed or proved findings in its work, other than of style.")
+    findings_proved: int = Field(0, description="Its own findings that a test showed.")
+    findings_confirmed: int = Field(0, description="Its own findings that a verifier confirmed, with no such test.")
+    findings_refuted: int = 0
+    missed: int = Field(0, description="Reviews in which it found nothing, of a change that was shown to be broken.")
+    entries_retracted: int = 0
+
+    @property
+    def credits(self) -> int:
+        return self.passed_first_time + self.findings_proved + self.findings_confirmed
+
+    @property
+    def faults(self) -> int:
+        failed_checks = self.checked - self.passed_first_time
+        return failed_checks + self.findings_against + self.findings_refuted + self.missed + self.entries_retracted
+
+
+class AgentRecord(Tally):
+    agent: str
+
+
+class ModelRecord(Tally):
+    model: str
+
+
+class TrackRecords(Output):
+    agents: list[AgentRecord]
+    models: list[ModelRecord]
+
+
+class MergeLine(Output):
+    run: str
+    item: str | None
+    title: str
+    repository: str | None
+    commit: str | None
+    by: str
+    at: datetime
+    url: str | None = Field(description="Set if a pull request was opened instead of a merge.")
+
+
+class RunLine(Output):
+    id: UUID
+    label: str
+    flow: str
+    objective: str = Field(description="Its start.")
+    status: str
+    outcome: str | None
+    repository: str | None
+    merged: Merged | None
+    cost_usd: float | None = Field(description="Of the whole run. Null if a price is unknown.")
+    created_at: datetime
+    finished_at: datetime | None
+
+
+class DecisionLine(Output):
+    id: UUID
+    label: str
+    question: str
+    status: str
+    winner: str | None
+    ratified: bool
+    outcome: str = Field(description="In words, saying so if it only advises or has been replaced.")
+    closed_at: datetime
+
+
+class Stuck(Output):
+    label: str
+    title: str
+    reason: str
+    place: str = Field(description="Its page, under the hive's address in the panel.")
+    since: datetime
+
+
+class ReportOut(TrackRecords):
+    """`stuck`, `needs_you` and `backlog` tell of now, and the rest of the period."""
+
+    hive: str
+    name: str
+    since: datetime
+    until: datetime
+    time_zone: str
+    headline: str
+    merged: list[MergeLine]
+    decisions: list[DecisionLine]
+    stuck: list[Stuck]
+    needs_you: list[NeedOut]
+    runs: list[RunLine] = Field(description="Those that were going at any time in the period, the latest first.")
+    backlog: dict[str, int] = Field(description="How many items have each status.")
+    cost: Costs
+    left_out: dict[str, int] = Field(description="For each list that was cut, how many more there are.")
+
+
+class Reports(Output):
+    items: list[ReportOut]
+    cost: Cost = Field(description="Of all these hives.")

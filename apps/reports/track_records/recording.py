@@ -1,0 +1,124 @@
+"""Keep the evidence about each agent, and with it the two numbers that its score reads."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from uuid import UUID
+
+from apps.hives.events.changes import Change
+from apps.hives.models import Agent, Event
+from apps.memory.models import Entry
+from apps.reports.models import Evidence
+from apps.reports.schemas import Tally
+from apps.reports.track_records import counting, marks
+from apps.reports.track_records.marks import Part
+from apps.runs.board import Board
+from apps.runs.flows.result import RunResult
+from apps.runs.models import ACTIVE, Record, Run, StepStatus
+from apps.runs.output import results
+from apps.runs.review import diffs
+from apps.runs.steps.outputs import StepKind
+from apps.runs.steps.reports import CheckIn
+from apps.runs.team import scores
+
+ROUND_IN_KEY = re.compile(r"(?:fix:|review@)(\d+)")
+# Of the other runs that judged the same change, this many of the latest are looked at.
+SAME_CHANGE_RUNS = 3
+
+
+def on_run_ended(change: Change, event: Event) -> None:
+    """A merge ends a run a second time, so its evidence is replaced and not added to."""
+    board = Board(change.hive, Run.objects.get(id=UUID(event.subject)), change.now)
+    if board.flow.dimensions:
+        _record(change, board)
+        if _fails_its_checks(results.of(board)):
+            for other in _with_the_same_change(board):
+                _record(change, other)
+
+
+def on_retracted(change: Change, event: Event) -> None:
+    entry = Entry.objects.select_related("author__endpoint").get(id=UUID(event.subject))
+    if (author := entry.author) and not author.human:
+        facts = {"model": _model_of(author), "at": change.now, "entries_retracted": 1}
+        Evidence.objects.get_or_create(hive=change.hive, agent=author, entry=entry, defaults=facts)
+        _rescore({author.id})
+
+
+def on_restored(change: Change, event: Event) -> None:
+    evidence = Evidence.objects.filter(entry=UUID(event.subject))
+    if agents := set(evidence.values_list("agent", flat=True)):
+        evidence.delete()
+        _rescore(agents)
+
+
+def _record(change: Change, board: Board) -> None:
+    run, result, parts = board.run, results.of(board), list(_parts(board))
+    # A run that was sent back takes over the open findings of the one before it, where they have been counted.
+    inherited = (run.previous or {}).get("finding_count", 0)
+    findings = [finding for finding in result.findings if int(finding.id[1:]) > inherited]
+    fails_elsewhere = any(_fails_its_checks(results.of(other)) for other in _with_the_same_change(board))
+    last_round = max((part.round for part in parts if part.dimension), default=0)
+    counts: dict[tuple[int, str | None], Counter[str]] = defaultdict(Counter)
+    for part, name in (
+        *marks.of_checks(parts, _first_checks(board)),
+        *marks.of_findings(parts, findings),
+        *marks.of_reviews(parts, findings, last_round if fails_elsewhere else None),
+    ):
+        counts[part.agent_id, part.model][name] += 1
+    earlier = Evidence.objects.filter(run=run)
+    times = dict(earlier.values_list("agent", "at"))
+    earlier.delete()
+    Evidence.objects.bulk_create(
+        Evidence(hive=change.hive, run=run, agent_id=agent_id, model=model, at=times.get(agent_id, change.now), **count)
+        for (agent_id, model), count in counts.items()
+    )
+    _rescore({*times, *(agent_id for agent_id, _ in counts)})
+
+
+def _parts(board: Board) -> Iterator[Part]:
+    run, steps = board.run, [step for step in board.steps.values() if step.status == StepStatus.DONE]
+    ids = {run.starter_id, *(step.agent_id for step in steps)}
+    agents = Agent.objects.filter(person=None).select_related("endpoint").in_bulk(ids - {None})
+    if not board.flow.plans and (author := agents.get(run.starter_id)):
+        yield Part(author.id, author.name, _model_of(author), 0)
+    changes_files = any(step.output.get("diff") for step in steps if step.kind == StepKind.WORK)
+    reviews = set()
+    for step in steps:
+        if (agent := agents.get(step.agent_id)) is None:
+            continue
+        number = int(found[1]) if (found := ROUND_IN_KEY.match(step.key)) else 0
+        who = (agent.id, step.agent_name or agent.name, _model_of(agent) or step.lineage[-1].get("model"), number)
+        if step.kind == StepKind.REVIEW:
+            reviews.add(Part(*who, dimension=step.key.partition(":")[2]))  # The parts of a large diff count as one.
+        elif step.kind == StepKind.WORK and (step.output.get("diff") or not changes_files):
+            yield Part(*who, paths=diffs.paths(step.output.get("diff") or ""))
+    yield from reviews
+
+
+def _first_checks(board: Board) -> list[CheckIn]:
+    if (step := board.steps.get("check")) and step.output:
+        return [CheckIn.model_validate(check) for check in step.output["checks"]]
+    return list(board.settings.checks or ())
+
+
+def _fails_its_checks(result: RunResult) -> bool:
+    return any(not check.passed and not check.failed_on_base for check in result.latest_checks)
+
+
+def _with_the_same_change(board: Board) -> list[Board]:
+    if not (diff := results.of(board).diff):
+        return []
+    runs = Run.objects.filter(hive=board.hive, verdicts__diff_sha256=diffs.sha256(diff)).exclude(status__in=ACTIVE)
+    ids = runs.exclude(id=board.run.id).order_by("-number").values_list("id", flat=True)[:SAME_CHANGE_RUNS]
+    return [Board(board.hive, run, board.now) for run in Run.objects.filter(id__in=list(ids))]
+
+
+def _model_of(agent: Agent) -> str | None:
+    return agent.endpoint.name if agent.endpoint else None
+
+
+def _rescore(agent_ids: set[int]) -> None:
+    tallies = counting.by("agent", Evidence.objects.filter(agent__in=agent_ids))
+    for agent_id in agent_ids:
+        tally = Tally(**tallies.get(agent_id, {}))
+        scores.store(Record(agent_id=agent_id, credits=tally.credits, faults=tally.faults), "credits", "faults")
