@@ -23,10 +23,17 @@ def add(actor: Agent, spec: ItemIn) -> Item:
         return create(change, actor, spec)
 
 
-def create(change: Change, author: Agent, spec: ItemIn, **origin: Any) -> Item:
+def propose(actor: Agent, spec: ItemIn) -> Item:
+    """Whatever the actor's rank, it waits for a human. For work that a model thinks of by itself."""
+    actor.require(Rank.WORKER, "add to the backlog")
+    with changing(actor) as change:
+        return create(change, actor, spec, proposed=True)
+
+
+def create(change: Change, author: Agent, spec: ItemIn, *, proposed: bool = False, **origin: Any) -> Item:
     """Refuses before it changes anything."""
     earlier = check(change.hive, spec)
-    accepted = author.is_queen and author.removed_at is None
+    accepted = author.is_queen and author.removed_at is None and not proposed
     unmet = any(each.status != ItemStatus.DONE for each in earlier)
     number = change.next_number("item")
     item = Item(
