@@ -75,6 +75,7 @@ for _error in (Exception, HttpError, ValidationError):
     api.add_exception_handler(_error, problems.handle)  # type: ignore[arg-type]
 for _routes in (server, people, archives, evals):
     api.add_router("", _routes.router)
+api.add_router("", reports.server_router)
 for _routes in (
     hives,
     entries,

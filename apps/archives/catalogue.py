@@ -15,11 +15,14 @@ from apps.archives.shapes import (
     whole,
 )
 from apps.archives.table import Table
+from apps.backlog.models import ItemStatus
+from apps.backlog.schemas import Cron, ItemIn, Priority
 from apps.decisions.models import BallotStatus
 from apps.decisions.rules import tally
 from apps.hives.fields import Amount, Positive, Seconds, Share
 from apps.hives.policy import Policy, WritePolicy
 from apps.hives.schemas import RoleName, Slug
+from apps.hives.time_zones import TimeZone
 from apps.hives.vocabulary import Kind, QueenType, Rank, Strategy, Topology
 from apps.memory.links.comparing import Likeness
 from apps.memory.models import Pin, Progress, Relation, Status
@@ -161,6 +164,10 @@ TABLES = (
     Table("blocks", "runs.Block", shapes={"rule": gate.Rule}),
     Table("verdicts", "runs.Verdict", shapes={"blocks": list[CitedBlock], "dissent": list[NamedBallot]}),
     Table("permissions", "permissions.PermissionRequest", shapes={"status": PermissionStatus}, counter="permission"),
+    Table("schedules", "backlog.Schedule", shapes={"cron": Cron, "time_zone": TimeZone, "item": whole(ItemIn)}),
+    Table("items", "backlog.Item", shapes={"status": ItemStatus, "priority": Priority, "run_options": Object}),
+    Table("dependencies", "backlog.Dependency", via="item__hive"),
+    Table("evidence", "reports.Evidence"),
     RUFLO_HIVE,
     RUFLO_WORKERS,
     Table("spending", "hives.Spending"),
@@ -184,6 +191,7 @@ LEFT_OUT = {
     "memory.SearchRow": DERIVED,
     "memory.ShardFault": SERVERS,
     "hives.Receipt": SERVERS,
+    "backlog.AutoMerge": "an admin's leave, which a copy must be given anew",
     "connections": SERVERS,
     "llm": SERVERS,
     "evals": SERVERS,

@@ -10,6 +10,7 @@ TICK_SECONDS = 2
 # The most seconds between two turns of each round that a tick runs.
 QUICK_ROUNDS = {
     "apps.runs.tasks.sweep": 2,
+    "apps.backlog.tasks.advance": 2,
     "apps.decisions.tasks.close_due": 2,
     "apps.permissions.tasks.expire_due": 9,
     "apps.webhooks.tasks.deliver_due": 9,
@@ -24,6 +25,7 @@ ROUNDS = {
     "apps.memory.tasks.embed_new": 5,
     "apps.memory.tasks.judge_links": 10,
     "apps.ops.tasks.pulse_models": 10,
+    "apps.webhooks.tasks.send_reports": 60,
     "apps.ops.tasks.forget_old_events": 600,
     "apps.memory.tasks.purge": 600,
     "apps.hives.tasks.forget_old_secrets": 600,

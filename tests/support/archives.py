@@ -108,7 +108,10 @@ def busy_hive(owner):
 
     hive.post(f"/permissions/{a.post('/permissions', action='Delete the cache')['id']}/approve", reason="Go on.")
     b.post("/permissions", action="Push to main")
-    hive.post("/runs", flow="queen", objective=OBJECTIVE)
+    hive.post("/backlog", objective="Retry refunds")
+    hive.post("/backlog", objective="Document the retries", after=["T-1"])
+    hive.post("/schedules", cron="@yearly", item={"objective": "Renew the certificate"})
+    hive.post("/runs", flow="queen", objective=OBJECTIVE, attachments=[{"name": "spec.md", "text": "Back off."}])
     do_steps([a, b, c, d])
     hive.post("/runs", flow="decision", objective="Hire a second queen?")
     for voter, choice in ((a, "approve"), (b, "reject"), (c, "approve"), (d, "reject")):
