@@ -30,7 +30,7 @@ def allow(actor: Agent, repository: str) -> AutoMerge:
         )
         if new:
             change.emit(AutoMergeAllowed(repository=repository), repository)
-            reconsider(change, repository)
+            reconsider(change)
     return leave
 
 
@@ -41,12 +41,13 @@ def end(actor: Agent, repository: str) -> AutoMerge:
             raise NotFound("auto_merge_not_found", f"{repository[:60]!r} does not merge by itself.")
         leave.delete()
         change.emit(AutoMergeEnded(repository=repository), repository)
-        reconsider(change, repository)
+        reconsider(change)
     return leave
 
 
-def reconsider(change: Change, repository: str) -> None:
-    for item in Item.objects.filter(hive=change.hive, status=ItemStatus.REVIEW, run__repository=repository):
+def reconsider(change: Change) -> None:
+    """Say anew, of each item that waits to be merged, whether it needs a human."""
+    for item in Item.objects.filter(hive=change.hive, status=ItemStatus.REVIEW):
         progress.follow(change, item)
 
 
