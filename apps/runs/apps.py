@@ -15,5 +15,5 @@ class RunsConfig(AppConfig):
 
         changes.subscribe(ProposalClosed, engine.after_vote)
         presence.register(reading.workers)
-        post_migrate.connect(results.store_missing, sender=self)
+        post_migrate.connect(results.after_migrating, sender=self)
         model_uses.register()

@@ -17,12 +17,14 @@ from apps.archives.imports.rehearsal import rehearse
 from apps.archives.imports.transcribing import Transcript
 from apps.archives.imports.unpacking import unpack
 from apps.archives.schemas import Format, Imported, ImportQuery
+from apps.backlog import auto_merge
 from apps.hives.agents import access
 from apps.hives.errors import BadInput
 from apps.hives.event_types import HiveImported
 from apps.hives.events.changes import upkeep
 from apps.hives.models import Hive, Person
 from apps.llm.models import Endpoint
+from apps.runs.output import results
 
 HEADER = ("format", "version", "exported_at", HIVE.name)
 # By format: the part that holds its version, and the version that can be read.
@@ -107,6 +109,10 @@ def _create(
             raise invalid(f"agents: the name {owner.username!r} is the owner's. Rename that agent.") from None
         change.emit(HiveImported(format=found), hive.slug)
     rehearse(access.acting_in(owner, hive.slug))
+    # These read the runs, which the rehearsal has shown to be sound.
+    results.store_missing(hive)
+    with upkeep(hive.id) as change:
+        auto_merge.reconsider(change)
     outsiders = hive.agents.present().filter(person=None, endpoint=None, spawned_by=None)
     return Imported(
         slug=hive.slug,

@@ -4,6 +4,7 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
+from apps.hives.models import Hive
 from apps.runs.board import Board
 from apps.runs.flows.result import RunResult
 from apps.runs.flows.script import Script
@@ -25,10 +26,14 @@ def store(run: Run, script: Script) -> None:
     run.save(update_fields=["result"])
 
 
-def store_missing(**_: object) -> None:
-    """After an upgrade, so that the runs of 0.1.0 no longer depend on their flows' code."""
+def store_missing(hive: Hive) -> None:
+    """So that the finished runs of 0.1.0 no longer depend on their flows' code."""
+    for run in Run.objects.filter(hive=hive, result__isnull=True).exclude(status__in=ACTIVE).iterator(10):
+        of(Board(hive, run, timezone.now()))
+
+
+def after_migrating(**_: object) -> None:
     executor = MigrationExecutor(connection)
-    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-        return
-    for run in Run.objects.filter(result__isnull=True).exclude(status__in=ACTIVE).select_related("hive").iterator(10):
-        of(Board(run.hive, run, timezone.now()))
+    if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        for hive in Hive.objects.all():
+            store_missing(hive)
