@@ -52,7 +52,7 @@ def grown(server: Server, size: int) -> Caller:
         database.execute("CREATE TEMP TABLE random (place int PRIMARY KEY, vector halfvec)")
         database.cursor().executemany("INSERT INTO random VALUES (%s, %s)", enumerate(vectors))
         database.execute(FAKE_EMBEDDING, {"model": MODEL, "count": VECTORS})
-        database.execute("UPDATE memory_searchrow SET embedded_with = %s", [MODEL])
+        database.execute("UPDATE memory_searchrow SET embedded_with = %s, linked_with = %s", [MODEL, MODEL])
         database.execute("VACUUM ANALYZE")
     server.stop()
     server.variables["HIVECENTER_EMBEDDING_MODEL"] = MODEL

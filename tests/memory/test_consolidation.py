@@ -267,3 +267,18 @@ def test_a_lapsed_copy_does_not_bring_a_retracted_claim_back(clock, owner, summa
     hive.act("retract", hive.write("Bob caused the outage.", kind="error"))
     consolidate(hive)
     assert hive.contents() == []
+
+
+def test_the_digest_keeps_a_lesson_or_writes_nothing(clock, hive):
+    lesson = "table layout is quadratic; split at 100 rows"
+    chatter = ["Looking into the slow export.", "Thanks, will do.", "OK!", "Still on it.", "Got it, thanks"]
+    for topic, texts in (
+        ("pdf", [chatter[0], lesson, "Merged.", "Thanks, will do.", "Shipped in 4.12.1."]),
+        ("chat", chatter),
+    ):
+        for text in texts:
+            hive.write(text, kind="context", thread=topic)
+    clock(HOUR)
+    consolidate(hive)
+    assert hive.contents() == [f"Extractive digest of 5 entries: {lesson}. Shipped in 4.12.1."]
+    assert hive.get()["memory"]["stale"] == 0

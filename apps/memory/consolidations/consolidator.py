@@ -149,6 +149,11 @@ class Consolidator:
     def _keep(self, sources: Sequence[Entry], content: str) -> None:
         ids, audience = [source.id for source in sources], sources[0].audience
         tags = sorted({tag for source in sources for tag in source.tags})
+        if not content:
+            if not self.run.dry_run:  # They are left to expire, and start no further consolidation.
+                with upkeep(self.hive.id, CONSOLIDATOR):
+                    self.stale.filter(id__in=ids).update(summarisable=False)
+            return
         if self.run.dry_run:
             self.run.preview.append(
                 {"content": content, "tags": tags, "sources": [str(id) for id in ids], "audience": audience}

@@ -19,6 +19,19 @@ LASTING = re.compile(
     r"finished|completed?|done|passe[sd]|failed|caused?|because|depends?|blocked|needs?|requires?|waits? for)\b",
     re.IGNORECASE,
 )
+# What teaches something outlasts what merely happened.
+LESSON = re.compile(
+    r"\b(lessons?|learn(ed|t)|turn(s|ed) out|root cause|workaround|gotcha|beware|avoid|instead|should|do not|don['’]t|"
+    r"only if|unless|otherwise|at most|at least|so that)\b|\b(is|are|takes|breaks|fails)\b[^;:]{1,200}(;|, so|:) \w",
+    re.IGNORECASE,
+)
+COURTESY = re.compile(
+    r"\W*((thanks|thank you|thx|ok|okay|sure|great|nice|cool|noted|ack|got it|will do|on it|sounds good|lgtm|hi|hello"
+    r"|no problem|cheers|agreed|yes|a lot|all|team|everyone)\b\W*)*",
+    re.IGNORECASE,
+)
+# A sentence of so many words says something, whatever they are.
+SUBSTANTIAL = 7
 PASSING = re.compile(
     r"\b(start(ing|ed)|working on|in progress|still|looking|trying|about to|halfway)\b|\d ?%", re.IGNORECASE
 )
@@ -60,17 +73,22 @@ def sentences(text: str) -> list[str]:
 
 
 def digest(texts: Sequence[str]) -> str:
-    """The two sentences most worth keeping, of texts that come oldest first."""
+    """The two sentences most worth keeping, of texts that come oldest first. Empty if none is."""
     latest: dict[str, tuple[int, str]] = {}
     for position, sentence in enumerate(sentence for text in texts for sentence in sentences(text[:SOURCE_CHARS])):
         # Progress reports that differ only in a number are one report, updated.
         ignored = r"[\d\W]+" if PASSING.search(sentence) else r"\W+"
         latest[re.sub(ignored, " ", sentence.casefold()).strip()] = (position, sentence)
     by_worth = sorted(latest.values(), key=lambda found: (_worth(found[1]), found[0]), reverse=True)
-    chosen = [found for found in by_worth[:MAX_SENTENCES] if _worth(found[1]) >= 0] or by_worth[:1]
+    if not (chosen := [found for found in by_worth[:MAX_SENTENCES] if _worth(found[1]) >= 0]):
+        return ""
     quoted = " ".join(clip(sentence, 280).rstrip(".!?") + "." for _, sentence in sorted(chosen))
     return f"Extractive digest of {len(texts)} {'entry' if len(texts) == 1 else 'entries'}: {quoted}"
 
 
 def _worth(sentence: str) -> int:
-    return min(2, len(LASTING.findall(sentence))) - 2 * bool(PASSING.search(sentence))
+    if COURTESY.fullmatch(sentence):
+        return -1
+    substantial = len(sentence.split()) >= SUBSTANTIAL
+    lasting = min(2, len(LASTING.findall(sentence))) + 3 * bool(LESSON.search(sentence))
+    return lasting + (-2 if PASSING.search(sentence) else substantial)
