@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import archives, checks, decisions, hooks, load, locomo, memory, panel, recall, runs
+from benchmarks import archives, checks, decisions, hooks, linking, load, locomo, memory, panel, recall, runs
 from benchmarks.harness import Result
 from tests.support.server import Server
 
@@ -25,6 +25,7 @@ BENCHMARKS = {
         memory.writes,
         memory.growth,
         memory.consolidation,
+        linking.linking,
         decisions.ballots,
         runs.runs,
         runs.councils,

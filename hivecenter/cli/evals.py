@@ -95,3 +95,9 @@ def place(
 def rebuild() -> None:
     """Make the index afresh from the entries, where it is."""
     run_manage("shards", "rebuild")
+
+
+@shards.command()
+def detach() -> None:
+    """For a restored copy: index it here, and leave the shards to the original."""
+    run_manage("shards", "detach")
