@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import statistics
 import subprocess
 import time
 from collections import Counter
@@ -13,13 +14,13 @@ from typing import Any
 import psutil
 from websockets.asyncio.client import connect
 
-from benchmarks.harness import Result, note
+from benchmarks.harness import Result, fill, milliseconds, note
 from tests.support.api import Caller, OverHttp
 from tests.support.server import Server, eventually, free_port
 from tests.support.sockets import sign_in
 
 POLLERS, PAGES, WRITERS, CROWD_SECONDS = 200, 100, 32, 120
-IDLE_SECONDS, BURST_SECONDS, BURST_WRITERS = 60, 10, 8
+IDLE_HIVES, IDLE_SECONDS, BURST_SECONDS, BURST_WRITERS = 200, 60, 10, 8
 Call = Callable[..., Any]
 
 
@@ -37,6 +38,25 @@ def megabytes(server: Server) -> float:
     return total / 1e6
 
 
+def idle_percent(server: Server) -> float:
+    def busy() -> float:
+        return sum(sum(process.cpu_times()[:4]) for process in family(server))
+
+    before = busy()
+    time.sleep(IDLE_SECONDS)
+    return 100 * (busy() - before) / IDLE_SECONDS
+
+
+def idle_hives(server: Server) -> Iterator[Result]:
+    """Half of them are adaptive, and each has an agent and entries that will go stale."""
+    alone = idle_percent(server)
+    for number in range(IDLE_HIVES):
+        hive = server.owner.new_hive(topology="adaptive" if number % 2 else "mesh")
+        hive.agent("coder").post("/entries/batch", entries=[note(kind="context") for _ in range(6)])
+    time.sleep(15)  # Until they have been indexed.
+    yield Result("200 idle hives: percent of a core", idle_percent(server), f"{alone:.1f} with none", at_most=3)
+
+
 def idle(server: Server) -> Iterator[Result]:
     """After the demo, with the default embedding model loaded."""
     server.stop()
@@ -47,12 +67,7 @@ def idle(server: Server) -> Iterator[Result]:
     hive.recalled("Which port does the database use?")
     time.sleep(5)
 
-    def busy() -> float:
-        return sum(sum(process.cpu_times()[:4]) for process in family(server))
-
-    before = busy()
-    time.sleep(IDLE_SECONDS)
-    yield Result("Idle: percent of a core", 100 * (busy() - before) / IDLE_SECONDS, "", at_most=2)
+    yield Result("Idle: percent of a core", idle_percent(server), "", at_most=2)
     yield Result("Idle: MB in all processes", megabytes(server), "", at_most=900)
 
 
@@ -109,6 +124,29 @@ def throughput(server: Server) -> Iterator[Result]:
                 )
         finally:
             second.terminate()
+
+
+def neighbours(server: Server) -> Iterator[Result]:
+    """A read in a quiet hive, while 25 agents of another write as fast as they can."""
+    quiet, writers = server.owner.new_hive(), server.owner.new_hive().workers(25, quota=10**9)
+    fill(quiet, (note() for _ in range(10)))
+
+    async def median_read(seconds: float) -> float:
+        times, until = [], time.monotonic() + seconds
+        async with line(server.port, quiet) as call:
+            while (started := time.monotonic()) < until:
+                await call("GET", "/entries")
+                times.append(time.monotonic() - started)
+                await asyncio.sleep(0.05)
+        return statistics.median(times)
+
+    async def both() -> tuple[float, float]:
+        calm = await median_read(BURST_SECONDS)
+        burst = [write_for(BURST_SECONDS, server.port, writer, Counter()) for writer in writers]
+        return (await asyncio.gather(median_read(BURST_SECONDS), *burst))[0], calm
+
+    during, calm = asyncio.run(both())
+    yield Result("A read during another hive's burst / without", during / calm, milliseconds(during, calm), at_most=2)
 
 
 def crowd(server: Server) -> Iterator[Result]:

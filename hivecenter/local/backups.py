@@ -53,6 +53,7 @@ def restore(home: Home, source: Path, say: Say) -> None:
         options = ["--single-transaction", "--no-owner", "--no-privileges", "--no-comments"]
         _tool(say, "pg_restore", env["DATABASE_URL"], *options, str(source.resolve()))
         django(env, "migrate")
+        django(env, "shards", "detach")  # Otherwise the copy would write to the original's tables.
 
 
 def _tool(say: Say, name: str, url: str, *arguments: str) -> None:
