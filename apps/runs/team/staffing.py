@@ -66,7 +66,7 @@ def _leave_out_the_lost(board: Board) -> None:
     """Unless nobody could take their place: they may be about to start, and the run then says whom it waits for."""
     settings = board.settings
     lost = [agent for agent in board.team.values() if board.heard_at(agent) + 2 * board.lease < board.now]
-    if not lost or settings.wait_for_agents:
+    if not lost:
         return
     names = ", ".join(agent.name for agent in lost)
     if settings.model or settings.models or len(board.team) - len(lost) >= _need(board)[0]:
