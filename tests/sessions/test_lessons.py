@@ -44,3 +44,9 @@ def test_a_confirmed_finding_is_kept_once_and_comes_with_a_prompt_that_names_its
 def test_a_refuted_finding_teaches_nothing(hive, review):
     review(diff_of("shop/tax.py"), [finding()], "refuted")
     assert hive.contents(tag="lesson") == []
+
+
+def test_the_lesson_comes_back_to_a_step_that_touches_its_path_and_to_no_other(review):
+    review(diff_of("shop/tax.py"), [finding()])
+    assert "Apply the discount first." in review(diff_of("shop/tax.py", "y = 2"))
+    assert "Apply the discount first." not in review(diff_of("docs/logo.svg"))

@@ -1,0 +1,32 @@
+from playwright.sync_api import expect
+
+DROP = """(zone, text) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([text], "CLAUDE.md"));
+    zone.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+}"""
+
+
+def test_dropped_notes_are_previewed_learned_and_then_seen_reaching_a_session(page, hive, visit, tmp_path):
+    visit("memory/")
+    zone = page.get_by_role("region", name="Learn from notes")
+    zone.locator(".drop-zone").evaluate(DROP, "\ufeff# Staging <b>\r\n\r\nThe database is on port 6432.\r\n")
+    expect(zone).to_contain_text("Would be added: Staging <b>")
+    assert hive.contents() == []
+    zone.get_by_label("Where they are from").fill("shop")
+    zone.get_by_role("button", name="Learn", exact=True).click()
+    expect(zone).to_contain_text("shop/CLAUDE.md 1 added")
+    (wide := tmp_path / "wide.md").write_text("Text.", encoding="utf-16")
+    zone.locator("input[type=file]").set_input_files(wide)
+    zone.get_by_role("button", name="Learn", exact=True).click()
+    expect(zone).to_contain_text("Save it as UTF-8")
+    page.screenshot(path="/tmp/agents-programs/memory.png", full_page=True)  # SHOT
+
+    visit("agents/")
+    session = {"session": "s", "program": "claude", "repository": "shop"}
+    hive.agent("coder").post("/sessions/prompt", **session, prompt="Which port is the staging database on?")
+    hive.agent("codex").post("/sessions/start", session="t", program="codex", repository="blog")  # SHOT
+    sessions = page.get_by_role("region", name="Connected sessions")
+    expect(sessions).to_contain_text("coder shop claude")
+    expect(sessions).to_contain_text("M-1 Staging <b> The database is on port 6432.")
+    page.wait_for_timeout(2500), page.screenshot(path="/tmp/agents-programs/agents.png", full_page=True)  # SHOT
