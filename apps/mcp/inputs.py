@@ -10,7 +10,7 @@ from apps.hives.vocabulary import Word
 from apps.memory.schemas import Reason
 from apps.runs.schemas import Heartbeat, Report
 
-Wait = Annotated[float, Field(ge=0, le=50, description="Seconds, ≤50.")]
+Wait = Annotated[float, Field(ge=0, le=50, description="Seconds, to 50.")]
 
 
 class Lookup(Input):

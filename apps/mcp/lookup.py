@@ -2,6 +2,8 @@
 
 import uuid
 
+from apps.backlog.items import queries as items
+from apps.backlog.items.presenting import item
 from apps.decisions import reading as proposals
 from apps.decisions.models import Proposal
 from apps.hives.events import waiting
@@ -19,6 +21,8 @@ async def find(agent: Agent, reference: str, seconds: float) -> Reply:
         labelled = reference.upper().startswith(f"{model.PREFIX}-")
         return labelled or model.objects.filter(model.called(reference), hive_id=agent.hive_id).exists()
 
+    if reference.upper().startswith("T-"):
+        return await waiting.with_database(lambda: replies.lean(item(agent.hive, items.find(agent, reference))))
     if await waiting.with_database(lambda: is_a(Proposal)):
         return replies.proposal(await proposals.wait_for(agent, reference, seconds, until_closed=False))
     if await waiting.with_database(lambda: is_a(Run)):

@@ -13,10 +13,15 @@ Schema = dict[str, Any]
 KEPT = ("type", "enum", "required", "default", "description")
 
 
-def input_schema(model: type[BaseModel], without: Collection[str] = ()) -> Schema:
+def input_schema(
+    model: type[BaseModel], without: Collection[str] = (), described: Collection[str] | None = None
+) -> Schema:
     full = model.model_json_schema()
     full["properties"] = {name: part for name, part in full["properties"].items() if name not in without}
-    return shortened(full)
+    short = shortened(full)
+    for name in short["properties"].keys() - described if described is not None else ():
+        short["properties"][name] = _undescribed(short["properties"][name])
+    return short
 
 
 def shortened(full: Schema) -> Schema:

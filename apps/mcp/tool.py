@@ -31,6 +31,8 @@ class Tool:
     destructive: bool = False
     # Fields of the shared schema that are accepted, but too rarely needed to be worth their tokens.
     unlisted: Collection[str] = ()
+    # If given, only these fields keep their descriptions. The names of the others say enough.
+    described: Collection[str] | None = None
     # It stores and returns values exactly as they are: JSON text stays text, and no reply is cut.
     verbatim: bool = False
 
@@ -48,7 +50,7 @@ class Tool:
 
     @cached_property
     def input_schema(self) -> dict[str, Any]:
-        return input_schema(self.input, without=self.unlisted)
+        return input_schema(self.input, self.unlisted, self.described)
 
     @cached_property
     def _whole_schema(self) -> dict[str, Any]:

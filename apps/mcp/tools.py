@@ -1,9 +1,13 @@
 """The default tools. Each only translates, as a REST route does."""
 
+from apps.backlog.items import adding
+from apps.backlog.items import presenting as item_views
+from apps.backlog.schemas import ItemIn
 from apps.decisions import opening, voting
 from apps.decisions import presenting as proposal_views
 from apps.decisions.ballot_box import BallotBox
 from apps.decisions.schemas import ProposalIn
+from apps.hives.errors import Forbidden
 from apps.hives.events import waiting
 from apps.hives.models import Agent
 from apps.hives.vocabulary import HUMANS, Kind, Rank
@@ -26,6 +30,17 @@ DEFAULT = ToolSet(
     replies.refusal,
 )
 tool = DEFAULT.tool
+RARE_RUN_OPTIONS = (
+    "budget",
+    "max_parallel",
+    "text",
+    "checks",
+    "base",
+    "base_commit",
+    "wait_for_agents",
+    "models",
+    "fix_rounds",
+)
 OUTDATED = "If this makes one of `related` wrong, call remember again with the same content and supersedes=[its label]."
 
 
@@ -37,7 +52,7 @@ def briefing(agent: Agent, given: BriefingQuery) -> str:
     return text if sizing.size(text) <= sizing.LIMIT else brief(agent, smaller).text
 
 
-@tool(rank=Rank.OBSERVER, read_only=True)
+@tool(rank=Rank.OBSERVER, read_only=True, unlisted=["max_chars"], described=["since"])
 def recall(agent: Agent, given: RecallQuery) -> Reply:
     """Search the hive's memory by words and meaning, best first."""
     found = find_entries(agent, given)
@@ -61,10 +76,10 @@ async def wait_for_news(agent: Agent, given: inputs.NewsQuery) -> Reply:
     return page.model_dump(mode="json")
 
 
-@tool(unlisted=["observed_at", "related", "thread"])
+@tool(unlisted=["observed_at", "related"], described=["to"])
 def remember(agent: Agent, given: EntryIn) -> Reply:
     """Share something with the hive. fact, decision and result last; the other kinds expire. It replaces what its
-    `key` held, and what it `supersedes`. Your quota counts by `session`, or else by the hour."""
+    `key` held, and what it `supersedes`. A quota counts by `session` or hour."""
     [entry] = writing.present(agent, [writing.write(agent, given.model_copy(update={"related": True}))])
     return replies.entry(entry) | ({"advice": OUTDATED} if entry.related else {})
 
@@ -91,7 +106,7 @@ async def ask_human(agent: Agent, given: inputs.HumanQuestion) -> Reply:
     return await lookup.settled_entry(agent, str(written.entry.id), given.wait)
 
 
-@tool(unlisted=["term", "round_seconds"])
+@tool(unlisted=["term", "round_seconds"], described=["voters", "supersedes"])
 def propose(agent: Agent, given: ProposalIn) -> Reply:
     """Put a question to a vote. The options are approve and reject by default. `sealed` hides ballots until the
     close, and `sign_off` gives a human the last word. It is approved only if `status` is decided for that option."""
@@ -104,12 +119,20 @@ def vote(agent: Agent, given: inputs.Ballot) -> Reply:
     return replies.proposal(proposal_views.proposal(agent, voting.vote(agent, given.id, given)))
 
 
-@tool(unlisted=["budget", "max_parallel", "text"])
+@tool(unlisted=RARE_RUN_OPTIONS, described=["model", "open"])
 def start_run(agent: Agent, given: RunIn) -> Reply:
     """Have the hive's agents take an objective through a flow, and follow it with `get`. queen plans, works and
     reviews; review judges a `diff`; council debates, then votes; decision only votes; implementation also votes on
     design and merge."""
+    if given.checks:
+        raise Forbidden("not_for_a_model", "checks: only `hivecenter gate` reports the checks that it ran.")
     return replies.run(run_views.run(agent, starting.start(agent, given)))
+
+
+@tool(unlisted=["run_options", "title", "repository"], described=["after"])
+def add_to_backlog(agent: Agent, given: ItemIn) -> Reply:
+    """Note work for later. It is only proposed until a human accepts it."""
+    return replies.lean(item_views.item(agent.hive, adding.propose(agent, given)), {"id", "label", "status", "reason"})
 
 
 @tool()

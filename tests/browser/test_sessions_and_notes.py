@@ -20,13 +20,10 @@ def test_dropped_notes_are_previewed_learned_and_then_seen_reaching_a_session(pa
     zone.locator("input[type=file]").set_input_files(wide)
     zone.get_by_role("button", name="Learn", exact=True).click()
     expect(zone).to_contain_text("Save it as UTF-8")
-    page.screenshot(path="/tmp/agents-programs/memory.png", full_page=True)  # SHOT
 
     visit("agents/")
     session = {"session": "s", "program": "claude", "repository": "shop"}
     hive.agent("coder").post("/sessions/prompt", **session, prompt="Which port is the staging database on?")
-    hive.agent("codex").post("/sessions/start", session="t", program="codex", repository="blog")  # SHOT
     sessions = page.get_by_role("region", name="Connected sessions")
     expect(sessions).to_contain_text("coder shop claude")
     expect(sessions).to_contain_text("M-1 Staging <b> The database is on port 6432.")
-    page.wait_for_timeout(2500), page.screenshot(path="/tmp/agents-programs/agents.png", full_page=True)  # SHOT

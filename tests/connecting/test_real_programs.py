@@ -48,6 +48,8 @@ def test_what_one_session_learns_reaches_the_next(
             return saving[0]
         if len(moves) == 1 and asks_in_panel:
             approving.start()
+        if not moves:  # Codex would end before its sub-agent has begun.
+            eventually(lambda: any(ERRAND in each.text and TASK not in each.text for each in provider.requests))
         return moves.pop(0) if moves else "Done."
 
     def approve():
@@ -61,7 +63,7 @@ def test_what_one_session_learns_reaches_the_next(
     assert hive.contents(author=first) == [LESSON]
     assert any("touches auth/a.py" in text for text in texts)
     assert any(PIN in text and ERRAND in text and TASK not in text for text in texts)
-    assert max(text.count("before you stop, save") for text in texts) == 1
+    assert sum("before you stop, save" in text for text in texts) <= 2  # To save, and to say so.
     assert (project.path / "approved.txt").exists() == asks_in_panel
 
     # So much has been written since that the briefing no longer holds it.

@@ -142,3 +142,18 @@ def test_a_note_outlasts_a_lost_heartbeat_reply_until_it_is_confirmed(hive):
     reply = holder.call("heartbeat", **lease)
     assert [note["text"] for note in reply["notes"]] == ["Mind the cache."]
     assert holder.call("heartbeat", **lease, last_note=reply["last_note"])["notes"] == []
+
+
+def test_remember_names_related_entries_and_supersedes_the_outdated_one(hive):
+    old, writer = hive.write("The staging database listens on port 5432."), Tools(hive.agent("a"))
+    new = {"kind": "fact", "content": "The staging database listens on port 6432."}
+    reply = writer.call("remember", **new)
+    assert [each["label"] for each in reply["related"]] == ["M-1"] and "supersedes" in reply["advice"]
+    assert "advice" not in writer.call("remember", **new, supersedes="M-1")
+    assert hive.entry(old)["status"] == "superseded"
+
+
+def test_an_item_for_the_backlog_is_only_proposed(hive):
+    writer = Tools(hive.agent("a"))
+    assert writer.call("add_to_backlog", objective="Tidy up")["status"] == "proposed"
+    assert writer.call("get", id="t-1")["objective"] == "Tidy up"

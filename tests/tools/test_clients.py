@@ -71,7 +71,7 @@ def test_the_typescript_sdk_lists_and_calls(server, hive, unavailable):
         script = shutil.copy(Path(__file__).with_name("client.mjs"), folder)
         output = subprocess.check_output(["node", script, f"{server.url}/mcp", hive.agent("a").token], timeout=120)
     ours, ruflos = json.loads(output)
-    assert (ours["tools"], ours["reply"]["author"]) == (13, "a")
+    assert (ours["tools"], ours["reply"]["author"]) == (14, "a")
     assert (ruflos["tools"], ruflos["reply"]["value"]) == (11, "TypeScript")
 
 

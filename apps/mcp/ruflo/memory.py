@@ -16,6 +16,7 @@ from apps.mcp.tool import Reply
 from apps.memory.entries import encoding, queries, readers, values, writing
 from apps.memory.models import Entry
 from apps.memory.schemas import EntryIn
+from apps.memory.secrets import withholding
 
 # The key under which ruflo's workers look for broadcasts.
 BROADCASTS = "broadcasts"
@@ -82,7 +83,10 @@ def keys(actor: Agent, kind: Kind | None = None) -> list[str | None]:
 def everything(actor: Agent) -> dict[str | None, Reply]:
     """The latest values, for a verbose status."""
     entries = readers.tell(actor, list(_held(actor).reverse()[:SHOWN])[::-1], "list")
-    return {entry.key: {"value": encoding.value_of(entry)} | _typed(entry) for entry in entries}
+    return {
+        entry.key: {"value": withholding.part_of(actor.hive, entry, encoding.value_of(entry))} | _typed(entry)
+        for entry in entries
+    }
 
 
 def broadcast(actor: Agent, given: inputs.Broadcast) -> Reply:
@@ -104,7 +108,7 @@ def _broadcasts(actor: Agent) -> list[dict[str, Any]]:
     return [
         {
             "messageId": entry.id,
-            "message": entry.content,
+            "message": withholding.part_of(actor.hive, entry, entry.content),
             "priority": entry.data.get("priority", "normal") if isinstance(entry.data, dict) else "normal",
             "fromId": entry.author_name,
             "timestamp": entry.created_at,

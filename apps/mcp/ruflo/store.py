@@ -11,6 +11,7 @@ from apps.memory.entries import encoding, readers, values
 from apps.memory.models import Entry
 from apps.memory.schemas import EntryIn
 from apps.memory.search import recall
+from apps.memory.secrets import withholding
 
 DEFAULT, EVERY = "default", "all"
 # Upstream makes the values of `hive-mind_memory` searchable in this namespace.
@@ -58,9 +59,16 @@ def search(actor: Agent, given: inputs.Search) -> Reply:
     found = recall.search(actor, given.query, given.limit or 10, within=_within(given))
     # The larger of the cosine and the share of the query's words, since a fresh entry has no vector yet.
     similarities = {key: max(rank.coverage, rank.similarity or 0) for key, rank in found.ranks.items()}
+    # A later entry on a result's matter stays with that result.
+    for later, brought_by in found.order.brought_by.items():
+        similarities[later] = max(similarities.get(later, 0), similarities.get(brought_by, 0))
     close = [entry for entry in found.entries if similarities[entry.id] >= (given.threshold or 0)]
     results = [
-        _place(entry) | {"value": _value(entry), "similarity": round(similarities[entry.id], 4)}
+        _place(entry)
+        | {
+            "value": withholding.part_of(actor.hive, entry, _value(entry)),
+            "similarity": round(similarities[entry.id], 4),
+        }
         for entry in readers.tell(actor, close, "recall")
     ]
     return {"query": given.query, "results": results, "total": len(results)}
