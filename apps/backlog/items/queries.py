@@ -28,7 +28,7 @@ def with_status(hive: Hive, *statuses: str) -> QuerySet[Item]:
 
 
 def counts(hive: Hive) -> dict[str, int]:
-    found = dict(Item.objects.filter(hive=hive).values_list("status").annotate(Count("*")))
+    found = dict(Item.objects.filter(hive=hive).values_list("status").annotate(count=Count("*")))
     return {status.value: found.get(status, 0) for status in ItemStatus}
 
 

@@ -77,6 +77,7 @@ def _proposal(kind: Need, proposal: ProposalOut) -> NeedOut:
 def _runs(viewer: Agent, runs: list[Run]) -> Iterator[NeedOut]:
     plans = plans_of(runs)
     verdicts = {verdict.run_id: verdict for verdict in Verdict.objects.filter(run__in=runs).order_by("id")}
+    items = {item.run_id: item for item in Item.objects.filter(run__in=runs).only("run", "number")}
     for run in runs:
         if run.status == RunStatus.WAITING:
             kind, subtasks = Need.PLAN, enumerate(plans.get(run.id) or (), 1)
@@ -95,7 +96,7 @@ def _runs(viewer: Agent, runs: list[Run]) -> Iterator[NeedOut]:
             id=str(run.id),
             label=run.label,
             title=run.objective,
-            details=details,
+            details=[*details, *([f"It is the run of {items[run.id].label}."] if run.id in items else [])],
             place=f"runs/{run.id}/",
             since=run.finished_at or run.created_at,
         )
