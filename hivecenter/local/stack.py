@@ -1,12 +1,12 @@
 """The services and Django commands that `up`, `token`, `login-link` and `manage` share."""
 
 import os
+import re
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from urllib.parse import urlsplit
 
 import psycopg
 
@@ -48,7 +48,7 @@ def start_services(supervisor: Supervisor) -> Environment:
 def _check_database(url: str) -> None:
     if not url.startswith(("postgres://", "postgresql://")):
         raise CommandFailed("DATABASE_URL must start with postgresql://. Hivecenter stores everything in PostgreSQL.")
-    if "@" in urlsplit(url).path + urlsplit(url).fragment:
+    if re.match(r"\w+://[^/?#]*[/#][^?]*@", url):
         raise CommandFailed("In DATABASE_URL, write a password's / as %2F and its # as %23, or put it in PGPASSWORD.")
     try:
         with psycopg.connect(url, connect_timeout=5) as connection:

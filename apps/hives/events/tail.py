@@ -21,8 +21,15 @@ from apps.hives.schemas import EventOut, Feed
 BATCH = 1000
 # Long enough for a reader to come back with its cursor. Anyone further behind reads the database.
 KEPT_SECONDS = 10
-# After these, who may read and what the log says must be asked of the database again.
-UNSETTLING = ("agent.updated", "agent.removed", "agent.token_replaced", "agent.token_revoked", ".erased")
+# After a change of the roster or an erasure, who may read and what the log says must be asked of the database again.
+UNSETTLING = (
+    "agent.updated",
+    "agent.removed",
+    "agent.token_replaced",
+    "agent.token_revoked",
+    "entry.deleted",
+    "memory.erased",
+)
 
 
 @dataclass(frozen=True)
@@ -76,8 +83,7 @@ class Tail:
 
     def _hand_out(self, news: list[Kept] | None) -> None:
         unsettled = news is None or (
-            bool(news)
-            and (news[0].event.seq != self.last + 1 or any(each.event.type.endswith(UNSETTLING) for each in news))
+            bool(news) and (news[0].event.seq != self.last + 1 or any(each.event.type in UNSETTLING for each in news))
         )
         if news:
             self.kept += news
