@@ -6,7 +6,21 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import archives, checks, decisions, hooks, linking, load, locomo, memory, panel, recall, runs
+from benchmarks import (
+    archives,
+    checks,
+    decisions,
+    hooks,
+    linking,
+    load,
+    locomo,
+    memory,
+    panel,
+    prompts,
+    recall,
+    releases,
+    runs,
+)
 from benchmarks.harness import Result
 from tests.support.server import Server
 
@@ -31,6 +45,8 @@ BENCHMARKS = {
         runs.councils,
         checks.checks,
         hooks.hooks,
+        prompts.prompt_choice,
+        prompts.prompt_time,
         recall.scale,
         panel.pages,
         panel.fan_out,
@@ -38,6 +54,10 @@ BENCHMARKS = {
         load.idle,
         load.throughput,
         load.crowd,
+        load.idle_hives,
+        load.neighbours,
+        releases.requests,
+        releases.listeners,
     )
 }
 

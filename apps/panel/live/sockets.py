@@ -31,12 +31,15 @@ class PanelSocket(AsyncWebsocketConsumer):
         viewer = await waiting.with_database(lambda: self._viewer(route["slug"]), in_request=False)
         await self.accept()
         if viewer is None:
-            await self.close(hub.Ending.REMOVED if self.scope["user"].is_authenticated else hub.Ending.SIGNED_OUT)
+            await self._end(hub.Ending.REMOVED if self.scope["user"].is_authenticated else hub.Ending.SIGNED_OUT)
             return
         parameters = filled(QueryDict(self.scope["query_string"]))
         login = self.scope["user"].id, self.scope["session"].session_key, self.scope["user"].password
-        self.watcher = hub.Watcher(viewer.id, *login, pages()[route["page"]], parameters, self.send, self.close)
+        self.watcher = hub.Watcher(viewer.id, *login, pages()[route["page"]], parameters, self.send, self._end)
         self.hub = hub.join(viewer.hive_id, self.watcher)
+
+    async def _end(self, ending: int) -> None:
+        await self.close(int(ending))  # autobahn refuses an enum as the code.
 
     async def disconnect(self, code: Any) -> None:
         if self.watcher:
