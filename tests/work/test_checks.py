@@ -127,11 +127,8 @@ def test_an_editable_install_of_the_checkout_does_not_hide_the_change(checkout):
 
 
 def test_checks_that_share_something_can_take_turns(checkout, tmp_path):
-    checkout.commit(
-        {
-            "hivecenter.toml": f'one_at_a_time = true\n[checks]\ntake = "mkdir {tmp_path}/port"\nfree = "rmdir {tmp_path}/port"'
-        }
-    )
+    checks = f'take = "mkdir {tmp_path}/port"\nfree = "rmdir {tmp_path}/port"'
+    checkout.commit({"hivecenter.toml": f"one_at_a_time = true\n[checks]\n{checks}"})
     repository = Repository.at(checkout.path, "HEAD")
 
     async def together():

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,17 +49,18 @@ def examine(change: Change | str, base: str | None, extra: Sequence[str], *, run
             )
         return Examination()
     old, new = ends
-    known = (repository.base, old) if repository.git.contains(repository.tip(), old) else (None, None)
+    on_the_base = repository.git.contains(repository.tip(), old)
+    known = Examination(repository.base, old) if on_the_base else Examination()
     if not run_checks:
-        return Examination(*known)
+        return known
     config = configs.at(repository.git, old)
-    if not config.checks and repository.git.contains(repository.tip(), old):
+    if not config.checks and on_the_base:
         config = repository.config()  # A branch that is older than the checks does not escape them.
     if not (config := config.with_flags(Flags(extra))).checks:
-        return Examination(*known)
+        return known
     worktrees.remove_abandoned(repository)
     commit = repository.commit(f"{new}^{{tree}}", old, "The change under review")
-    return Examination(*known, asyncio.run(Checker(repository, config, say).check(commit, old)))
+    return replace(known, checks=asyncio.run(Checker(repository, config, say).check(commit, old)))
 
 
 def _place(repository: Repository, diff: str) -> tuple[str, str] | None:
