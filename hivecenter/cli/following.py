@@ -92,11 +92,13 @@ def _debate(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
     said = [
         (turn["at"], turn["step"], seat["agent"], turn["said"])
         for seat in run["seats"]
-        for turn in (seat["position"], *seat["rebuttals"], seat["ballot"])
+        for turn in (seat["answer"], seat["position"], *seat["rebuttals"], *seat["replaced_ballots"], seat["ballot"])
         if turn and turn["said"]
     ]
     for _, step, agent, speech in sorted(said):
-        if "argument" in speech:
+        if "answer" in speech:
+            heading, text = "answers", f"{speech['answer']}\n{speech['argument']}"
+        elif "argument" in speech:
             heading, text = f"is for {speech['stance']}", speech["argument"]
         elif "replies" in speech:
             heading = f"rebuts, and is for {speech['stance']}"
@@ -105,6 +107,10 @@ def _debate(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
             dissent = f" and {speech['dissent']}s its dissent" if speech["dissent"] else ""
             heading, text = f"votes {speech['choice']}{dissent}", speech["rationale"]
         yield f"said {step}", f"{agent} {heading}\n{indent(text, '    ')}"
+    if run["open"] and run["options"]:
+        yield "options", "The options:\n" + indent("\n".join(run["options"]), "    ")
+    if run["status"] == "waiting" and run["brief"]:
+        yield "brief", "The brief:\n" + indent(run["brief"], "    ")
 
 
 def _change(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -118,7 +124,7 @@ def _change(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
         lines = [f"The check {check['name']} {ending}{on_base}.", *(f"    {line[:200]}" for line in last)]
         yield f"check {number}", "\n".join(lines)
     for each in run["rounds"]:
-        yield f"round {each['round']}", f"Fix round {each['round']}:\n{indent(chr(10).join(each['problems']), '    ')}"
+        yield f"round {each['round']}", f"Fix round {each['round']}:\n" + indent("\n".join(each["problems"]), "    ")
 
 
 def whereabouts(run: dict[str, Any]) -> str:

@@ -83,7 +83,9 @@ def parse(text: str) -> Config:
     for path in map(PurePosixPath, copy):
         if path.is_absolute() or not path.parts or {"..", ".git"} & {*path.parts}:
             raise ValueError(f"`copy` must name files inside the repository, which {path} is not")
-    return Config(name and name.strip(), _texts(given, "setup"), copy, timeout, _checks(given.get("checks", {})), alone)
+    return Config(
+        name and " ".join(name.split()), _texts(given, "setup"), copy, timeout, _checks(given.get("checks", {})), alone
+    )
 
 
 def _checks(table: Any) -> dict[str, str]:
