@@ -85,6 +85,7 @@ def test_a_look_alike_does_not_take_the_place_of_what_was_asked_for(hive, older,
     hive.write(later)
     tasks.embed_new()
     assert (hive.recalled(query), hive.recalled(query, limit=1)) == ([older, later], [older])
+    assert hive.post("/ask", question=query)["answer"].startswith(older)
 
 
 def test_meaning_links_other_words_and_nine_restatements_take_one_place(hive, embedder):  # noqa: F811

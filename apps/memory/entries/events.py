@@ -6,6 +6,7 @@ from typing import Any
 from apps.hives.events.changes import Change
 from apps.memory.event_types import AboutEntry
 from apps.memory.models import Entry
+from apps.memory.secrets import withholding
 
 
 def announce(
@@ -18,5 +19,6 @@ def announce(
     **fields: Any,
 ) -> None:
     """An event that also speaks of another entry names a narrower `audience`."""
-    event = event_type(label=entry.label, kind=entry.kind, excerpt=entry.excerpt, **fields)
+    typed = {name: withholding.json(change.hive, fields[name]) for name in ("key", "reason") if name in fields}
+    event = event_type(label=entry.label, kind=entry.kind, excerpt=entry.excerpt, **fields | typed)
     change.emit(event, entry.id, audience=entry.audience if audience is None else audience, by=by)

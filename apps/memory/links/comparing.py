@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import takewhile
 
 from apps.memory.links.claims import STATES, Claim, Sort
 
@@ -79,6 +80,8 @@ def _close(claim: Claim, other: Nearby, shared: frozenset[str], overlap: float) 
 
 def _other_subject(one: Claim, other: Claim, topics: Collection[str], *, crowded: bool) -> bool:
     """Two names in one place may be two values of one thing, or two things. A value mostly ends its sentence."""
+    if _twin_sentences(one, other):
+        return True
     if _rival(one.identifiers, other.identifiers, one, other):
         leading = all(each.identifiers[0] != each.sequence[-1] for each in (one, other))
         return crowded or leading or one.identifiers[0] in topics
@@ -86,6 +89,17 @@ def _other_subject(one: Claim, other: Claim, topics: Collection[str], *, crowded
         ours = [name for name in one.identifiers if name in topics and name not in other.units]
         return bool(ours) and ours[0] != one.sequence[-1] and not one.units.issuperset(other.identifiers)
     return crowded and _rival(one.sequence, other.sequence, one, other) and bool(contrasts(one, other))
+
+
+def _twin_sentences(one: Claim, other: Claim) -> bool:
+    """One sentence twice, with another qualifier and then another figure, as for a read and a write timeout."""
+    if not (one.figures and other.figures) or one.figures == other.figures:
+        return False
+    figures = one.figures | other.figures
+    openings = [list(takewhile(lambda unit: unit not in figures, each.sequence)) for each in (one, other)]
+    ours, theirs = contrasts(one, other), contrasts(other, one)
+    frames = [[unit for unit in opening if unit not in ours | theirs] for opening in openings]
+    return frames[0] == frames[1] and len(openings[0]) == len(openings[1]) > len(frames[0]) > 1
 
 
 def _rival(ours: Sequence[str], theirs: Sequence[str], one: Claim, other: Claim) -> bool:

@@ -79,15 +79,17 @@ def _quote(actor: Agent, question: str, found: recall.Found, notice: str | None)
         answer = quoting.text(hive, quoted[0])
         answer = answer if known else f"I don't know for sure. The closest entry is {quoted[0].label}: {answer}"
     else:
-        labels = {entry.label for entry in quoted}
-        lines = [
-            f"Earlier, and see {later[0]}: {_dated(hive, entry)}" if later else _dated(hive, entry)
-            for entry in quoted
-            for later in [[note.label for note in found.around.newer(entry.id) if note.label in labels]]
-        ]
+        lines = [_lead(entry, quoted[:place], found) + _dated(hive, entry) for place, entry in enumerate(quoted)]
         answer = "\n".join(lines if known else ["I don't know for sure. The closest entries are:", *lines])
     reply = _reply(answer, quoted, found, "extractive", notice)
     return reply.model_copy(update={"known": reply.known and known})
+
+
+def _lead(entry: Entry, above: Sequence[Entry], found: recall.Found) -> str:
+    if later := [note.label for note in found.around.newer(entry.id) if any(note.id == each.id for each in above)]:
+        return f"Earlier, and see {later[0]}: "
+    follows = any(note.id == entry.id for each in above for note in found.around.newer(each.id))
+    return "Later, on a like matter: " if follows else ""
 
 
 def _dated(hive: Hive, entry: Entry) -> str:

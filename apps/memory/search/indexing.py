@@ -62,7 +62,7 @@ def index_words(entries: Sequence[Entry]) -> None:
 def _words(entry: Entry) -> str:
     # The data of what the server writes is bookkeeping.
     data = json.dumps(entry.data, ensure_ascii=False)[:MAX_DATA_INDEXED] if entry.data and entry.author_id else ""
-    return " ".join([entry.key or "", entry.thread or "", *entry.tags, entry.content, data])[:MAX_INDEXED]
+    return " ".join([entry.key or "", *entry.tags, entry.content, data])[:MAX_INDEXED]
 
 
 def _marks(entry: Entry) -> str:

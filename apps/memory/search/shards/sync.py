@@ -99,10 +99,9 @@ def ship(
         ]
         cursor.execute(SHIP, [model, *([row[column] for row in new] for column in range(3))])
     with transaction.atomic():
-        return sum(
-            _unchanged(ids, live=state).update(filed=True, embedded_with=model)
-            for state, ids in ((True, live), (False, gone))
-        )
+        # If an entry comes back, it is linked to what was written while it was gone.
+        dropped = _unchanged(gone, live=False).update(filed=True, embedded_with=model, linked_with="")
+        return dropped + _unchanged(live, live=True).update(filed=True, embedded_with=model)
 
 
 def _unchanged(ids: Sequence[UUID], *, live: bool) -> QuerySet[SearchRow]:
