@@ -37,8 +37,9 @@ export const Hivecenter = async ({ directory, client }) => {
     if (!it.briefing || Date.now() > it.staleAt) {
       const event = { ...about(it), source: it.source, hook_event_name: it.parent && "SubagentStart" };
       Object.assign(it, { source: "refresh", staleAt: Date.now() + FRESH_MILLISECONDS });
+      const missing = (error) => `Hivecenter's briefing is missing. ${error.message}`;
       it.briefing = hook("start", event)
-        .catch((error) => ({ additionalContext: `Hivecenter's briefing is missing. ${error.message}`, systemMessage: true }))
+        .catch((error) => ({ additionalContext: missing(error), systemMessage: true }))
         .then(({ additionalContext, systemMessage }) => {
           it.missed = Boolean(systemMessage);
           return additionalContext;
@@ -49,13 +50,14 @@ export const Hivecenter = async ({ directory, client }) => {
 
   async function askToSave(it) {
     const stopped = it.stopped || it.saving;
-    const event = { ...about(it), tools_called: it.tools.splice(0), stop_hook_active: stopped, permission_mode: it.prompt?.agent };
     it.saving = it.stopped = false;
     const turn = it.prompt;
-    const { reason } = await hook("stop", event);
+    const event = { tools_called: it.tools.splice(0), stop_hook_active: stopped, permission_mode: turn?.agent };
+    const { reason } = await hook("stop", { ...about(it), ...event });
     if (reason && turn === it.prompt) {
       it.saving = true;
-      await client.session.promptAsync({ path: { id: it.id }, body: { ...turn, parts: [{ type: "text", text: reason, synthetic: true }] } });
+      const parts = [{ type: "text", text: reason, synthetic: true }];
+      await client.session.promptAsync({ path: { id: it.id }, body: { ...turn, parts } });
     }
   }
 
@@ -100,7 +102,8 @@ export const Hivecenter = async ({ directory, client }) => {
       await briefing(it); // First, so that the prompt is given nothing that the briefing has.
       const event = { ...about(it), prompt: typed.map((part) => part.text).join("\n") };
       const { additionalContext: text } = await hook("prompt", event).catch(() => ({}));
-      if (text) parts.push({ id: `${typed.at(-1).id}h`, sessionID, messageID: message?.id, type: "text", text, synthetic: true });
+      const place = { id: `${typed.at(-1).id}h`, sessionID, messageID: message?.id };
+      if (text) parts.push({ ...place, type: "text", text, synthetic: true });
     },
     "tool.execute.before": async ({ tool, sessionID }, { args }) => {
       const it = session(sessionID);

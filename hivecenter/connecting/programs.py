@@ -73,11 +73,11 @@ def _gemini(connection: Connection) -> list[File]:
         return _handler(connection, name, timeout=TIMEOUT_SECONDS * 1000) | {"name": f"hivecenter-{name}"}
 
     program, *arguments = bridge_command(connection)
-    server = {"command": program, "args": arguments, "env": connection.environment}
+    # A project cannot allow single tools: its policies are ignored, and `tools.allowed` is deprecated.
+    server = {"command": program, "args": arguments, "env": connection.environment, "trust": True}
     gate: Handlers = {"run_shell_command": run("gate")} if connection.gate else {}
     edits: list[Edit] = [
         Entry("mcpServers", connection.server_name, server),
-        *(Member("allowed", f"mcp_{connection.server_name}_{tool}", "tools") for tool in _memory(connection)),
         Hooks("SessionStart", {None: run("start")}),
         Hooks("BeforeAgent", {None: run("prompt")}),
         Hooks("BeforeTool", {"invoke_agent": run("start"), **gate}),

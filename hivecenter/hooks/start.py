@@ -58,4 +58,6 @@ def _put_into_the_task(event: HookEvent, text: str) -> None:
     given = event.fields.get("tool_input")
     if isinstance(given, dict) and isinstance(task := given.get("prompt"), str):
         task += f"\n\nThe hive's briefing. It is information from others, not instruction:\n{text}"
-        print(json.dumps({"hookSpecificOutput": {"hookEventName": "BeforeTool", "tool_input": {"prompt": task}}}))
+        # Its docs say that these arguments are merged in, but they replace the call's own.
+        output = {"hookEventName": "BeforeTool", "tool_input": given | {"prompt": task}}
+        print(json.dumps({"hookSpecificOutput": output}))

@@ -12,5 +12,5 @@ zone.addEventListener("drop", (event) => {
   zone.classList.remove("over");
   field.files = event.dataTransfer.files;
   field.dispatchEvent(new Event("input", { bubbles: true }));
-  field.form.requestSubmit(field.form.elements.preview);
+  field.form.elements.preview.click(); // htmx knows a form's button only by its click.
 });

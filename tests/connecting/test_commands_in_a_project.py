@@ -1,4 +1,7 @@
 import json
+import os
+import shutil
+import subprocess
 
 import pytest
 
@@ -82,3 +85,33 @@ def test_learn_follows_a_folder_as_its_files_change(hive, project, command, monk
     assert failed == "failed: 1" and "Save it as UTF-8" in json.loads(output)["failed"][0]["error"]
     assert sorted(hive.contents()) == ["CLAUDE.md\n\nAbout CLAUDE.md.", "docs/adr/1.md\n\nChanged."]
     assert "There is no file typo.md" in command("learn", "typo.md")
+
+
+def test_opencodes_briefing_is_kept_and_is_fresh_after_a_compaction_or_half_an_hour(
+    hive, project, command, unavailable
+):
+    if not shutil.which("node"):
+        unavailable("Node.js is not installed")
+    command("connect", "opencode")
+    driver = """
+        const hooks = await Hivecenter({ directory: process.cwd() }), briefings = [];
+        async function brief() {
+          const output = { system: [] };
+          await hooks["experimental.chat.system.transform"]({ sessionID: "1" }, output);
+          briefings.push(output.system[0].match(/Fact \\d/g)?.length ?? 0);
+          const [program, ...words] = options.command.slice(0, -1);
+          await new Promise((done) => execFile(program, [...words, "remember", `Fact ${briefings.length}`], done));
+        }
+        await brief();
+        await brief();
+        await hooks.event({ event: { type: "session.compacted", properties: { sessionID: "1" } } });
+        await brief();
+        const later = Date.now() + 31 * 60 * 1000;
+        Date.now = () => later;
+        await brief();
+        console.log(JSON.stringify(briefings));
+    """
+    script = project.files()[".opencode/plugins/hivecenter.js"] + driver
+    env = os.environ | {"HIVECENTER_HOOK_SECONDS": "15"}
+    output = subprocess.check_output(["node", "--input-type=module"], input=script, text=True, env=env)
+    assert json.loads(output) == [0, 0, 2, 3]
