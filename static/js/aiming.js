@@ -44,6 +44,8 @@ export function seenFor(element) {
 // Updates reuse elements, so a control is known by what it would do.
 const purpose = (control) => control && `${control.closest("[hx-post]").getAttribute("hx-post")} ${control.value ?? ""}`;
 
+const isGone = (control) => Boolean(control.closest("[data-gone]"));
+
 export function settle(control, why, milliseconds = REACTION) {
   clearTimeout(settling.get(control)?.timer);
   control.ariaDisabled = true;
@@ -63,7 +65,7 @@ function scrollerOf(element) {
 // Changes the page. The control under the pointer stays there if scrolling can keep it, and any that moved settle.
 export function steadily(change, { byPerson = false, reaching = 0 } = {}) {
   const controls = () => [...document.querySelectorAll(CONTROLS)];
-  const before = new Map(controls().map((each) => [each, [purpose(each), each.getBoundingClientRect()]]));
+  const before = new Map(controls().map((each) => [each, [purpose(each), each.getBoundingClientRect(), isGone(each)]]));
   const aimedAt = underPointer()?.closest(CONTROLS);
   if (byPerson) aim = null;
   else if (aimedAt) aim ??= { ...pointer, purpose: purpose(aimedAt), seen: readSeq() };
@@ -75,8 +77,8 @@ export function steadily(change, { byPerson = false, reaching = 0 } = {}) {
   }
   const after = controls().map((each) => [each, each.getBoundingClientRect()]);
   for (const [control, { x, y }] of after) {
-    const [did, place] = before.get(control) ?? [];
-    if (did !== purpose(control)) early.set(control, reaching);
+    const [did, place, wasGone] = before.get(control) ?? [];
+    if (did !== purpose(control) || (wasGone && !isGone(control))) early.set(control, reaching);
     if (early.has(control)) settle(control, "new", LONGEST_WAIT);
     else if (Math.hypot(x - place.x, y - place.y) > TREMOR / 3) settle(control, settling.get(control)?.why ?? "moved");
   }

@@ -1,7 +1,7 @@
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.support.panel import PATHS, fill
+from tests.support.panel import crawl, fill
 from tests.support.server import free_port
 
 SERIOUS = """async (runOnly) => (await axe.run({ ...(runOnly && { runOnly }), resultTypes: ["violations"] })).violations
@@ -27,8 +27,8 @@ def test_every_page_suits_axe_and_a_phone_however_long_its_text(page, new_page, 
     webhook = hive.post("/webhooks", url=f"http://127.0.0.1:{free_port()}/")
     fill(hive, "x" * 190, prefix="n" * 63)
     found = []
-    for path in PATHS:
-        visit(path)
+    for address in crawl(lambda to: page.request.get(server.url + to).text(), hive.slug):
+        visit(address.removeprefix(f"/h/{hive.slug}/"))
         found += faults(page)
     hive.delete(f"/webhooks/{webhook['id']}")
     page.keyboard.press("Control+k")

@@ -40,6 +40,7 @@ def test_convene_a_run_edit_its_plan_steer_it_waive_and_send_it_back(page, hive,
     page.get_by_label("What to do differently").fill("Use 2.")
     press("Start the linked run")
     expect(page.locator("#run-head")).to_contain_text("follows R-1")
+    page.on("dialog", lambda dialog: dialog.accept())
     press("Stop", page.locator("#run-head"))
     expect(verdict).to_contain_text("Stopped, with no verdict")
 

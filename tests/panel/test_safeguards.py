@@ -68,7 +68,7 @@ def test_only_the_changed_fields_are_saved_and_only_a_shared_one_conflicts():
     mine = {"name": [" New "], "note": ["a\r\nb"], "kinds": ["fact"]}
     assert edits.changed(form(shown, **mine), current) == {"name": "New", "kinds": ["fact"], "on": False}
     assert "note" not in edits.changed(form(shown, note=["Theirs"]), current)
-    with pytest.raises(Conflict, match="^note: someone changed this to “Theirs” meanwhile"):
+    with pytest.raises(Conflict, match=r"^note: someone changed this to “Theirs” meanwhile"):
         edits.changed(form(shown, note=["Mine"]), current)
     assert edits.changed(form({"note": None}, note=["Mine"]), current) == {"note": "Mine"}
 

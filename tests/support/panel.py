@@ -6,6 +6,7 @@ import re
 from tests.support.runs import FAIL, ballot, finding, fresh, plan, play, start
 
 HTMX = {"HX-Request": "true"}
+DOWNLOADS = ("export", "download-checkpoint", "transcript")
 PATHS = (
     "",
     "runs/",
@@ -100,3 +101,19 @@ def fill(hive, text="Text", prefix="w"):
     a.post("/permissions", action=text)
     hive.patch(policy={"trigger_paths": {f"{prefix}/{text}"[:200]: [text]}, "personas": {text: text}})
     hive.post("/invitations", note=text)
+
+
+def crawl(get, slug):
+    """The pages of a hive by address: those in PATHS, and one for each other route that their links lead to."""
+    from django.urls import resolve
+
+    pages, waiting = {}, [f"/h/{slug}/{path}" for path in PATHS]
+    routes = {resolve(address.partition("?")[0]).url_name for address in waiting} | set(DOWNLOADS)
+    while waiting:
+        address = waiting.pop(0)
+        pages[address] = page = get(address)
+        for link in re.findall(rf'href="(/h/{slug}/[^"?#]*)', page):
+            if (route := resolve(link).url_name) not in routes:
+                routes.add(route)
+                waiting.append(link)
+    return pages

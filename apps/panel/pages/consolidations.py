@@ -17,6 +17,7 @@ from apps.panel.display.entries import Excerpt, capped_count, excerpts
 from apps.panel.doors import Done, action, filled, signed_in
 from apps.panel.pages.shell import MEMORY_TOPICS, SHELL
 from apps.panel.regions import Page, Parameters, region
+from apps.panel.safeguards.offers import allowed
 
 # In the list, and then on a consolidation's own page.
 RUNS_SHOWN, SUMMARIES_SHOWN, SOURCES_SHOWN = 3, 3, 3
@@ -46,12 +47,7 @@ class Shown:
 
 
 def may_undo(viewer: Agent, run: Consolidation) -> bool:
-    return (
-        run.status != Progress.UNDONE
-        and not viewer.hive.archived
-        and viewer.is_queen
-        and bool(run.summaries and run.finished_at)
-    )
+    return run.status != Progress.UNDONE and not viewer.hive.archived and allowed(service.require_undoable, viewer, run)
 
 
 def _shown(viewer: Agent, runs: list[Consolidation], which: slice, most_sources: int | None) -> list[Shown]:

@@ -21,6 +21,7 @@ from apps.hives.vocabulary import Strategy
 from apps.memory.entries import queries
 from apps.memory.schemas import Reason
 from apps.panel import finding
+from apps.panel.display import endings
 from apps.panel.display.entries import listed
 from apps.panel.doors import action, filled, signed_in
 from apps.panel.navigation import route
@@ -50,7 +51,7 @@ def decision(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
         "earlier": related.get(proposal.supersedes),
         "later": related.get(proposal.superseded_by),
         "run": Run.objects.filter(divisions__proposal=proposal.id).only("number").first(),
-        "may_cancel": viewer.is_queen or (viewer.name == proposal.proposer and proposal.deadline is not None),
+        "endings": endings.open_to(viewer, proposal),
     }
 
 

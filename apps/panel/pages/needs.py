@@ -80,11 +80,12 @@ def needs(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     inbox, common = Inbox.of(viewer), common_context(viewer)
     # An inbox is worked off from the top, so a page is a number of items to skip.
     start = paging.position(parameters.get("cursor", "0"), last=10**6)
+    kinds = () if viewer.hive.archived else ITEM_KINDS
     items = [
         render_to_string(f"panel/inbox/{kind.template}.html", common | context)
-        for kind in ITEM_KINDS
+        for kind in kinds
         for context in kind.present(viewer, getattr(inbox, kind.field)[start : start + SHOWN_OF_EACH])
     ]
-    counts = [getattr(inbox, kind.field).count() for kind in ITEM_KINDS]
+    counts = [getattr(inbox, kind.field).count() for kind in kinds]
     more = sum(max(0, count - start - SHOWN_OF_EACH) for count in counts)
     return {"items": items, "count": sum(counts), "more": f"{more} more", "next": more and start + SHOWN_OF_EACH}

@@ -31,6 +31,7 @@ def _commands(viewer: Agent) -> Iterator[Command]:
         yield Command("plus", "Open a proposal", route(hive, "decisions", fragment="propose"))
         yield Command("plus", "Add an entry", route(hive, "memory", fragment="add-entry"))
     yield Command("agent", "See a briefing", route(hive, "memory", fragment="briefing"))
+    yield Command("flag", "Conflicts and secrets", route(hive, "conflicts"), "Page", words="erase")
     if offered["is_admin"]:
         yield Command("plus", "Add an agent", route(hive, "agents", fragment="add-agent"))
         yield Command("person", "Invite a person", route(hive, "settings-people", fragment="people"))

@@ -13,14 +13,14 @@ from apps.panel.inbox import Inbox
 from apps.panel.regions import Parameters, hive_titles, region
 from apps.runs.queries import active
 
-INBOX_TOPICS = ("proposal.", "entry.", "run.", "plan.", "verdict.", "permission.")
+INBOX_TOPICS = ("proposal.", "entry.", "memory.", "run.", "plan.", "verdict.", "permission.")
 MEMORY_TOPICS = ("entry.", "consolidation.", "memory.", "hive.")
 RUN_TOPICS = ("run.", "plan.", "step.", "worker.", "review.", "synthesis.", "verdict.", "merge.", "hive.")
 
 
 @region(*INBOX_TOPICS, personal=True)
 def badge(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
-    return {"count": Inbox.of(viewer).count()}
+    return {"count": 0 if viewer.hive.archived else Inbox.of(viewer).count()}
 
 
 @region("agent.", "proposal.", "consolidation.", *RUN_TOPICS)

@@ -19,6 +19,7 @@ SEEN = "Hivecenter-Seen"
 HARMLESS = (
     "entry.confirmed",
     "entry.pin_skipped",
+    "entry.secret_found",
     "proposal.voted",
     "proposal.round",
     "proposal.awaiting_queen",

@@ -1,0 +1,54 @@
+"""Every control on every page, against the permission matrix and against what the service then does."""
+
+import json
+
+from django.db import transaction
+from django.urls import resolve
+
+from tests.api.test_permissions import RULES
+from tests.support.panel import HTMX, browser_of, crawl, fill, offered
+
+RANKS = ("observer", "worker", "queen", "admin")
+# Working out a threshold changes nothing, so anyone may. Only the form that opens a proposal has a use for it.
+EXEMPT = ("threshold", "logout")
+
+
+def test_a_control_is_offered_to_exactly_those_whom_it_would_admit(hive):
+    fill(hive)
+    people = {"owner": browser_of()}
+    for rank in RANKS:
+        hive.human(f"human-{rank}", rank)
+        people[f"human-{rank}"] = browser_of(f"human-{rank}")
+    rules = {resolve(rule.path).url_name: rule for rule in RULES if rule.method == "POST" and rule.target[0] == "P"}
+    offers = {
+        name: {
+            place for page in crawl(lambda to, who=who: who.get(to).text, hive.slug).values() for place in offered(page)
+        }
+        for name, who in people.items()
+    }
+
+    def status(name, place, rule):
+        with transaction.atomic():
+            response = people[name].post(place, json.loads(rule.body or "{}"), headers=HTMX)
+            transaction.set_rollback(True)
+        return response.status_code
+
+    wrong, compared = [], set()
+    for place in sorted(set().union(*offers.values())):
+        route = resolve(place).url_name
+        if route in EXEMPT or not place.startswith("/h/"):
+            continue
+        rule = rules[route]
+        compared.add(route)
+        for name in people:
+            is_offered, admitted = place in offers[name], rule.admits(name)
+            # The matrix knows ranks alone. Where a page departs from it, the service must agree with the page.
+            if is_offered and not admitted and status(name, place, rule) in (403, 409):
+                wrong.append(f"{place} is offered to {name}, and refused")
+            if admitted and not is_offered and status(name, place, rule) < 400:
+                wrong.append(f"{place} is hidden from {name}, and allowed")
+        weakest = next(name for name in (*list(people)[1:], "owner") if place in offers[name])
+        if "archives" not in place and status(weakest, place, rule) == 403:
+            wrong.append(f"{place} is offered to {weakest}, and refused")
+    assert not wrong, "\n".join(wrong)
+    assert {"retract-entry", "confirm-entry", "veto-proposal", "stop-run", "remove-agent", "convene"} <= compared
