@@ -23,10 +23,12 @@ class Section:
 SECTIONS = (
     Section("overview", "home"),
     Section("runs", "runs"),
+    Section("backlog", "list"),
     Section("decisions", "vote"),
     Section("memory", "mem"),
     Section("agents", "agent"),
     Section("timeline", "clock"),
+    Section("report", "page"),
     Section("evaluations", "chart"),
     Section("settings", "set"),
 )

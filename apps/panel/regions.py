@@ -43,7 +43,8 @@ class Region:
 
     def render(self, viewer: Agent, parameters: Parameters) -> SafeString:
         own = {name: parameters[name] for name in self.reads if name in parameters}
-        context = common_context(viewer) | {"parameters": own} | self.load(viewer, own)
+        given = {"parameters": own, "viewer": viewer if self.personal else None}
+        context = common_context(viewer) | given | self.load(viewer, own)
         html = render_to_string(f"panel/regions/{self.name}.html", context)
         return format_html('<div id="region-{}" class="region" hx-swap-oob="morph">{}</div>', self.name, html)
 

@@ -42,7 +42,8 @@ export function seenFor(element) {
 }
 
 // Updates reuse elements, so a control is known by what it would do.
-const purpose = (control) => control && `${control.closest("[hx-post]").getAttribute("hx-post")} ${control.value ?? ""}`;
+const purpose = (control) =>
+  control && [control.closest("[hx-post]").getAttribute("hx-post"), control.value, control.getAttribute("hx-vals")].join();
 
 const isGone = (control) => Boolean(control.closest("[data-gone]"));
 

@@ -12,6 +12,8 @@ PATHS = (
     "runs/",
     "runs/R-1/",
     "runs/R-2/",
+    "backlog/",
+    "report/",
     "decisions/",
     "decisions/D-1/",
     "memory/",

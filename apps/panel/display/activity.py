@@ -63,9 +63,9 @@ PHRASES = {
     "merge.requested": "asked to merge",
     "merge.refused": "could not merge",
     "step.released": "handed back a step of",
-    "item.added": "added to the backlog",
+    "item.added": "added the item",
     "item.edited": "edited",
-    "item.status_changed": "moved to {status}",
+    "item.status_changed": "gave the status {status} to",
     "schedule.added": "added the schedule",
     "schedule.edited": "edited the schedule",
     "schedule.removed": "removed the schedule",
@@ -75,6 +75,8 @@ PHRASES = {
     "auto_merge.ended": "ended merging by itself in {repository}",
     "model.changed": "changed the model {subject}",
     "proposal.flagged": "noted a retracted citation in",
+    "run.asked": "questioned the seats of",
+    "run.followed_up": "followed up on",
     "run.noted": "queued a note for",
     "run.waiting": "needs the plan approved for",
     "plan.ready": "planned",
@@ -127,6 +129,8 @@ PLACES: dict[str, Callable[[Hive, str], str]] = {
     "entry": lambda hive, subject: route(hive, "memory", entry=subject),
     "proposal": lambda hive, subject: route(hive, "decision", subject),
     "permission": lambda hive, subject: route(hive, "timeline", about=subject),
+    "item": lambda hive, subject: route(hive, "item", subject),
+    "schedule": lambda hive, subject: route(hive, "backlog"),
     "consolidation": lambda hive, subject: route(hive, "memory", fragment="consolidations"),
 }
 DETAILS = ("headline", "cause", "reason", "title", "excerpt")
@@ -163,6 +167,8 @@ def describe(event: Event) -> Line:
     phrase = PHRASES.get(event.type, verb.replace("_", " "))
     if event.type == "proposal.voted" and facts["choice"]:
         phrase = "voted {choice}, too late, in" if facts["late"] else "voted {choice} in"
+    if event.type == "model.changed" and facts["removed"]:
+        phrase = "removed the model {subject}"
     if event.type == "run.waiting" and facts["proposal"]:
         phrase = "waits for a human's decision in"
     if event.type == "queen.subqueen.failure" and facts["promoted"]:

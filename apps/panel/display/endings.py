@@ -10,8 +10,8 @@ from apps.panel.safeguards.offers import allowed
 ENDINGS = {"ratify": Status.DECIDED, "veto": Status.VETOED, "cancel": Status.CANCELLED}
 
 
-def open_to(viewer: Agent, proposal: ProposalOut | None) -> set[str]:
-    if proposal is None or viewer.hive.archived:
+def open_to(viewer: Agent, proposal: ProposalOut) -> set[str]:
+    if proposal.closed_at or viewer.hive.archived:
         return set()
     row = Proposal.objects.defer("value").get(id=proposal.id)
     return {verb for verb, status in ENDINGS.items() if allowed(closing.require_may_end, viewer, row, status)}

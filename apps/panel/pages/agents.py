@@ -25,6 +25,7 @@ from apps.panel.display import topology
 from apps.panel.doors import action, filled, signed_in
 from apps.panel.pages.sessions import sessions
 from apps.panel.pages.shell import INBOX_TOPICS, RUN_TOPICS, SHELL
+from apps.panel.pages.track_record import track_record
 from apps.panel.regions import Page, Parameters, common_context, region
 from apps.panel.safeguards import edits
 from apps.runs.team import autoscaling, scores
@@ -57,7 +58,7 @@ def picture(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     return {"picture": topology.draw(hive.topology_in_force, workers)}
 
 
-PAGE = Page("agents", "agents", (*SHELL, members, sessions, picture))
+PAGE = Page("agents", "agents", (*SHELL, members, track_record, sessions, picture))
 
 
 def _choices() -> dict[str, Any]:

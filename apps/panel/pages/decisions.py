@@ -21,7 +21,6 @@ from apps.hives.vocabulary import Strategy
 from apps.memory.entries import queries
 from apps.memory.schemas import Reason
 from apps.panel import finding
-from apps.panel.display import endings
 from apps.panel.display.entries import listed
 from apps.panel.doors import action, filled, signed_in
 from apps.panel.navigation import route
@@ -51,7 +50,6 @@ def decision(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
         "earlier": related.get(proposal.supersedes),
         "later": related.get(proposal.superseded_by),
         "run": Run.objects.filter(divisions__proposal=proposal.id).only("number").first(),
-        "endings": endings.open_to(viewer, proposal),
     }
 
 

@@ -15,14 +15,14 @@ from apps.hives.models import Agent
 from apps.memory.models import Entry
 from apps.panel.display import caps
 from apps.panel.display.entries import listed
-from apps.panel.inbox import Inbox
+from apps.panel.pages import backlog, conflicts
 from apps.panel.pages.shell import INBOX_TOPICS
 from apps.panel.regions import Parameters, common_context, region
 from apps.permissions.models import PermissionRequest
-from apps.runs.models import Run, RunStatus, Step, StepStatus
+from apps.reports.inbox.contents import Inbox, plans_of
+from apps.runs.models import Run
 from apps.runs.output.presenting import briefs
 from apps.runs.queries import active
-from apps.runs.steps.outputs import StepKind
 
 SHOWN_OF_EACH = 20
 
@@ -51,9 +51,8 @@ def _proposals(viewer: Agent, proposals: QuerySet[Proposal]) -> Contexts:
 
 
 def _runs(viewer: Agent, runs: QuerySet[Run]) -> Contexts:
-    waiting = [run for run in runs if run.status == RunStatus.WAITING]
-    steps = Step.objects.filter(run__in=waiting, kind=StepKind.PLAN, status=StepStatus.DONE).order_by("position")
-    plans, rows = dict(steps.values_list("run", "output__subtasks")), list(runs)
+    rows = list(runs)
+    plans = plans_of(rows)
     return [
         {"run": run, "plan": plans.get(run.id), "caps": held}
         for run, held in zip(briefs(rows), caps.holding(viewer, rows), strict=True)
@@ -67,11 +66,14 @@ def _entries(viewer: Agent, entries: QuerySet[Entry]) -> Contexts:
 # Most urgent first.
 ITEM_KINDS = (
     ItemKind("permissions", "permission", _permissions),
+    ItemKind("secrets", "secret", conflicts.secret_cards),
     ItemKind("ballots", "ballot", _proposals),
     ItemKind("sign_offs", "sign_off", _proposals),
     ItemKind("runs", "run", _runs),
     ItemKind("questions", "question", _entries),
     ItemKind("disputes", "dispute", _entries),
+    ItemKind("conflicts", "conflict", conflicts.conflict_cards),
+    ItemKind("items", "item", backlog.in_inbox),
 )
 
 

@@ -9,11 +9,11 @@ from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank, State
 from apps.llm import embeddings
 from apps.ops import readiness
-from apps.panel.inbox import Inbox
 from apps.panel.regions import Parameters, hive_titles, region
+from apps.reports.inbox.contents import Inbox
 from apps.runs.queries import active
 
-INBOX_TOPICS = ("proposal.", "entry.", "memory.", "run.", "plan.", "verdict.", "permission.")
+INBOX_TOPICS = ("proposal.", "entry.", "memory.", "item.", "run.", "plan.", "verdict.", "permission.")
 MEMORY_TOPICS = ("entry.", "consolidation.", "memory.", "hive.")
 RUN_TOPICS = ("run.", "plan.", "step.", "worker.", "review.", "synthesis.", "verdict.", "merge.", "hive.")
 

@@ -13,13 +13,14 @@ from apps.hives.schemas import AgentOut
 from apps.hives.text import clip
 from apps.hives.vocabulary import State
 from apps.panel import navigation
-from apps.panel.display import activity, lanes, tallies, text
+from apps.panel.display import activity, endings, lanes, tallies, text
 from apps.webhooks.schemas import DeliveryOut
 
 register = template.Library()
 for _filter in (clip, spell, html.unescape, tallies.stance, tallies.blocs, tallies.bar, tallies.decides):
     register.filter(_filter)
 register.simple_tag(lanes.phases)
+register.simple_tag(endings.open_to, name="endings_open_to")
 for _filter in (activity.place, text.as_stored, text.folded, text.markdown, text.pretty_json):
     register.filter(_filter)
 
@@ -48,6 +49,10 @@ LOOKS = {
     "undone": ("undo", "t3"),
     "paused": ("pause", "t2"),
     "not_delivered": ("dash", "t3"),
+    "proposed": ("flag", "you"),
+    "review": ("vote", "you"),
+    "ready": ("clock", "t2"),
+    "dropped": ("dash", "t3"),
     "blocked": ("block", "bad"),
     "absent": ("lost", "bad"),
     "refuted": ("x", "t2"),

@@ -1,3 +1,0 @@
-from apps.reports.inbox.contents import Inbox
-
-__all__ = ["Inbox"]
