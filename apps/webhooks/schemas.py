@@ -22,7 +22,7 @@ class WebhookOut(Output):
     id: Serial
     url: str
     topics: list[Topic]
-    report_hour: int
+    report_hour: int = 8
     panel_url: str
     secret: str
     created_at: datetime

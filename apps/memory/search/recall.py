@@ -73,12 +73,13 @@ def search(
     within: Q | None = None,
     relevant_only: bool = False,
     plain: bool = False,
+    by_meaning: bool = True,
 ) -> Found:
     """`relevant_only` leaves out the weak matches that fill a list. `plain` follows no links and no chains."""
     everything = queries.live(reader, federated=federated)
     live = everything.filter(within or Q())
     query, authors = reading_queries.read(reader, live, text)
-    trouble = embeddings.trouble()
+    trouble = embeddings.trouble() if by_meaning else "The embedding model is still loading."
     if not trouble and not embeddings.understands(text):
         trouble = "The embedding model does not read this script."
     vector = None if trouble else embeddings.embed_query(clues.without_names(text, authors))

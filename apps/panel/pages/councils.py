@@ -27,7 +27,7 @@ def run_debate(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     row = queries.find(viewer, parameters.get("run", ""))
     run, debate = presenting.run(viewer, row), row.flow in DEBATES
     proposal = next((vote for vote in run.votes if debate or vote.id == run.awaited), None)
-    context = {"run": run, "debate": debate, "proposal": proposal, "may_cancel": viewer.is_queen}
+    context = {"run": run, "debate": debate, "proposal": proposal}
     if not debate:
         return context
     return context | {
