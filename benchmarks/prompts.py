@@ -61,6 +61,7 @@ def prompt_time(server: Server) -> Iterator[Result]:
 def _add_notes(hive: Caller, *, embedded: bool) -> None:
     fill(hive, ({"kind": "fact", "content": row[0]} for row in LABELLED["notes"]))
     eventually(lambda: not embedded or hive.get()["memory"]["unembedded"] == 0, 600)
+    hive.get("/recall", q="Load the model.")
 
 
 def _added(reader: Caller, prompt: str) -> str:

@@ -2,20 +2,18 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
-from functools import cache
-from threading import Thread
 from uuid import UUID
 
 from django.db.models import F
 from django.template.loader import render_to_string
 from django.utils import timezone
 
+from apps.connections import warming
 from apps.connections.models import ConnectedSession
 from apps.connections.schemas import Addition, SessionIn, StartIn, StopIn
 from apps.hives.models import Agent
 from apps.hives.text import clip
 from apps.hives.vocabulary import Kind, Rank, Topology
-from apps.llm import embeddings
 from apps.memory.briefings import briefing
 from apps.memory.models import Entry
 from apps.memory.schemas import BriefingQuery
@@ -26,7 +24,7 @@ KEPT_FOR = timedelta(days=7)
 def start(actor: Agent, spec: StartIn) -> Addition:
     """The briefing. Only the entries that it shows whole count as known, so a prompt can still bring the others."""
     session = seen(actor, spec)
-    _load_the_embedding_model()
+    warming.model_is_ready(0)
     brief = briefing.brief(actor, BriefingQuery(max_chars=spec.max_chars))
     note_given(session, brief.entries, "briefing")
     shown = Entry.objects.filter(id__in=brief.entries).only("content", "kind")
@@ -64,12 +62,6 @@ def note_given(session: ConnectedSession | None, entries: Sequence[UUID], given_
     if session and entries:
         given = {"given": list(entries), "given_with": given_with, "given_at": timezone.now()}
         ConnectedSession.objects.filter(id=session.id).update(**given)
-
-
-@cache
-def _load_the_embedding_model() -> None:
-    """In the background, once in each process. Loading takes longer than a prompt's hook waits."""
-    Thread(target=embeddings.embed_query, args=("A first query",), daemon=True).start()
 
 
 def _may_write_facts(agent: Agent) -> bool:

@@ -26,6 +26,7 @@ Handler = Callable[[Step], Any]
 
 
 def work(client: Client, handler: Handler, max_steps: int | None) -> int:
+    client.get("")  # With the usual patience, so that a wrong address is an error and not a wait without end.
     client, taken = replace(client, patience=math.inf), 0
     while max_steps is None or taken < max_steps:
         if claimed := client.post("/steps/claim", wait=WAIT_SECONDS):
