@@ -1,6 +1,8 @@
-"""Find a text as the server copies it: whole, on one line, inside JSON, or cut short."""
+"""Find a text as the server copies it: whole, on one line, escaped, or cut short."""
 
+import html
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,10 +14,15 @@ PROBE = 12
 # How much of a text a prompt's JSON is cut to, without a mark.
 UNMARKED = 24
 CUT = "…"
+# What a webhook's message escapes for Discord.
+MARKDOWN = re.compile(r"[\\*_~`|\[\]<]")
+# The server's own names for the members of JSON. Any other name, such as an option in a tally, is somebody's text.
+FIELD = re.compile(r"[a-z_]+")
 
 
 def forms(text: str) -> set[str]:
     plain = {text.strip(), " ".join(text.split()), text.strip().replace("\r\n", "\n")}
+    plain |= {form for each in plain for form in (html.escape(each, quote=False), MARKDOWN.sub(r"\\\g<0>", each))}
     return plain | {json.dumps(each, ensure_ascii=escaped)[1:-1] for each in plain for escaped in (True, False)}
 
 
@@ -35,7 +42,9 @@ class Copies:
     def remove(self, value: Any, *, names_too: bool = False, mark: str = MARK) -> Any:
         if isinstance(value, dict):
             return {
-                self.remove(name) if names_too else name: self.remove(item, names_too=names_too)
+                self.remove(name) if names_too or not FIELD.fullmatch(name) else name: self.remove(
+                    item, names_too=names_too
+                )
                 for name, item in value.items()
             }
         if isinstance(value, list):

@@ -1,5 +1,6 @@
 """The agents are scripted, and the key is made up."""
 
+import re
 import subprocess
 
 import pytest
@@ -19,7 +20,7 @@ NOTE = f'We decided that "billing"\nuses the key {STRIPE} in Zürich.'
 def dump():
     database = connection.settings_dict
     where = [f"--host={database['HOST']}", f"--username={database['USER']}", database["NAME"]]
-    return subprocess.check_output([programs(print) / "pg_dump", "--data-only", *where], text=True).lower()
+    return subprocess.check_output([programs(print) / "pg_dump", *where], text=True).lower()
 
 
 def tables_holding(text):
@@ -65,10 +66,10 @@ def test_a_secret_that_has_spread_is_nowhere_in_a_dump_once_it_is_erased(hive, h
     assert tables_holding(RANDOM[:8]) >= {
         *("memory_entry", "memory_searchrow", "memory_shardrow_0", "memory_consolidation", "hives_event"),
         *("hives_receipt", "decisions_proposal", "decisions_vote", "runs_run", "runs_step", "runs_note"),
-        "permissions_permissionrequest",
+        *("permissions_permissionrequest", "webhooks_delivery"),
     }
     report = hive.post("/erase", text=STRIPE) if how == "text" else hive.delete(f"/entries/{latest['id']}")
-    assert tables_holding(RANDOM[:8]) == set()
+    assert re.findall(f".{{0,80}}{RANDOM[:8].lower()}.{{0,40}}", dump()) == []
     assert "Checkpoints, exports and backups" in report["beyond_reach"][0]
     [record] = hive.events("memory.erased")
     assert (record["actor"], record["data"]["places"]) == ("owner", sum(report["places"].values()))
