@@ -5,6 +5,8 @@ import asyncio
 import json
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import gguf
@@ -20,29 +22,23 @@ from hivecenter.local import packages
 from tests.support.server import Server, eventually, free_port
 
 MODELS = {"135m": "HuggingFaceTB/SmolLM2-135M-Instruct", "1.7b": "HuggingFaceTB/SmolLM2-1.7B-Instruct"}
-CONTEXT, LONGEST_REPLY = 8192, 700
+CONTEXT, LONGEST_REPLY = 4096, 500
 
 
-def llama_program(cache: Path, name: str) -> Path:
-    program = cache / "llama/bin" / name
+def ollama_program(cache: Path) -> Path:
+    """Ollama's build uses the CPU's vector instructions, which conda-forge's llama.cpp does not."""
+    program = cache / "ollama/bin/ollama"
     if not program.exists():
-        asyncio.run(packages.install(["llama.cpp * cpu*"], cache / "llama", cache / "packages"))
+        asyncio.run(packages.install(["ollama * cpu*"], cache / "ollama", cache / "packages"))
     return program
 
 
 def fetch(cache: Path, size: str) -> Path:
-    """The larger model is quantised to 4 bits, which makes it 1 GB and fast enough for a CPU."""
-    target = cache / f"{MODELS[size].partition('/')[2]}.gguf"
+    target = cache / f"smollm2-{size}.gguf"
     if not target.exists():
         patterns = ["*.json", "merges.txt", "model.safetensors"]
         source = snapshot_download(MODELS[size], allow_patterns=patterns, ignore_patterns=["*/*"])
         convert(Path(source), unfinished := target.with_suffix(".part"))
-        if size == "1.7b":
-            whole = unfinished.rename(target.with_suffix(".whole"))
-            subprocess.run(
-                [llama_program(cache, "llama-quantize"), whole, unfinished, "Q4_0"], check=True, capture_output=True
-            )
-            whole.unlink()
         unfinished.rename(target)
     return target
 
@@ -83,9 +79,31 @@ def convert(source: Path, target: Path) -> None:
 
 def ready(address: str) -> bool:
     try:
-        return httpx2.get(f"{address}/health", trust_env=False).is_success
+        return httpx2.get(f"{address}/api/version", trust_env=False).is_success
     except httpx2.TransportError:
         return False
+
+
+@contextmanager
+def serving(cache: Path, weights: Path, threads: int, *, quantise: bool) -> Iterator[str]:
+    """A private Ollama that serves these weights as `local`. Yields its address."""
+    program, address = ollama_program(cache), f"http://127.0.0.1:{free_port()}"
+    settings = {"HOST": address, "CONTEXT_LENGTH": CONTEXT, "NUM_PARALLEL": 1, "NO_CLOUD": 1, "KEEP_ALIVE": "1h"}
+    env = {"HOME": str(cache)} | {f"OLLAMA_{name}": str(value) for name, value in settings.items()}
+    parameters = {"num_predict": LONGEST_REPLY, "num_thread": threads, "temperature": 0.3}
+    recipe = cache / "Modelfile"
+    recipe.write_text(f"FROM {weights.resolve()}\n" + "".join(f"PARAMETER {k} {v}\n" for k, v in parameters.items()))
+    with (
+        (cache / "ollama.log").open("w") as log,
+        subprocess.Popen([program, "serve"], env=env, stdout=log, stderr=log) as ollama,
+    ):
+        try:
+            eventually(lambda: ready(address))
+            create = [program, "create", "local", "--file", recipe, *["--quantize", "q4_K_M"] * quantise]
+            subprocess.run(create, env=env, stdout=log, stderr=log, check=True)
+            yield address
+        finally:
+            ollama.terminate()
 
 
 def main() -> None:
@@ -95,43 +113,26 @@ def main() -> None:
     )
     parser.add_argument("--size", type=str.lower, choices=MODELS, default="135m", help="which SmolLM2 to fetch")
     parser.add_argument("--gguf", type=Path, metavar="FILE", help="a model of your own, in place of SmolLM2")
-    parser.add_argument("--threads", type=int, default=-1, help="by default, one for each core")
+    parser.add_argument("--threads", type=int, default=0, help="by default, one for each core")
     parser.add_argument("--rounds", type=int, default=1, help="of the council's rebuttals")
     options = parser.parse_args()
     if unknown := set(options.flows) - model_jobs.JOBS.keys():
         parser.error(f"no flow is called {', '.join(unknown)}")
-    cache, port = cache_folder() / "local-model", free_port()
+    cache = cache_folder() / "local-model"
     cache.mkdir(parents=True, exist_ok=True)
-    limits = ["--ctx-size", CONTEXT, "--n-predict", LONGEST_REPLY, "--parallel", 1, "--threads", options.threads]
-    model = [
-        "--model",
-        options.gguf or fetch(cache, options.size),
-        "--repeat-penalty",
-        1.3 if options.size == "135m" else 1.05,
-    ]
-    command = [llama_program(cache, "llama-server"), *model, "--port", port, *limits]
-    with (
-        (cache / "llama.log").open("w") as log,
-        subprocess.Popen(list(map(str, command)), stdout=log, stderr=log) as llama,
-        Server() as server,
-    ):
-        try:
-            address = f"http://127.0.0.1:{port}"
-            eventually(lambda: ready(address), 300)
-            owner = server.start().owner
-            print(f"Watch it at {server.link}", flush=True)
-            # Like vLLM, llama.cpp holds the model to a schema without showing it.
-            endpoint = {"provider": "vllm", "base_url": address, "context_tokens": CONTEXT, "timeout_seconds": 3600}
-            owner.post("/models", name="local", model="local", **endpoint)
-            worked = True
-            for flow in options.flows or ["queen"]:
-                changes = {"rounds": options.rounds} if flow == "council" else {}
-                outcome = model_jobs.carry_out(owner, "local", flow, cache / f"{flow}.txt", **changes)
-                print(f"{flow}: {outcome.words}", flush=True)
-                worked &= outcome.worked
-            sys.exit(not worked)
-        finally:
-            llama.terminate()
+    weights, quantise = options.gguf or fetch(cache, options.size), options.size == "1.7b" and not options.gguf
+    with serving(cache, weights, options.threads, quantise=quantise) as address, Server() as server:
+        owner = server.start().owner
+        print(f"Watch it at {server.link}", flush=True)
+        endpoint = {"provider": "ollama", "base_url": address, "context_tokens": CONTEXT, "timeout_seconds": 3600}
+        owner.post("/models", name="local", model="local", **endpoint)
+        worked = True
+        for flow in options.flows or ["queen"]:
+            changes = {"rounds": options.rounds} if flow == "council" else {}
+            outcome = model_jobs.carry_out(owner, "local", flow, cache / f"{flow}.txt", **changes)
+            print(f"{flow}: {outcome.words}", flush=True)
+            worked &= outcome.worked
+    sys.exit(not worked)
 
 
 if __name__ == "__main__":
