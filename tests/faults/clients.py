@@ -26,7 +26,7 @@ class Clients:
         self.observer = self.hive.agent("eye", rank="observer")
         self.calm, self.over = threading.Event(), threading.Event()
         self.entries, self.ballots, self.runs, self.reports, self.seen = {}, {}, [], {}, []
-        self.outcomes, self.faults = [], []
+        self.outcomes, self.faults, self.items = [], [], []
 
     def ask(self, caller, method, path, body=None):
         """Until there is an answer, under one Idempotency-Key."""
@@ -87,6 +87,17 @@ class Clients:
                 ):
                     pass
 
+    def queue(self):
+        """A chain of items, each of them a vote among the team, and a schedule that is due every minute."""
+        options = {"flow": "decision", "agents": [agent.name for agent in self.team]}
+        self.create(self.hive, "/schedules", cron="* * * * *", item={"objective": "Timed", "run_options": options})
+        for number in self.turns(5):
+            item = self.create(
+                self.hive, "/backlog", objective=f"Item {number}", after=self.items[-1:], run_options=options
+            )
+            self.items.append(item["label"])
+        assert self.ask(self.hive, "PATCH", "/schedules/SC-1", {"paused": True}).status == 200
+
     def work(self, agent):
         while not self.over.is_set():
             if step := self.ask(agent, "POST", "/steps/claim", {"wait": 2}):
@@ -113,4 +124,4 @@ class Clients:
     @property
     def jobs(self):
         each = [(self.write, writer) for writer in self.writers] + [(self.work, agent) for agent in self.team]
-        return [*each, (self.vote,), (self.convene,), (self.read,), (self.trespass,)]
+        return [*each, (self.vote,), (self.convene,), (self.queue,), (self.read,), (self.trespass,)]

@@ -17,7 +17,9 @@ def check(clients):
     assert not count("entry.renewed")
     asked = [proposal for proposal in proposals if proposal["deadline"]]
     assert sorted(proposal["id"] for proposal in asked) == sorted(clients.ballots)
-    assert sorted(run["id"] for run in runs) == sorted(clients.runs)
+    items = hive.everything("/backlog")
+    started = [*clients.runs, *(item["run"] for item in items if item["run"])]
+    assert sorted(run["id"] for run in runs) == sorted(started)
 
     # A reader gets every event in order.
     assert clients.seen == events and [event["seq"] for event in events] == list(range(1, len(events) + 1))
@@ -37,12 +39,28 @@ def check(clients):
     done = {key: step["attempt"] for key, step in steps.items() if step["status"] == "done"}
     assert count(*STEP_DONE, by=lambda event: event["data"]["step"]) == Counter(list(done))
     assert all((done.get(key) == attempt) == accepted for (key, attempt), accepted in clients.reports.items())
-    assert count("verdict.reached") == Counter(clients.runs)
+    assert count("verdict.reached") == Counter(started)
     for run in runs:
         if run["verdict"]["outcome"] in ("pass", "pass_with_notes"):
             assert {step["status"] for step in run["steps"] if step["kind"] == "review"} == {"done"}
 
+    # An item starts once, and only after those before it are done. A schedule adds one item each time that it fires.
+    fired = [event for event in events if event["type"] == "schedule.fired"]
+    assert sorted(item["label"] for item in items) == sorted(
+        [*clients.items, *(each["data"]["item"] for each in fired)]
+    )
+    assert len({event["at"][:16] for event in fired}) == len(fired)
+    changes = [event for event in events if event["type"] == "item.status_changed"]
+    reached = {(event["data"]["label"], event["data"]["status"]): event["seq"] for event in changes}
+    assert len(reached) == len(changes)
+    for item in (item for item in items if item["run"]):
+        assert item["status"] in ("done", "blocked")
+        began = reached.get((item["label"], "running")) or reached[item["label"], item["status"]]
+        assert all(reached[earlier, "done"] < began for earlier in item["after"])
+
     return {
+        "items": dict(Counter(item["status"] for item in items)),
+        "times that the schedule fired": len(fired),
         "entries": len(clients.entries),
         "proposals": len(proposals),
         "runs": dict(Counter(run["verdict"]["outcome"] for run in runs)),

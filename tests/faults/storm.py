@@ -77,7 +77,13 @@ def settled(clients, jobs):
     starting = [
         job for job, (work, *_) in zip(jobs, clients.jobs, strict=True) if work not in (clients.work, clients.read)
     ]
-    paths = ("/runs?status=running", "/runs?status=waiting", "/proposals?status=open")
+    paths = (
+        "/backlog?status=ready",
+        "/runs?status=running",
+        "/runs?status=waiting",
+        "/proposals?status=open",
+        "/backlog?status=ready",
+    )
     return all(job.done() for job in starting) and not any(
         clients.ask(clients.hive, "GET", path)["items"] for path in paths
     )
