@@ -7,11 +7,14 @@ from uuid import UUID
 from django.db.models import Q
 
 from apps.backlog.items.queries import needing_human
+from apps.backlog.models import Item
 from apps.decisions.models import Seat
 from apps.hives.models import Event
 from apps.hives.vocabulary import HUMANS, Kind
 from apps.reports.schemas import Reports
 from apps.webhooks.models import EVENT_TOPICS, Topic
+
+ITEM_STATES = {"proposed": "is proposed", "review": "waits to be merged", "blocked": "is blocked"}
 
 
 @dataclass(frozen=True)
@@ -64,11 +67,12 @@ def _verdict(event: Event) -> News:
 
 
 def _item(event: Event) -> News | None:
-    """A run that ends as blocked has said so itself."""
-    state = {"proposed": "is proposed", "review": "waits to be merged", "blocked": "is blocked"}.get(
-        event.data["status"]
-    )
-    if state and needing_human(event.hive).filter(id=event.subject).exists():
+    """A run that ends as blocked has said so itself. Of the items that one import proposes, only the first is told."""
+    state = ITEM_STATES.get(event.data["status"])
+    same_moment = Item.objects.filter(hive=event.hive_id, status=event.data["status"], changed_at=event.at)
+    if not state or same_moment.exclude(id=event.subject).exists():
+        return None
+    if needing_human(event.hive).filter(id=event.subject).exists():
         return News(f"{event.data['label']} {state}", event.data["title"], f"backlog/{event.subject}/")
     return None
 

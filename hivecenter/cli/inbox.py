@@ -31,7 +31,7 @@ SETTLING = {
     "proposed_item": ("Proposed", "approve {label}", "refuse {label}"),
     "blocked_item": ("Blocked", "backlog retry {label}", "backlog drop {label}"),
     "merge": ("To merge", "diff {run}", "merge {run}", "send-back {run} TEXT", "backlog drop {label}"),
-    "unmerged_item": ("Not merged", "backlog done {label}", "backlog retry {label}", "backlog drop {label}"),
+    "unmerged_item": ("Not merged", "backlog done {label}", "send-back {run} TEXT", "backlog drop {label}"),
 }
 
 LabelArgument = Annotated[str, typer.Argument(metavar="LABEL", help="As `hivecenter inbox` shows it.")]

@@ -215,3 +215,23 @@ def test_after_a_conflict_the_new_change_is_judged_again_and_a_refused_merge_is_
     assert len(play(team, {"merge": {"status": "refused", "reason": "app.py has uncommitted changes."}})) == 1
     advance()
     assert play(team) == [] and "uncommitted changes" in item(hive, "T-1")["reason"]
+
+
+def test_the_days_budget_holds_the_backlog_only_until_the_next_day(clock, hive, team):
+    hive.patch(policy={"daily_tokens": 100, "max_active_items": 2, "lease_seconds": 10**6})
+    queue(hive), queue(hive, run_options=LIGHT | {"budget": {"tokens": 50}}), queue(hive)
+    advance()
+    for agent in team[:2]:
+        agent.post(f"/steps/{claim(agent)['id']}/heartbeat", attempt=1, usage={"input_tokens": 60})
+    run_tasks.sweep(), advance()
+    assert all("today's 100 tokens" in item(hive, label)["reason"] for label in ("T-1", "T-3"))
+    clock(86_400), advance()
+    assert [hive.get(f"/runs/{label}")["status"] for label in ("R-1", "R-2")] == ["running", "paused"]
+
+
+def test_a_webhook_hears_of_an_import_once_and_of_an_item_to_merge(hive, team):
+    webhook = hive.post("/webhooks", url="http://127.0.0.1:9/", topics=["needs_you"])
+    team[0].post("/backlog/import", checklist="- [ ] One\n- [ ] Two")
+    queue(hive), advance(), play(team)
+    sent = [each["body"]["text"] for each in hive.get(f"/webhooks/{webhook['id']}/deliveries")["items"]]
+    assert [text.split("] ")[1].partition(":")[0] for text in sent] == ["T-3 waits to be merged", "T-1 is proposed"]

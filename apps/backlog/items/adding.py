@@ -60,8 +60,8 @@ def create(change: Change, author: Agent, spec: ItemIn, *, proposed: bool = Fals
 def check(hive: Hive, spec: ItemIn) -> list[Item]:
     """Refuses an item whose run could never start. Returns the items that it comes after."""
     run = run_specs.build(spec.objective, spec.repository, spec.run_options)
-    if run.model:
-        endpoints.named(run.model)
+    for model in filter(None, [run.model, *(run.models or ())]):
+        endpoints.named(model)
     if run.agents:
         roster.all_named(list(hive.agents.present()), run.agents, "run_options.agents")
     return queries.all_named(hive, spec.after, "after")

@@ -45,8 +45,8 @@ class Available:
             return f"It waits for a worker that serves {spec.repository}.{others}"
         if flow.plans and not spec.repository and len(served) > 1:
             return f"It names no repository, and the workers serve {', '.join(served)}. Give it one."
-        needed, found = _needed(spec), 0 if spec.model else len(self._team(item, spec))
-        if spec.model or found >= needed:
+        needed, found = _needed(spec), len(self._team(item, spec))
+        if spec.model or spec.models or found >= needed:
             return None
         if not self.mates:
             return "It waits for a worker: no agent is asking for steps. Start `hivecenter work`, or give it a model."
