@@ -4,7 +4,7 @@ import pytest
 
 from apps.backlog.imports import checklists
 from tests.support.backlog import advance, crew, item, labels
-from tests.support.runs import ballot, fresh, plan, play, start
+from tests.support.runs import OUTPUTS, ballot, fresh, plan, play, start
 
 CHECKLIST = """# Billing
 
@@ -118,7 +118,8 @@ def test_a_councils_decision_becomes_one_item(hive):
     team = hive.workers(3)
     start(hive, "council", "Which queue?", options=["Redis", "Postgres"], strategy="quorum")
     assert hive.attempt("/backlog/import", decision="R-1").refusal() == (409, "not_decided")
-    play(team, {"ballot": ballot("Postgres")})
+    said = {kind: OUTPUTS[kind] | {"stance": "Postgres"} for kind in ("position", "rebuttal")}
+    play(team, said | {"ballot": ballot("Postgres")})
     bring(hive, decision="R-1")
     assert bring(hive, decision="d-1")["added"] == []
     made = item(hive, "T-1")

@@ -128,7 +128,7 @@ def test_an_item_with_no_change_is_done_when_its_run_ends_well(hive, team):
     queue(hive), add(hive, run_options={"flow": "decision", "strategy": "quorum"})
     advance(), play(team, {"work": {"result": "It is the cache."}, "ballot": ballot("abstain")})
     assert statuses(hive) == ["done", "blocked"]
-    assert item(hive, "T-2")["reason"].startswith("R-2 ended as ")
+    assert item(hive, "T-2")["reason"] == "R-2 was not approved."
 
 
 def test_a_blocked_item_holds_back_only_its_dependents_and_follows_a_send_back(hive, team):

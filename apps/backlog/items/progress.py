@@ -7,6 +7,7 @@ from django.utils import timezone
 from apps.backlog import merge_rules
 from apps.backlog.items import statuses
 from apps.backlog.models import CLOSED, AutoMerge, Item, ItemStatus
+from apps.decisions.rules.tally import REJECT
 from apps.hives.errors import Conflict
 from apps.hives.events.changes import Change
 from apps.hives.models import Event, Hive
@@ -65,6 +66,8 @@ def _failure(run: Run, verdict: Verdict | None) -> str | None:
         return f"{run.label} was stopped."
     if verdict.outcome == Outcome.BLOCKED or run.status == RunStatus.FAILED:
         return " ".join([f"{run.label} is blocked.", *verdict.reasons])
+    if verdict.outcome == Outcome.DECIDED and verdict.winner == REJECT:  # What comes after it counted on a yes.
+        return f"{run.label} was not approved."
     return None if verdict.outcome in ENDS_WELL else f"{run.label} ended as {verdict.outcome.replace('_', ' ')}."
 
 

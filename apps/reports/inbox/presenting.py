@@ -77,7 +77,7 @@ def _proposal(kind: Need, proposal: ProposalOut) -> NeedOut:
 def _runs(viewer: Agent, runs: list[Run]) -> Iterator[NeedOut]:
     plans = plans_of(runs)
     verdicts = {verdict.run_id: verdict for verdict in Verdict.objects.filter(run__in=runs).order_by("id")}
-    items = {item.run_id: item for item in Item.objects.filter(run__in=runs).only("run", "number")}
+    items = {item.run_id: item for item in Item.objects.filter(run__in=runs).only("run", "number", "title")}
     for run in runs:
         if run.status == RunStatus.WAITING:
             kind, subtasks = Need.PLAN, enumerate(plans.get(run.id) or (), 1)
@@ -91,12 +91,18 @@ def _runs(viewer: Agent, runs: list[Run]) -> Iterator[NeedOut]:
                 Need.BLOCKED,
                 [f"{each['label']} {each['text']}" for each in blocks if not each["waived_by"]],
             )
+        if item := items.get(run.id):
+            details = [
+                f"It is the run of {item.label}.",
+                *([run.objective] if run.objective != item.title else []),
+                *details,
+            ]
         yield NeedOut(
             kind=kind,
             id=str(run.id),
             label=run.label,
-            title=run.objective,
-            details=[*details, *([f"It is the run of {items[run.id].label}."] if run.id in items else [])],
+            title=item.title if item else run.objective,
+            details=details,
             place=f"runs/{run.id}/",
             since=run.finished_at or run.created_at,
         )
