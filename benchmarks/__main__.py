@@ -44,6 +44,7 @@ BENCHMARKS = {
         runs.runs,
         runs.councils,
         checks.checks,
+        backlog.backlog,
         hooks.hooks,
         prompts.prompt_choice,
         prompts.prompt_time,
