@@ -89,7 +89,8 @@ def _of_step(step: Step) -> Iterator[Passage]:
     for number, file in enumerate(given.get("attachments", ()), 1):
         yield Passage(f"attachments.{number}", _facts({"name": file["name"]}), file["name"], may_be_cut=False)
         yield Passage(f"attachments.{number}.text", file["text"], file["name"], may_be_cut=True)
-    if (step.type.told_of_previous or step.seat) and "problems" not in given:
+    follows_up = step.seat and step.run.settings.get("follow_up")
+    if (step.type.told_of_previous or follows_up) and "problems" not in given:
         material = {"previous_run": step.run.previous} | material
     # Whoever judges or makes a change must see all of it. A diff that is too long is reviewed in parts instead.
     may_be_cut = step.type.taker == Taker.ANYONE
