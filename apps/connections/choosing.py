@@ -9,9 +9,9 @@ from apps.memory.search.ranking import Ranked
 
 MOST = 4
 # The similarity that an entry needs if it shares no word with the prompt, one, two, or more.
-NEEDED_SIMILARITY = (0.5, 0.42, 0.34, 0.3)
+NEEDED_SIMILARITY = (0.48, 0.32, 0.3, 0.3)
 # With no vector, an entry needs this share of the prompt's weight in one word, in two, or in more.
-NEEDED_COVERAGE = (2, 0.5, 0.2, 0.1)
+NEEDED_COVERAGE = (2, 0.5, 0.15, 0.1)
 # An entry needs this share of the best one's score.
 OF_THE_BEST = 0.6
 ASSENT = re.compile(
