@@ -48,6 +48,10 @@ class Stated:
     says_more: bool
     claim: claims.Claim
 
+    def converses_with(self, other: "Stated") -> bool:
+        """Turns of conversations echo each other, and revise nothing."""
+        return all(each.thread is not None and each.claim.chatty for each in (self, other))
+
 
 def stated(entries: QuerySet[Entry]) -> dict[int, Stated]:
     more = ExpressionWrapper(Q(data__isnull=False) | Q(size__gt=claims.OPENING), BooleanField())
@@ -160,7 +164,7 @@ class Linker:
         return {number: None for number, _ in weights.most_common(NEAREST_BY_WORDS)}
 
     def _links(self, entry: Stated, nearest: dict[int, float | None]) -> list[Link]:
-        others = [other for number in nearest if (other := self.known[number])]
+        others = [other for number in nearest if (other := self.known[number]) and not entry.converses_with(other)]
         nearby = [Nearby(other.claim, nearest[other.number]) for other in others]
         taken: Counter[bool] = Counter()
         links = []

@@ -58,7 +58,7 @@ class Candidate:
     @property
     def conversational(self) -> bool:
         """A turn of a conversation, where a name is mentioned in passing."""
-        return self.thread is not None and claims.PERSONAL.search(self.text) is not None
+        return self.thread is not None and claims.CHAT.search(self.text) is not None
 
 
 @dataclass(frozen=True)
