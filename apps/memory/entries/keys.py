@@ -114,6 +114,6 @@ def supersede(change: Change, old: Entry, new: Entry, *, as_queen: bool) -> None
     summaries.withdraw_outdated(change, old)
     old.unpin(change.now)
     old.status, old.superseded_by = Status.SUPERSEDED, new.id
-    old.overruled = new.author_human and as_queen and not old.author_human
+    old.overruled = new.correction or (new.author_human and as_queen and not old.author_human)
     old.save_if_stored()
     announce(change, EntrySuperseded, old, successor=new.label)
