@@ -2,6 +2,7 @@ import json
 import statistics
 import sys
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from datetime import datetime
 
 from benchmarks.harness import Result
@@ -19,7 +20,11 @@ def checks(server: Server) -> Iterator[Result]:
     checkout = Checkout(server.folder / "repository", files | {"hivecenter.toml": SETTINGS})
     said = {"triage": json.dumps({"simple": True}), "synthesize": "Done."}
     overheads = []
-    with MockProvider() as provider, toy_worker(server, hive, checkout, provider, "--seats", "4"):
+    with (
+        redirect_stdout(None),
+        MockProvider() as provider,
+        toy_worker(server, hive, checkout, provider, "--seats", "4"),
+    ):
         scripted(provider, lambda turn: said.get(turn.kind) or turn.play(write("new.py", "x = 1\n")))
         for _ in range(ROUNDS):
             run = finished(hive, hive.post("/runs", flow="queen", objective="Add a file"))
