@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ninja import NinjaAPI
+from django.core.exceptions import ImproperlyConfigured
+from ninja import NinjaAPI, Router
 from ninja.errors import HttpError, ValidationError
 from ninja.operation import Operation
 
@@ -46,7 +47,11 @@ PROBLEM = {
 
 class Api(NinjaAPI):
     def get_openapi_operation_id(self, operation: Operation) -> str:
-        return operation.view_func.__name__
+        """Programs rely on a route's name, so renaming its function must not change it."""
+        raise ImproperlyConfigured(f"Give the route of {operation.view_func.__name__} an operation_id.")
+
+    def get_operation_url_name(self, operation: Operation, router: Router) -> str:
+        return operation.operation_id or self.get_openapi_operation_id(operation)
 
     def get_openapi_schema(self, *args: Any, **kwargs: Any) -> Any:
         """Adds what no single view declares: the hive, the idempotency header and the errors."""

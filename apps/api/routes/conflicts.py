@@ -15,30 +15,30 @@ from apps.memory.schemas import ConflictOut, Settlement
 router = Router(tags=["Memory"])
 
 
-@router.get("/conflicts", response=Page[ConflictOut])
+@router.get("/conflicts", operation_id="list_conflicts", response=Page[ConflictOut])
 def list_conflicts(request: AgentRequest, query: Query[PageQuery]) -> Page[ConflictOut]:
     """Pairs of live entries that the hive's model judged unable to both be true. The latest first."""
     return conflicts.listing(request.auth, query)
 
 
-@router.post("/conflicts/{conflict_id}/keep", response=ConflictOut)
+@router.post("/conflicts/{conflict_id}/keep", operation_id="settle_conflict", response=ConflictOut)
 def settle_conflict(request: AgentRequest, conflict_id: str, body: Settlement) -> ConflictOut:
     """An entry that is not kept is retracted."""
     return conflicts.present(request.auth, [conflicts.settle(request.auth, conflict_id, body.keep, body.reason)])[0]
 
 
-@router.post("/conflicts/{conflict_id}/vote", response={201: ProposalOut})
+@router.post("/conflicts/{conflict_id}/vote", operation_id="put_conflict_to_vote", response={201: ProposalOut})
 def put_conflict_to_vote(request: AgentRequest, conflict_id: str) -> ProposalOut:
     return proposals.get(request.auth, evidence.put_conflict_to_vote(request.auth, conflict_id).id)
 
 
-@router.post("/erase", response=Erased)
+@router.post("/erase", operation_id="erase_text", response=Erased)
 def erase_text(request: AgentRequest, body: Erasure) -> Erased:
     """Replaces a string wherever it stands in this hive. It cannot be undone."""
     return erasing.erase_text(request.auth, body.text)
 
 
-@router.post("/entries/{entry_id}/erase-secret", response=Erased)
+@router.post("/entries/{entry_id}/erase-secret", operation_id="erase_secret", response=Erased)
 def erase_secret(request: AgentRequest, entry_id: str) -> Erased:
     """Erases the credentials in an entry wherever they stand, and keeps the rest of it."""
     return erasing.erase_secrets(request.auth, entry_id)

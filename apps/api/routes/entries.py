@@ -30,14 +30,14 @@ from apps.memory.secrets import flags
 router = Router(tags=["Memory"])
 
 
-@router.post("/entries", response={201: EntryOut, 200: EntryOut})
+@router.post("/entries", operation_id="write_entry", response={201: EntryOut, 200: EntryOut})
 def write_entry(request: AgentRequest, body: EntryIn) -> Status[EntryOut]:
     """Answers 200 for a repeat."""
     written = writing.write(request.auth, body)
     return Status(201 if written.new else 200, writing.present(request.auth, [written])[0])
 
 
-@router.post("/entries/batch", response={201: Entries, 200: Entries})
+@router.post("/entries/batch", operation_id="write_batch", response={201: Entries, 200: Entries})
 def write_batch(request: AgentRequest, body: BatchIn) -> Status[Entries]:
     """All or nothing. Answers 200 if every entry was a repeat."""
     written = writing.write_batch(request.auth, body.entries)
@@ -46,13 +46,13 @@ def write_batch(request: AgentRequest, body: BatchIn) -> Status[Entries]:
     )
 
 
-@router.get("/entries", response=Page[EntryOut])
+@router.get("/entries", operation_id="list_entries", response=Page[EntryOut])
 def list_entries(request: AgentRequest, query: Query[EntryQuery]) -> Page[EntryOut]:
     """Newest first. Live entries, unless `status` asks for others."""
     return reading.listing(request.auth, query)
 
 
-@router.get("/entries/{entry_id}", response=EntryOut)
+@router.get("/entries/{entry_id}", operation_id="get_entry", response=EntryOut)
 async def get_entry(request: AgentRequest, entry_id: str, query: Query[Waiting]) -> EntryOut:
     """For a question, `wait` lasts until it is answered or no longer live."""
     return await waiting.until(
@@ -60,23 +60,23 @@ async def get_entry(request: AgentRequest, entry_id: str, query: Query[Waiting])
     )
 
 
-@router.delete("/entries/{entry_id}", response=Erased)
+@router.delete("/entries/{entry_id}", operation_id="erase_entry", response=Erased)
 def erase_entry(request: AgentRequest, entry_id: str) -> Erased:
     """Removes the entry and every copy of its text. It cannot be undone."""
     return erasing.erase_entry(request.auth, entry_id)
 
 
-@router.get("/entries/{entry_id}/history", response=History)
+@router.get("/entries/{entry_id}/history", operation_id="get_history", response=History)
 def get_history(request: AgentRequest, entry_id: str, query: Query[HistoryQuery]) -> History:
     return reading.history(request.auth, entry_id, query)
 
 
-@router.post("/entries/{entry_id}/answer", response={201: EntryOut})
+@router.post("/entries/{entry_id}/answer", operation_id="answer_question", response={201: EntryOut})
 def answer_question(request: AgentRequest, entry_id: str, body: Wording) -> EntryOut:
     return presenting.entry(request.auth, questions.answer(request.auth, entry_id, body.content))
 
 
-@router.post("/entries/{entry_id}/correct", response={201: EntryOut})
+@router.post("/entries/{entry_id}/correct", operation_id="correct_entry", response={201: EntryOut})
 def correct_entry(request: AgentRequest, entry_id: str, body: Correction) -> EntryOut:
     return presenting.entry(request.auth, retraction.correct(request.auth, entry_id, body.content, body.data))
 

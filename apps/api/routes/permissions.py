@@ -13,31 +13,31 @@ from apps.permissions.schemas import PermissionIn, PermissionOut, PermissionQuer
 router = Router(tags=["Permissions"])
 
 
-@router.post("/permissions", response={201: PermissionOut})
+@router.post("/permissions", operation_id="ask_permission", response={201: PermissionOut})
 def ask_permission(request: AgentRequest, body: PermissionIn) -> PermissionRequest:
     return asking.ask(request.auth, body)
 
 
-@router.get("/permissions", response=Page[PermissionOut])
+@router.get("/permissions", operation_id="list_permissions", response=Page[PermissionOut])
 def list_permissions(request: AgentRequest, query: Query[PermissionQuery]) -> Page[PermissionOut]:
     return reading.listing(request.auth, query)
 
 
-@router.get("/permissions/{permission_id}", response=PermissionOut)
+@router.get("/permissions/{permission_id}", operation_id="get_permission", response=PermissionOut)
 async def get_permission(request: AgentRequest, permission_id: str, query: Query[Waiting]) -> PermissionRequest:
     return await reading.wait_for(request.auth, permission_id, query.wait)
 
 
-@router.post("/permissions/{permission_id}/approve", response=PermissionOut)
+@router.post("/permissions/{permission_id}/approve", operation_id="approve_permission", response=PermissionOut)
 def approve_permission(request: AgentRequest, permission_id: str, body: Reason = NO_REASON) -> PermissionRequest:
     return closing.approve(request.auth, permission_id, body.reason)
 
 
-@router.post("/permissions/{permission_id}/refuse", response=PermissionOut)
+@router.post("/permissions/{permission_id}/refuse", operation_id="refuse_permission", response=PermissionOut)
 def refuse_permission(request: AgentRequest, permission_id: str, body: Reason = NO_REASON) -> PermissionRequest:
     return closing.refuse(request.auth, permission_id, body.reason)
 
 
-@router.post("/permissions/{permission_id}/cancel", response=PermissionOut)
+@router.post("/permissions/{permission_id}/cancel", operation_id="cancel_permission", response=PermissionOut)
 def cancel_permission(request: AgentRequest, permission_id: str, body: Reason = NO_REASON) -> PermissionRequest:
     return closing.cancel(request.auth, permission_id, body.reason)
