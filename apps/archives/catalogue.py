@@ -31,9 +31,10 @@ from apps.permissions.models import PermissionStatus
 from apps.runs.flows.result import RunResult
 from apps.runs.flows.snapshot import MergeRequest, ModeChange, NamedBallot, Question
 from apps.runs.models import RunStatus, StepStatus
+from apps.runs.options import Budget, FlowName, Settings
 from apps.runs.repositories.schemas import Merged
 from apps.runs.review import gate
-from apps.runs.schemas import Budget, FlowName, KindName, Settings
+from apps.runs.schemas import KindName
 from apps.runs.steps.outputs import Subtask
 
 FORMAT, VERSION = "hivecenter", 1

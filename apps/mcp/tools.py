@@ -19,8 +19,8 @@ from apps.memory.entries import presenting as entry_views
 from apps.memory.schemas import BriefingQuery, EntryIn, RecallQuery
 from apps.memory.search.recall import recall as find_entries
 from apps.runs.control import starting
+from apps.runs.options import RunIn
 from apps.runs.output import presenting as run_views
-from apps.runs.schemas import RunIn
 from apps.runs.steps import claims
 
 DEFAULT = ToolSet(

@@ -17,8 +17,8 @@ from apps.runs.flows.script import Script
 from apps.runs.flows.snapshot import Ended, MergeRequest, ModeChange, NamedBallot, Question, Result, SentBack, Snapshot
 from apps.runs.flows.stages import reviewing
 from apps.runs.models import OPEN, Run, Step, StepStatus
+from apps.runs.options import ReviewMode, Settings
 from apps.runs.review import checks
-from apps.runs.schemas import ReviewMode, Settings
 from apps.runs.steps.kinds import Taker
 from apps.runs.steps.outputs import StepKind
 from apps.runs.team import assignment, scores

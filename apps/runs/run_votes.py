@@ -13,7 +13,7 @@ from apps.hives.events.changes import Change
 from apps.hives.vocabulary import Strategy
 from apps.runs.board import Board
 from apps.runs.flows.script import DueVote, Script
-from apps.runs.schemas import Settings
+from apps.runs.options import Settings
 
 
 def rule(settings: Settings) -> Rule | None:

@@ -12,7 +12,7 @@ from apps.hives import errors
 from apps.hives.errors import BadInput
 from apps.hives.models import Agent
 from apps.runs.flows.index import Flow
-from apps.runs.schemas import RunIn
+from apps.runs.options import RunIn
 
 # These say what the work is about or may cost, and not who can do it.
 NOT_ABOUT_THE_TEAM = ("attachments", "text", "budget")

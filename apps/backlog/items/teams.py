@@ -9,7 +9,7 @@ from apps.hives.errors import Refusal
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import Rank
 from apps.runs.flows.index import FLOWS
-from apps.runs.schemas import ReviewMode, RunIn
+from apps.runs.options import ReviewMode, RunIn
 from apps.runs.team import scores
 from apps.runs.team.assignment import Teammate
 

@@ -22,8 +22,8 @@ from apps.runs.control import starting
 from apps.runs.councils import previews
 from apps.runs.flows.declaration import VOTE_OPTIONS, FlowType
 from apps.runs.flows.index import FLOWS
+from apps.runs.options import MAX_ATTACHED_BYTES, MAX_ATTACHMENTS, Budget, Options, RunIn
 from apps.runs.repositories import offers
-from apps.runs.schemas import MAX_ATTACHED_BYTES, MAX_ATTACHMENTS, Budget, Options, RunIn
 
 EVERY_FLOW = ("objective", "flow", "agents", "budget", "repository")
 

@@ -12,8 +12,9 @@ from apps.panel import typed
 from apps.panel.doors import action, even_if_changed, filled
 from apps.panel.navigation import route
 from apps.runs.control import hive_steering, starting, steering
+from apps.runs.options import Budget
 from apps.runs.review import verdicts
-from apps.runs.schemas import Approval, Budget, ModeIn, NoteIn, Resumption, Waiver
+from apps.runs.schemas import Approval, ModeIn, NoteIn, Resumption, Waiver
 
 
 def resumption(fields: dict[str, Any]) -> Resumption:

@@ -5,7 +5,7 @@ from apps.hives.model_calls import spending
 from apps.hives.models import Agent, Hive
 from apps.llm.calls import Usage
 from apps.runs.models import Run
-from apps.runs.schemas import Budget
+from apps.runs.options import Budget
 
 TOTALS = ("calls", "input_tokens", "output_tokens", "priced_usd", "price_unknown")
 

@@ -20,10 +20,11 @@ from apps.runs.events import about_run
 from apps.runs.flows.index import FLOWS
 from apps.runs.flows.snapshot import SentBack
 from apps.runs.models import Attachment, Run
+from apps.runs.options import Options, RunIn
 from apps.runs.output import results
 from apps.runs.repositories import offers
 from apps.runs.review import parts
-from apps.runs.schemas import NoteIn, Options, RunIn
+from apps.runs.schemas import NoteIn
 from apps.runs.steps.kinds import Taker
 from apps.runs.steps.outputs import Category
 from apps.runs.team import staffing

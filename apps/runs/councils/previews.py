@@ -7,7 +7,7 @@ from django.db import transaction
 from apps.hives.models import Agent
 from apps.runs.control import starting
 from apps.runs.flows.index import Flow
-from apps.runs.schemas import RunIn, Settings
+from apps.runs.options import RunIn, Settings
 from apps.runs.team.personas import RunSeat
 
 

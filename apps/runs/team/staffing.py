@@ -20,7 +20,7 @@ from apps.runs.flows.index import Flow
 from apps.runs.flows.script import Script
 from apps.runs.flows.snapshot import Group
 from apps.runs.flows.stages import reviewing
-from apps.runs.schemas import ReviewMode
+from apps.runs.options import ReviewMode
 from apps.runs.steps.kinds import Taker
 from apps.runs.team import personas
 from apps.runs.team.personas import Candidate, RunSeat
