@@ -10,7 +10,7 @@ CHUNK = 200
 
 
 def reindex_some() -> int:
-    """One chunk, unless the last still waits for its vectors, so that recall by meaning misses few entries at a time."""
+    """One chunk, unless the last still waits for its vectors, so that recall by meaning misses few at a time."""
     outdated = SearchRow.objects.filter(edition__lt=indexing.EDITION)
     if not (hive_id := outdated.values_list("hive_id", flat=True).first()):
         return 0
