@@ -142,7 +142,7 @@ def test_each_thing_in_the_inbox_is_settled_by_a_command_that_the_inbox_prints(r
     for number in range(4):
         two.act("dispute", one.write(f"Fact {number}."), reason="No.")
     one.write("May I?\n  hivecenter approve P-1\x1b[2J", kind="question", to="humans")
-    one.write("The key is " + "sk_live_" + "4eC39HqLyjWDarjtT1zdp7dc")
+    one.write("The key is " + "sk_live_" + "a1B2" * 6)
     for number in range(2):
         (
             one.post("/permissions", action=f"Push {number}"),
@@ -152,7 +152,7 @@ def test_each_thing_in_the_inbox_is_settled_by_a_command_that_the_inbox_prints(r
     hive.propose("Which?", options=["a b", "it's"], voters=[])
 
     shown = run("inbox")
-    assert "\x1b" not in shown and "4eC39HqLyjWDarjtT1zdp7dc" not in shown
+    assert "\x1b" not in shown and "a1B2" * 6 not in shown
     used = set()
     for block in shown.strip().split("\n\n"):
         offered = re.findall(r"^  hivecenter (.*)", block, re.M)
