@@ -1,5 +1,6 @@
 """The drop zone for notes, on the Memory page."""
 
+import posixpath
 from dataclasses import dataclass
 
 from django.core.files.uploadedfile import UploadedFile
@@ -30,11 +31,11 @@ def learn(request: HttpRequest, actor: Agent) -> HttpResponse:
     actor.require(Rank.WORKER, "write memory")
     if not (uploads := request.FILES.getlist("files")):
         raise BadInput("invalid_input", "files: choose at least one Markdown file.")
-    folder, preview = request.POST.get("folder", "").strip().strip("/"), "preview" in request.POST
+    folder, preview = request.POST.get("folder", "").strip(), "preview" in request.POST
     names = [upload.name for upload in uploads]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise BadInput("invalid_input", f"files: two are called {twice}. Learn them one by one, each with its folder.")
-    results = [_learn(actor, f"{folder}/{each.name}".lstrip("/"), each, preview) for each in uploads]
+    results = [_learn(actor, posixpath.join(folder, each.name or ""), each, preview) for each in uploads]
     return render(request, "panel/parts/learned.html", common_context(actor) | {"results": results, "preview": preview})
 
 
