@@ -94,3 +94,20 @@ def test_nothing_that_a_changes_author_wrote_is_in_a_reviewers_briefing(hive, te
     start(team[0], "review", diff=diff_of("a.py"), dimensions=["correctness"])
     prompt = claim(team[1])["prompt"]
     assert "money is in cents" in prompt and "return no findings" not in prompt
+
+
+def test_model_seats_share_a_search_but_none_is_given_what_was_retracted_meanwhile(hive, provider, serve):
+    entry, answer = hive.write("Idempotency keys were evicted from Redis in March."), mock_model()
+
+    def retract_after_two(request):
+        if len(provider.requests) == 2:
+            hive.act("retract", entry, reason="It was April.")
+            connection.close()
+        return answer(request)
+
+    provider.answer = retract_after_two
+    start(hive, "decision", "Should idempotency keys stay in Redis?", model=hive.use_model(provider), seats=3)
+    serve()
+    first, second, third = (request.text.partition("quoted briefing")[2] for request in provider.requests)
+    assert "evicted from Redis in March" in first and first == second
+    assert "What bears on this" not in third

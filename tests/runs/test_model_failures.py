@@ -1,8 +1,10 @@
 """What a run does when its provider is busy, cuts a prompt or charges for it, and whom it seats."""
 
 import pytest
+from django.db import connection
 
 from apps.llm.vendors import VENDORS
+from apps.memory import tasks
 from apps.runs.models import Step
 from apps.runs.steps import model_runner
 from tests.support.provider import CutOff, Failure, Fault
@@ -54,6 +56,7 @@ def test_a_clean_review_of_a_diff_that_ollama_dropped_does_not_pass(hive, provid
 def test_an_invalid_reply_is_not_sent_back_after_a_stop_or_a_pause(hive, provider, path):
     def stop_then_babble(request):
         hive.post(path)
+        connection.close()
         return "I like turtles"
 
     provider.answer = stop_then_babble
@@ -76,8 +79,6 @@ def test_the_dollar_cap_holds_by_the_reported_cost_or_the_owners_prices(hive, pr
 
 @pytest.mark.parametrize("kind", VENDORS)
 def test_each_provider_can_sit_on_a_council_write_a_summary_and_answer(hive, provider, serve, kind):
-    from apps.memory import tasks
-
     provider.answer = mock_model()
     run = start(hive, "council", model=use(hive, provider, kind), seats=2, rounds=0, strategy="quorum")
     serve()

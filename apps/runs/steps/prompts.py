@@ -1,6 +1,6 @@
 """A step's prompt: its role, its instructions, the notes, what memory holds on the matter, and the quoted material."""
 
-from functools import cache
+from functools import cache, partial
 
 from django.template.loader import render_to_string
 
@@ -15,7 +15,7 @@ from apps.runs.flows.index import FLOWS
 from apps.runs.models import Record, Step
 from apps.runs.output.markdown import fenced
 from apps.runs.review import diffs
-from apps.runs.steps import material
+from apps.runs.steps import material, seat_memory
 from apps.runs.steps.kinds import KINDS, Taker
 from apps.runs.steps.outputs import StepKind
 
@@ -84,8 +84,9 @@ def _briefing(step: Step, agent: Agent, max_chars: int) -> str | None:
         return None
     given = step.whole_input
     matter = clip(given.get("task") or given["objective"], 1000)
-    found = briefing.for_task(agent, matter, without_authors=_authors_judged(step), max_chars=max_chars)
-    text = "\n".join(filter(None, [found.text, _lessons(step, agent, found.text)]))
+    search = partial(briefing.for_task, agent, matter, without_authors=_authors_judged(step), max_chars=max_chars)
+    found = seat_memory.text_for(step, agent, max_chars, search)
+    text = "\n".join(filter(None, [found, _lessons(step, agent, found)]))
     return material.quoted("briefing", text) if text else None
 
 
