@@ -98,21 +98,6 @@ def _report(client: Client, imported: dict[str, Any], new_tokens: bool, as_json:
     say(f"Continue it with: hivecenter resume --hive {slug}")
 
 
-@app.command()
-def resume(hive: HiveOption = None, as_json: JsonOption = False) -> None:
-    """Continue a paused hive, such as one that was just imported."""
-    client = connect(hive)
-    resumed = client.post("/resume")
-    if as_json:
-        show_json(resumed)
-        return
-    show(f"The hive {resumed['slug']} is running.")
-    states = {"running": "goes on", "waiting": "waits for a human", "paused": "stays paused until it is resumed itself"}
-    for status, meaning in states.items():
-        for run in client.get("/runs", status=status)["items"]:
-            show(f"{run['label']} {meaning}.")
-
-
 @checkpoints.callback(invoke_without_command=True)
 def checkpoint(
     context: typer.Context,

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import typer
 
-from hivecenter.cli.client import HiveOption, JsonOption, connect
+from hivecenter.cli.client import Client, HiveOption, JsonOption, connect
 from hivecenter.errors import CommandFailed
 from hivecenter.terminal import show, show_json
 
@@ -169,7 +169,7 @@ def send_back(
 
 @app.command()
 def resume(
-    run: RunArgument,
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Such as R-3. Without one, the hive.")] = None,
     usd: float | None = None,
     tokens: int | None = None,
     model_calls: int | None = None,
@@ -179,14 +179,32 @@ def resume(
     hive: HiveOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Resume a paused run, with any caps raised to these."""
-    client, path = connect(hive), path_of(run, "R")[1]
-    if client.get(path)["status"] == "waiting":  # Resuming it would approve a plan that nobody meant to approve.
+    """Continue a paused hive, such as one that was just imported, or one paused run with any caps raised to these."""
+    client = connect(hive)
+    budget = _given(usd=usd, tokens=tokens, model_calls=model_calls, minutes=minutes)
+    path = None if run is None else path_of(run, "R")[1]
+    if budget and not path:
+        raise CommandFailed("These caps are a run's. Name it, as in `hivecenter resume R-3 --usd 10`.")
+    if path and client.get(path)["status"] == "waiting":  # Resuming it would approve a plan that nobody has read.
         raise CommandFailed(f"{run} is not paused. It waits for your word, and `hivecenter inbox` shows on what.")
     if daily := _given(daily_usd=daily_usd, daily_tokens=daily_tokens):
         client.patch("", policy=daily)
-    budget = _given(usd=usd, tokens=tokens, model_calls=model_calls, minutes=minutes)
-    tell(client.post(f"{path}/resume", budget=budget or None), as_json)
+    if path:
+        tell(client.post(f"{path}/resume", budget=budget or None), as_json)
+    else:
+        _resume_hive(client, as_json)
+
+
+def _resume_hive(client: Client, as_json: bool) -> None:
+    resumed = client.post("/resume")
+    if as_json:
+        show_json(resumed)
+        return
+    show(f"The hive {resumed['slug']} is running.")
+    states = {"running": "goes on", "waiting": "waits for a human", "paused": "stays paused until it is resumed itself"}
+    for status, meaning in states.items():
+        for run in client.get("/runs", status=status)["items"]:
+            show(f"{run['label']} {meaning}.")
 
 
 def _given(**caps: float | None) -> dict[str, float]:
