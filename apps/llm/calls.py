@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic
 
 from apps.llm import structure, usage
@@ -77,6 +77,8 @@ def call(
             used += usage.CUT_OFF if begun or request.stream else Usage(calls=1)
             raise failure(diagnosis.of_error(error, endpoint), error) from None
         used += usage.of_response(endpoint, response)
+        if request.empty_stream:
+            used += replace(usage.of_response(endpoint, request.empty_stream), calls=0)
         if found := diagnosis.of_response(response, endpoint, instructions + asking):
             raise failure(found)
         answer = exchange.answer_in(response)

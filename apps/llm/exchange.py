@@ -48,6 +48,8 @@ class Exchange:
     prompt: str
     temperature: float | None
     stream: StreamedResponse | None = field(default=None, init=False)
+    # Some gateways lose a structured answer when they stream it. It is then asked for whole, and both are paid for.
+    empty_stream: ModelResponse | None = field(default=None, init=False)
 
     def run(self, abandon: threading.Event | None, watch: Callable[[str], None] | None) -> ModelResponse:
         """Blocks. `watch` is called on this thread with the reply so far, a few times a second."""
@@ -83,11 +85,14 @@ class Exchange:
                     ) as self.stream:
                         async for _ in self.stream:
                             pass
-                    return self.stream.get()
+                    response = self.stream.get()
+                    if answer_in(response) or response.finish_reason in ("length", "content_filter"):
+                        return response
+                    self.empty_stream = response
                 except Exception as error:
                     if not _cannot_stream(error):
                         raise
-                    self.stream, _unstreamed[route] = None, time.monotonic()
+                self.stream, _unstreamed[route] = None, time.monotonic()
             return await direct.model_request(model, messages, model_settings=settings, model_request_parameters=asked)
 
 

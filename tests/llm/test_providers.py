@@ -83,6 +83,12 @@ def test_a_model_that_may_not_be_streamed_is_asked_whole_from_then_on(provider):
     assert [request.streamed for request in provider.requests] == [True, False, False]
 
 
+def test_an_answer_that_a_gateway_loses_in_a_stream_is_asked_for_whole(provider):
+    provider.answer = lambda request: "" if request.streamed else NOTE
+    reply = ask(endpoint(provider), watch=print)
+    assert (reply.output, reply.usage.tokens) == (Note(**NOTE), 240)
+
+
 EXPECTED = {
     "bad_key": ("the key was refused", Outlook.FINAL_FOR_MODEL),
     "no_credit": ("no credit or quota", Outlook.FINAL_FOR_MODEL),
