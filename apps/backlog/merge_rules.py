@@ -1,12 +1,13 @@
 """Which passed changes may merge without a human."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import Any
 
 from apps.runs.flows.result import RunResult
 from apps.runs.review import diffs, parts, tampering
 
 
-def objection(result: RunResult, waived: bool, *trigger_paths: Mapping[str, Sequence[str]]) -> str | None:
+def objection(result: RunResult, waived: bool, *trigger_paths: Mapping[str, Any]) -> str | None:
     """Why this one may not. A trigger path counts if the hive has it now, or had it when the run started."""
     diff = result.diff or ""
     if waived:

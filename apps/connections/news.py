@@ -20,7 +20,7 @@ def waiting(reader: Agent, session: ConnectedSession | None, known: Collection[U
     Each of an agent's sessions hears what came during it. What came before goes to the first that asks.
     """
     to_reader = Q(to__contains=[reader.name.lower()])
-    unheard = to_reader & ~Exists(Telling.objects.filter(entry=OuterRef("id"), agent=reader))
+    unheard = to_reader & Q(~Exists(Telling.objects.filter(entry=OuterRef("id"), agent=reader)))
     if session:
         unheard |= Q(created_at__gte=session.started_at) & (to_reader | Q(to__contains=[EVERYONE]))
     senders = Q(author=None, kind=Kind.SIGNAL) | Q(author_human=True)

@@ -66,7 +66,7 @@ def put_conflict_to_vote(actor: Agent, reference: str) -> Proposal:
         closing.catch_up_all(change)
         link = conflicts.find(actor, reference)
         older, newer = link.by_age
-        if pending := Proposal.objects.filter(id=link.vote, status__in=PENDING).first():
+        if pending := Proposal.objects.filter(id__in=[link.vote], status__in=PENDING).first():
             raise Conflict(
                 "already_in_vote", f"{pending.label} is already deciding on {older.label} and {newer.label}."
             )
@@ -131,7 +131,7 @@ def cancel_dispute_vote(change: Change, kept: Event) -> None:
 
 def cancel_conflict_vote(change: Change, settled: Event) -> None:
     other = int(settled.data["other"].removeprefix(f"{Entry.PREFIX}-"))
-    votes = _in_conflict(change).filter(first=settled.subject, second__number=other).values("vote")
+    votes = _in_conflict(change).filter(first=UUID(settled.subject), second__number=other).values("vote")
     _cancel(change, Q(id__in=votes), f"{settled.actor} {settled.data['outcome']}.")
 
 

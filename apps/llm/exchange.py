@@ -74,7 +74,7 @@ class Exchange:
         messages = [ModelRequest.user_text_prompt(self.prompt, instructions=self.instructions)]
         settings = ModelSettings() if self.temperature is None else ModelSettings(temperature=self.temperature)
         if streamed and route.provider == "anthropic":  # Otherwise each field of a tool call arrives whole.
-            settings.update({"anthropic_eager_input_streaming": True})  # type: ignore[typeddict-unknown-key]
+            settings.update({"anthropic_eager_input_streaming": True})  # type: ignore[misc]
         asked = _parameters(self.output_type, self.endpoint.output, self.endpoint.provider)
         refused_at = _unstreamed.get(route)
         async with asyncio.timeout(self.endpoint.timeout_seconds):

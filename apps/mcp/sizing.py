@@ -61,7 +61,8 @@ def fit(reply: dict[str, Any]) -> dict[str, Any]:
 
     def largest(least: int, *others: int, at: int) -> int:
         def too_large(trial: int) -> bool:
-            return size(_cut(tree, *others[:at], trial, *others[at:])) > LIMIT
+            limits = [*others[:at], trial, *others[at:]]
+            return size(_cut(tree, *limits)) > LIMIT
 
         return max(least, bisect.bisect_left(range(LIMIT), True, lo=least, key=too_large) - 1)
 

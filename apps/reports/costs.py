@@ -58,7 +58,9 @@ def _undetailed(hive: Hive, period: Period) -> Iterator[Booking]:
         charged[booking.day].append(booking)
     for row in ledger:
         names = ("calls", "tokens", "priced_usd", "unpriced_calls")
-        rest = [max(0, getattr(row, name) - sum(getattr(each, name) for each in charged[row.day])) for name in names]
+        rest: list[Any] = [
+            max(0, getattr(row, name) - sum(getattr(each, name) for each in charged[row.day])) for name in names
+        ]
         if any(rest):
             yield Booking(row.day, None, None, *rest)
 

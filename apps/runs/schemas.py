@@ -293,9 +293,6 @@ class RunOut(RunBrief):
     commit_message: str | None = None
     merge_error: str | None = Field(None, description="Why the last merge that was asked for did not happen.")
     warnings: list[str] = []
-    attachments: list[AttachmentOut] = []
-    # It asks the council that it follows a new question.
-    follow_up: bool = False
     critique: str | None
     notes: list[NoteOut]
     earlier_verdicts: list[VerdictOut]

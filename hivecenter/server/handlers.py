@@ -66,7 +66,7 @@ class LongPollHandler(ASGIHandler):
 
     def load_middleware(self, is_async: bool = True) -> None:
         self._view_middleware = self._template_response_middleware = self._exception_middleware = []  # type: ignore[var-annotated]
-        respond = convert_exception_to_response(self._get_response_async)  # type: ignore[attr-defined]
+        respond: Any = convert_exception_to_response(self._get_response_async)  # type: ignore[attr-defined]
         for name in reversed(settings.API_MIDDLEWARE):
             respond = convert_exception_to_response(_on_the_loop(import_string(name)(respond), respond))
         self._middleware_chain = respond

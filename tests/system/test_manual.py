@@ -50,7 +50,7 @@ def test_the_run_and_council_examples_reach_a_verdict(server, provider):
     provider.answer = mock_model(
         {"ballot": lambda request: ballot("Redis" if "Which queue?" in request.text else "approve")}
     )
-    script = example("docs/runs.md", "sh", "hivecenter run") + example("docs/councils.md", "sh", "hivecenter council")
+    script = example("docs/runs.md", "sh", "hivecenter run") + example("docs/councils.md", "sh", "hivecenter decide")
     printed = shell(server, script.replace("my-model", hive.use_model(provider)), HIVECENTER_HIVE=hive.slug)
     assert re.findall(r"^[A-Z]+$", printed, re.M) == ["PASS", "DECIDED", "DECIDED"]
 

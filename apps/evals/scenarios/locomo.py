@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from dateutil import parser  # type: ignore[import-untyped]
+from dateutil import parser
 from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
 
 from apps.evals.scenarios.scenario import Question, Scenario, Turn
@@ -100,6 +100,8 @@ def _turns(conversation: dict[str, Any], path: str) -> Iterator[tuple[str, Turn]
 
 def _date(text: Any, path: str) -> datetime:
     """Read it twice, with other guesses for whatever it leaves open. A whole, unambiguous date reads the same."""
+    one: datetime | None
+    other: datetime | None
     try:
         iso = re.match(r"\s*\d{4}", text) is not None
         spelled = re.sub(r"(?i)\bon\b", "", text)  # In capitals it would pass for a time zone.

@@ -60,7 +60,10 @@ class RateLimit:
         if time.monotonic() < self.redis_rests_until:
             return 0
         try:
-            return self.redis.pipeline().incrby(key, BATCH).expire(key, 5).execute()[0]
+            both = self.redis.pipeline()
+            both.incrby(key, BATCH)
+            both.expire(key, 5)
+            return both.execute()[0]
         except redis.RedisError:
             self.redis_rests_until = time.monotonic() + REST_SECONDS
             return 0

@@ -86,7 +86,7 @@ def restore(actor: Agent, reference: str | UUID, reason: str | None = None) -> E
         elif status != Status.ACTIVE:
             _bring_back(change, entry, reason)
         if entry.status == Status.SUPERSEDED:
-            successor = queries.visible(actor).filter(id=entry.superseded_by).first()
+            successor = queries.visible(actor).filter(id__in=[entry.superseded_by]).first()
             entry.warnings.append(
                 f"{entry.label} is back only as history: {successor.label if successor else 'a later entry'} "
                 "has replaced it. To make it current, write it again."

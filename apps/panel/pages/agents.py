@@ -73,8 +73,9 @@ def agents(request: HttpRequest, viewer: Agent) -> HttpResponse:
 @signed_in
 def editor(request: HttpRequest, viewer: Agent, name: str) -> HttpResponse:
     viewer.require(Rank.ADMIN, "change an agent")
-    context = common_context(viewer) | _choices() | {"agent": roster.named(viewer, name), "kinds": list(Kind)}
-    context["has_token"] = context["agent"].tokens.exists()
+    agent = roster.named(viewer, name)
+    context = common_context(viewer) | _choices() | {"agent": agent, "kinds": list(Kind)}
+    context["has_token"] = agent.tokens.exists()
     return render(request, "panel/parts/agent_editor.html", context)
 
 

@@ -1,7 +1,7 @@
 """Settings, in sections with addresses of their own. Models, people, webhooks and archives have their own modules."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -75,7 +75,9 @@ class SectionRegion(Region):
         return super().render(viewer, parameters) if self.name in parameters.get("panels", "").split() else SafeString()
 
 
-IN_SECTIONS = [SectionRegion(**vars(each) | {"reads": ("panels",)}) for each in (triggers, personas, people, webhooks)]
+IN_SECTIONS = [
+    replace(SectionRegion(**vars(each)), reads=("panels",)) for each in (triggers, personas, people, webhooks)
+]
 PAGE = Page("settings", "settings", (*SHELL, *IN_SECTIONS))
 
 

@@ -33,7 +33,7 @@ def webhooks(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
 
 @action
 def add(request: HttpRequest, actor: Agent) -> None:
-    fields = {"topics": []} | filled(request.POST, "topics")
+    fields: dict[str, Any] = {"topics": []} | filled(request.POST, "topics")
     spec = WebhookIn.model_validate(fields | {"url": typed.address(request.POST.get("url", ""))})
     managing.add(actor, spec, request.build_absolute_uri("/"))
 

@@ -21,8 +21,8 @@ for _filter in (clip, spell, html.unescape, tallies.stance, tallies.blocs, talli
     register.filter(_filter)
 register.simple_tag(lanes.phases)
 register.simple_tag(endings.open_to, name="endings_open_to")
-for _filter in (activity.place, text.as_stored, text.folded, text.markdown, text.pretty_json):
-    register.filter(_filter)
+for _text_filter in (activity.place, text.as_stored, text.folded, text.markdown, text.pretty_json):
+    register.filter(_text_filter)
 
 PLAIN = ("idle", "t3")
 # A status is an icon, a word and a colour.

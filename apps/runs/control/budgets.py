@@ -19,7 +19,7 @@ def charge(change: Change, run: Run, usage: Usage | None, agent: Agent | None = 
         run.price_unknown |= usage.cost_usd is None
         run.save(update_fields=TOTALS)
         model = agent.endpoint.name if agent and agent.endpoint else usage.model
-        spending.record(change, usage, agent=agent and agent.name, model=model)
+        spending.record(change, usage, agent=agent.name if agent else None, model=model)
 
 
 def reached(hive: Hive, run: Run) -> str | None:

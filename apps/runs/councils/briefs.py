@@ -139,7 +139,10 @@ def _option(title: str, seats: Sequence[SeatOut], ballots: Sequence[Words]) -> O
 
 def _changes(seat: SeatOut) -> Iterator[ChangeOfMind]:
     """The case that a devil's advocate was told to make is no change of mind."""
-    turns = [(said.get("stance"), "", None) for said in _all([seat.answer or seat.position])]
+    speech: Speech | None
+    turns: list[tuple[Any, str, str | None]] = [
+        (said.get("stance"), "", None) for said in _all([seat.answer or seat.position])
+    ]
     for number, speech in enumerate(seat.rebuttals, 1):
         if said := _said(speech):
             turns.append((said["stance"], f"in round {number}", "\n\n".join(each["reply"] for each in said["replies"])))

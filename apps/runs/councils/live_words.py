@@ -46,7 +46,7 @@ def _read(attempts: Sequence[tuple[UUID, int]]) -> dict[UUID, str]:
         found = _redis().mget([_key(*attempt) for attempt in attempts]) if attempts else []
     except redis.RedisError:
         return {}
-    return {step_id: words for (step_id, _), words in zip(attempts, found, strict=True) if words}  # type: ignore[arg-type]
+    return {step_id: words for (step_id, _), words in zip(attempts, found, strict=True) if words}  # type: ignore[misc]
 
 
 def _key(step_id: UUID, attempt: int) -> str:

@@ -24,7 +24,9 @@ def successor(run: RunOut) -> Link | None:
     """The later decision that has replaced this council's."""
     replaced_by = run.votes[-1].superseded_by if run.votes else None
     later = Proposal.objects.filter(id=replaced_by).first() if replaced_by else None
-    return later and Link("This decision no longer stands. It was superseded by", later.id, later.label, later.excerpt)
+    if later is None:
+        return None
+    return Link("This decision no longer stands. It was superseded by", later.id, later.label, later.excerpt)
 
 
 def follow_ups(run: RunOut) -> list[Link]:

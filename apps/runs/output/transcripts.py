@@ -109,7 +109,8 @@ def _council(run: RunOut) -> Sections:
 
 def _position(seat: SeatOut) -> list[str]:
     blocks = []
-    for speech in [each for each in (seat.answer, seat.position) if each] or [None]:
+    speeches: list[Speech | None] = [each for each in (seat.answer, seat.position) if each]
+    for speech in speeches or [None]:
         if speech and (said := speech.said):
             how = f"for {said['stance']}" if "stance" in said else "answers"
             blocks += [*_said(seat.agent, how, said.get("answer")), *_texts(said["argument"], said.get("risk"))]

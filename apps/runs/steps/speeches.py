@@ -98,7 +98,7 @@ class Reply(Input):
     @model_validator(mode="after")
     def _really_said(self, info: ValidationInfo) -> Self:
         given = info.context or {}
-        said = defaultdict(list)
+        said: dict[str, list[str]] = defaultdict(list)
         for position in given["positions"]:
             said[position["agent"]] += filter(None, map(position.get, ("answer", "argument", "risk")))
         for rebuttal in given["rebuttals"]:

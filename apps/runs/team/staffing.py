@@ -106,7 +106,8 @@ def _seat(change: Change, board: Board) -> None:
         settings.seating = [RunSeat(agent.name) for agent in agents]
     models = dict(Endpoint.objects.values_list("id", "name")) if any(agent.endpoint_id for agent in agents) else {}
     settings.seating = [
-        replace(seat, model=models.get(agent.endpoint_id)) for seat, agent in zip(settings.seating, agents, strict=True)
+        replace(seat, model=models.get(agent.endpoint_id or 0))
+        for seat, agent in zip(settings.seating, agents, strict=True)
     ]
     usual = board.flow.strategy or Strategy(hive.strategy)
     settings.strategy = settings.strategy or usual
