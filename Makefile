@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo test lint bench faults local-model providers pins
+.PHONY: run demo quick test lint bench faults local-model providers pins
 
 run: .venv/installed
 	@exec $(BIN)/hivecenter up $(ARGS)
 
 demo: .venv/installed
 	@exec $(BIN)/hivecenter up --demo $(ARGS)
+
+quick: .venv/installed
+	$(BIN)/pytest -n 2 --dist loadfile --quick $(ARGS)
 
 test: .venv/installed
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)

@@ -26,11 +26,23 @@ hypothesis.load_profile("seeded")
 
 
 SLOW_FIRST = ("faults", "system", "work", "browser")
+SERVER_FIXTURES = {"db", "transactional_db", "django_db_setup", "server", "own_server", "browser"}
+
+
+def needs_a_server(item):
+    marked = item.get_closest_marker("django_db")
+    return marked or item.path.parent.name in SLOW_FIRST or SERVER_FIXTURES.intersection(item.fixturenames)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Only the tests that start no server, not even PostgreSQL.")
 
 
 @pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items):
-    """So that no worker is left with a long file at the end."""
+def pytest_collection_modifyitems(config, items):
+    """The slow files go first, so that no worker is left with one at the end."""
+    if config.getoption("quick"):
+        items[:] = [item for item in items if not needs_a_server(item)]
     items.sort(key=lambda item: item.path.parent.name not in SLOW_FIRST)
 
 
