@@ -49,8 +49,10 @@ class Stated:
     claim: claims.Claim
 
     def converses_with(self, other: "Stated") -> bool:
-        """Turns of conversations echo each other, and revise nothing."""
-        return all(each.thread is not None and each.claim.chatty for each in (self, other))
+        """Turns of conversations echo each other. One that revises a fact has a figure or an identifier."""
+        both = (self, other)
+        talk = all(each.thread is not None for each in both) and any(each.claim.chatty for each in both)
+        return talk and not all(each.claim.figures or each.claim.identifiers for each in both)
 
 
 def stated(entries: QuerySet[Entry]) -> dict[int, Stated]:

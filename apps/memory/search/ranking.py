@@ -19,12 +19,10 @@ MEANING = 1.8
 OF_BEST, OF_QUERY = 0.5, 0.3
 # The shares that an entry gets of its neighbours' scores and of the best score in its thread.
 PREVIOUS, NEXT, THREAD = 0.5, 0.25, 0.25
-# An answer gets so much more of the score of the question before it, and the question itself loses this share.
-ANSWER, QUESTION = 0.15, -0.1
 # The share by which each of these raises a score.
 AUTHOR, DATE, TIME, LATEST, OPENER, CONFIRMED, DISPUTED = 0.6, 0.8, 0.25, 0.3, 0.2, 0.1, -0.2
-# The same for an entry that only guesses, supposes or reports a question.
-TENTATIVE = -0.3
+# The same for an entry that only guesses, supposes or reports a question, and for one that ends in a question.
+TENTATIVE, QUESTION = -0.3, -0.1
 # An entry that a chain reaches gets this share of the way from its own score to that of the entry before it.
 CHAIN = 0.8
 # An entry bears on a text at this similarity, or at RELATED if it shares a word.
@@ -146,7 +144,6 @@ class Ranking:
         thread_best: dict[str | None, float] = {}
         for candidate in candidates:
             thread_best[candidate.thread] = max(thread_best.get(candidate.thread, 0), self.own[candidate.number])
-        asking = {candidate.number for candidate in candidates if "?" in candidate.text}
         ranked = []
         for age, candidate in enumerate(candidates):
             number, nearness = candidate.number, self.query.nearness(candidate.observed_at)
@@ -154,8 +151,6 @@ class Ranking:
             # An entry without a thread is the opener and the best of a thread of one.
             score = own + THREAD * (thread_best[candidate.thread] if candidate.thread else own)
             score += PREVIOUS * self.own.get(candidate.previous or 0, 0) + NEXT * self.own.get(candidate.next or 0, 0)
-            if candidate.previous in asking:
-                score += ANSWER * self.own[candidate.previous]
             score *= 1 + QUESTION * candidate.text.rstrip().endswith("?")
             score *= 1 + OPENER * (candidate.previous is None)
             score = self._raised(number, score, nearness)
