@@ -29,6 +29,7 @@ def released() -> Iterator[Server]:
         files = subprocess.check_output(["git", "archive", RELEASE], cwd=Path(__file__).parents[1])
         subprocess.run(["tar", "-x", "-C", source], input=files, check=True)
         server.variables["PYTHONPATH"] = str(source)
+        server.from_nothing = True
         yield server.start()
 
 

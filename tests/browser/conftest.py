@@ -6,13 +6,14 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.sockets import sign_in
 
-BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+# The headless shell starts and draws faster than the whole browser.
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
 def browser(unavailable):
-    program = next(filter(None, map(shutil.which, [os.environ.get("CHROMIUM", "chromium"), *BROWSERS])), None)
+    program = next(filter(None, map(shutil.which, [os.environ.get("CHROMIUM", BROWSERS[0]), *BROWSERS])), None)
     if program is None:
         unavailable("Browser tests skipped: no Chromium was found. Install it, or set CHROMIUM to its path.")
     with sync_playwright() as playwright:

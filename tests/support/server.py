@@ -18,6 +18,7 @@ import psutil
 from hivecenter.home import Home
 from hivecenter.local.supervisor import Supervisor
 from tests.support.api import Caller, OverHttp
+from tests.support.clusters import copy_migrated_into
 
 INHERITED = ("PATH", "HOME", "LANG", "HIVECENTER_CACHE", "SSL_", "HF_", "REQUESTS_CA", "XDG_", "HTTP", "NO_PROXY")
 
@@ -54,6 +55,8 @@ class Server:
         self.variables = {"HIVECENTER_EMBEDDING_MODEL": "none"}
         self.options = {}
         self.process = None
+        # Set it to make the first start create and migrate the database, as a user's does.
+        self.from_nothing = False
 
     def __enter__(self):
         return self
@@ -81,6 +84,8 @@ class Server:
         return (self.folder / "output").read_text()
 
     def start(self, *arguments):
+        if not (self.from_nothing or self.home.postgres.exists() or "DATABASE_URL" in self.variables):
+            copy_migrated_into(self.home)
         with (self.folder / "output").open("w") as output:
             command = [*self.program, "up", "--port", str(self.port), *arguments]
             self.process = subprocess.Popen(

@@ -23,6 +23,7 @@ def family(server):
 def test_a_life_of_starts_stops_and_crashes_keeps_the_data(own_server):
     server = own_server
     server.home = Home(server.folder / ("a long path, with spaces é " * 5).strip())
+    server.from_nothing = True
     server.start("--web-processes", "1")
     assert "Creating the database" in server.output
     assert server.children().keys() == CHILDREN

@@ -26,6 +26,7 @@ def install(server, source, python=sys.executable):
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     run(sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", source)
     server.program = [str(venv / "bin/hivecenter")]
+    server.from_nothing = True
     assert (packages / "hivecenter/templates").is_dir()
 
 
@@ -80,6 +81,7 @@ def test_from_a_git_url(own_server, unavailable):
 def test_as_a_normal_user(own_server):
     nobody = pwd.getpwnam("nobody")
     own_server.options = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+    own_server.from_nothing = True
     python = shutil.which(f"python3.{sys.version_info.minor}", path=os.defpath + ":/usr/local/bin")
     if not python or subprocess.run(["test", "-r", sysconfig.get_path("purelib")], **own_server.options).returncode:
         pytest.skip("this Python and its packages are out of a normal user's reach")
