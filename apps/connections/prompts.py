@@ -12,7 +12,7 @@ from apps.memory.briefings.sections import item
 from apps.memory.entries import readers
 from apps.memory.learning import lessons
 from apps.memory.models import Entry
-from apps.memory.search import recall
+from apps.memory.search import extracts, recall
 from apps.memory.secrets import withholding
 
 LIMIT = 2000
@@ -60,22 +60,35 @@ def _bearing(actor: Agent, spec: PromptIn) -> Iterator[Line]:
     found = recall.search(actor, spec.prompt, SEARCHED, relevant_only=True, by_meaning=by_meaning)
     entries = {entry.id: entry for entry in found.entries}
     chosen = {hit.number for hit in choosing.worth_adding([found.ranks[each] for each in entries])}
-    wanted = {entry.id for entry in found.entries if entry.number in chosen and not entry.asks_humans}
-    wanted |= {note.id for each in wanted for note in found.around.newer(each)}
-    for entry in (entry for entry in found.entries if entry.id in wanted):
+    best = [entry for entry in found.entries if entry.number in chosen and not entry.asks_humans]
+    for entry in extracts.with_later(best, found):
         later = [note for note in found.around.newer(entry.id) if note.id in entries]
+        earlier = [
+            old.label
+            for old in found.entries
+            if old.id in spec.known and any(note.id == entry.id for note in found.around.newer(old.id))
+        ]
         marks = [f"CONFLICTS with {note.label}" for note in found.around.conflicts(entry.id)[:1]]
         marks += [f"see the later {' '.join(note.label for note in later)}"] if later else []
+        marks += [f"later than {' '.join(earlier)} on the same matter"] if earlier else []
         yield Line(entry, tuple(marks), frozenset(note.id for note in later))
 
 
 def _fit(actor: Agent, lines: list[Line], spec: PromptIn) -> dict[Entry, str]:
+    """An entry gives up its line if a later one on its matter found no room."""
+    while True:
+        written = _fill(actor, lines, spec)
+        there = {*spec.known, *(entry.id for entry in written)}
+        if not (alone := [line for line in lines if line.entry in written and not line.needs <= there]):
+            return written
+        lines = [line for line in lines if line not in alone]
+
+
+def _fill(actor: Agent, lines: list[Line], spec: PromptIn) -> dict[Entry, str]:
     """In order, until the room is used up. What is left over comes with a later prompt."""
     written: dict[Entry, str] = {}
     room = LIMIT - len(HEADING)
     for position, line in enumerate(lines):
-        if not line.needs <= {*spec.known, *(entry.id for entry in written)}:
-            continue
         lead, text = _parts(actor, line)
         # Those that follow keep a place, but never more than half of the room.
         kept = min(room // 2, sum(min(len(each.entry.content), 400) + 100 for each in lines[position + 1 :]))

@@ -112,3 +112,17 @@ def test_an_agent_that_may_not_write_is_not_asked_to_save(hive, session):
 def test_only_words_of_assent_have_no_subject():
     assert not any(map(choosing.has_a_subject, ["", "Yes, please continue.", "thanks!! 👍", "LGTM"]))
     assert all(map(choosing.has_a_subject, ["ok, deploy", "nonce", "端口"]))
+
+
+def test_the_entry_that_was_asked_for_comes_although_a_later_look_alike_follows_it(hive, session):
+    older, later = "The log level is DEBUG in staging.", "The log level is WARNING in production."
+    hive.write(older), hive.write(later)
+    added = session.prompt("What is the log level in staging?")
+    assert 0 < added.find(older) < added.find(later)
+
+
+def test_a_later_entry_names_the_one_that_the_session_already_has(hive, session):
+    hive.write("The billing service listens on port 8443.")
+    session.start()
+    hive.write("Billing now listens on port 9443.")
+    assert "later than M-1 on the same matter: Billing now" in session.prompt("Which port does billing listen on?")
