@@ -112,3 +112,10 @@ def test_long_names_and_repeated_headings_stay_apart(hive):
     for source in ("a/" * 200 + "x.md", "b/" + "a/" * 200 + "x.md", "x.md", "x.md#notes"):
         assert learn(hive, f"# Notes\n\nOne.\n\n# Notes\n\nTwo.\n\n# {'Long ' * 99}\n\nThree.", source) == ["added"] * 3
     assert len(hive.contents()) == 12
+
+
+def test_a_section_is_not_taken_for_its_namesake_under_another_heading(hive):
+    web, api = (f"## {part}\n\n### Setup\n\nRun make {part}.\n\n" for part in ("web", "api"))
+    learn(hive, f"# Shop\n\n{api}")
+    assert learn(hive, f"# Shop\n\n{web}{api}") == ["added", "unchanged"]
+    assert learn(hive, f"# The shop\n\n{api}") == ["updated", "retired"]

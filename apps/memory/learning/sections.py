@@ -13,6 +13,7 @@ from apps.hives.text import clip
 
 # A longer section is cut into parts, between its blocks where that is possible.
 LONGEST = 4000
+LONGEST_ANCHOR = 60
 FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n((?:#.*\n)*[\w-]+[ \t]*[:=].*\n(?:.*\n)*?)?(?:\1|\.\.\.)[ \t]*\n")
 FIELD = re.compile(r"""^(title|status)[ \t]*[:=][ \t]*["']?(.*?)["']?[ \t]*$""", re.MULTILINE | re.IGNORECASE)
 # The status of a decision record, in a line or a section of its own.
@@ -23,7 +24,7 @@ COMMENT = re.compile(r"\s*<!--(?:(?!-->).)*-->\s*", re.DOTALL)
 
 @dataclass(frozen=True)
 class Section:
-    # Names it within its file, and stays the same while its heading does.
+    # Names it within its file, and stays the same while its headings do.
     anchor: str
     # Its heading, after those above it.
     title: str
@@ -43,11 +44,14 @@ def split(text: str) -> list[Section]:
     # Read alone, the decision of a record that was superseded would pass for a current one.
     caveat = f"(Status: {clip(status, 100)})" if NO_LONGER_HOLDS.match(status) else ""
     sections, taken = [], Counter[str]()
-    for headings, blocks in _under_headings(text):
+    parts = [(headings, blocks) for headings, blocks in _under_headings(text) if blocks]
+    # The file's title stands above every section, and so tells none from another.
+    titled = len({headings[0] for headings, _ in parts if headings}) == 1
+    for headings, blocks in parts:
         above = [fields["title"]] if fields.get("title") and fields["title"] not in headings else []
         title = " ".join(filter(None, [" › ".join(clip(each, 120) for each in (*above, *headings)), caveat]))
         for body in _parts(blocks):
-            name = _slug(headings[-1]) if headings else "top"
+            name = "/".join(map(_slug, headings[titled:]))[-LONGEST_ANCHOR:] or "top"
             taken[name] += 1
             sections.append(Section(name if taken[name] == 1 else f"{name}~{taken[name]}", title, body))
     return sections
