@@ -7,10 +7,22 @@ if TYPE_CHECKING:
     from hivecenter_client.async_hive import AsyncHive
     from hivecenter_client.errors import HiveError, Refused, ServerAway
     from hivecenter_client.hive import Hive
-    from hivecenter_client.records import Answer, Entry, Event, Note
+    from hivecenter_client.records import Answer, Entry, Event, Note, Related
     from hivecenter_client.steps import Step
 
-__all__ = ["Answer", "AsyncHive", "Entry", "Event", "Hive", "HiveError", "Note", "Refused", "ServerAway", "Step"]
+__all__ = [
+    "Answer",
+    "AsyncHive",
+    "Entry",
+    "Event",
+    "Hive",
+    "HiveError",
+    "Note",
+    "Refused",
+    "Related",
+    "ServerAway",
+    "Step",
+]
 
 
 def __getattr__(name: str) -> object:

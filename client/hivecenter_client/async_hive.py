@@ -46,10 +46,7 @@ class AsyncHive:
     briefing = _awaited(Hive.briefing)
     ask = _awaited(Hive.ask)
     last_seq = _awaited(Hive.last_seq)
-
-    async def call(self, method: str, path: str, body: object = None) -> Any:
-        """For any other route of the hive, such as `await hive.call("GET", "/runs?status=running")`."""
-        return await cancelling.in_thread(lambda: self.hive.client.send(method, self.hive.client.address(path), body))
+    call = _awaited(Hive.call)
 
     async def events(self, after: int | str | None = None, *, follow: bool = True) -> AsyncIterator[Event]:
         events = self.hive.events(after, follow=follow)

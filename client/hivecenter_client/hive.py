@@ -71,6 +71,10 @@ class Hive:
         """An answer from memory, with the entries that it rests on."""
         return Answer.of(self.client.post("/ask", question=question))
 
+    def call(self, method: str, path: str, body: object = None) -> Any:
+        """For any other route of the hive, such as `hive.call("GET", "/runs?status=running")`."""
+        return self.client.send(method, self.client.address(path), body)
+
     def last_seq(self) -> int:
         """The number of the latest event. `events(after=hive.last_seq())` follows from now on."""
         return int(self.client.get("")["last_seq"])

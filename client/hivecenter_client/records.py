@@ -20,6 +20,15 @@ class Record:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Related(Record):
+    id: str
+    label: str
+    content: str
+    author: str
+    observed_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
 class Entry(Record):
     id: str
     label: str
@@ -37,8 +46,17 @@ class Entry(Record):
     warnings: list[str] = field(default_factory=list)
     # The ids of later entries on the same matter.
     newer: list[str] = field(default_factory=list)
+    # The ids of entries that the hive's model judged to contradict it.
+    conflicts_with: list[str] = field(default_factory=list)
+    # The kind of credential that it seems to hold.
+    secret: str | None = None
     # How well it matched a recall.
     score: float | None = None
+
+    @property
+    def related(self) -> list[Related]:
+        """For a write with `related=True`: the live entries on the same matter, which it may have to supersede."""
+        return [Related.of(each) for each in self.raw.get("related", ())]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -105,3 +105,10 @@ def test_it_installs_and_works_without_the_server(server, hive, tmp_path):
     program = "from hivecenter_client import AsyncHive, Hive; print(Hive().remember('Alone.').label)"
     env = server.env | {"HIVECENTER_HIVE": hive.slug}
     assert subprocess.check_output([sys.executable, "-S", "-c", program], cwd=tmp_path, env=env, text=True) == "M-1\n"
+
+
+def test_a_write_names_what_it_may_have_to_supersede(agent):
+    old = agent.remember("The billing service listens on port 8443.")
+    [related] = agent.remember("Billing now listens on port 9443.", related=True).related
+    assert (related.id, related.content, related.observed_at) == (old.id, old.content, old.observed_at)
+    assert agent.call("GET", "/conflicts")["items"] == []
