@@ -1,4 +1,4 @@
-"""What commands print. Results go to standard output and progress to standard error."""
+"""What commands read and print. Results go to standard output and progress to standard error."""
 
 import json
 import re
@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from hivecenter.errors import CommandFailed
 from hivecenter.rest import Client
 
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -23,6 +24,13 @@ def show_json(value: Any) -> None:
 def say(text: str) -> None:
     with suppress(OSError):  # The terminal may have closed, and the server still has to stop cleanly.
         print(CONTROL.sub("", text), file=sys.stderr, flush=True)
+
+
+def standard_input() -> str:
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n").strip("\n")
+    except UnicodeDecodeError as error:
+        raise CommandFailed(f"Standard input is not UTF-8 (byte {error.start}). Save it as UTF-8.") from error
 
 
 def link(client: Client, run: dict[str, Any]) -> str:

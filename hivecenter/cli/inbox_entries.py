@@ -1,4 +1,4 @@
-"""Settle the inbox's questions, disputes, conflicts and credentials from a terminal."""
+"""Settle the inbox's questions, disputes and conflicts from a terminal."""
 
 from typing import Annotated, Any
 
@@ -36,8 +36,8 @@ def keep(
         tell(client.post(f"{path_of(entry, 'M')[1]}/restore", reason=reason), as_json)
         return
     conflict = _conflict(client, entry, other)
-    side = "both" if beside else "older" if conflict["choices"][0] == entry.upper() else "newer"
-    reply = client.post(f"/conflicts/{conflict['id']}/keep", keep=side)
+    side = "both" if beside else "older" if conflict["older"]["label"] == entry.upper() else "newer"
+    reply = client.post(f"/conflicts/{conflict['id']}/keep", keep=side, reason=reason)
     show_json(reply) if as_json else show(f"{entry} is kept {'beside' if beside else 'over'} {other}.")
 
 
@@ -69,15 +69,13 @@ def put_to_vote(
     tell(client.post(f"{path}/vote"), as_json)
 
 
-@app.command("erase-secret")
-def erase_secret(entry: EntryArgument, hive: HiveOption = None, as_json: JsonOption = False) -> None:
-    """Erase the credential that an entry holds, wherever it stands. This cannot be undone."""
-    reply = connect(hive).post(f"{path_of(entry, 'M')[1]}/erase-secret")
-    show_json(reply) if as_json else show(f"The credential in {entry} is erased. Replace it where it was issued, too.")
-
-
 def _conflict(client: Client, one: str, other: str) -> dict[str, Any]:
-    for need in client.get("/inbox", limit=500)["items"]:
-        if need["kind"] == "conflict" and set(need["choices"]) == {one.upper(), other.upper()}:
-            return need
-    raise CommandFailed(f"Your inbox holds no conflict between {one} and {other}. `hivecenter inbox` lists them.")
+    """The inbox holds only a few of them at a time, so this looks through all."""
+    cursor = None
+    while True:
+        page = client.get("/conflicts", limit=500, cursor=cursor)
+        for conflict in page["items"]:
+            if {conflict["older"]["label"], conflict["newer"]["label"]} == {one.upper(), other.upper()}:
+                return dict(conflict)
+        if not (cursor := page["next"]):
+            raise CommandFailed(f"There is no open conflict between {one} and {other}. See `hivecenter inbox`.")

@@ -1,13 +1,14 @@
 """Memory from a terminal."""
 
-import sys
-from typing import Annotated
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated, Any
 
 import typer
 
 from hivecenter.cli.client import HiveOption, JsonOption, connect
 from hivecenter.errors import CommandFailed
-from hivecenter.terminal import say, show, show_json
+from hivecenter.terminal import say, show, show_json, standard_input
 
 app = typer.Typer()
 
@@ -19,6 +20,7 @@ def remember(
         str, typer.Option(help="fact, decision, result, task, context, signal, metric, question or error.")
     ] = "fact",
     key: Annotated[str | None, typer.Option(help="Supersede the entry under this key.")] = None,
+    supersedes: Annotated[list[str] | None, typer.Option(help="An entry that this one replaces, such as M-12.")] = None,
     tag: Annotated[list[str] | None, typer.Option(help="May be given several times.")] = None,
     to: Annotated[list[str] | None, typer.Option(help="Address it to an agent, or to `humans`.")] = None,
     thread: str | None = None,
@@ -33,8 +35,9 @@ def remember(
     entry = client.post(
         "/entries",
         kind=kind,
-        content=_standard_input() if content == "-" else content,
+        content=standard_input() if content == "-" else content,
         key=key,
+        supersedes=supersedes,
         tags=tag,
         to=to,
         thread=thread,
@@ -54,23 +57,22 @@ def remember(
         show(f"{entry['label']}  {entry['kind']}, {'pinned' if entry['pinned'] else entry['status']}")
 
 
-def _standard_input() -> str:
-    try:
-        return sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n").strip("\n")
-    except UnicodeDecodeError as error:
-        raise CommandFailed(f"Standard input is not UTF-8 (byte {error.start}). Save it as UTF-8.") from error
-
-
 @app.command()
 def recall(
     query: str,
     limit: int = 10,
     scope: Annotated[str | None, typer.Option(help="`federated` also searches other groups' facts.")] = None,
+    kind: str | None = None,
+    tag: str | None = None,
+    author: str | None = None,
+    since: Annotated[str | None, typer.Option(help="Such as 2026-03-05, `5 March` or yesterday.")] = None,
+    until: str | None = None,
     hive: HiveOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Find entries by words and meaning, best first."""
-    found = connect(hive).get("/recall", q=query, limit=limit, scope=scope)
+    filters = {"kind": kind, "tag": tag, "author": author, "since": since, "until": until}
+    found = connect(hive).get("/recall", q=query, limit=limit, scope=scope, **filters)
     if as_json:
         show_json(found)
         return
@@ -79,8 +81,40 @@ def recall(
     if not found["items"]:
         say("Nothing matches.")
     for entry in found["items"]:
-        mark = "" if entry["status"] == "active" else f" ({entry['status']})"
-        show(f"{entry['label']}  {entry['kind']} by {entry['author']}{mark}: {' '.join(entry['content'].split())}")
+        marks = ", ".join(_marks(entry, found["items"]))
+        lead = f"{entry['label']}  {entry['kind']} by {entry['author']}{f' ({marks})' if marks else ''}"
+        show(f"{lead}: {' '.join(entry['content'].split())}")
+
+
+def _marks(entry: dict[str, Any], listed: list[dict[str, Any]]) -> Iterator[str]:
+    """Entries on one matter are dated, and the older one names the later."""
+    labels = {each["id"]: each["label"] for each in listed}
+
+    def named(ids: list[str]) -> str:
+        return " ".join(labels[each] for each in ids if each in labels) or "entry"
+
+    if entry["status"] != "active":
+        yield entry["status"]
+    if entry["newer"] or any(entry["id"] in other["newer"] for other in listed):
+        yield f"{datetime.fromisoformat(entry['observed_at']).astimezone():%Y-%m-%d}"
+    if entry["newer"]:
+        yield f"see the later {named(entry['newer'])}"
+    if entry["conflicts_with"]:
+        yield "in conflict"
+    if entry["restatements"]:
+        yield f"said {entry['restatements'] + 1} times"
+
+
+@app.command()
+def ask(question: str, hive: HiveOption = None, as_json: JsonOption = False) -> None:
+    """Answer a question from memory, or say that memory does not know."""
+    reply = connect(hive).post("/ask", question=question)
+    if as_json:
+        show_json(reply)
+        return
+    if reply["notice"]:
+        say(reply["notice"])
+    show(reply["answer"])
 
 
 @app.command()

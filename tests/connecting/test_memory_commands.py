@@ -1,0 +1,35 @@
+"""Memory and erasing from a terminal. The key is made up."""
+
+import re
+
+from tests.memory.test_credentials import STRIPE
+
+
+def test_recall_and_ask_date_an_outdated_entry_until_it_is_superseded(hive, command):
+    old, new = "The billing service listens on port 8443.", "Billing now listens on port 9443."
+    hive.write(old, observed_at="2025-03-05T11:00:00Z")
+    command("remember", new, "--tag", "ops")
+    first, second = command("recall", "billing port").splitlines()
+    assert re.fullmatch(rf"M-2  fact by owner \([\d-]+\): {new}", first)
+    assert second == f"M-1  fact by owner (2025-03-05, see the later M-2): {old}"
+    assert command("ask", "Which port does billing listen on?").startswith(new)
+    assert command("recall", "billing", "--tag", "ops") == f"M-2  fact by owner: {new}\n"
+    command("remember", new, "--supersedes", "M-1")
+    assert hive.contents() == [new]
+
+
+def test_erase_takes_a_secret_a_text_or_an_entry_and_only_when_told_yes(hive, command):
+    hive.write(f"Payments use {STRIPE} since last May.")
+    assert "Add --yes" in command("erase", "M-1") and hive.contents(status="retracted") == []
+    assert "Checkpoints, exports and backups" in command("erase", "m-1", "--secret", "--yes")
+    assert "Entries: M-1." in command("erase", "--yes", stdin="\ufefflast May\r\n")
+    assert hive.contents() == ["Payments use [erased] since [erased]."]
+    assert command("erase", "--yes", stdin="last May") == "Nothing was erased.\n"
+    command("erase", "M-1", "--yes")
+    assert hive.contents(kind="fact", status="all") == []
+
+
+def test_erase_neither_sends_nor_repeats_a_secret_given_in_place_of_a_label(hive, command):
+    refusal = command("erase", STRIPE, "--yes")
+    assert "run `hivecenter erase` alone" in refusal and STRIPE not in refusal
+    assert "--secret needs the entry" in command("erase", "--secret", "--yes", stdin=STRIPE)
