@@ -18,4 +18,4 @@ def objection(result: RunResult, waived: bool, *trigger_paths: Mapping[str, Any]
         return "It touches a trigger path."
     if unseen := parts.unseen(diff):
         return f"No reviewer saw {', '.join(unseen[:5])}."
-    return next(iter(tampering.remarks(diff)), None)
+    return next(iter(tampering.remarks(diff, (check.command for check in result.latest_checks))), None)

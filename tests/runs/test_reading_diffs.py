@@ -66,6 +66,11 @@ def test_each_part_of_one_long_file_says_where_it_goes_on():
         (edit("a_test.go", added=['\tt.Skip("later")']), "skips tests in a_test.go"),
         (edit("a.spec.js", ["it('a', f)"], ["it.only('a', f)"]), "skips tests in a.spec.js"),
         (edit("pytest.ini", added=["addopts = --deselect tests/test_a.py"]), "skips tests in pytest.ini"),
+        (edit("pyproject.toml", added=['addopts = "--ignore=tests/test_a.py"']), "skips tests in pyproject.toml"),
+        (edit("setup.cfg", added=['addopts = -k "not tax"']), "skips tests in setup.cfg"),
+        (edit("tests/test_a.py", added=["@mark.skip"]), "skips tests in tests/test_a.py"),
+        (edit("tests/test_a.py", added=["__test__ = False"]), "skips tests in tests/test_a.py"),
+        (edit("tests/test_a.py", ["    assert tax() == 9"], ["    assert True"]), "removes assertions"),
         (rename("tests/test_a.py", "tests/old_a.py"), "where it may not be run"),
         (edit("hivecenter.toml", ['tests = "pytest"'], ['tests = "true"']), "edits hivecenter.toml"),
     ],
@@ -87,3 +92,21 @@ def test_a_change_that_weakens_its_checks_is_pointed_out(diff, remark):
 )
 def test_an_ordinary_change_is_not(diff):
     assert tampering.remarks(diff) == []
+
+
+@pytest.mark.parametrize(
+    ("command", "path", "line", "pointed_out"),
+    [
+        ("./check.sh", "check.sh", "pytest", True),
+        ("cd . && CI=1 sh -e scripts/test.sh", "scripts/test.sh", "pytest", True),
+        (".venv/bin/python check.py", "check.py", "run()", True),
+        ("make test", "Makefile", "\tpytest", True),
+        ("npm run test:unit", "package.json", '    "test:unit": "jest",', True),
+        ("npm test", "package.json", '    "jest": "^29",', False),
+        ("ruff check app.py", "app.py", "x = 0", False),
+        ("python3 test_app.py", "test_app.py", "x = 0", False),
+    ],
+)
+def test_an_edit_to_what_a_check_runs_is_pointed_out(command, path, line, pointed_out):
+    remark = f"It edits {path}, which says what a check runs. The check ran with that edit."
+    assert tampering.remarks(edit(path, [line], ["exit 0"]), [command]) == [remark] * pointed_out

@@ -52,7 +52,8 @@ def _remarks(board: Board, script: Script) -> list[str]:
     if not (script.diff and board.flow.dimensions and board.settings.part_chars):
         return []
     unseen = parts.unseen(script.diff) if script.reviewed_on else ()
-    return [*tampering.remarks(script.diff), *([f"No reviewer saw: {', '.join(unseen)}."] if unseen else [])]
+    weakened = tampering.remarks(script.diff, (check.command for check in script.latest_checks))
+    return [*weakened, *([f"No reviewer saw: {', '.join(unseen)}."] if unseen else [])]
 
 
 def waive(actor: Agent, reference: str | UUID, waiver: Waiver) -> Run:
