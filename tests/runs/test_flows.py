@@ -9,6 +9,7 @@ from apps.runs.flows.index import FLOWS
 from apps.runs.flows.script import Script
 from apps.runs.flows.snapshot import Ended, MergeRequest, NamedBallot, Result, Snapshot
 from apps.runs.flows.stages.reviewing import dimension
+from apps.runs.review import proofs
 from apps.runs.steps.kinds import KINDS, output_type
 from apps.runs.team.personas import RunSeat
 from tests.support.runs import DIFF, FAIL, OUTPUTS, ballot, check, finding, new_file, plan
@@ -157,9 +158,9 @@ def test_a_fixed_safety_finding_still_needs_a_human():
     assert "It was fixed, but only a human" in script.ruling.reasons[0].text
 
 
-def proving(**answers):
+def proving(fix_rounds=1, **answers):
     found = {"review:correctness": {"findings": [finding("correctness", proof=PROOF)]}, "proof": FAILING}
-    return play("queen", found | answers, checked=True, fix_rounds=1)
+    return play("queen", found | answers, checked=True, fix_rounds=fix_rounds)
 
 
 def test_a_proved_finding_is_fixed_and_its_test_stays():
@@ -193,6 +194,37 @@ def test_a_proof_that_shows_nothing_blocks_nothing(answer):
 def test_a_fix_cannot_get_round_the_proof(tests):
     script = proving(combine={"diff": DIFF + new_file("fix.py", "x") + tests, "conflicts": []})
     assert (script.findings[0].fixed, rules(script)) == (False, ["violation"])
+
+
+def test_a_later_round_cannot_take_the_proof_out_again():
+    other = finding("correctness", "It rounds down.", severity="violation", path="other.py")
+    without = {"diff": DIFF + new_file("fix.py", "x"), "conflicts": []}
+    script = proving(2, **{"review@1": {"findings": [other]}, "combine:2": without})
+    assert ([each.fixed for each in script.findings], rules(script)) == ([False, True], ["violation"])
+
+
+def test_a_proof_may_be_laid_out_as_the_repositorys_linter_demands():
+    proof = new_file("tests/test_tax.py", "import os", "def test_tax():", "    assert total('a', 2) == 90  ")
+    linted = new_file("tests/test_tax.py", "def test_tax():", "    assert (", '        total("a", 2) == 90', "    )")
+    assert proofs.is_in(proof, DIFF + linted)
+    for altered in ("== 900", "== 90 or True"):
+        assert not proofs.is_in(proof, DIFF + linted.replace("== 90", altered))
+    assert not proofs.is_in(proof, DIFF + linted.replace("tests/test_tax.py", "notes.txt"))
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        PROOF.replace("+1,2", "+1"),
+        PROOF.replace("+1,2", "+1,9") + "\n",
+        PROOF.replace("new file mode 100644\n", ""),
+        f"```diff\n{PROOF}```",
+    ],
+    ids=["too few lines", "too many", "no mode", "fenced"],
+)
+def test_a_proof_as_models_write_it_is_run_whole(written):
+    script = proving(**{"review:correctness": {"findings": [finding(proof=written)]}})
+    assert step(script, "proof:F1").input["proof"] == PROOF
 
 
 def test_a_proof_that_breaks_the_code_itself_is_not_run():

@@ -1,6 +1,39 @@
 """A proof is a diff that adds a test. These rules say whether one may be run, and whether a change still holds it."""
 
+import re
+from collections.abc import Iterable
+
 from apps.runs.review import diffs, tampering
+from apps.runs.review.diffs import FileDiff
+
+FENCED = re.compile(r"\A\s*```\w*\n(.*\n)```\s*\Z", re.DOTALL)
+HUNK = re.compile(r"^@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})(?:,\d+)? @@(.*)\n((?:(?!@@).*\n)*)", re.MULTILINE)
+# A formatter or a linter may add, move or remove these lines, and the marks that no token holds.
+IMPORT_OR_COMMENT = re.compile(r"\s*(?:import\s|from\s+\S+\s+import\s|#(?!\[)|//)")
+TOKEN = re.compile(r"\w+|[^\w\s'\"`,;()]")
+
+
+def tidied(proof: str) -> str:
+    """Models miscount a hunk's lines. git would refuse such a diff, or cut the test short so that it fails anyway."""
+    return "".join(map(_tidied, diffs.files(FENCED.sub(r"\1", proof))))
+
+
+def _tidied(file: FileDiff) -> str:
+    text = HUNK.sub(_recounted, file.text)
+    if file.is_new and text.startswith("diff --git ") and "\nnew file mode " not in file.header:
+        return text.replace("\n", "\nnew file mode 100644\n", 1)
+    return text
+
+
+def _recounted(hunk: re.Match[str]) -> str:
+    lines = hunk[4].rstrip("\n").split("\n")
+    if hunk[1] == "0":  # A blank line of a new file often lacks its plus.
+        lines = [line or "+" for line in lines]
+    old, new = (sum(line[:1] in (sign, " ", "") for line in lines) for sign in "-+")
+    given = diffs.HUNK.match(hunk[0])
+    as_given = given and (int(given["old"] or 1), int(given["new"] or 1)) == (old, new)
+    header = given[0] if given and as_given else f"@@ -{hunk[1]},{old} +{hunk[2]},{new} @@"
+    return "\n".join([header + hunk[3], *lines, ""])
 
 
 def objection(proof: str) -> str | None:
@@ -15,13 +48,22 @@ def objection(proof: str) -> str | None:
 
 
 def is_in(proof: str, change: str | None) -> bool:
-    """Every line of the test is there, apart from its spacing, and nothing in its files was newly skipped."""
+    """Every line of the test is there, however it is wrapped, and nothing in its files was newly skipped.
+
+    The test has to pass the repository's linter too, so its layout, comments and imports may differ.
+    """
     files, own = diffs.files(change or ""), diffs.files(proof)
     paths = {file.path for file in own}
     if any(tampering.skips(file) for file in files if file.path in paths):
         return False
-    return _lines(own) <= _lines(files)
+    # It may have been moved, but only to where tests are.
+    there = _lines(file for file in files if file.path in paths or tampering.is_test(file.path))
+    text = "\n" + "\n".join(there) + "\n"
+    return all(
+        re.search("\n" + "[ \n]".join(map(re.escape, line.split())) + "\n", text) for line in {*_lines(own)} - {*there}
+    )
 
 
-def _lines(files: tuple[diffs.FileDiff, ...]) -> set[str]:
-    return {"".join(line.split()) for file in files for line in file.added} - {""}
+def _lines(files: Iterable[FileDiff]) -> list[str]:
+    code = (line for file in files for line in file.added if not IMPORT_OR_COMMENT.match(line))
+    return [" ".join(tokens) for line in code if (tokens := TOKEN.findall(line))]

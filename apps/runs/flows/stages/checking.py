@@ -30,6 +30,7 @@ def prove(script: Script, findings: Sequence[Finding]) -> None:
     for finding in findings:
         if not finding.proof:
             continue
+        finding.proof = proofs.tidied(finding.proof)
         if not (script.snapshot.checked and script.latest_checks):
             finding.proof_note = "It was not run, because no worker runs checks for this run."
         elif objection := proofs.objection(finding.proof):

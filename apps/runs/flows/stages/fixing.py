@@ -131,15 +131,16 @@ def _close_earlier_findings(script: Script) -> None:
     """The new reviewers were told of them. A proved finding needs more: its test is in the change, and passes."""
     again = {(each.category, each.path) for each in script.findings if each.round == script.round and each.stands}
     for finding in script.findings:
-        if finding.round == script.round or not finding.is_open:
+        if finding.round == script.round:
             continue
-        if not (finding.proved and finding.proof):
+        if finding.proved and finding.proof:  # Even if it was fixed, since a later round may take the test out.
+            kept = proofs.is_in(finding.proof, script.diff)
+            finding.fixed = kept and bool(script.latest_checks)
+            if not kept:
+                finding.proof_note = "The test that proves it is missing from the change, or was altered or skipped."
+        elif finding.is_open:
             finding.repeated = (finding.category, finding.path) in again
             finding.fixed = not finding.repeated
-        elif not proofs.is_in(finding.proof, script.diff):
-            finding.proof_note = "The test that proves it is missing from the change, or was altered or skipped."
-        else:
-            finding.fixed = bool(script.latest_checks)
 
 
 def _markers_left(script: Script) -> list[str]:
