@@ -43,6 +43,16 @@ def test_two_of_four_seats_time_out_and_no_survivor_speaks_for_the_council(hive,
     assert "w1 was not heard from" in verdict["notes"][0] and hive.contents(kind="decision") == []
 
 
+def test_a_seat_that_only_writes_entries_does_not_hold_the_council_up(hive, team, wait):
+    scribe = hive.agent("scribe")
+    run = start(hive, "council", strategy="quorum", rounds=0)
+    for _ in ("position", "ballot"):
+        play(team)
+        wait(20, scribe, *team)
+    play(team)
+    assert fresh(hive, run)["verdict"].items() >= {"outcome": "decided", "absent": ["scribe"]}.items()
+
+
 @pytest.mark.parametrize("flow", ["queen", "review", "council", "decision", "implementation"])
 def test_every_flow_ends_when_one_seat_is_silent(hive, wait, flow):
     silent, *others = hive.workers(6)

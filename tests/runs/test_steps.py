@@ -152,6 +152,13 @@ def test_the_time_cap_counts_only_running_time(hive, team, wait):
     assert fresh(hive, run)["spent_budget"] == "R-1 has used its 0.25 minutes."
 
 
+def test_waiting_for_agents_that_have_not_called_since_costs_no_time(hive, team, wait):
+    wait(5, *team)
+    run = start(hive)
+    wait(5)
+    assert (fresh(hive, run)["queued"], fresh(hive, run)["usage"]["running_seconds"]) == (True, 0)
+
+
 def test_a_bad_run_is_refused_with_its_cause(hive, team):
     for fields, status, cause in (
         ({"flow": "dance"}, 422, "flow"),

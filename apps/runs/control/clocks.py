@@ -55,24 +55,25 @@ class RunClock:
     def _ignored(self) -> bool:
         """Agents keep calling, have no other run to work on, and take no step. Only its time cap ends such a run."""
         others = Step.objects.filter(status__in=OPEN, run__hive=self.hive, run__status=RunStatus.RUNNING)
+        since = max(self.now - self.hive.lease, min(self._waiting_since, default=self.now))
         return (
             not self.run.settings.get("wait_for_agents")
-            and any(
-                seen and seen + self.hive.lease > self.now and not (rests and rests > self.now)
-                for seen, _, rests in self._agents
-            )
+            and any(seen and seen > since and not (rests and rests > self.now) for seen, _, rests in self._agents)
             and not others.exclude(run=self.run).exists()
         )
 
     def _deadlines(self) -> Iterator[datetime]:
         """When a step that waits may go to another agent than before, or count as unattended."""
         lease = self.hive.lease
-        waiting = set(self.run.steps.filter(status=StepStatus.PENDING).values_list("ready_at", flat=True))
-        if waiting:
+        if waiting := self._waiting_since:
             waits = (timedelta(0), OFFER_HEAD_START, RETRY_HEAD_START, lease)
             yield from (ready_at + wait for ready_at in waiting for wait in waits)
             yield from (moment + lease for times in self._agents for moment in times if moment)
             yield from (datetime.fromtimestamp(until, UTC) for until in self.run.cooling.values())
+
+    @cached_property
+    def _waiting_since(self) -> set[datetime]:
+        return set(self.run.steps.filter(status=StepStatus.PENDING).values_list("ready_at", flat=True))
 
     @cached_property
     def _leases(self) -> list[datetime | None]:

@@ -91,6 +91,14 @@ def _fail_unattended(change: Change, board: Board) -> None:
             silent = f"{step.seat} was not" if step.seat else "No agent that may take it was"
             cause = f"{earlier} {silent} heard from for {spell(board.lease.total_seconds())}."
             attempts.fail(change, board, step, cause.strip())
+        elif _only_listens(board, step):
+            attempts.fail(change, board, step, f"{step.seat} calls the server, but has never asked for a step.")
+
+
+def _only_listens(board: Board, step: Step) -> bool:
+    """An agent that only uses the memory would hold up the seats that have spoken for as long as it keeps calling."""
+    spoken = any(other.seat for other in board.with_status(StepStatus.DONE))
+    return bool(step.seat) and spoken and not any(mate.claims for mate in board.eligible(step))
 
 
 def _waits_for_agents(board: Board, step: Step) -> bool:
