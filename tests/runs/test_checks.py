@@ -118,6 +118,16 @@ def test_a_run_that_is_sent_back_carries_on_from_its_last_diff_and_its_writer_re
     assert (second["verdict"]["outcome"], second["diff"], second["findings"][0]["fixed"]) == ("pass", FIXED, True)
 
 
+@pytest.mark.parametrize(("url", "first_step"), [("https://example.com/pull/1", "fix:1"), (None, "plan")])
+def test_sending_back_carries_on_the_change_of_a_pull_request_but_not_a_merged_one(hive, seats, url, first_step):
+    run = passed(hive, seats)
+    merge(hive, run, pull_request=bool(url))
+    play(seats, {"merge": OUTPUTS["merge"] | {"url": url}})
+    assert [step["key"] for step in hive.post(f"/runs/{run['id']}/send-back", text="Rename x.")["steps"]] == [
+        first_step
+    ]
+
+
 def test_sending_back_is_no_way_round_a_safety_finding(hive, team):
     first = start(hive, triage=False)
     play(team, {"review:correctness": {"findings": [finding("safety")]}})

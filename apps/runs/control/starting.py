@@ -73,7 +73,8 @@ def send_back(actor: Agent, reference: str | UUID, note: NoteIn) -> Run:
         earlier = Board(change.hive, old, change.now)
         inherited = {name: getattr(old, name) for name in (*GIVEN, "repository")}
         own: dict[str, Any] = {name: old.settings.get(name, []) for name in ("references", "attachments")}
-        if not old.merged and (carried := _carried(earlier)):
+        # A pull request is only a proposal, so its change is not in the base yet.
+        if not (old.merged and old.merged["url"] is None) and (carried := _carried(earlier)):
             previous, own["earlier_authors"] = carried.model_dump(mode="json"), _writers(earlier)
         else:
             previous = _told(earlier)
