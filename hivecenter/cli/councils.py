@@ -7,8 +7,9 @@ from urllib.parse import quote
 import typer
 
 from hivecenter.cli.attachments import FilesOption, attachments
-from hivecenter.cli.client import HiveOption, JsonOption, connect
+from hivecenter.cli.client import Client, HiveOption, JsonOption, connect
 from hivecenter.cli.following import failing_without_verdict
+from hivecenter.cli.repositories import repository_here
 from hivecenter.cli.runs import AgentsOption, DetachOption, ModelOption, start, watch
 from hivecenter.terminal import link, say, show, show_json
 
@@ -25,6 +26,9 @@ ModelsAlone = Annotated[bool, typer.Option("--models-alone", help="Seat none of 
 Seats = Annotated[int | None, typer.Option(help="The fewest seats to have. --model fills the rest.")]
 Strategy = Annotated[str | None, typer.Option(help="The hive's by default.")]
 Preset = Annotated[str | None, typer.Option(help="Under quorum: majority, supermajority or unanimous.")]
+Readable = Annotated[
+    str | None, typer.Option("--repository", help="What coding agents may read. By default the one that you are in.")
+]
 SignOff = Annotated[bool, typer.Option("--sign-off", help="A winning tally waits for a human to ratify or veto it.")]
 
 
@@ -48,11 +52,12 @@ def council(
     is_open: Open = False,
     files: FilesOption = None,
     models_alone: ModelsAlone = False,
-    repository: Annotated[str | None, typer.Option(help="The one that seats which are coding agents may read.")] = None,
+    repository: Readable = None,
 ) -> None:
     """Convene a council that debates and votes. Exits with 0 if it decided, whichever way, and otherwise with 2."""
+    attached, client = attachments(files), connect(hive)
     start(
-        connect(hive),
+        client,
         detach,
         as_json,
         flow="council",
@@ -61,8 +66,8 @@ def council(
         rounds=rounds,
         devils_advocate=devils_advocate,
         open=is_open or None,
-        attachments=attachments(files),
-        repository=repository,
+        attachments=attached,
+        repository=repository or _among_several(client),
         **_models(model),
         agents=[] if models_alone else agents,
         seats=seats,
@@ -88,11 +93,13 @@ def decide(
     hive: HiveOption = None,
     as_json: JsonOption = False,
     files: FilesOption = None,
+    repository: Readable = None,
 ) -> None:
     """Take a sealed vote with no debate. Exits with 0 if it decided, whichever way, and otherwise with 2."""
     rule = {"options": options, "strategy": strategy, "preset": preset, "sign_off": sign_off}
+    attached, client = attachments(files), connect(hive)
     start(
-        connect(hive),
+        client,
         detach,
         as_json,
         flow="decision",
@@ -100,9 +107,15 @@ def decide(
         model=model,
         agents=agents,
         seats=seats,
-        attachments=attachments(files),
+        attachments=attached,
+        repository=repository or _among_several(client),
         **rule,
     )
+
+
+def _among_several(client: Client) -> str | None:
+    """A worker shows a run that names no repository its first, which may not be the one that the question is about."""
+    return repository_here(client, to_change=False) if len(client.get("/repositories")["items"]) > 1 else None
 
 
 def _models(names: list[str] | str | None) -> dict[str, Any]:

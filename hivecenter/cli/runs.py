@@ -11,10 +11,15 @@ from hivecenter.cli.following import exit_status, failing_without_verdict, follo
 from hivecenter.cli.repositories import RepositoryOption, repository_here
 from hivecenter.errors import CommandFailed
 from hivecenter.terminal import link, say, show, show_json
+from hivecenter_client.errors import failure
 
 app = typer.Typer()
 
-PASSING = ("pass", "pass_with_notes")
+# By outcome: how a run's change gets to its base.
+WAYS_ON = dict.fromkeys(("pass", "pass_with_notes"), "Merge it with `hivecenter merge {label}`.") | {
+    "unreviewed": "To merge it, first have it reviewed with `hivecenter send-back {label} 'Review it as it is'`.",
+    "blocked": "Go on with `hivecenter send-back {label} TEXT`, or let it pass with `hivecenter waive {label} REASON`.",
+}
 ModelOption = Annotated[
     str | None, typer.Option("--model", help="Fill missing seats with agents backed by this model.")
 ]
@@ -95,13 +100,22 @@ def _follow_to_the_end(client: Client, reference: str, as_json: bool) -> NoRetur
         show_verdict(ended["verdict"], show if ended["repository"] else say)
     if ended["branch"] or ended["merged"]:
         (say if as_json else show)(whereabouts(ended))
-    if not ended["merged"] and ended["branch"] and (ended["verdict"] or {}).get("outcome") in PASSING:
-        say(
-            ended["merge_error"]
-            or "Read it with `hivecenter diff {label}`. Merge it with `hivecenter merge {label}`.".format_map(ended)
-        )
+    if not ended["merged"] and ended["branch"] and (way_on := WAYS_ON.get((ended["verdict"] or {}).get("outcome", ""))):
+        say(ended["merge_error"] or f"Read it with `hivecenter diff {{label}}`. {way_on}".format_map(ended))
     say(f"{ended['label']} is {ended['status']}: {usage(ended)}.")
     raise typer.Exit(exit_status(ended["verdict"]))
+
+
+@app.command()
+def transcript(
+    reference: Annotated[str, typer.Argument(metavar="RUN", help="Such as R-3.")], hive: HiveOption = None
+) -> None:
+    """Print a run as Markdown, to send to a colleague."""
+    client = connect(hive)
+    with client.request("GET", client.address(f"/runs/{quote(reference.strip(), safe='')}/transcript")) as reply:
+        if reply.status >= 300:
+            raise failure(client.url, reply.status, reply.content_type, reply.read())
+        show(reply.read().decode().removesuffix("\n"))
 
 
 @app.command()
