@@ -77,6 +77,19 @@ def test_a_page_names_only_files_commands_and_flags_that_exist(page):
         assert command.name == "manage" or set(re.findall(r"--[a-z-]+", line)) <= flags, line
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_link_to_a_section_finds_its_heading(page):
+    for target, section in re.findall(r"\]\(([^)#:]*)#([^)]+)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.+)", (page.parent / target if target else page).read_text(), re.M)
+        assert section in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], target
+
+
+def test_the_table_of_commands_lists_every_command():
+    section = (CHECKOUT / "docs/running.md").read_text().split("## Commands")[1].split("\n## ")[0]
+    listed = {name for cell in re.findall(r"^\| (.+?) \|", section, re.M) for name in re.findall(r"`(.+?)`", cell)}
+    assert listed == set(get_command(cli.application()).commands)
+
+
 def test_the_docs_name_only_routes_that_exist(owner):
     def shape(path):
         return re.sub(r"\{\w+\}", "{}", path)
@@ -84,7 +97,7 @@ def test_the_docs_name_only_routes_that_exist(owner):
     paths = owner.get("/openapi.json")["paths"]
     routes = [f"{method.upper()} {shape(path)}" for path, methods in paths.items() for method in methods]
     for page in PAGES:
-        for method, path in re.findall(r"`(GET|POST|PUT|PATCH|DELETE) ([^`?]+)", page.read_text()):
+        for method, path in re.findall(r"`(GET|POST|PUT|PATCH|DELETE)\s+([^`?\s]+)", page.read_text()):
             if path in ("/learn", "/answer", "/reset"):  # Those of `eval serve`.
                 continue
             # H stands for a hive's prefix, and an ellipsis for what the sentence has said.
