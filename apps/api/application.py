@@ -1,5 +1,8 @@
 """The REST API, put together, with its OpenAPI description."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import iscoroutinefunction
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
@@ -31,6 +34,7 @@ from apps.api.routes import (
     steps,
     webhooks,
 )
+from apps.hives.database.connections import release_connection
 
 SLUG = {"in": "path", "name": "slug", "required": True, "schema": {"type": "string"}}
 IDEMPOTENCY_KEY = {
@@ -66,6 +70,19 @@ class Api(NinjaAPI):
         return schema
 
 
+def releasing_its_connection(run: Callable[..., Any]) -> Callable[..., Any]:
+    """A view that shares its path with a long-poll runs on a thread that hears of no request's end."""
+
+    @wraps(run)
+    def released(*arguments: Any, **parameters: Any) -> Any:
+        try:
+            return run(*arguments, **parameters)
+        finally:
+            release_connection()
+
+    return run if iscoroutinefunction(run) else released
+
+
 api = Api(
     title="Hivecenter",
     version="1",
@@ -76,6 +93,7 @@ api = Api(
 )
 api.add_decorator(known_parameters_only)
 api.add_decorator(idempotent, mode="view")
+api.add_decorator(releasing_its_connection, mode="view")
 for _error in (Exception, HttpError, ValidationError):
     api.add_exception_handler(_error, problems.handle)  # type: ignore[arg-type]
 for _routes in (server, people, archives, evals):

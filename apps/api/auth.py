@@ -1,5 +1,7 @@
 """Who is calling, and whether they are calling too often."""
 
+import asyncio
+from functools import partial
 from typing import Any
 
 from django.http import HttpRequest
@@ -7,8 +9,8 @@ from ninja.security import HttpBearer
 
 from apps.hives.agents import access
 from apps.hives.agents.rates import REQUESTS_PER_SECOND, rate
-from apps.hives.database.connections import release_connection
 from apps.hives.errors import Unauthenticated
+from apps.hives.events import waiting
 from apps.hives.models import Agent
 
 
@@ -23,7 +25,21 @@ class AgentRequest(HttpRequest):
 
 
 class Bearer(HttpBearer):
+    def __init__(self) -> None:
+        super().__init__()
+        self.is_async = True  # Otherwise django-ninja would start a thread for each call of an async view.
+
     def __call__(self, request: HttpRequest) -> Any:
+        """The caller or, on the event loop, an awaitable of it."""
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            pass
+        else:
+            return waiting.with_database(partial(self._caller, request))
+        return self._caller(request)
+
+    def _caller(self, request: HttpRequest) -> access.Caller:
         if caller := getattr(request, "auth", None) or super().__call__(request):
             return caller
         raise Unauthenticated(
@@ -36,8 +52,6 @@ class Bearer(HttpBearer):
         match = request.resolver_match
         if match and "slug" in match.kwargs:
             caller = access.acting_in(caller, match.kwargs["slug"])
-        if "wait" in request.GET:
-            release_connection()
         return caller
 
 

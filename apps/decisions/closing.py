@@ -18,6 +18,7 @@ from apps.decisions.event_types import (
 )
 from apps.decisions.models import PENDING, Proposal
 from apps.decisions.rules.tally import Outcome, Status
+from apps.hives.database import rows
 from apps.hives.errors import Conflict
 from apps.hives.events.changes import Change, changing, upkeep
 from apps.hives.models import Agent
@@ -67,7 +68,7 @@ def save(change: Change, box: BallotBox) -> None:
     if poll.outcome is None:
         if proposal.rule.has_queen and (len(poll.ballots) == proposal.workers or proposal.deadline is None):
             _note_if_only_queen_is_left(change, box)
-        proposal.save(update_fields=[*PROGRESS, "awaits_queen"])
+        rows.update(proposal, *PROGRESS, "awaits_queen")
         return
     proposal.winner, proposal.exhausted = poll.outcome.winner, poll.outcome.exhausted
     proposal.absent_at_close = box.absent

@@ -11,11 +11,13 @@ from apps.decisions.opening import only_under
 from apps.decisions.rules.poll import Ballot, Effect
 from apps.decisions.rules.tally import ABSTAIN
 from apps.decisions.schemas import BallotIn
-from apps.hives.agents import roster
+from apps.hives.database import rows
 from apps.hives.errors import BadInput, Conflict, Forbidden
 from apps.hives.events.changes import Change, changing
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank, Strategy, fold
+
+SPAWNED_BY = "SELECT 1 FROM hives_agent WHERE id = %s AND spawned_by_id = %s AND removed_at IS NULL"
 
 
 def vote(actor: Agent, reference: str | UUID, spec: BallotIn, *, relaying: Agent | None = None) -> BallotBox:
@@ -67,7 +69,7 @@ def _cast(change: Change, box: BallotBox, voter: Agent, ballot: Ballot) -> Effec
 
 def _require_may_relay(actor: Agent, voter: Agent) -> None:
     actor.require(Rank.QUEEN, "relay a ballot")
-    if not roster.spawned_seats(actor.hive).filter(id=voter.id, spawned_by=actor).exists():
+    if not rows.fetch(SPAWNED_BY, voter.id, actor.id):
         raise Forbidden(
             "not_your_seat",
             f"{actor.name} may relay only for seats that it spawned and that cannot vote by themselves.",
@@ -106,7 +108,7 @@ def _record(change: Change, box: BallotBox, seat: SeatRow, ballot: Ballot, stand
     row = VoteRow(seat.id, ballot.choice, ballot.rationale, ballot.version, ballot.relayed_by, standing)
     if proposal.rule.by_plurality:
         Vote.objects.filter(seat_id=seat.id, standing=standing).delete()
-    Vote.objects.create(proposal=proposal, at=change.now, **row._asdict())
+    rows.insert([Vote(proposal_id=proposal.id, at=change.now, **row._asdict())])
     if standing != BallotStatus.COUNTED:
         box.uncounted.append(row)
     how = {} if proposal.secret else {"choice": ballot.choice, "rationale": ballot.rationale}

@@ -15,23 +15,25 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from channels.layers import get_channel_layer
+from pydantic_core import from_json
 from starlette.datastructures import Headers
 from starlette.types import Message, Receive, Scope
 
 logger = logging.getLogger(__name__)
 
 GROUP = "mcp-cancellations"
-# Neither a cancellation nor a claim is longer.
-LONGEST_BYTES = 4096
+# A longer request is neither a cancellation nor a claim, and is left to the SDK to read.
+LONGEST_BYTES = 65_536
 PATIENCE_SECONDS = 1
 RECONNECT_SECONDS = 2
 
 
 @dataclass(frozen=True)
 class Preview:
-    """What a request is, as far as cancelling goes. `receive` still yields its whole body."""
+    """A request's JSON, if it is short, and what it means for cancelling. `receive` still yields its whole body."""
 
     receive: Receive
+    message: object = None
     call: str | None = None
     cancels: str | None = None
 
@@ -48,10 +50,10 @@ async def preview(scope: Scope, receive: Receive) -> Preview:
     def named(request_id: object) -> str:
         return hashlib.sha256(json.dumps([Headers(scope=scope).get("authorization"), request_id]).encode()).hexdigest()
 
-    with suppress(ValueError, RecursionError, KeyError, TypeError):
-        match json.loads(body) if len(body) <= LONGEST_BYTES else None:
+    with suppress(ValueError):
+        match message := from_json(body) if len(body) <= LONGEST_BYTES else None:
             case {"method": "tools/call", "id": request_id}:
-                return Preview(again, call=named(request_id))
+                return Preview(again, message, call=named(request_id))
             case {"method": "notifications/cancelled", "params": {"requestId": request_id}}:
                 return Preview(again, cancels=named(request_id))
     return Preview(again)

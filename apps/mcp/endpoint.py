@@ -1,4 +1,4 @@
-"""/mcp as an ASGI application: it admits the caller, then hands the request to the SDK."""
+"""/mcp as an ASGI application: it admits the caller, then answers a plain call or hands the request to the SDK."""
 
 import asyncio
 from http import HTTPStatus
@@ -6,14 +6,14 @@ from importlib import import_module
 from types import ModuleType
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from apps.hives.errors import Refusal
 from apps.hives.events import waiting
 from apps.hives.failures import as_refusal
-from apps.mcp import cancelling, replies
-from apps.mcp.admission import admit
+from apps.mcp import cancelling, plain_calls, replies
+from apps.mcp.admission import Admission, admit
 
 _protocol: ModuleType | None = None
 
@@ -21,12 +21,21 @@ _protocol: ModuleType | None = None
 async def mcp(scope: Scope, receive: Receive, send: Send) -> None:
     global _protocol
     request, calls = await cancelling.preview(scope, receive), cancelling.calls()
+    head = Request(scope)
+    plain_call = plain_calls.recognise(head, request.message)
+
+    def admit_and_try() -> tuple[Admission, Response | None]:
+        admission = admit(head)
+        return admission, plain_call.answer(admission) if plain_call else None
+
     # From the start, because a cancellation may overtake its call while that is being admitted.
     with calls.serving(request.call) as cancelled:
         try:
-            admission = await waiting.with_database(lambda: admit(Request(scope)), in_request=False)
+            admission, answer = await waiting.with_database(admit_and_try)
         except Exception as error:
-            await _problem(as_refusal(error, doing="An MCP call"))(scope, request.receive, send)
+            answer = _problem(as_refusal(error, doing="An MCP call"))
+        if answer is not None:
+            await answer(scope, request.receive, send)
             return
         if request.cancels:
             await calls.cancel(request.cancels)

@@ -7,14 +7,12 @@ from importlib.metadata import version
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from asgiref.sync import ThreadSensitiveContext
 from django.conf import settings
 from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.exceptions import MCPError
-from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
@@ -22,6 +20,7 @@ from apps.hives.errors import Refusal, Unavailable
 from apps.hives.failures import as_refusal
 from apps.mcp import cancelling
 from apps.mcp.admission import Admission
+from apps.mcp.sizing import text_of
 from apps.mcp.tool import Reply, Tool
 
 Context = ServerRequestContext[Any, Any]
@@ -89,10 +88,8 @@ async def _call_tool(context: Context, call: types.CallToolRequestParams) -> typ
     except Refusal as unknown:  # The protocol makes this its own error, and not a tool's.
         raise MCPError(types.INVALID_PARAMS, unknown.detail, {"code": unknown.code}) from None
     try:
-        # As for a Django request: a thread of its own, so that one call at the hive's lock holds up no other.
-        async with ThreadSensitiveContext():
-            work = tool.call(admission.agent, call.arguments or {})
-            reply = await (_while_wanted(context.request, work) if tool.waits else work)
+        work = tool.call(admission.agent, call.arguments or {})
+        reply = await (_while_wanted(context.request, work) if tool.waits else work)
     except Exception as error:
         return _result(admission.tools.refusal(as_refusal(error, doing="An MCP call")), refused=True)
     return _result(reply, refused=False)
@@ -118,5 +115,4 @@ async def _while_wanted(request: Request | Any, work: Coroutine[Any, Any, Reply 
 
 
 def _result(reply: Reply | str, *, refused: bool) -> types.CallToolResult:
-    text = reply if isinstance(reply, str) else to_json(reply).decode()
-    return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=refused)
+    return types.CallToolResult(content=[types.TextContent(type="text", text=text_of(reply))], is_error=refused)

@@ -57,12 +57,19 @@ class Tool:
         return input_schema(self.input)
 
     async def call(self, agent: Agent, arguments: dict[str, Any]) -> Reply | str:
-        given = self.input.model_validate(as_meant(arguments, self._whole_schema, untyped_too=not self.verbatim))
         if self.waits:
-            reply = await self.handler(agent, given)
-        else:
-            reply = await waiting.with_database(lambda: self.handler(agent, given))
-        return reply if self.verbatim or isinstance(reply, str) else await asyncio.to_thread(sizing.fit, reply)
+            return await asyncio.to_thread(self._fitted, await self.handler(agent, self._given(arguments)))
+        return await waiting.with_database(lambda: self.call_at_once(agent, arguments))
+
+    def call_at_once(self, agent: Agent, arguments: dict[str, Any]) -> Reply | str:
+        """For a tool that does not wait, and a caller that is not on the event loop."""
+        return self._fitted(self.handler(agent, self._given(arguments)))
+
+    def _given(self, arguments: dict[str, Any]) -> BaseModel:
+        return self.input.model_validate(as_meant(arguments, self._whole_schema, untyped_too=not self.verbatim))
+
+    def _fitted(self, reply: Reply | str) -> Reply | str:
+        return reply if self.verbatim or isinstance(reply, str) else sizing.fit(reply)
 
 
 @dataclass(frozen=True)

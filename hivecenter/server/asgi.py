@@ -18,8 +18,6 @@ from apps.ops import metrics  # noqa: E402
 from apps.panel.live.sockets import sockets  # noqa: E402
 from hivecenter.server import handlers  # noqa: E402
 
-_views, _long_polls = handlers.OneTripHandler(), handlers.LongPollHandler()
-
 
 def _no_such_file(environ: Any, start_response: Any) -> list[bytes]:
     start_response("404 Not Found", [("Content-Type", "text/plain")])
@@ -41,7 +39,7 @@ async def _http(scope: Any, receive: Any, send: Any) -> None:
     elif path.startswith(settings.STATIC_URL):
         await _static(scope, receive, send)
     else:
-        await (_long_polls if handlers.is_long_poll(path) else _views)(scope, receive, send)
+        await handlers.for_path(path)(scope, receive, send)
 
 
 _router = ProtocolTypeRouter({"http": metrics.timed(_http), "websocket": sockets})

@@ -5,10 +5,8 @@ more than most views do.
 """
 
 import asyncio
-import contextvars
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from asgiref.sync import iscoroutinefunction
@@ -19,11 +17,10 @@ from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.exception import convert_exception_to_response
 from django.db import connections
 from django.http import HttpRequest, HttpResponseBase
-from django.urls import Resolver404, resolve
+from django.urls import Resolver404, ResolverMatch, resolve
 from django.utils.module_loading import import_string
 
-# Threads are started as they are needed, and reused. A writer that waits for its hive keeps one.
-MOST_THREADS = 1000
+from apps.hives.database import threads
 
 Respond = Callable[[HttpRequest], Awaitable[HttpResponseBase]]
 
@@ -33,20 +30,18 @@ class OneTripHandler(ASGIHandler):
 
     def __init__(self) -> None:
         self.load_middleware(is_async=False)
-        self.threads = ThreadPoolExecutor(MOST_THREADS, "requests")
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         try:
             body = await self.read_body(receive)
         except RequestAborted:
             return
-        loop = asyncio.get_running_loop()
-        response = await loop.run_in_executor(self.threads, contextvars.Context().run, self._respond, scope, body)
+        response = await threads.run(partial(self._respond, scope, body))
         try:
             await self.send_response(response, send)
         finally:
             if response.streaming:
-                loop.run_in_executor(self.threads, response.close)
+                threads.run(response.close)
 
     def _respond(self, scope: Any, body: Any) -> HttpResponseBase:
         with body:
@@ -61,15 +56,51 @@ class OneTripHandler(ASGIHandler):
             return response
 
 
-class LongPollHandler(ASGIHandler):
-    """For the async views of the REST API. They need no session, and their middleware runs on the event loop."""
+class ApiHandler(ASGIHandler):
+    """A route of the REST API needs no session, and an agent asks for the same few paths again and again."""
 
-    def load_middleware(self, is_async: bool = True) -> None:
+    def load_middleware(self, is_async: bool = False) -> None:
         self._view_middleware = self._template_response_middleware = self._exception_middleware = []  # type: ignore[var-annotated]
-        respond: Any = convert_exception_to_response(self._get_response_async)  # type: ignore[attr-defined]
+        respond: Any = convert_exception_to_response(self._get_response_async if is_async else self._get_response)  # type: ignore[attr-defined]
         for name in reversed(settings.API_MIDDLEWARE):
-            respond = convert_exception_to_response(_on_the_loop(import_string(name)(respond), respond))
+            middleware = import_string(name)(respond)
+            respond = convert_exception_to_response(_on_the_loop(middleware, respond) if is_async else middleware)
         self._middleware_chain = respond
+
+    def resolve_request(self, request: HttpRequest) -> ResolverMatch:
+        request.resolver_match = _api_route(request.path_info) or super().resolve_request(request)
+        return request.resolver_match
+
+
+class OneTripApiHandler(OneTripHandler, ApiHandler):
+    pass
+
+
+class LongPollHandler(ApiHandler):
+    """For the async views of the REST API. They give back their own connections, so no signal needs a thread."""
+
+    async def handle(self, scope: Any, receive: Any, send: Any) -> None:
+        try:
+            body = await self.read_body(receive)
+        except RequestAborted:
+            return
+        with body:
+            request, response = self.create_request(scope, body)
+            if request:
+                response = await _unless_hung_up(self.get_response_async(request), receive)
+        if response is not None:
+            await self.send_response(response, send)
+
+
+async def _unless_hung_up(responding: Awaitable[HttpResponseBase], receive: Any) -> HttpResponseBase | None:
+    """A caller that has gone must stop waiting, or it would claim a step for nobody."""
+    response, hung_up = asyncio.ensure_future(responding), asyncio.ensure_future(receive())
+    try:
+        await asyncio.wait([response, hung_up], return_when=asyncio.FIRST_COMPLETED)
+        return response.result() if response.done() else None
+    finally:
+        response.cancel()
+        hung_up.cancel()
 
 
 def _on_the_loop(middleware: Any, inner: Respond) -> Any:
@@ -81,8 +112,18 @@ def _on_the_loop(middleware: Any, inner: Respond) -> Any:
 
 
 @lru_cache(4096)
-def is_long_poll(path: str) -> bool:
+def _api_route(path: str) -> ResolverMatch | None:
+    """The API's page of docs is for a browser, so it counts as none."""
     try:
-        return path.startswith("/api/") and iscoroutinefunction(resolve(path).func)
+        return resolve(path) if path.startswith("/api/") and not path.endswith("/docs") else None
     except Resolver404:
-        return False
+        return None
+
+
+_pages, _calls, _long_polls = OneTripHandler(), OneTripApiHandler(), LongPollHandler()
+
+
+def for_path(path: str) -> ASGIHandler:
+    if route := _api_route(path):
+        return _long_polls if iscoroutinefunction(route.func) else _calls
+    return _pages

@@ -62,7 +62,7 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "apps.api.problems.WrongMethod",
 ]
-# What of it a long-poll passes through. These run on the event loop, so they may not block.
+# What of it the REST API passes through. For a long-poll these run on the event loop, so they may not block.
 API_MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -89,7 +89,9 @@ if os.environ.get("HIVECENTER_HTTPS", "").strip().lower() in ("1", "true", "yes"
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_BODY_BYTES
 
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-_database = dj_database_url.parse(os.environ.get("DATABASE_URL") or _home.database_url, conn_health_checks=True)
+_database = dj_database_url.parse(
+    os.environ.get("DATABASE_URL") or _home.database_url, engine="apps.hives.database.backend"
+)
 _database["OPTIONS"] = {
     "connect_timeout": 5,
     **(_database.get("OPTIONS") or {}),

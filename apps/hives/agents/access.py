@@ -21,7 +21,7 @@ SEEN_RESOLUTION = timedelta(seconds=2)
 # A row that a change holds is left for the next call, so that being heard from never waits.
 HEARD_FROM = """
     UPDATE hives_agent SET last_seen_at = %s
-    WHERE id IN (SELECT id FROM hives_agent WHERE id = ANY(%s) FOR NO KEY UPDATE SKIP LOCKED) RETURNING id
+    WHERE id IN (SELECT id FROM hives_agent WHERE id = ANY(%s) FOR NO KEY UPDATE SKIP LOCKED)
 """
 MEMBERSHIP = """
     SELECT rank, "group" FROM hives_agent WHERE id = %s AND removed_at IS NULL
@@ -62,12 +62,8 @@ def authenticate(secret: str) -> Caller:
 
 def _with_hive(condition: str, *parameters: object) -> Agent | None:
     tables = "hives_agent JOIN hives_hive ON hives_hive.id = hive_id"
-    for row in rows.fetch(
-        f"SELECT {rows.columns(Agent)}, {rows.columns(Hive)} FROM {tables} WHERE {condition}", *parameters
-    ):
-        border = len(Agent._meta.concrete_fields)
-        agent = rows.load(Agent, row[:border])
-        agent.hive = rows.load(Hive, row[border:])
+    if found := rows.fetch_joined(Agent, Hive, f"{tables} WHERE {condition}", *parameters):
+        agent, agent.hive = found
         return agent
     return None
 

@@ -11,6 +11,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from apps.hives.agents.access import Caller
+from apps.hives.database import rows
 from apps.hives.database.connections import queueing_for, release_connection
 from apps.hives.errors import BadInput, Conflict
 from apps.hives.models import Receipt
@@ -19,6 +20,12 @@ LIFETIME = timedelta(hours=24)
 # A slow request renews its blank receipt this often. One that misses three renewals has died with its process.
 RENEWAL = timedelta(seconds=5)
 POLL_SECONDS = 0.2
+
+TAKE = """
+    INSERT INTO hives_receipt (caller, key, request_digest, created_at, hive_id) VALUES (%s, %s, %s, %s, %s)
+    ON CONFLICT (caller, key) DO NOTHING
+"""
+FILL_IN = "UPDATE hives_receipt SET status = %s, body = %s WHERE id = %s"
 
 
 def checked(key: str) -> str:
@@ -61,6 +68,9 @@ def slow_receipt_for(caller: Caller, key: str, request_digest: str, hive_id: int
 def _take(caller: Caller, key: str, request_digest: str, hive_id: int | None) -> tuple[Receipt, bool]:
     now = timezone.now()
     identity = {"caller": f"{caller._meta.model_name}:{caller.id}", "key": checked(key)}
+    blank = (identity["caller"], key, request_digest, now, hive_id)
+    if inserted := rows.fetch(f"{TAKE} RETURNING {rows.columns(Receipt)}", *blank):
+        return rows.load(Receipt, inserted[0]), True
     lapsed = Q(created_at__lte=now - LIFETIME) | Q(status=None, created_at__lte=now - 3 * RENEWAL)
     Receipt.objects.filter(lapsed, **identity).delete()
     receipt, new = Receipt.objects.get_or_create(
@@ -77,7 +87,7 @@ def _settle(receipt: Receipt) -> None:
     if receipt.status is None:
         _row(receipt).delete()
     else:
-        _row(receipt).update(status=receipt.status, body=receipt.body)
+        rows.fetch(FILL_IN, receipt.status, receipt.body, receipt.id)
 
 
 def _renew(receipt: Receipt, ended: Event) -> None:

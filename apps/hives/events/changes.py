@@ -21,7 +21,7 @@ from apps.hives.events.base import EventType
 from apps.hives.models import Agent, Event, Hive
 from apps.hives.vocabulary import SERVER
 
-SAVE_COUNTERS = "UPDATE hives_hive SET counters = %s WHERE id = %s RETURNING id"
+SAVE_COUNTERS = "UPDATE hives_hive SET counters = %s WHERE id = %s"
 
 Subscriber = Callable[["Change", Event], None]
 _subscribers: dict[str, list[Subscriber]] = defaultdict(list)

@@ -9,10 +9,10 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-from asgiref.sync import sync_to_async
 from channels.layers import get_channel_layer
 
 from apps.hives.agents import access
+from apps.hives.database import threads
 from apps.hives.database.connections import release_connection
 from apps.hives.events import hints
 from apps.hives.models import Agent
@@ -73,7 +73,7 @@ async def next_look(changed: asyncio.Event, at_most: float = RECHECK_SECONDS) ->
 
 
 async def with_database(work: Callable[[], Result], *, in_request: bool = True) -> Result:
-    """Use the database from async code. A request has a thread of its own; sockets would all share one."""
+    """Use the database from async code. A request gets a thread at once; other work queues for one of a few."""
 
     def run() -> Result:
         try:
@@ -81,7 +81,7 @@ async def with_database(work: Callable[[], Result], *, in_request: bool = True) 
         finally:
             release_connection()
 
-    return await sync_to_async(run, thread_sensitive=in_request)()
+    return await (threads.run(run) if in_request else asyncio.to_thread(run))
 
 
 async def until(

@@ -33,9 +33,12 @@ def put(actor: Agent, given: inputs.Memory) -> Reply:
         ttl_seconds=given.ttl_ms and given.ttl_ms / 1000,
         **encoding.as_entry(given.value),
     )
-    with state.at_once(actor):
+    if absent := workers.said_absent(key, given.value):
+        with state.at_once(actor):
+            entry = values.put(actor, spec)
+            workers.note_absence(actor, absent)
+    else:
         entry = values.put(actor, spec)
-        workers.note_absence(actor, key, given.value)
     return {"key": key, "updatedAt": entry.observed_at} | _typed(entry)
 
 

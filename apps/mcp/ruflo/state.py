@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from apps.hives.database import rows
 from apps.hives.errors import Conflict
 from apps.hives.events.changes import changing
 from apps.hives.models import Agent
@@ -21,7 +22,7 @@ def at_once(actor: Agent) -> Iterator[None]:
 
 def of(actor: Agent) -> RufloHive:
     hive = actor.hive
-    if found := RufloHive.objects.select_related("queen").filter(hive=hive).first():
+    for found in rows.select(RufloHive, "WHERE hive_id = %s", hive.id):
         return found
     return RufloHive(
         hive=hive, queen=actor, queen_alias=actor.name, consensus=hive.strategy, created_at=hive.created_at

@@ -1,5 +1,7 @@
 """The `memory_` tools. The default namespace is the hive's memory; another one prefixes its keys."""
 
+from contextlib import nullcontext
+
 from django.db.models import Q
 
 from apps.hives.errors import BadInput, Conflict
@@ -30,7 +32,7 @@ def store(actor: Agent, given: inputs.Store) -> Reply:
         ttl_seconds=given.ttl,
         **encoding.as_entry(given.value),
     )
-    with state.at_once(actor):
+    with state.at_once(actor) if given.upsert is False else nullcontext():
         earlier = values.get(actor, prefix + given.key) if given.upsert is False else None
         if earlier and encoding.value_of(earlier) != given.value:
             raise Conflict("key_taken", f"{given.key!r} holds another value. Pass upsert: true to replace it.")

@@ -11,26 +11,36 @@ from apps.mcp.ruflo import state, workers
 
 def seat_to_relay(actor: Agent, reference: str, voter_id: str | None) -> Agent | None:
     """None if the caller votes as itself. Whether it may relay for the seat is for `voting` to say."""
-    with state.at_once(actor):
-        voter = _voter(actor, queries.find(actor, reference), voter_id or actor.name)
-        workers.refuse_if_failed(voter)
-        if voter == actor:
-            return None
-        worker = workers.record(voter)
-        if worker.voter is None and voter.spawned_by_id == actor.id:
-            worker.voter = voter_id
-            worker.save()
-        return voter
+    name = voter_id or actor.name
+    voter = _known(actor, reference, name)
+    if voter is None or _lacks_voter_id(actor, voter):
+        with state.at_once(actor):
+            voter = _known(actor, reference, name) or _vacant(actor, queries.find(actor, reference), name)
+            workers.refuse_if_failed(voter)
+            if _lacks_voter_id(actor, voter):
+                worker = workers.record(voter)
+                worker.voter = name
+                worker.save()
+    workers.refuse_if_failed(voter)
+    return None if voter == actor else voter
 
 
-def _voter(actor: Agent, proposal: Proposal, voter_id: str) -> Agent:
-    hive_mind, seats = state.of(actor), proposal.seats.all()
+def _lacks_voter_id(actor: Agent, voter: Agent) -> bool:
+    return voter.spawned_by_id == actor.id and workers.record(voter).voter is None
+
+
+def _known(actor: Agent, reference: str, voter_id: str) -> Agent | None:
     if voter_id.casefold() == actor.name.casefold():
         return actor
+    hive_mind = state.of(actor)
     if voter_id.casefold() == hive_mind.queen_alias.casefold():
-        return actor if seats.filter(queen=True, agent=actor).exists() else hive_mind.queen
-    if known := workers.called(actor.hive, voter_id):
-        return known
+        has_her_seat = queries.find(actor, reference).seats.filter(queen=True, agent=actor).exists()
+        return actor if has_her_seat else hive_mind.queen
+    return workers.called(actor.hive, voter_id)
+
+
+def _vacant(actor: Agent, proposal: Proposal, voter_id: str) -> Agent:
+    seats = proposal.seats.all()
     actor.require(Rank.QUEEN, "vote under another name than your own")
     someone_else = voter_id.casefold() in RESERVED_NAMES or seats.filter(name__iexact=voter_id).exists()
     vacant = roster.spawned_seats(actor.hive).filter(

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from apps.hives.agents import roster
 from apps.hives.agents.roles import ROLES
+from apps.hives.database import rows
 from apps.hives.errors import BadInput, Conflict, Forbidden, NotFound
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import Rank
@@ -24,15 +25,25 @@ def listed(hive: Hive) -> QuerySet[Agent]:
     return hive.agents.filter(shown).select_related("ruflo", "endpoint").order_by("id")
 
 
+CALLED = """
+    hives_agent LEFT JOIN mcp_rufloworker ON agent_id = hives_agent.id
+    WHERE hive_id = %s AND upper(%s) IN (upper(name), upper(voter)) AND (removed_at IS NULL OR agent_id IS NOT NULL)
+    ORDER BY hives_agent.id DESC
+"""
+
+
 def record(agent: Agent) -> RufloWorker:
     return getattr(agent, "ruflo", None) or RufloWorker(agent=agent, type=agent.role or "worker")
 
 
 def called(hive: Hive, name: str) -> Agent | None:
     """By its own name or its voterId, also if it has failed or left since the last shutdown."""
-    named = Q(name__iexact=name) | Q(ruflo__voter__iexact=name)
-    known = Q(removed_at=None) | Q(ruflo__isnull=False)
-    return hive.agents.filter(named, known).select_related("ruflo").order_by("id").last()
+    if not (found := rows.fetch_joined(Agent, RufloWorker, CALLED, hive.id, name)):
+        return None
+    agent, worker = found
+    if worker.agent_id:
+        agent.ruflo = worker
+    return agent
 
 
 def refuse_if_failed(agent: Agent) -> None:
@@ -79,11 +90,14 @@ def leave(actor: Agent, given: inputs.Leave) -> Reply:
         return {"agentId": given.agent_id, "remainingWorkers": listed(actor.hive).count()}
 
 
-def note_absence(actor: Agent, key: str, value: object) -> None:
+def said_absent(key: str, value: object) -> str | None:
     """ruflo's prompts mark a worker as failed by writing `absent` to `worker-<id>-status`."""
     about = STATUS_KEY.fullmatch(key)
-    absent = isinstance(value, str) and value.strip().casefold() == "absent"
-    agent = called(actor.hive, about[1]) if about and absent else None
+    return about[1] if about and isinstance(value, str) and value.strip().casefold() == "absent" else None
+
+
+def note_absence(actor: Agent, name: str) -> None:
+    agent = called(actor.hive, name)
     if agent is None or not agent.is_worker or record(agent).failed_at:
         return
     if agent != actor and not actor.is_queen:

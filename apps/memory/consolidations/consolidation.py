@@ -28,7 +28,8 @@ ENOUGH_STALE = """
         SELECT FROM memory_entry
         WHERE hive_id = hives_hive.id AND summarisable AND pin IS NULL AND status IN ('active', 'expired') AND (
             expires_at <= %s
-            OR renewed_at <= %s - interval '1 s' * coalesce((policy_departures -> 'stale_after_seconds')::float, %s)
+            OR renewed_at <= %s::timestamptz
+                - interval '1 s' * coalesce((policy_departures -> 'stale_after_seconds')::float, %s)
         )
         OFFSET greatest(1, coalesce((policy_departures -> 'consolidate_min')::bigint, %s)) - 1
     )

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db import connection
-
 from apps.hives.agents import audience
+from apps.hives.database import rows
 from apps.hives.events.changes import Change
 from apps.hives.models import Agent
 from apps.memory.entries import keys, queries, replacing, storing, trust
@@ -17,9 +16,9 @@ from apps.memory.models import CORRECTION, LIVE, Entry, Status
 from apps.memory.secrets import flags
 
 # By hash alone. Given the hive too, a planner whose statistics lag behind a growing hive reads all its entries.
-LOOKALIKES = """
+LOOKALIKES = f"""
     SELECT id FROM memory_entry
-    WHERE fingerprint = ANY(%s) AND (status = ANY(%s) OR status = 'superseded' AND observed_at = ANY(%s))
+    WHERE fingerprint = ANY(%s) AND (status IN {tuple(LIVE)} OR status = 'superseded' AND observed_at = ANY(%s))
     UNION ALL SELECT id FROM memory_entry WHERE claim = ANY(%s) AND status = 'retracted'
     UNION ALL SELECT id FROM memory_entry WHERE claim = ANY(%s) AND overruled
 """
@@ -64,9 +63,8 @@ class Batch:
 
     def _lookalikes(self, drafts: Sequence[Entry]) -> list[Entry]:
         backdated = [draft.observed_at for draft in drafts if draft.key and draft.observed_at < self.change.now]
-        with connection.cursor() as cursor:
-            fingerprints, claims = [draft.fingerprint for draft in drafts], [draft.claim for draft in drafts]
-            ids = [row[0] for row in cursor.execute(LOOKALIKES, (fingerprints, LIVE, backdated, claims, claims))]
+        fingerprints, claims = [draft.fingerprint for draft in drafts], [draft.claim for draft in drafts]
+        ids = [row[0] for row in rows.fetch(LOOKALIKES, fingerprints, backdated, claims, claims)]
         found = queries.visible(self.writer).filter(id__in=ids) if ids else ()
         return [entry for entry in found if entry.status_at(self.change.now) != Status.EXPIRED]
 

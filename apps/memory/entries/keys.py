@@ -15,7 +15,7 @@ from apps.memory.entries.events import announce
 from apps.memory.event_types import EntrySuperseded
 from apps.memory.models import CORRECTION, HOLDS_KEY, Entry, Status
 
-HOLDING = "WHERE hive_id = %s AND key = ANY(%s) AND status = ANY(%s) AND trusted"
+HOLDING = f"WHERE hive_id = %s AND key = ANY(%s) AND status IN {tuple(HOLDS_KEY)} AND trusted"
 
 
 class Holders:
@@ -25,7 +25,7 @@ class Holders:
         self.change = change
         self.by_key: dict[str | None, list[Entry]] = defaultdict(list)
         if wanted := {key for key in keys if key}:
-            for entry in rows.select(Entry, HOLDING, change.hive.id, list(wanted), HOLDS_KEY):
+            for entry in rows.select(Entry, HOLDING, change.hive.id, list(wanted)):
                 self.by_key[entry.key].append(entry)
 
     def share(self, entry: Entry) -> Entry:

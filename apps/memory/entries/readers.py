@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from django.db import connection
 from django.db.models import Q
 from django.utils import timezone
 
+from apps.hives.database import rows
 from apps.hives.events.changes import Change
 from apps.hives.models import Agent
 from apps.hives.vocabulary import SERVER, Kind
@@ -22,7 +22,8 @@ SIGNAL_SECONDS = 7 * 86_400
 # before the retraction looks, or finds here that the entry is gone.
 RECORD = """
     INSERT INTO memory_telling (entry_id, agent_id, via, at)
-    SELECT id, %s, %s, %s FROM memory_entry WHERE id = ANY(%s) AND status = ANY(%s) ORDER BY id FOR KEY SHARE
+    SELECT id, %s::bigint, %s::text, %s::timestamptz FROM memory_entry
+    WHERE id = ANY(%s) AND status = ANY(%s) ORDER BY id FOR KEY SHARE
     ON CONFLICT (entry_id, agent_id) DO UPDATE SET via = excluded.via, at = excluded.at
     RETURNING entry_id
 """
@@ -34,11 +35,8 @@ def tell(reader: Agent, entries: Sequence[Entry], via: str) -> list[Entry]:
     news = {entry.id for entry in entries if entry.is_live(now)}
     if reader.human or not news:
         return list(entries)
-    with connection.cursor() as cursor:
-        cursor.execute(
-            RECORD, [reader.id, via, now, list(news), [*LIVE, Status.EXPIRED.value, Status.CONSOLIDATED.value]]
-        )
-        gone = news - {row[0] for row in cursor.fetchall()}
+    standing = [*LIVE, Status.EXPIRED.value, Status.CONSOLIDATED.value]
+    gone = news - {row[0] for row in rows.fetch(RECORD, reader.id, via, now, list(news), standing)}
     return [entry for entry in entries if entry.id not in gone]
 
 

@@ -6,10 +6,10 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from django.db import connection
 from django.db.models import Q
 from pydantic_core import to_json
 
+from apps.hives.database.rows import fetch
 from apps.hives.vocabulary import Kind
 from apps.llm import embeddings
 from apps.memory.models import LIVE, Entry, SearchRow
@@ -55,8 +55,7 @@ def index_words(entries: Sequence[Entry]) -> None:
         if not (entry.kind == Kind.SIGNAL and entry.author_id is None and entry.cites)
     ]
     if rows:
-        with connection.cursor() as cursor:
-            cursor.execute(INSERT, [to_json(rows).decode()])
+        fetch(INSERT, to_json(rows).decode())
 
 
 def _words(entry: Entry) -> str:
