@@ -17,10 +17,10 @@ from apps.memory.secrets import flags
 
 # By hash alone. Given the hive too, a planner whose statistics lag behind a growing hive reads all its entries.
 LOOKALIKES = f"""
-    SELECT id FROM memory_entry
+    SELECT id, hive_id FROM memory_entry
     WHERE fingerprint = ANY(%s) AND (status IN {tuple(LIVE)} OR status = 'superseded' AND observed_at = ANY(%s))
-    UNION ALL SELECT id FROM memory_entry WHERE claim = ANY(%s) AND status = 'retracted'
-    UNION ALL SELECT id FROM memory_entry WHERE claim = ANY(%s) AND overruled
+    UNION ALL SELECT id, hive_id FROM memory_entry WHERE claim = ANY(%s) AND status = 'retracted'
+    UNION ALL SELECT id, hive_id FROM memory_entry WHERE claim = ANY(%s) AND overruled
 """
 
 
@@ -64,7 +64,8 @@ class Batch:
     def _lookalikes(self, drafts: Sequence[Entry]) -> list[Entry]:
         backdated = [draft.observed_at for draft in drafts if draft.key and draft.observed_at < self.change.now]
         fingerprints, claims = [draft.fingerprint for draft in drafts], [draft.claim for draft in drafts]
-        ids = [row[0] for row in rows.fetch(LOOKALIKES, fingerprints, backdated, claims, claims)]
+        anywhere = rows.fetch(LOOKALIKES, fingerprints, backdated, claims, claims)
+        ids = [entry_id for entry_id, hive_id in anywhere if hive_id == self.change.hive.id]
         found = queries.visible(self.writer).filter(id__in=ids) if ids else ()
         return [entry for entry in found if entry.status_at(self.change.now) != Status.EXPIRED]
 

@@ -61,8 +61,7 @@ def write_within(
 def present(reader: Agent, results: Sequence[Written]) -> list[EntryOut]:
     """For a write that asked what is related, this searches, so call it once the change has ended."""
     rows = [result.entry for result in results]
-    # A new entry has no links yet.
-    around = neighbours.of(reader, rows, steps=int(not all(result.new for result in results)))
+    around = neighbours.without_links(rows) if all(result.new for result in results) else neighbours.of(reader, rows)
     shown = presenting.entries_as(EntryOut, reader, rows, whole=True, around=around)
     for out, result in zip(shown, results, strict=True):
         out.warnings = result.warnings

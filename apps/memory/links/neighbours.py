@@ -21,9 +21,13 @@ def of(reader: Agent, entries: Iterable[Entry], *, steps: int = 1) -> Neighbourh
     return among(queries.live(reader), entries, steps=steps)
 
 
+def without_links(entries: Iterable[Entry]) -> Neighbourhood:
+    return Neighbourhood({entry.id: note(entry, entry.content) for entry in entries})
+
+
 def among(live: QuerySet[Entry], entries: Iterable[Entry], *, steps: int) -> Neighbourhood:
     """`steps` is how many links away it looks. Only entries of `live` are ever reached."""
-    around = Neighbourhood({entry.id: note(entry, entry.content) for entry in entries})
+    around = without_links(entries)
     frontier = set(around.notes)
     for _ in range(steps):
         links = list(
