@@ -156,7 +156,8 @@ def _table(run: dict[str, Any]) -> Table:
 
 def usage(run: dict[str, Any]) -> str:
     used = run["usage"]
-    cost = "cost unknown" if used["cost_usd"] is None else f"{used['cost_usd']:.2f} USD"
+    usd = used["cost_usd"]
+    cost = "cost unknown" if usd is None else "under 0.01 USD" if 0 < usd < 0.005 else f"{usd:.2f} USD"
     return f"{used['calls']} model calls, {used['tokens']:,} tokens, {cost}"
 
 
