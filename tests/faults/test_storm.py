@@ -1,6 +1,6 @@
 from tests.faults import storm
 
 
-def test_every_promise_holds_while_each_process_is_killed_frozen_or_restarted(own_server):
-    done = storm.run(own_server.start(), count=6, seed=1)
-    assert done["entries"] and done["proposals"] and done["steps"] and done["items"]
+def test_every_promise_holds_while_each_process_the_disk_and_the_clock_are_struck():
+    done = storm.run(count=9, seed=1, longest=3)
+    assert all(done[name] for name in ("entries", "linked", "proposals", "steps", "items", "open councils", "merged"))
