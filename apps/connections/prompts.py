@@ -11,6 +11,7 @@ from apps.hives.text import clip
 from apps.memory.briefings.sections import item
 from apps.memory.entries import readers
 from apps.memory.learning import lessons
+from apps.memory.links import marks as link_marks
 from apps.memory.models import Entry
 from apps.memory.search import extracts, recall
 from apps.memory.secrets import withholding
@@ -68,8 +69,7 @@ def _bearing(actor: Agent, spec: PromptIn) -> Iterator[Line]:
             for old in found.entries
             if old.id in spec.known and any(note.id == entry.id for note in found.around.newer(old.id))
         ]
-        marks = [f"CONFLICTS with {note.label}" for note in found.around.conflicts(entry.id)[:1]]
-        marks += [f"see the later {' '.join(note.label for note in later)}"] if later else []
+        marks = link_marks.of(entry.id, found.around, found.order.restated_by.get(entry.id, ()))
         marks += [f"later than {' '.join(earlier)} on the same matter"] if earlier else []
         yield Line(entry, tuple(marks), frozenset(note.id for note in later))
 

@@ -13,7 +13,7 @@ from apps.runs.schemas import RunOut
 ENTRY = {
     *("id", "label", "kind", "key", "content", "data", "tags", "author", "author_human", "status", "ratified"),
     *("pinned", "confirmations", "objector", "objection", "answer", "observed_at", "expires_at", "warnings", "score"),
-    *("newer", "conflicts_with", "related", "restatements", "truncated", "correction", "secret"),
+    *("newer", "conflicts_with", "related", "restatements", "truncated", "correction", "secret", "superseded_by"),
 }
 ONLY_IF_SET = ("restatements", "truncated", "correction")
 PROPOSAL = {

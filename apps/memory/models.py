@@ -12,6 +12,9 @@ from apps.hives.text import clip
 from apps.hives.vocabulary import HUMANS, Kind, Word
 from apps.memory.secrets import credentials
 
+# The `session` of an entry from a file of notes starts so. A correction inherits the key and the tags, but not that.
+LEARNING = "learn-"
+
 
 class Status(Word):
     ACTIVE = "active"
@@ -155,6 +158,10 @@ class Entry(Numbered):
     @property
     def protected(self) -> bool:
         return self.protection is not None
+
+    @property
+    def learned(self) -> bool:
+        return (self.session or "").startswith(LEARNING)
 
     @property
     def asks_humans(self) -> bool:

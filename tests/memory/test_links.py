@@ -183,3 +183,13 @@ def test_whatever_the_links_no_entry_comes_without_the_latest_that_it_is_linked_
     assert 0 < len(given) == len(set(given)) <= limit
     for place, entry in enumerate(given):
         assert {note.id for note in around.newer(entry)} <= set(given[:place])
+
+
+def test_an_old_value_in_new_words_points_to_the_correction_and_not_the_other_way(hive):
+    agent = hive.agent("ada")
+    hive.act("correct", agent.write("The web port is 8080."), content="The web port is 9090.")
+    agent.write("The web server's port is 8080.")
+    tasks.embed_new()
+    correction, repeat = hive.get("/briefing", q="web port")["text"].splitlines()[1:]
+    assert correction.endswith("a correction, see also M-4: The web port is 9090.")
+    assert repeat.endswith("see the human's correction M-2: The web server's port is 8080.")

@@ -1,5 +1,6 @@
 import pytest
 
+from apps.memory import tasks
 from apps.memory.learning.sections import LONGEST, split
 
 NOTES = """\
@@ -119,3 +120,31 @@ def test_a_section_is_not_taken_for_its_namesake_under_another_heading(hive):
     learn(hive, f"# Shop\n\n{api}")
     assert learn(hive, f"# Shop\n\n{web}{api}") == ["added", "unchanged"]
     assert learn(hive, f"# The shop\n\n{api}") == ["updated", "retired"]
+
+
+@pytest.mark.parametrize("level", ["#", "##"])
+def test_a_section_stays_as_it_is_when_it_gains_or_loses_its_only_neighbour(hive, level):
+    keys, ports = f"{level} Keys\n\nIn the vault.\n\n", f"{level} Ports\n\nFrom 8000 up.\n"
+    learn(hive, keys)
+    assert learn(hive, keys + ports) == ["unchanged", "added"]
+    assert learn(hive, ports) == ["unchanged", "retired"]
+
+
+def test_notes_follow_what_agents_wrote_in_a_briefing_and_name_their_file_once(hive):
+    hive.write("Refunds are never retried.")
+    learn(hive, "# Testing\n\n" + "Run the tests. " * 100)
+    _, written, heading, note = hive.get("/briefing")["text"].splitlines()
+    assert written.endswith("Refunds are never retried.") and heading == "## From the team's notes"
+    assert ', from "shop/CLAUDE.md": Testing Run the tests.' in note and note.endswith("…") and len(note) < 300
+
+
+def test_a_section_is_not_outdated_by_its_neighbour_nor_by_a_superseded_record(hive):
+    orders = "We store the shop's orders in {}."
+    learn(hive, f"# Orders\n\n## Decision\n\n{orders.format('PostgreSQL 16')}\n\n## Why\n\n{orders.format('rows')}")
+    tasks.embed_new()
+    assert [entry["newer"] for entry in hive.everything("/entries")] == [[], []]
+    learn(hive, f"---\nstatus: superseded\n---\n# Orders\n\n## Decision\n\n{orders.format('PostgreSQL 12')}", "old.md")
+    tasks.embed_new()
+    text = hive.get("/briefing", q="orders decision PostgreSQL")["text"]
+    assert 0 < text.find("PostgreSQL 16") < text.find("PostgreSQL 12")
+    assert "see also M-3" in text and "see the later" not in text

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import pytest
 
+from tests.support.runs import DIFF, check
 from tests.support.server import eventually
 from tests.support.tools import Tools
 
@@ -141,3 +142,20 @@ def test_bad_input_is_a_tool_error_that_names_the_cause(hive, tool, arguments, c
     refusal = Tools(hive).refused(tool, **arguments)
     assert refusal["code"] == code and named in refusal["detail"]
     assert hive.contents() == []
+
+
+def test_a_model_neither_claims_nor_reports_on_a_check(hive):
+    checker = hive.agent("checker")
+    model, offer = Tools(checker), {"abilities": ["check", "merge"]}
+    checker.send("POST", "/steps/claim", offer)
+    run = hive.post("/runs", flow="review", objective="Set x.", diff=DIFF)
+    assert model.post("tools/call", {"name": "claim_step", "arguments": offer}).status_code == 200
+    assert [(step["kind"], step["status"]) for step in hive.get(f"/runs/{run['id']}")["steps"]] == [
+        ("check", "pending")
+    ]
+    step = checker.post("/steps/claim", **offer)
+    lease, passed = {"id": step["id"], "attempt": step["attempt"]}, {"checks": [check()]}
+    assert model.refused("heartbeat", **lease)["code"] == "not_for_a_model"
+    assert model.refused("complete_step", **lease, output=passed)["code"] == "not_for_a_model"
+    assert model.refused("start_run", flow="review", objective="x", diff=DIFF, **passed)["code"] == "not_for_a_model"
+    assert hive.get(f"/runs/{run['id']}")["checks"] == []

@@ -21,6 +21,8 @@ from apps.memory.secrets import withholding
 
 # How many entries that bear on it a task is given.
 FOR_A_TASK = 15
+# Files of notes are learned by the hundred sections, so a briefing shows how each begins, after everything else.
+OPENING_OF_A_NOTE = 200
 
 SectionSource = Callable[[Agent], Section]
 _sources: list[SectionSource] = []
@@ -99,6 +101,7 @@ def _sections(reader: Agent, query: BriefingQuery) -> Sections:
     else:
         sections.add("For your tags", gathered.tagged)
         sections.add("Latest", gathered.latest)
+        sections.add("From the team's notes", gathered.learned, OPENING_OF_A_NOTE)
     return sections
 
 

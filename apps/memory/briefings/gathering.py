@@ -8,18 +8,20 @@ from django.db.models import QuerySet
 from apps.hives.models import Agent
 from apps.hives.vocabulary import EVERYONE, HUMANS
 from apps.memory.entries import queries
-from apps.memory.models import Entry
+from apps.memory.models import LEARNING, Entry
 
 PER_SECTION = 100
 RECENT_DECISIONS = 10
 
+LEARNED = f"starts_with(coalesce(session, ''), '{LEARNING}')"
 NEWEST = "ORDER BY number DESC LIMIT"
 PARTS = {
     "pinned": "pin IS NOT NULL",
     "addressed": f'"to" && %s::text[] AND author_id IS DISTINCT FROM %s {NEWEST} {PER_SECTION}',
     "decisions": f"kind = 'decision' {NEWEST} {RECENT_DECISIONS}",
     "tagged": f"tags && %s::text[] {NEWEST} %s",
-    "latest": f"TRUE {NEWEST} %s",
+    "latest": f"NOT {LEARNED} {NEWEST} %s",
+    "learned": f"{LEARNED} {NEWEST} %s",
 }
 GATHER = "WITH live AS NOT MATERIALIZED ({}) " + " UNION ALL ".join(
     f"(SELECT *, '{part}' AS part FROM live WHERE {condition})" for part, condition in PARTS.items()
@@ -33,13 +35,14 @@ class Gathered:
     decisions: list[Entry]
     tagged: list[Entry]
     latest: list[Entry]
+    learned: list[Entry]
 
 
 def gather(reader: Agent, entries: QuerySet[Entry], tags: list[str], *, latest: bool) -> Gathered:
     """Each part is newest first, except the pins: those by hand, and then the oldest first."""
     live, parameters = queries.with_small_data(entries).query.sql_with_params()
     names = [reader.name.lower(), EVERYONE, *([HUMANS] if reader.human else [])]
-    limits = [PER_SECTION * bool(tags), PER_SECTION * latest]
+    limits = [PER_SECTION * bool(tags), PER_SECTION * latest, PER_SECTION * latest]
     parts = defaultdict(list)
     rows = Entry.objects.raw(GATHER.format(live), [*parameters, names, reader.id, tags, *limits])
     for entry in sorted(rows, key=lambda entry: -entry.number):

@@ -23,6 +23,7 @@ class Item:
 class Section:
     title: str
     items: Sequence[Item]
+    width: int = LONGEST_TEXT
 
 
 @dataclass
@@ -40,7 +41,7 @@ def fit(sections: Sequence[Section], budget: int) -> Layout:
     for index, section in enumerate(sections):
         items = [item for item in section.items if item.entry is None or item.entry not in layout.entries]
         heading = [f"## {section.title}"]
-        width = _width(items, room * FIRST_SHARE - len(heading[0])) if index == 0 else LONGEST_TEXT
+        width = _width(items, room * FIRST_SHARE - len(heading[0])) if index == 0 else section.width
         for position, item in enumerate(items):
             overhead = sum(len(line) + 1 for line in heading) + len(item.lead) + 4
             text = clip(item.text, max(SHORTEST_TEXT, min(width, room - overhead)))

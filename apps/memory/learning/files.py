@@ -20,13 +20,11 @@ from apps.memory.event_types import EntryDeleted
 from apps.memory.learning import sections
 from apps.memory.learning.schemas import MAX_SECTIONS, Learned, LearnIn, Outcome, SectionOut, Source, Sources
 from apps.memory.learning.sections import Section
-from apps.memory.models import Entry, Status
+from apps.memory.models import LEARNING, Entry, Status
 from apps.memory.schemas import EntryIn
 from apps.memory.secrets import credentials
 
 TAG = "notes"
-# The `session` of a learned entry starts so. A correction inherits the key and the tags, but not that.
-SESSION = "learn-"
 LONGEST_SOURCE_IN_KEY = 130
 MASKED = "A secret in it is masked."
 
@@ -56,11 +54,11 @@ def sources(reader: Agent) -> Sources:
 
 
 def _learned(reader: Agent) -> QuerySet[Entry]:
-    return queries.visible(reader).filter(session__startswith=SESSION, tags__contains=[TAG])
+    return queries.visible(reader).filter(session__startswith=LEARNING, tags__contains=[TAG])
 
 
 def _apply(change: Change, actor: Agent, spec: LearnIn, found: list[Section]) -> list[SectionOut]:
-    prefix, session = _key_prefix(spec.source), SESSION + uuid.uuid4().hex[:8]
+    prefix, session = _key_prefix(spec.source), LEARNING + uuid.uuid4().hex[:8]
     latest = _learned(actor).filter(key__startswith=prefix).order_by("key", "-number").distinct("key")
     earlier = {entry.key: entry for entry in latest}
     outcomes, writes = [], []

@@ -44,20 +44,20 @@ def split(text: str) -> list[Section]:
     # Read alone, the decision of a record that was superseded would pass for a current one.
     caveat = f"(Status: {clip(status, 100)})" if NO_LONGER_HOLDS.match(status) else ""
     sections, taken = [], Counter[str]()
-    parts = [(headings, blocks) for headings, blocks in _under_headings(text) if blocks]
-    # The file's title stands above every section, and so tells none from another.
-    titled = len({headings[0] for headings, _ in parts if headings}) == 1
-    for headings, blocks in parts:
+    for path, blocks in _under_headings(text):
+        headings = list(path.values())
+        # The file's title stands above every section, and so tells none from another.
+        naming = [words for tag, words in path.items() if tag != "h1"] or headings
         above = [fields["title"]] if fields.get("title") and fields["title"] not in headings else []
         title = " ".join(filter(None, [" › ".join(clip(each, 120) for each in (*above, *headings)), caveat]))
         for body in _parts(blocks):
-            name = "/".join(map(_slug, headings[titled:]))[-LONGEST_ANCHOR:] or "top"
+            name = "/".join(map(_slug, naming))[-LONGEST_ANCHOR:] or "top"
             taken[name] += 1
             sections.append(Section(name if taken[name] == 1 else f"{name}~{taken[name]}", title, body))
     return sections
 
 
-def _under_headings(text: str) -> Iterator[tuple[list[str], list[str]]]:
+def _under_headings(text: str) -> Iterator[tuple[dict[str, str], list[str]]]:
     """Each heading's path, with the blocks that follow it. A heading with nothing under it says nothing."""
     lines = [line.rstrip() for line in text.split("\n")]
     tokens = [token for token in MarkdownIt().disable("inline").parse(text) if token.map]
@@ -68,14 +68,14 @@ def _under_headings(text: str) -> Iterator[tuple[list[str], list[str]]]:
         token = tokens[index]
         first, last = (token.map or [0])[0], (tokens[following].map or [0])[0] if following else len(lines)
         if token.type == "heading_open":
-            yield list(path.values()), blocks
+            yield path, blocks
             path = {tag: words for tag, words in path.items() if tag < token.tag} | {
                 token.tag: tokens[index + 1].content
             }
             blocks = []
         elif token.type != "hr" and not COMMENT.fullmatch(block := "\n".join(lines[first:last]).strip("\n")):
             blocks.append(block)
-    yield list(path.values()), blocks
+    yield path, blocks
 
 
 def _parts(blocks: list[str]) -> Iterator[str]:

@@ -36,7 +36,8 @@ TOKEN = re.compile(r"/?\w+(?:[./:@-]\w+)*|[.!?;:\n]")
 IDENTIFIER = re.compile(r"[_./@-]|[a-z][A-Z]|[A-Za-z]\d|\d[a-z]+\d")
 TENTATIVE = re.compile(
     r"\b(?:maybe|perhaps|might|suspects?|guess|suggests?|propos(?:e|es|ed|al)|pretend|suppose|hypothetically|rumou?r"
-    r"|wonder(?:s|ed|ing)?|not sure|ask(?:s|ed) (?:whether|if|who|what|which|when|where|why|how))\b",
+    r"|wonder(?:s|ed|ing)?|not sure|ask(?:s|ed) (?:whether|if|who|what|which|when|where|why|how))\b"
+    r"|\(Status: \W*(?:superseded|deprecated|rejected|obsolete|withdrawn|draft)",
     re.IGNORECASE,
 )
 PERSONAL = re.compile(r"\b(?:I|[Mm]y|me|[Yy]our?)\b")

@@ -19,7 +19,7 @@ from apps.llm import embeddings
 from apps.memory.links import claims, comparing
 from apps.memory.links.comparing import Likeness, Nearby
 from apps.memory.links.nearest import Vectors
-from apps.memory.models import LIVE, Entry, Link, SearchRow
+from apps.memory.models import LEARNING, LIVE, Entry, Link, SearchRow
 
 BY_WORDS = "words"
 CHUNK = 200
@@ -43,10 +43,16 @@ class Stated:
     audience: list[str]
     key: str | None
     thread: str | None
+    session: str | None
     kind: str
     # It has data or more text, which the comparison does not read.
     says_more: bool
     claim: claims.Claim
+
+    def may_follow(self, other: "Stated") -> bool:
+        """Sections that were learned together from one file share their headings, and none is later than another."""
+        learned_together = self.session == other.session and (self.session or "").startswith(LEARNING)
+        return not (learned_together or self.converses_with(other))
 
     def converses_with(self, other: "Stated") -> bool:
         """Turns of conversations echo each other. One that revises a fact has a figure or an identifier."""
@@ -59,7 +65,7 @@ def stated(entries: QuerySet[Entry]) -> dict[int, Stated]:
     more = ExpressionWrapper(Q(data__isnull=False) | Q(size__gt=claims.OPENING), BooleanField())
     rows = entries.filter(STATES_SOMETHING, status__in=LIVE).alias(size=Length("content"))
     columns = rows.values_list(
-        "id", "number", "audience", "key", "thread", "kind", more, Left("content", claims.OPENING)
+        "id", "number", "audience", "key", "thread", "session", "kind", more, Left("content", claims.OPENING)
     )
     return {row[1]: Stated(*row[:-1], claims.read(row[-1])) for row in columns}  # type: ignore[call-arg]
 
@@ -166,7 +172,7 @@ class Linker:
         return {number: None for number, _ in weights.most_common(NEAREST_BY_WORDS)}
 
     def _links(self, entry: Stated, nearest: dict[int, float | None]) -> list[Link]:
-        others = [other for number in nearest if (other := self.known[number]) and not entry.converses_with(other)]
+        others = [other for number in nearest if (other := self.known[number]) and entry.may_follow(other)]
         nearby = [Nearby(other.claim, nearest[other.number]) for other in others]
         taken: Counter[bool] = Counter()
         links = []

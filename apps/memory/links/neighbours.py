@@ -62,4 +62,5 @@ def note(entry: Entry, text: str) -> Note:
         text[:OPENING],
         authoritative=entry.ratified or entry.pin == Pin.HUMAN or entry.correction,
         disputed=entry.status == Status.DISPUTED,
+        correction=entry.correction,
     )

@@ -27,6 +27,7 @@ class Note:
     # A human or a vote stands behind it.
     authoritative: bool = False
     disputed: bool = False
+    correction: bool = False
 
     @property
     def age(self) -> tuple[datetime, int]:
@@ -125,7 +126,7 @@ def arrange(
         return first or next((each for each in group if not set_apart(note, each)), note), group
 
     def updates(older: Note, later: Note) -> bool:
-        return _updates(around, older, later) and not set_apart(older, later)
+        return is_update(around, older, later) and not set_apart(older, later)
 
     for hit in ranked:
         if len(order.entries) >= limit:
@@ -169,7 +170,7 @@ def _later(around: Neighbourhood, group: list[Note], barred: Collection[UUID], u
     return [each for place, each in enumerate(latest) if place == 0 or each.id in own]
 
 
-def _updates(around: Neighbourhood, older: Note, later: Note) -> bool:
+def is_update(around: Neighbourhood, older: Note, later: Note) -> bool:
     tie = around.ties[older.id].get(later.id)
     if (tie and tie.relation == "compatible") or later.disputed or later.age < older.age:
         return False
