@@ -121,7 +121,11 @@ def scripted_coding_agent(turn):
     if turn.kind == "work":
         files = write("shop.py", DISCOUNTED), write("test_discount.py", ITS_TEST)
         return turn.play(*files, turn.submit(result="total takes a discount."))
-    said = {"plan": plan("Let total take a discount, and round the price"), "review": {"findings": []}, "synthesize": {"summary": "It is done."}}
+    said = {
+        "plan": plan("Let total take a discount, and round the price"),
+        "review": {"findings": []},
+        "synthesize": {"summary": "It is done."},
+    }
     return json.dumps(said[turn.kind])
 
 
