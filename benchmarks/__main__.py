@@ -17,6 +17,7 @@ from benchmarks import (
     locomo,
     memory,
     panel,
+    peer,
     prompts,
     recall,
     releases,
@@ -59,7 +60,10 @@ BENCHMARKS = {
         load.idle_hives,
         load.neighbours,
         releases.requests,
-        releases.listeners,
+        releases.crowds,
+        releases.recalls,
+        releases.at_rest,
+        peer.peer,
     )
 }
 

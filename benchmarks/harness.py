@@ -42,6 +42,7 @@ class Stopwatch:
 
     def __init__(self, server: Server) -> None:
         self.connection = http.client.HTTPConnection("127.0.0.1", server.port)
+        self.reply = b""
 
     def get(self, path: str) -> float:
         return self._time("GET", path, None, {})
@@ -50,14 +51,18 @@ class Stopwatch:
         headers = {"Authorization": f"Bearer {caller.token}", "Content-Type": "application/json"}
         return self._time("POST", caller.prefix + path, json.dumps(body).encode(), headers)
 
+    def mcp(self, caller: Caller, message: bytes, query: str = "") -> float:
+        headers = {"Authorization": f"Bearer {caller.token}", "Content-Type": "application/json"}
+        return self._time("POST", f"/mcp{query}", message, headers | {"Accept": "application/json"})
+
     def _time(self, method: str, path: str, body: bytes | None, headers: dict[str, str]) -> float:
         started = time.perf_counter()
         self.connection.request(method, path, body, headers)
         reply = self.connection.getresponse()
-        text = reply.read()
+        self.reply = reply.read()
         elapsed = time.perf_counter() - started
         if reply.status >= 300:
-            raise RuntimeError(f"{method} {path}: {text!r}")
+            raise RuntimeError(f"{method} {path}: {self.reply!r}")
         return elapsed
 
 

@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
 import psutil
@@ -57,8 +58,8 @@ def idle_hives(server: Server) -> Iterator[Result]:
     yield Result("200 idle hives: percent of a core", idle_percent(server), f"{alone:.1f} with none", at_most=3)
 
 
-def idle(server: Server) -> Iterator[Result]:
-    """After the demo, with the default embedding model loaded."""
+def resting(server: Server) -> tuple[float, float]:
+    """The percent of a core and the megabytes, after the demo and a recall with the default embedding model."""
     server.stop()
     del server.variables["HIVECENTER_EMBEDDING_MODEL"]
     server.start().run("demo", "--pace", "0")
@@ -66,9 +67,13 @@ def idle(server: Server) -> Iterator[Result]:
     eventually(lambda: hive.get()["memory"]["unembedded"] == 0, 300)
     hive.recalled("Which port does the database use?")
     time.sleep(5)
+    return idle_percent(server), megabytes(server)
 
-    yield Result("Idle: percent of a core", idle_percent(server), "", at_most=2)
-    yield Result("Idle: MB in all processes", megabytes(server), "", at_most=900)
+
+def idle(server: Server) -> Iterator[Result]:
+    percent, memory = resting(server)
+    yield Result("Idle: percent of a core", percent, "", at_most=2)
+    yield Result("Idle: MB in all processes", memory, "", at_most=900)
 
 
 @asynccontextmanager
@@ -149,7 +154,19 @@ def neighbours(server: Server) -> Iterator[Result]:
     yield Result("A read during another hive's burst / without", during / calm, milliseconds(during, calm), at_most=2)
 
 
-def crowd(server: Server) -> Iterator[Result]:
+@dataclass(frozen=True)
+class Crowded:
+    statuses: Counter[int]
+    missed_events: int
+    # After each quarter of the time.
+    megabytes: list[float]
+
+    @property
+    def writes(self) -> int:
+        return self.statuses[201]
+
+
+def crowded(server: Server, seconds: float) -> Crowded:
     hive = server.owner.new_hive(max_agents=POLLERS + WRITERS)
     agents = hive.workers(POLLERS + WRITERS, quota=10**9)
     cookie = "; ".join(f"{name}={value}" for name, value in sign_in(server).cookies.items())
@@ -176,9 +193,9 @@ def crowd(server: Server) -> Iterator[Result]:
 
     async def write_and_end() -> None:
         await asyncio.sleep(10)  # Until the others have connected.
-        writing = asyncio.gather(*(write_for(CROWD_SECONDS, server.port, each, statuses) for each in agents[POLLERS:]))
+        writing = asyncio.gather(*(write_for(seconds, server.port, each, statuses) for each in agents[POLLERS:]))
         for _ in range(4):
-            await asyncio.sleep(CROWD_SECONDS / 4)
+            await asyncio.sleep(seconds / 4)
             memory.append(megabytes(server))
         await writing
         await asyncio.to_thread(hive.propose, "The end?")
@@ -190,10 +207,16 @@ def crowd(server: Server) -> Iterator[Result]:
                 group.create_task(job)
         return sum(each.result() for each in polls)
 
-    missed = asyncio.run(everyone())
+    return Crowded(statuses, asyncio.run(everyone()), memory)
+
+
+def crowd(server: Server) -> Iterator[Result]:
+    done = crowded(server, CROWD_SECONDS)
+    statuses, memory = done.statuses, done.megabytes
+    yield Result("Crowded: writes a second", done.writes / CROWD_SECONDS, "")
     failed = sum(count for status, count in statuses.items() if status >= 500)
     yield Result("Crowded: 5xx replies", failed, f"by status: {dict(statuses)}", at_most=0)
-    yield Result("Crowded: missed events", missed, "", at_most=0)
+    yield Result("Crowded: missed events", done.missed_events, "", at_most=0)
     yield Result(
         "Crowded: memory at the end / at half time",
         memory[3] / memory[1],

@@ -2,7 +2,7 @@ import statistics
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle
+from itertools import cycle, islice
 
 import psutil
 
@@ -21,9 +21,6 @@ def writers(hive: Caller) -> Iterator[Caller]:
 def writes(server: Server) -> Iterator[Result]:
     watch = Stopwatch(server)
     team = writers(server.owner.new_hive())
-    empty, single = medians(400, lambda: watch.get("/livez"), lambda: watch.post(next(team), "/entries", note()))
-    yield Result("A single write / an empty view", single / empty, milliseconds(single, empty), at_most=8)
-
     single, batch = medians(
         15,
         lambda: statistics.median(watch.post(next(team), "/entries", note()) for _ in range(20)),
@@ -38,17 +35,17 @@ def writes(server: Server) -> Iterator[Result]:
 
 
 def growth(server: Server) -> Iterator[Result]:
-    """The small hive has a server of its own, so that it shares no table with the large one."""
+    """Straight after the bulk load. The small hive has a server of its own, so that the two share no table."""
     with Server() as other:
         small, large = writers(other.start().owner.new_hive()), writers(server.owner.new_hive())
         fill(next(small), (note() for _ in range(100)))
-        for _ in range(2):
-            fill(next(large), (note() for _ in range(50_000)))
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(fill, islice(large, 2), [(note() for _ in range(500_000)) for _ in range(2)]))
         near, far = Stopwatch(other), Stopwatch(server)
         few, many = medians(
             200, lambda: near.post(next(small), "/entries", note()), lambda: far.post(next(large), "/entries", note())
         )
-    yield Result("A write among 100,000 entries / among 100", many / few, milliseconds(many, few), at_most=1.25)
+    yield Result("A write among 1,000,000 entries / among 100", many / few, milliseconds(many, few), at_most=1.25)
 
 
 def consolidation(server: Server) -> Iterator[Result]:

@@ -12,6 +12,7 @@ from random import Random
 
 import psycopg
 from pgvector import HalfVector
+from psycopg import sql
 
 from apps.evals.scenarios import generator
 from benchmarks import locomo
@@ -29,6 +30,10 @@ FAKE_EMBEDDING = """
         SELECT one.vector + other.vector, binary_quantize(one.vector + other.vector) FROM random AS one, random AS other
         WHERE one.place = target.number %% %(count)s AND other.place = target.number / %(count)s
     ) WHERE embedded_with = ''
+"""
+MARKS = """
+    SELECT column_name FROM information_schema.columns
+    WHERE table_name = 'memory_searchrow' AND column_name IN ('embedded_with', 'linked_with')
 """
 
 
@@ -52,7 +57,9 @@ def grown(server: Server, size: int) -> Caller:
         database.execute("CREATE TEMP TABLE random (place int PRIMARY KEY, vector halfvec)")
         database.cursor().executemany("INSERT INTO random VALUES (%s, %s)", enumerate(vectors))
         database.execute(FAKE_EMBEDDING, {"model": MODEL, "count": VECTORS})
-        database.execute("UPDATE memory_searchrow SET embedded_with = %s, linked_with = %s", [MODEL, MODEL])
+        # Release 0.1.0 has only the first of these columns.
+        marks = [sql.SQL("{} = {}").format(sql.Identifier(name), MODEL) for (name,) in database.execute(MARKS)]
+        database.execute(sql.SQL("UPDATE memory_searchrow SET {}").format(sql.SQL(", ").join(marks)))
         database.execute("VACUUM ANALYZE")
     server.stop()
     server.variables["HIVECENTER_EMBEDDING_MODEL"] = MODEL
@@ -68,16 +75,20 @@ def timed(reader: Caller, query: str) -> float:
     return elapsed
 
 
+def quantiles(readers: list[Caller]) -> list[list[float]]:
+    """For each reader, its times by twentieths. The readers take turns at the same queries."""
+    queries = [question.text for question in generator.generate(1000, seed=0).questions] + BROAD * 4
+    samples = [[timed(reader, query) for reader in readers] for query in BROAD + queries][len(BROAD) :]
+    return [statistics.quantiles(column, n=20) for column in zip(*samples, strict=True)]
+
+
 def scale(server: Server) -> Iterator[Result]:
     """Each size has a server of its own, so that the two share no table."""
     scenario = generator.generate(1000, seed=0)
-    queries = [question.text for question in scenario.questions] + BROAD * 4
     with Server() as other:
         other.variables["HIVECENTER_EMBEDDING_MODEL"] = MODEL
         alone = statistics.mean(locomo.shares(other.start().owner.new_hive(), scenario))
-        smaller, larger = grown(other, 10_000), grown(server, 100_000)
-        samples = [(timed(smaller, query), timed(larger, query)) for query in BROAD + queries][len(BROAD) :]
-    few, many = (statistics.quantiles(column, n=20) for column in zip(*samples, strict=True))
+        few, many = quantiles([grown(other, 10_000), grown(server, 100_000)])
     detail = f"{milliseconds(many[-1], few[-1])}; medians {milliseconds(many[9], few[9])}"
     yield Result("Recall among 100,000 entries / 10,000 (p95)", many[-1] / few[-1], detail, at_most=3)
     beside = statistics.mean(locomo.shares(server.owner.new_hive(), scenario))

@@ -1,9 +1,7 @@
 """This checkout beside release 0.1.0, which is taken from the repository's history and run with the same libraries."""
 
-import asyncio
 import json
 import subprocess
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,13 +10,12 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import load
+from benchmarks import load, recall
 from benchmarks.harness import Result, Stopwatch, medians, milliseconds, note
-from tests.support.api import Caller
 from tests.support.server import Server
 
 RELEASE = "690916b"
-ROUNDS, SEATS, LISTENERS, LISTENING_SECONDS = 100, 20, 200, 15
+ROUNDS, SEATS, CROWD_SECONDS = 100, 20, 30
 
 
 @contextmanager
@@ -62,9 +59,7 @@ class Calls:
 
     def remember(self) -> float:
         call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "remember", "arguments": note()}}
-        headers = {"Content-Type": "application/json", "Accept": "application/json"}
-        headers["Authorization"] = f"Bearer {self.workers[1].token}"
-        return self.watch._time("POST", "/mcp", json.dumps(call).encode(), headers)
+        return self.watch.mcp(self.workers[1], json.dumps(call).encode())
 
 
 def requests(server: Server) -> Iterator[Result]:
@@ -86,35 +81,26 @@ def requests(server: Server) -> Iterator[Result]:
             yield Result(f"{name}, in web processor time: 0.1.0 / now", used[0] / used[1], milliseconds(*used))
 
 
-def listeners(server: Server) -> Iterator[Result]:
-    """Eight agents write as fast as they can, while 200 follow the events."""
-    now = _writes_a_second(server)
+def crowds(server: Server) -> Iterator[Result]:
+    now = load.crowded(server, CROWD_SECONDS).writes / CROWD_SECONDS
     server.stop()
     with released() as earlier:
-        then = _writes_a_second(earlier)
-    yield Result(
-        "Writes a second among listeners: now / 0.1.0", now / then, f"{now:.1f} against {then:.1f}", at_least=10
-    )
+        then = load.crowded(earlier, CROWD_SECONDS).writes / CROWD_SECONDS
+    yield Result("Writes a second in a crowd: now / 0.1.0", now / then, f"{now:.1f} against {then:.1f}", at_least=10)
 
 
-def _writes_a_second(server: Server) -> float:
-    hive = server.owner.new_hive(max_agents=LISTENERS + load.BURST_WRITERS)
-    agents = hive.workers(LISTENERS + load.BURST_WRITERS, quota=10**9)
-    first, statuses = hive.get()["last_seq"], Counter[int]()
+def recalls(server: Server) -> Iterator[Result]:
+    with released() as earlier:
+        readers = [recall.grown(each, 100_000) for each in (earlier, server)]
+        then, now = recall.quantiles(readers)
+    detail = f"{milliseconds(now[-1], then[-1])}; medians {milliseconds(now[9], then[9])}"
+    yield Result("Recall's p95 among 100,000 entries: now / 0.1.0", now[-1] / then[-1], detail, at_most=0.4)
 
-    async def listen(agent: Caller) -> None:
-        cursor = first
-        async with load.line(server.port, agent) as call:
-            while True:
-                cursor = (await call("GET", f"/events?after={cursor}&wait=50&limit=500"))[1].get("cursor", cursor)
 
-    async def everyone() -> None:
-        listening = [asyncio.create_task(listen(agent)) for agent in agents[:LISTENERS]]
-        await asyncio.sleep(5)  # Until they have connected.
-        writers = agents[LISTENERS:]
-        await asyncio.gather(*(load.write_for(LISTENING_SECONDS, server.port, each, statuses) for each in writers))
-        for task in listening:
-            task.cancel()
-
-    asyncio.run(everyone())
-    return statuses[201] / LISTENING_SECONDS
+def at_rest(server: Server) -> Iterator[Result]:
+    """The two run one after the other, so that they share no pages."""
+    now = load.resting(server)[1]
+    server.stop()
+    with released() as earlier:
+        then = load.resting(earlier)[1]
+    yield Result("Idle memory: now / 0.1.0", now / then, f"{now:.0f} against {then:.0f} MB", at_most=0.75)

@@ -8,19 +8,27 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from django.db import DatabaseError, InterfaceError
 
 from apps.hives.agents import access
+from apps.hives.database import rows
 from apps.hives.database.paging import position
 from apps.hives.events import feed, waiting
 from apps.hives.models import Agent, Event, Hive
 from apps.hives.schemas import EventOut, Feed
 
 BATCH = 1000
+AFTER = "WHERE hive_id = %s AND seq > %s ORDER BY seq LIMIT %s"
 # Long enough for a reader to come back with its cursor. Anyone further behind reads the database.
 KEPT_SECONDS = 10
+# While events keep coming, the log is read at most this often.
+BREATH_SECONDS = 0.02
+# Beyond a burst, a hive's long-polls get this many replies a second. In a crowd each reply then holds more events, and
+# the readers leave time to the writers.
+REPLIES_A_SECOND, BURST = 100, 300
 # After a change of the roster or an erasure, who may read and what the log says must be asked of the database again.
 UNSETTLING = (
     "agent.updated",
@@ -39,12 +47,34 @@ class Kept:
     read_at: float
 
 
+@dataclass(frozen=True)
+class Condition:
+    """Something about a hive that must hold before a waiter is woken. All who share a `read` share its result."""
+
+    read: Callable[[int], Any]
+    holds: Callable[[Any], bool]
+
+
+States = dict[Callable[[int], Any], Any]
+
+
 @dataclass(eq=False)
 class Follower:
     reader: Agent
     wants: Callable[[EventOut], bool]
+    condition: Condition | None = None
     woken: asyncio.Event = field(default_factory=asyncio.Event)
+    woken_at: float = field(default_factory=time.monotonic)
     must_check: bool = False
+
+    def is_due(self, news: list[Kept], states: States) -> bool:
+        """While its condition holds, time alone may bring what it waits for."""
+        sees = self.reader.member.sees
+        wanted = any(sees(each.audience) and self.wants(each.event) for each in news)
+        if self.condition is None or self.condition.read not in states:
+            return wanted
+        rested = time.monotonic() - self.woken_at >= waiting.RECHECK_SECONDS
+        return (wanted or rested) and self.condition.holds(states[self.condition.read])
 
 
 class Tail:
@@ -56,6 +86,7 @@ class Tail:
         self.kept: deque[Kept] = deque()
         self.followers: set[Follower] = set()
         self.followed_at = time.monotonic()
+        self.next_turn = 0.0
         self.task = asyncio.create_task(self._run(), context=contextvars.Context())
 
     def page(self, reader: Agent, after: int, limit: int) -> Feed:
@@ -63,25 +94,33 @@ class Tail:
         events = [each.event for each in self.kept if each.event.seq > after and member.sees(each.audience)][:limit]
         return Feed(items=events, cursor=str(events[-1].seq if len(events) == limit else max(after, self.last)))
 
+    async def take_turn(self, deadline: float) -> None:
+        now = time.monotonic()
+        self.next_turn = max(self.next_turn, now - BURST / REPLIES_A_SECOND) + 1 / REPLIES_A_SECOND
+        if self.next_turn > now:
+            await asyncio.sleep(min(self.next_turn, deadline) - now)
+
     async def _run(self) -> None:
         with waiting.watching(self.hive_id) as changed:
             while self.followers or time.monotonic() - self.followed_at < KEPT_SECONDS:
-                read = partial(self._read, [follower.reader for follower in self.followers])
-                news = await waiting.with_database(read, in_request=False)
-                self._hand_out(news)
+                news, states = await waiting.with_database(partial(self._read, list(self.followers)), in_request=False)
+                self._hand_out(news, states)
                 if len(news or ()) < BATCH:
+                    await asyncio.sleep(BREATH_SECONDS if news else 0)
                     await waiting.next_look(changed)
 
-    def _read(self, readers: list[Agent]) -> list[Kept] | None:
-        """None if the database or the hive is gone."""
+    def _read(self, followers: list[Follower]) -> tuple[list[Kept] | None, States]:
+        """The events are None if the database or the hive is gone. The states are at least as new as the events."""
         with suppress(DatabaseError, InterfaceError):
-            access.heard_from(readers)
-            events = Event.objects.filter(hive_id=self.hive_id, seq__gt=self.last).order_by("seq")[:BATCH]
-            if events or Hive.objects.filter(id=self.hive_id).exists():
-                return [Kept(EventOut.model_validate(event), event.audience, time.monotonic()) for event in events]
-        return None
+            access.heard_from([follower.reader for follower in followers])
+            events = rows.select(Event, AFTER, self.hive_id, self.last, BATCH)
+            if events or rows.fetch("SELECT 1 FROM hives_hive WHERE id = %s", self.hive_id):
+                reads = {follower.condition.read for follower in followers if follower.condition}
+                news = [Kept(EventOut.model_validate(event), event.audience, time.monotonic()) for event in events]
+                return news, {read: read(self.hive_id) for read in reads}
+        return None, {}
 
-    def _hand_out(self, news: list[Kept] | None) -> None:
+    def _hand_out(self, news: list[Kept] | None, states: States) -> None:
         unsettled = news is None or (
             bool(news) and (news[0].event.seq != self.last + 1 or any(each.event.type in UNSETTLING for each in news))
         )
@@ -93,8 +132,8 @@ class Tail:
             self.start = self.kept.popleft().event.seq
         for follower in self.followers:
             follower.must_check |= unsettled
-            sees = follower.reader.member.sees
-            if unsettled or any(sees(each.audience) and follower.wants(each.event) for each in news or ()):
+            if unsettled or follower.is_due(news or [], states):
+                follower.woken_at = time.monotonic()
                 follower.woken.set()
 
 
@@ -116,9 +155,11 @@ def _joined(follower: Follower) -> Iterator[Tail]:
 
 
 @contextmanager
-def watching_for(reader: Agent, wants: Callable[[EventOut], bool]) -> Iterator[asyncio.Event]:
+def watching_for(
+    reader: Agent, wants: Callable[[EventOut], bool], condition: Condition | None = None
+) -> Iterator[asyncio.Event]:
     """For `waiting.until`: set only by an event that the reader may see and `wants`, or by a change of the roster."""
-    follower = Follower(reader, wants)
+    follower = Follower(reader, wants, condition)
     with _joined(follower):
         yield follower.woken
 
@@ -139,6 +180,8 @@ async def follow(reader: Agent, after: str | None, limit: int, seconds: float) -
     follower = Follower(reader, lambda event: True)
     with _joined(follower) as tail:
         while True:
+            if 0 < max(tail.last, reader.hive.last_seq) - cursor < limit:
+                await tail.take_turn(deadline)
             follower.woken.clear()
             # The reply must hold what was written before the request came, even if the tail has not read it yet.
             behind = tail.last < reader.hive.last_seq > cursor

@@ -67,8 +67,12 @@ def watching(hive_id: int) -> Iterator[asyncio.Event]:
 
 
 async def next_look(changed: asyncio.Event, at_most: float = RECHECK_SECONDS) -> None:
+    await _woken(changed, min(at_most, RECHECK_SECONDS))
+
+
+async def _woken(changed: asyncio.Event, at_most: float) -> None:
     with suppress(TimeoutError):
-        await asyncio.wait_for(changed.wait(), min(at_most, RECHECK_SECONDS))
+        await asyncio.wait_for(changed.wait(), at_most)
     changed.clear()
 
 
@@ -93,7 +97,7 @@ async def until(
 ) -> Result:
     """The first result of `look` that is `done`, or its last one when the time is up.
 
-    It looks again after every change of the hive, unless `watch` is narrower, as `tail.watching_for` is.
+    It looks again after every change of the hive, and on a timer. A `watch` from `tail.watching_for` replaces both.
     """
     if not seconds:
         return await with_database(look)
@@ -106,5 +110,5 @@ async def until(
     deadline = clock() + seconds
     with watch or watching(reader.hive_id) as changed:
         while not done(result := await with_database(look_as_member)) and clock() < deadline:
-            await next_look(changed, deadline - clock())
+            await (_woken if watch else next_look)(changed, deadline - clock())
     return result

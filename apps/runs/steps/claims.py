@@ -1,6 +1,7 @@
 """Claim a step, keep its lease, and report on it. Outside agents and models use the same services."""
 
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -24,8 +25,7 @@ from apps.runs.output import presenting
 from apps.runs.repositories import offers
 from apps.runs.repositories.schemas import NO_OFFER, Offer
 from apps.runs.schemas import Heartbeat, HeartbeatReply, Release, StepDetail
-from apps.runs.steps import attempts, prompts
-from apps.runs.steps.kinds import Taker
+from apps.runs.steps import attempts, openings, prompts
 from apps.runs.team import scores
 from apps.runs.team.assignment import Teammate
 
@@ -42,11 +42,16 @@ async def wait_for_step(
         step = claim(actor, key, offer)
         return presenting.step_detail(actor, step) if step else None
 
-    await waiting.with_database(lambda: _announce(actor, offer))
-    if (step := await waiting.until(actor, 0, look, bool)) or not seconds:
+    def first_look() -> StepDetail | None:
+        _announce(actor, offer)
+        if not (step := look()) and seconds:
+            scores.wait(actor, seconds)
         return step
-    await waiting.with_database(lambda: scores.wait(actor, seconds))
-    news = tail.watching_for(actor, lambda event: not event.type.startswith(FREES_NO_STEP))
+
+    if (step := await waiting.with_database(first_look)) or not seconds:
+        return step
+    suitable = tail.Condition(openings.of_hive, partial(openings.any_suits, actor, offer))
+    news = tail.watching_for(actor, lambda event: not event.type.startswith(FREES_NO_STEP), suitable)
     if step := await waiting.until(actor, seconds, look, bool, news):
         await waiting.with_database(lambda: scores.wait(actor, 0))
     return step
@@ -65,7 +70,8 @@ def claim(actor: Agent, key: str | None = None, offer: Offer = NO_OFFER) -> Step
     actor.require(Rank.WORKER, "do steps")
     # Many agents wait at once, so each looks without the lock first.
     step = _claimed_under(actor, key)
-    if step is None and _on_offer(Hive.objects.get(id=actor.hive_id), actor, offer, timezone.now()):
+    hopeful = step is None and openings.any_suits(actor, offer, openings.of_hive(actor.hive_id))
+    if hopeful and _on_offer(Hive.objects.get(id=actor.hive_id), actor, offer, timezone.now()):
         with changing(actor) as change:
             if not (step := _claimed_under(actor, key)) and (found := _on_offer(change.hive, actor, offer, change.now)):
                 board, step, mate = found
@@ -86,14 +92,10 @@ def _on_offer(hive: Hive, agent: Agent, offer: Offer, now: datetime) -> tuple[Bo
         return None
     with_work = Step.objects.filter(status=StepStatus.PENDING).values("run")
     for run in queries.active(hive).filter(status=RunStatus.RUNNING, id__in=with_work):
-        if run.repository and offer.repositories and run.repository not in offer.repositories:
-            continue
         board = Board(hive, run, now)
         for step in board.with_status(StepStatus.PENDING) if board.may_start_steps else ():
-            # Two programs may share a token, so it is this claim that must list the ability.
-            if step.type.taker == Taker.MACHINE and step.kind not in offer.abilities:
-                continue
-            for mate in board.offered_to(step, agent) if step.seat in (None, agent.name) else ():
+            suits = openings.Opening(step.kind, step.seat, run.repository).suits(agent, offer)
+            for mate in board.offered_to(step, agent) if suits else ():
                 if mate.id == agent.id:
                     return board, step, mate
     return None
