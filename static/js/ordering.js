@@ -1,18 +1,33 @@
 // Reorder the backlog's cards by dragging, with their arrow buttons, or with Alt and an arrow key.
 (() => {
   const CARD = ".card[data-move]";
+  // An update that left the server before a move may still arrive this many milliseconds after it, and must not undo it.
+  const IN_FLIGHT = 1000;
+  const recent = new Set();
   let dragged = null;
 
-  // The card moves at once, so that several presses in a row each start from where the last one left it.
-  let sent = Promise.resolve();
-  function move(card, side, neighbour) {
+  function place({ card, side, neighbour }) {
+    if (!card.isConnected || card.parentNode !== neighbour.parentNode) return;
     const focused = document.activeElement;
     if (side === "above") neighbour.before(card);
     else neighbour.after(card);
     focused.focus();
-    const values = { [side]: neighbour.dataset.id };
-    sent = sent.then(() => htmx.ajax("POST", card.dataset.move, { source: card, values, swap: "none" })).catch(() => {});
   }
+
+  // The card moves at once, so that several presses in a row each start from where the last one left it.
+  let sent = Promise.resolve();
+  function move(card, side, neighbour) {
+    const made = { card, side, neighbour };
+    place(made);
+    recent.add(made);
+    const values = { [side]: neighbour.dataset.id };
+    sent = sent
+      .then(() => htmx.ajax("POST", card.dataset.move, { source: card, values, swap: "none" }))
+      .catch(() => {})
+      .then(() => void setTimeout(() => recent.delete(made), IN_FLIGHT));
+  }
+
+  document.addEventListener("region:updated", () => recent.forEach(place));
 
   function step(card, by) {
     const neighbour = by < 0 ? card.previousElementSibling : card.nextElementSibling;

@@ -76,8 +76,8 @@ def test_a_new_password_ends_the_open_pages_of_other_logins(blank_page, server, 
     expect(blank_page.get_by_text("You are signed out")).to_be_visible()
 
 
-def test_a_demoted_person_loses_the_buttons_and_a_tab_outlives_a_new_sign_in(blank_page, server, hive, press):
-    first, name = blank_page, f"di-{hive.slug}"
+def test_a_demoted_person_loses_the_buttons_and_a_tab_outlives_a_new_sign_in(new_page, server, hive, press):
+    first, name = new_page(), f"di-{hive.slug}"
     join(first, f"{server.url}/join/{hive.post('/invitations', rank='admin')['token']}/", name)
     first.goto(f"{server.url}/h/{hive.slug}/settings/general/")
     second = first.context.new_page()

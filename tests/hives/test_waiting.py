@@ -8,6 +8,8 @@ from asgiref.sync import async_to_sync, sync_to_async
 from apps.hives.agents import access
 from apps.hives.errors import Unauthenticated
 from apps.hives.events import feed, tail, waiting
+from apps.runs.steps import claims
+from tests.support.runs import start
 
 
 def in_a_loop(story):
@@ -92,6 +94,23 @@ def test_a_follower_with_a_small_limit_misses_and_repeats_nothing(hive):
     assert in_a_loop(story) == hive.events("entry.written")
 
 
+def test_beyond_a_burst_a_long_poll_waits_its_turn_and_gets_more_at_once(hive, monkeypatch):
+    monkeypatch.setattr(tail, "REPLIES_A_SECOND", 10**-3)
+    monkeypatch.setattr(tail, "BURST", 1)
+    agent = hive.agent("a")
+    first = hive.get()["last_seq"]
+    hive.write("One.")
+
+    async def story():
+        reader = await sync_to_async(access.authenticate)(agent.token)
+        assert len((await tail.follow(reader, str(first), 50, 50)).items) == 1
+        paced = asyncio.create_task(tail.follow(reader, str(first), 50, 5))
+        await sync_to_async(hive.write)("Two.")
+        return await paced
+
+    assert [event.model_dump(mode="json") for event in in_a_loop(story).items] == hive.events("entry.written")
+
+
 def test_a_narrow_watch_sleeps_through_other_events(hive):
     reader = access.authenticate(hive.agent("a").token)
 
@@ -107,3 +126,21 @@ def test_a_narrow_watch_sleeps_through_other_events(hive):
             await proposed.wait()
 
     in_a_loop(story)
+
+
+def test_a_waiting_claim_is_woken_only_for_a_step_that_it_could_take(hive, monkeypatch):
+    seated, _, other = (access.authenticate(hive.agent(name).token) for name in "abc")
+    looks, claim = [], claims.claim
+    monkeypatch.setattr(claims, "claim", lambda agent, *more: looks.append(agent.name) or claim(agent, *more))
+
+    async def story():
+        taking, passed_over = (asyncio.create_task(claims.wait_for_step(agent, 50)) for agent in (seated, other))
+        while min(looks.count("a"), looks.count("c")) < 2:  # Once on arriving, and once as it begins to wait.
+            await asyncio.sleep(0.01)
+        await sync_to_async(start)(hive, "decision", agents=["a", "b"])
+        step = await taking
+        passed_over.cancel()
+        return step
+
+    assert in_a_loop(story).kind == "ballot"
+    assert looks.count("c") == 2

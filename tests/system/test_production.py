@@ -75,7 +75,8 @@ def test_two_of_each_serve_as_one_and_either_can_go(own_server, nginx, provider)
                 receive_until(socket, f"Through {port}.")
         runs = [start(hive, model=model) for _ in range(2)]
         assert [fresh(hive, run, wait=50)["verdict"]["outcome"] for run in runs] == ["pass"] * 2
-        assert len(provider.requests) == 14 and len(hive.events("verdict.reached")) == 2
+        steps = [request for request in provider.requests if "# Your step" in request.text]  # It judges links too.
+        assert len(steps) == 14 and len(hive.events("verdict.reached")) == 2
         for process in first:
             process.kill()
             process.wait()
