@@ -165,6 +165,7 @@ MODULES = {
 NAMES = {
     "apps.decisions.ballot_box": {"Sitting": "BallotBox"},
     "apps.decisions.models": {"Standing": "BallotStatus"},
+    "apps.evals.schemas": {"Outcome": "QuestionOutcome"},
     "apps.hives.events.waiting": {"briefly": "with_database"},
     "apps.hives.schemas": {
         "EndpointIn": "apps.hives.model_calls.schemas:EndpointIn",
@@ -181,9 +182,11 @@ NAMES = {
         "RunIn": "apps.runs.options:RunIn",
         "Settings": "apps.runs.options:Settings",
         "Pulse": "HeartbeatReply",
+        "SeatOut": "CouncilSeat",
         "StandingOut": "ScoreOut",
     },
     "apps.runs.team.assignment": {"Hand": "Teammate"},
+    "apps.webhooks.schemas": {"Attempt": "DeliveryAttempt"},
     "hivecenter.cli.demo": {"play": "hivecenter.demo.playing:play"},
     "hivecenter.cli.following": {"link": "hivecenter.terminal:link"},
 }

@@ -115,7 +115,7 @@ class ImportIn(Input):
         return self
 
 
-class Imported(Output):
+class ImportedItems(Output):
     added: list[ItemOut]
     existing: list[ItemOut] = Field(description="Those that an earlier import made.")
     notes: list[str]

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from apps.evals.results import comparing, records, tables
 from apps.evals.results.grading import Models
-from apps.evals.schemas import Arrangement, Comparisons, Outcome, Scores
+from apps.evals.schemas import Arrangement, Comparisons, QuestionOutcome, Scores
 from apps.evals.serve import pupil
 from apps.evals.serve.harness import LOOPBACK, Harness
 from apps.evals.stages import databases, planning, running, saving
@@ -54,7 +54,7 @@ def run(as_json: bool = False, **given: object) -> None:
             raise CommandFailed(f"{failure} Nothing was scored. `--load-db {folder}` skips the learning.") from None
         scores = running.score(plan, outcomes, models)
 
-    (folder / QUESTIONS).write_bytes(TypeAdapter(list[Outcome]).dump_json(outcomes, indent=2))
+    (folder / QUESTIONS).write_bytes(TypeAdapter(list[QuestionOutcome]).dump_json(outcomes, indent=2))
     (folder / SCORES).write_text(scores.model_dump_json(indent=2) + "\n", "utf-8")
     show(scores.model_dump_json(indent=2) if as_json else tables.of_run(scores))
     try:

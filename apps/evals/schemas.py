@@ -104,7 +104,7 @@ class Grade(BaseModel):
     score: Share
 
 
-class Outcome(Output):
+class QuestionOutcome(Output):
     category: str
     question: str
     expected: str

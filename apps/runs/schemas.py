@@ -236,7 +236,7 @@ class Speech(Output):
     at: datetime | None
 
 
-class SeatOut(Output):
+class CouncilSeat(Output):
     agent: str
     persona: str | None
     method: str | None
@@ -280,7 +280,7 @@ class RunOut(RunBrief):
     questions: list[QuestionOut] = []
     options: list[str] | None = Field(description="Null until an open question's answers have been framed.")
     rule: str | None = Field(description="The rule of its votes, in words.")
-    seats: list[SeatOut]
+    seats: list[CouncilSeat]
     proposal: UUID | None = Field(description="That of its latest vote.")
     votes: list[ProposalOut]
     synthesis: str | None

@@ -46,7 +46,7 @@ class Delivery(models.Model):
     message_id = models.UUIDField(default=uuid.uuid4)
     body = models.JSONField()
     status = models.TextField(default=DeliveryStatus.PENDING.value)
-    # Every `Attempt` so far.
+    # Every `DeliveryAttempt` so far.
     attempts = models.JSONField(default=list)
     # When it is next tried. During a try, when that try counts as lost.
     due_at = models.DateTimeField(null=True)

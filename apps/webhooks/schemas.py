@@ -44,7 +44,7 @@ class Message(Output):
     reports: Reports | None = Field(None, description="Only in a daily report.")
 
 
-class Attempt(Output):
+class DeliveryAttempt(Output):
     at: datetime
     http_status: int | None
     failure: str | None
@@ -55,6 +55,6 @@ class DeliveryOut(Output):
     message_id: UUID
     body: Message
     status: DeliveryStatus
-    attempts: list[Attempt]
+    attempts: list[DeliveryAttempt]
     due_at: datetime | None
     created_at: datetime

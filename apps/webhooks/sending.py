@@ -14,7 +14,7 @@ from django.utils.http import parse_http_date_safe
 from apps.hives.database.connections import release_connection
 from apps.webhooks import signing
 from apps.webhooks.models import Delivery, DeliveryStatus, Webhook
-from apps.webhooks.schemas import Attempt
+from apps.webhooks.schemas import DeliveryAttempt
 from hivecenter import proxies
 
 PATIENCE_SECONDS = 10
@@ -49,7 +49,7 @@ def send(delivery_id: int) -> None:
     delivery.webhook.deliveries.filter(due_at=None, created_at__lt=now - KEPT_FOR).delete()
 
 
-async def _post(delivery: Delivery, now: datetime) -> tuple[Attempt, float]:
+async def _post(delivery: Delivery, now: datetime) -> tuple[DeliveryAttempt, float]:
     """Also returns the seconds in the reply's Retry-After. Redirects are not followed, and the body is not read."""
     webhook, body = delivery.webhook, json.dumps(delivery.body).encode()
     signed = signing.headers(webhook.secret, str(delivery.message_id), int(now.timestamp()), body)
@@ -60,13 +60,13 @@ async def _post(delivery: Delivery, now: datetime) -> tuple[Attempt, float]:
             httpx2.AsyncClient(timeout=None, **proxies.client_options(webhook.url)) as http,
             http.stream("POST", webhook.url, content=body, headers=headers) as reply,
         ):
-            attempt = Attempt(at=now, http_status=reply.status_code, failure=_failure(reply))
+            attempt = DeliveryAttempt(at=now, http_status=reply.status_code, failure=_failure(reply))
             return attempt, _seconds_in(reply.headers.get("Retry-After", ""))
     except TimeoutError:
         failure = f"It gave no answer within {PATIENCE_SECONDS} s."
     except Exception as error:  # Whatever goes wrong, it must reach the log and use up a try.
         failure = f"It could not be reached: {error!r}"[:300]
-    return Attempt(at=now, http_status=None, failure=failure), 0
+    return DeliveryAttempt(at=now, http_status=None, failure=failure), 0
 
 
 def _failure(reply: httpx2.Response) -> str | None:

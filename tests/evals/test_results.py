@@ -3,13 +3,13 @@
 import pytest
 
 from apps.evals.results import records
-from apps.evals.schemas import Outcome
+from apps.evals.schemas import QuestionOutcome
 from tests.evals.samples import scores
 from tests.panel.test_pages import HTMX, MARKUP, browser_of
 
 
 def outcome(category, score):
-    return Outcome(
+    return QuestionOutcome(
         category=category,
         question=MARKUP,
         expected=MARKUP,

@@ -190,6 +190,6 @@ def test_an_old_value_in_new_words_points_to_the_correction_and_not_the_other_wa
     hive.act("correct", agent.write("The web port is 8080."), content="The web port is 9090.")
     agent.write("The web server's port is 8080.")
     tasks.embed_new()
-    correction, repeat = hive.get("/briefing", q="web port")["text"].splitlines()[1:]
+    correction, repeat = hive.get("/briefing", q="web port")["text"].splitlines()[1:3]
     assert correction.endswith("a correction, see also M-4: The web port is 9090.")
     assert repeat.endswith("see the human's correction M-2: The web server's port is 8080.")

@@ -20,12 +20,14 @@ def test_a_control_is_offered_to_exactly_those_whom_it_would_admit(hive):
         hive.human(f"human-{rank}", rank)
         people[f"human-{rank}"] = browser_of(f"human-{rank}")
     rules = {resolve(rule.path).url_name: rule for rule in RULES if rule.method == "POST" and rule.target[0] == "P"}
-    offers = {
-        name: {
-            place for page in crawl(lambda to, who=who: who.get(to).text, hive.slug).values() for place in offered(page)
-        }
-        for name, who in people.items()
-    }
+    # A row has room for two controls. The rest are on the entry's own page.
+    entries = [f"/h/{hive.slug}/memory/{entry['id']}/" for entry in hive.everything("/entries", status="all")]
+
+    def offered_to(who):
+        pages = [*crawl(lambda to: who.get(to).text, hive.slug).values(), *(who.get(each).text for each in entries)]
+        return {place for page in pages for place in offered(page)}
+
+    offers = {name: offered_to(who) for name, who in people.items()}
 
     def status(name, place, rule):
         with transaction.atomic():

@@ -1,22 +1,28 @@
 """The first promise: a program written against a release keeps working."""
 
 import copy
+import re
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
+from ninja.openapi.schema import OpenAPISchema
 
 from tests.releases import comparing, surface
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.json.gz"))
+# In these three places 0.1.0's document gave another schema of the same name, which no reply ever followed.
+MISDESCRIBED = re.compile(r"\.lineage\[\]\.|/runs\S* 20\d(\.items\[\])?\.seats\[\]\.|/questions 200\.items\[\]")
 
 
 @pytest.fixture(scope="module", params=RELEASES, ids=lambda folder: folder.name)
 def then(request):
-    return surface.frozen(request.param)
+    return surface.frozen(request.param) | {"folder": request.param.name}
 
 
 def test_no_route_or_field_is_lost_or_narrowed(then):
-    assert list(comparing.of_openapi(then["openapi"], surface.openapi())) == []
+    losses = comparing.of_openapi(then["openapi"], surface.openapi())
+    assert [loss for loss in losses if not (then["folder"] == "0.1.0" and MISDESCRIBED.search(loss))] == []
 
 
 def test_no_tool_or_argument_is_lost_or_narrowed(then):
@@ -77,3 +83,18 @@ def test_a_narrowed_schema_is_noticed(then, schema, change, loss):
 def test_a_narrowed_function_is_noticed(later, losses):
     earlier = surface.parameters(lambda actor, limit=1: None)
     assert list(comparing.of_parameters("f", earlier, surface.parameters(later))) == losses
+
+
+def test_no_two_schemas_of_the_api_share_a_name(monkeypatch):
+    """django-ninja would keep one of them, and describe the other's routes wrongly."""
+    fields, add = defaultdict(set), OpenAPISchema.add_schema_definitions
+
+    def note(self, definitions):
+        for name, schema in definitions.items():
+            fields[name].add(frozenset(schema.get("properties") or schema.get("enum") or ()))
+        add(self, definitions)
+
+    monkeypatch.setattr(OpenAPISchema, "add_schema_definitions", note)
+    surface.openapi()
+    shared = [name for name, shapes in fields.items() if len(shapes) > 1]
+    assert "EntryOut" in fields and shared == []

@@ -138,6 +138,7 @@ def view(caller, last_seq):
     }
     order = {}
     text = UUID.sub(lambda found: f"id-{order.setdefault(found[0], len(order))}", json.dumps(seen))
+    text = text.replace(f"Hivecenter-Run: {caller.slug}/", "Hivecenter-Run: ")
     # A note's id is a serial number.
     return json.loads(re.sub(r'"(id|note)": "\d+"', r'"\1": "serial"', text))
 

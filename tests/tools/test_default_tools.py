@@ -148,7 +148,7 @@ def test_a_model_neither_claims_nor_reports_on_a_check(hive):
     checker = hive.agent("checker")
     model, offer = Tools(checker), {"abilities": ["check", "merge"]}
     checker.send("POST", "/steps/claim", offer)
-    run = hive.post("/runs", flow="review", objective="Set x.", diff=DIFF)
+    run = hive.post("/runs", flow="review", objective="Set x.", diff=DIFF, dimensions=["style"])
     assert model.post("tools/call", {"name": "claim_step", "arguments": offer}).status_code == 200
     assert [(step["kind"], step["status"]) for step in hive.get(f"/runs/{run['id']}")["steps"]] == [
         ("check", "pending")

@@ -11,7 +11,7 @@ from apps.backlog.schedules import managing
 from apps.backlog.schemas import (
     AutoMergeIn,
     AutoMergeOut,
-    Imported,
+    ImportedItems,
     ImportIn,
     ItemChanges,
     ItemIn,
@@ -40,8 +40,8 @@ def list_items(request: AgentRequest, query: Query[ItemQuery]) -> Page[ItemOut]:
     return presenting.listing(request.auth, query)
 
 
-@router.post("/backlog/import", operation_id="import_items", response=Imported)
-def import_items(request: AgentRequest, body: ImportIn) -> Imported:
+@router.post("/backlog/import", operation_id="import_items", response=ImportedItems)
+def import_items(request: AgentRequest, body: ImportIn) -> ImportedItems:
     """All or nothing. What an earlier import made is not made again."""
     return importing.bring_in(request.auth, body)
 

@@ -4,7 +4,7 @@ from ninja import Query, Router
 
 from apps.api.auth import CallerRequest
 from apps.evals.results import records
-from apps.evals.schemas import Comparisons, EvaluationOut, Outcome, OutcomeQuery
+from apps.evals.schemas import Comparisons, EvaluationOut, OutcomeQuery, QuestionOutcome
 from apps.hives.database.paging import Page, PageQuery
 
 router = Router(tags=["Evaluations"])
@@ -25,8 +25,12 @@ def get_evaluation(request: CallerRequest, evaluation_id: str) -> EvaluationOut:
     return records.get(evaluation_id)
 
 
-@router.get("/evaluations/{evaluation_id}/questions", operation_id="list_evaluation_questions", response=Page[Outcome])
-def list_evaluation_questions(request: CallerRequest, evaluation_id: str, query: Query[OutcomeQuery]) -> Page[Outcome]:
+@router.get(
+    "/evaluations/{evaluation_id}/questions", operation_id="list_evaluation_questions", response=Page[QuestionOutcome]
+)
+def list_evaluation_questions(
+    request: CallerRequest, evaluation_id: str, query: Query[OutcomeQuery]
+) -> Page[QuestionOutcome]:
     return records.outcomes(evaluation_id, query)
 
 

@@ -10,7 +10,7 @@ from apps.backlog.imports import checklists, drafts
 from apps.backlog.imports.drafts import Draft
 from apps.backlog.items import adding, presenting
 from apps.backlog.models import CLOSED, Item
-from apps.backlog.schemas import MOST_IMPORTED, Imported, ImportIn, ItemIn
+from apps.backlog.schemas import MOST_IMPORTED, ImportedItems, ImportIn, ItemIn
 from apps.decisions import queries as proposals
 from apps.decisions.models import Proposal
 from apps.decisions.rules.tally import REJECT, Status
@@ -28,7 +28,7 @@ from apps.runs.output import results
 from apps.runs.steps.outputs import StepKind, Subtask
 
 
-def bring_in(actor: Agent, spec: ImportIn) -> Imported:
+def bring_in(actor: Agent, spec: ImportIn) -> ImportedItems:
     actor.require(Rank.WORKER, "add to the backlog")
     if spec.plan:
         return _from_plan(actor, spec, spec.plan)
@@ -44,7 +44,7 @@ def bring_in(actor: Agent, spec: ImportIn) -> Imported:
 
 
 @transaction.atomic
-def _from_plan(actor: Agent, spec: ImportIn, reference: str) -> Imported:
+def _from_plan(actor: Agent, spec: ImportIn, reference: str) -> ImportedItems:
     """The items take the run's place, so a run that is still going is stopped. Else the work would be done twice."""
     with changing(actor) as change:
         run = runs.find(actor, reference)
@@ -79,7 +79,7 @@ def _decided(actor: Agent, reference: str) -> Draft:
     return drafts.from_decision(proposal, verdict.summary if verdict else None)
 
 
-def _store(actor: Agent, spec: ImportIn, found: list[Draft], *notes: str) -> Imported:
+def _store(actor: Agent, spec: ImportIn, found: list[Draft], *notes: str) -> ImportedItems:
     if len(found) > MOST_IMPORTED:
         raise TooLarge("too_large", f"These are {len(found):,} items, and one import takes {MOST_IMPORTED:,}.")
     with changing(actor) as change:
@@ -93,7 +93,7 @@ def _store(actor: Agent, spec: ImportIn, found: list[Draft], *notes: str) -> Imp
                 added.append(items[draft.source])
             if spec.in_order and items[draft.source].status not in CLOSED:
                 last = [items[draft.source]]
-    return Imported(
+    return ImportedItems(
         added=presenting.items(actor.hive, added), existing=presenting.items(actor.hive, existing), notes=list(notes)
     )
 

@@ -7,7 +7,7 @@ from django.db import transaction
 
 from apps.evals.models import Asked, Evaluation
 from apps.evals.results import comparing
-from apps.evals.schemas import Comparison, EvaluationOut, Outcome, OutcomeQuery, Scores
+from apps.evals.schemas import Comparison, EvaluationOut, OutcomeQuery, QuestionOutcome, Scores
 from apps.hives.agents import access
 from apps.hives.database import paging
 from apps.hives.database.paging import Page, PageQuery
@@ -15,7 +15,7 @@ from apps.hives.errors import NotFound
 
 
 @transaction.atomic
-def record(scores: Scores, outcomes: Sequence[Outcome]) -> EvaluationOut:
+def record(scores: Scores, outcomes: Sequence[QuestionOutcome]) -> EvaluationOut:
     evaluation = Evaluation.objects.create(scores=scores.model_dump(mode="json"))
     Asked.objects.bulk_create(
         Asked(evaluation=evaluation, place=place, outcome=outcome.model_dump(mode="json"))
@@ -41,12 +41,12 @@ def get(reference: str) -> EvaluationOut:
     return _shown(_find(reference))
 
 
-def outcomes(reference: str, query: OutcomeQuery) -> Page[Outcome]:
+def outcomes(reference: str, query: OutcomeQuery) -> Page[QuestionOutcome]:
     asked = _find(reference).asked.all()
     if query.category:
         asked = asked.filter(outcome__category=query.category.replace("-", "_"))
     rows, cursor = paging.cut(asked, query, "place")
-    return Page[Outcome](items=[Outcome.model_validate(row.outcome) for row in rows], next=cursor)
+    return Page[QuestionOutcome](items=[QuestionOutcome.model_validate(row.outcome) for row in rows], next=cursor)
 
 
 def delete(caller: access.Caller, reference: str) -> EvaluationOut:

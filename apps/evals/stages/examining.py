@@ -7,7 +7,7 @@ from threading import Semaphore
 from apps.evals.results import grading, scoring
 from apps.evals.results.grading import Models
 from apps.evals.scenarios.scenario import Question
-from apps.evals.schemas import Arrangement, Outcome, Part, Plan, Seen
+from apps.evals.schemas import Arrangement, Part, Plan, QuestionOutcome, Seen
 from apps.evals.stages.learning import Lesson
 from apps.hives.database.connections import release_connection
 from apps.hives.errors import Unavailable
@@ -38,7 +38,7 @@ def tasks(lesson: Lesson) -> list[Task]:
     return found
 
 
-def examine(plan: Plan, task: Task, models: Models | None) -> Outcome:
+def examine(plan: Plan, task: Task, models: Models | None) -> QuestionOutcome:
     question, entries = task.question, task.lesson.entries
     with _searching:
         asker = Agent.objects.select_related("hive").get(id=task.asker)
@@ -63,7 +63,7 @@ def examine(plan: Plan, task: Task, models: Models | None) -> Outcome:
         for turn in question.evidence
         if entries[turn][0] not in results
     ]
-    outcome = Outcome(
+    outcome = QuestionOutcome(
         category=question.category,
         question=question.text,
         expected=question.answer,

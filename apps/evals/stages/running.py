@@ -11,7 +11,7 @@ from django.utils import timezone
 from apps.evals.results import scoring
 from apps.evals.results.grading import Models
 from apps.evals.scenarios.scenario import Scenario
-from apps.evals.schemas import Measure, Outcome, Plan, ScenarioName, Scores
+from apps.evals.schemas import Measure, Plan, QuestionOutcome, ScenarioName, Scores
 from apps.evals.stages import examining, learning
 from apps.evals.stages.examining import Task
 from apps.evals.stages.saving import Learned
@@ -64,8 +64,8 @@ def settle(say: Say) -> None:
         pass
 
 
-def examine(learned: Learned, models: Models | None, workers: int, say: Say) -> list[Outcome]:
-    def examine_one(task: Task) -> Outcome:
+def examine(learned: Learned, models: Models | None, workers: int, say: Say) -> list[QuestionOutcome]:
+    def examine_one(task: Task) -> QuestionOutcome:
         try:
             return examining.examine(learned.plan, task, models)
         finally:
@@ -83,7 +83,7 @@ def examine(learned: Learned, models: Models | None, workers: int, say: Say) -> 
     return outcomes
 
 
-def score(plan: Plan, outcomes: Sequence[Outcome], models: Models | None) -> Scores:
+def score(plan: Plan, outcomes: Sequence[QuestionOutcome], models: Models | None) -> Scores:
     categories = scoring.by_category((outcome.category, outcome.score) for outcome in outcomes)
     # LoCoMo's published figures weigh questions equally, and its categories differ tenfold in size.
     parts = [each.score for each in outcomes] if plan.scenario == ScenarioName.LOCOMO else categories.values()

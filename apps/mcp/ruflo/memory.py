@@ -33,10 +33,10 @@ def put(actor: Agent, given: inputs.Memory) -> Reply:
         ttl_seconds=given.ttl_ms and given.ttl_ms / 1000,
         **encoding.as_entry(given.value),
     )
-    if absent := workers.said_absent(key, given.value):
+    if workers.said_absent(key, given.value):
         with state.at_once(actor):
             entry = values.put(actor, spec)
-            workers.note_absence(actor, absent)
+            workers.note_absence(actor, key, given.value)
     else:
         entry = values.put(actor, spec)
     return {"key": key, "updatedAt": entry.observed_at} | _typed(entry)

@@ -61,9 +61,11 @@ def search(actor: Agent, given: inputs.Search) -> Reply:
     found = recall.search(actor, given.query, given.limit or 10, within=_within(given))
     # The larger of the cosine and the share of the query's words, since a fresh entry has no vector yet.
     similarities = {key: max(rank.coverage, rank.similarity or 0) for key, rank in found.ranks.items()}
-    # A later entry on a result's matter stays with that result.
+    # A later entry on a result's matter stays with that result, unless each is the value of a key of its own.
+    keyed = {entry.id for entry in found.entries if entry.key}
     for later, brought_by in found.order.brought_by.items():
-        similarities[later] = max(similarities.get(later, 0), similarities.get(brought_by, 0))
+        if not {later, brought_by} <= keyed:
+            similarities[later] = max(similarities.get(later, 0), similarities.get(brought_by, 0))
     close = [entry for entry in found.entries if similarities[entry.id] >= (given.threshold or 0)]
     results = [
         _place(entry)

@@ -96,8 +96,8 @@ def said_absent(key: str, value: object) -> str | None:
     return about[1] if about and isinstance(value, str) and value.strip().casefold() == "absent" else None
 
 
-def note_absence(actor: Agent, name: str) -> None:
-    agent = called(actor.hive, name)
+def note_absence(actor: Agent, key: str, value: object) -> None:
+    agent = called(actor.hive, name) if (name := said_absent(key, value)) else None
     if agent is None or not agent.is_worker or record(agent).failed_at:
         return
     if agent != actor and not actor.is_queen:

@@ -14,7 +14,7 @@ from apps.memory.briefings.layout import Item, Section
 from apps.memory.briefings.sections import Sections
 from apps.memory.briefings.sections import item as item
 from apps.memory.entries import queries, readers
-from apps.memory.models import Entry, Pin
+from apps.memory.models import LEARNING, Entry, Pin
 from apps.memory.schemas import Briefing, BriefingQuery
 from apps.memory.search import recall
 from apps.memory.secrets import withholding
@@ -107,8 +107,9 @@ def _sections(reader: Agent, query: BriefingQuery) -> Sections:
 
 def _tags(reader: Agent) -> list[str]:
     """An agent's tags are its role, its group and those that it wrote under lately."""
-    lately = Entry.objects.filter(author=reader).order_by("-number").values_list("tags", flat=True)[:20]
-    return [tag for tag in (reader.role, reader.group, *flatten(lately)) if tag]
+    lately = Entry.objects.filter(author=reader).order_by("-number").values_list("tags", "session")[:20]
+    written = flatten(tags for tags, session in lately if not (session or "").startswith(LEARNING))
+    return [tag for tag in (reader.role, reader.group, *written) if tag]
 
 
 def _guidance(reader: Agent) -> Section:

@@ -18,7 +18,7 @@ from apps.memory.entries import allowed, queries, writing
 from apps.memory.entries.events import announce
 from apps.memory.event_types import EntryDeleted
 from apps.memory.learning import sections
-from apps.memory.learning.schemas import MAX_SECTIONS, Learned, LearnIn, Outcome, SectionOut, Source, Sources
+from apps.memory.learning.schemas import MAX_SECTIONS, Learned, LearnIn, SectionOut, SectionOutcome, Source, Sources
 from apps.memory.learning.sections import Section
 from apps.memory.models import LEARNING, Entry, Status
 from apps.memory.schemas import EntryIn
@@ -41,8 +41,8 @@ def learn(actor: Agent, spec: LearnIn) -> Learned:
             outcomes = _apply(change, actor, spec, found)
         transaction.set_rollback(spec.dry_run)
     for each in outcomes if spec.dry_run else ():
-        each.entry = None if each.outcome in (Outcome.ADDED, Outcome.UPDATED) else each.entry
-    counts = dict.fromkeys(Outcome, 0) | Counter(each.outcome for each in outcomes)
+        each.entry = None if each.outcome in (SectionOutcome.ADDED, SectionOutcome.UPDATED) else each.entry
+    counts = dict.fromkeys(SectionOutcome, 0) | Counter(each.outcome for each in outcomes)
     return Learned(source=spec.source, dry_run=spec.dry_run, sections=outcomes, counts=counts)
 
 
@@ -64,15 +64,20 @@ def _apply(change: Change, actor: Agent, spec: LearnIn, found: list[Section]) ->
     outcomes, writes = [], []
     for section in found:
         old = earlier.pop(prefix + section.anchor, None)
-        out = SectionOut(title=section.title or clip(section.body, 80), outcome=Outcome.ADDED)
+        out = SectionOut(title=section.title or clip(section.body, 80), outcome=SectionOutcome.ADDED)
         outcomes.append(out)
         # Otherwise an unchanged file would undo what someone has put right in the hive since.
         if old and old.content == section.content and old.status_at(change.now) != Status.EXPIRED:
-            out.outcome, out.entry = Outcome.UNCHANGED, old.label
+            out.outcome, out.entry = SectionOutcome.UNCHANGED, old.label
             if not old.is_live(change.now):
-                out.outcome, out.note = Outcome.SKIPPED, f"{old.label} was {old.status} in the hive. Update the file."
+                out.outcome, out.note = (
+                    SectionOutcome.SKIPPED,
+                    f"{old.label} was {old.status} in the hive. Update the file.",
+                )
             continue
-        out.outcome = Outcome.UPDATED if old and old.status_at(change.now) != Status.EXPIRED else Outcome.ADDED
+        out.outcome = (
+            SectionOutcome.UPDATED if old and old.status_at(change.now) != Status.EXPIRED else SectionOutcome.ADDED
+        )
         out.note = MASKED if "[withheld: " in section.content else None
         entry = EntryIn(
             kind=Kind.FACT,
@@ -93,25 +98,31 @@ def _write(change: Change, actor: Agent, writes: list[tuple[SectionOut, EntryIn]
     protected = {entry.key: entry for entry in held if entry.protected and not actor.is_queen}
     for out, entry in writes:
         if holder := protected.get(entry.key):
-            out.outcome, out.note = Outcome.SKIPPED, f"{holder.label} is {holder.protection}, so this needs a queen."
+            out.outcome, out.note = (
+                SectionOutcome.SKIPPED,
+                f"{holder.label} is {holder.protection}, so this needs a queen.",
+            )
     writes = [(out, entry) for out, entry in writes if entry.key not in protected]
     specs = [entry for _, entry in writes]
     results = writing.write_within(change, actor, specs, [None] * len(specs)) if specs else []
     for (out, _), written in zip(writes, results, strict=True):
         out.entry = written.entry.label
         if not written.entry.is_live(change.now):
-            out.outcome, out.note = Outcome.SKIPPED, " ".join(written.warnings)
+            out.outcome, out.note = SectionOutcome.SKIPPED, " ".join(written.warnings)
 
 
 def _retire(change: Change, actor: Agent, old: Entry) -> SectionOut:
     """It expires. A retraction would call it false, and would keep the section out if it came back."""
-    out = SectionOut(title=clip(old.content.partition("\n")[0], 200), outcome=Outcome.RETIRED, entry=old.label)
+    out = SectionOut(title=clip(old.content.partition("\n")[0], 200), outcome=SectionOutcome.RETIRED, entry=old.label)
     try:
         if old.pinned:
             raise Forbidden("pinned", "It is pinned. Unpin it, and it goes next time.")
         allowed.retract(actor, old, "retire")
     except Forbidden as refusal:
-        out.outcome, out.note = Outcome.SKIPPED, f"It is no longer in the file, but {old.label} stays. {refusal.detail}"
+        out.outcome, out.note = (
+            SectionOutcome.SKIPPED,
+            f"It is no longer in the file, but {old.label} stays. {refusal.detail}",
+        )
         return out
     old.status, old.expires_at, old.summarisable = Status.EXPIRED, change.now, False
     old.save()

@@ -28,7 +28,7 @@ class LearnIn(Input):
     dry_run: bool = False
 
 
-class Outcome(Word):
+class SectionOutcome(Word):
     ADDED = "added"
     UPDATED = "updated"
     UNCHANGED = "unchanged"
@@ -38,7 +38,7 @@ class Outcome(Word):
 
 class SectionOut(Output):
     title: str
-    outcome: Outcome
+    outcome: SectionOutcome
     entry: str | None = Field(None, description="The entry's label. A preview has none for what it would write.")
     note: str | None = Field(None, description="Why it was skipped, or that a secret in it was masked.")
 
@@ -47,7 +47,7 @@ class Learned(Output):
     source: str
     dry_run: bool
     sections: list[SectionOut]
-    counts: dict[Outcome, int]
+    counts: dict[SectionOutcome, int]
 
 
 class Source(Output):

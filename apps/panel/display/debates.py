@@ -7,7 +7,7 @@ from uuid import UUID
 from apps.decisions.rules.tally import ABSTAIN, APPROVE, REJECT
 from apps.hives.text import clip
 from apps.runs.models import StepStatus
-from apps.runs.schemas import RunOut, SeatOut, Speech
+from apps.runs.schemas import CouncilSeat, RunOut, Speech
 from apps.runs.team import personas
 
 LOOKS = {APPROVE: ("Approve", "check", "ok"), REJECT: ("Reject", "x", "bad"), ABSTAIN: ("Abstain", "dash", "t2")}
@@ -21,7 +21,7 @@ SILENT = {
 
 @dataclass(frozen=True)
 class Chair:
-    seat: SeatOut
+    seat: CouncilSeat
     word: str
     icon: str
     tone: str
@@ -77,11 +77,11 @@ def exchanges(run: RunOut) -> list[Exchange]:
     return sorted(found, key=lambda exchange: exchange.at)
 
 
-def _turns(seat: SeatOut) -> list[Speech]:
+def _turns(seat: CouncilSeat) -> list[Speech]:
     return [turn for turn in (seat.answer, seat.position, *seat.rebuttals, seat.ballot) if turn]
 
 
-def _look(seat: SeatOut) -> tuple[str, str, str]:
+def _look(seat: CouncilSeat) -> tuple[str, str, str]:
     """Where it last stood, unless it has dropped out since."""
     turns = _turns(seat)
     said = [turn.said for turn in turns if turn.said]

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from more_itertools import strip
+
 from apps.runs.review import diffs
 from apps.runs.review.diffs import FileDiff
 
@@ -62,7 +64,8 @@ class Patch:
     def around(self, path: str | None, number: int | None) -> list[DiffLine]:
         if (file := self.file(path)) is None or (index := file.index_of(number)) is None:
             return []
-        return list(file.lines[max(0, index - CONTEXT_LINES) : index + CONTEXT_LINES])
+        lines = list(file.lines[max(0, index - CONTEXT_LINES) : index + CONTEXT_LINES])
+        return list(strip(lines, lambda line: line.sign == HUNK))
 
 
 def _numbered(body: str) -> Iterator[DiffLine]:

@@ -9,7 +9,7 @@ from typing import Any
 from apps.decisions.rules.tally import ABSTAIN
 from apps.runs.flows import decision
 from apps.runs.output.markdown import literal, prose, strong, verbatim
-from apps.runs.schemas import RunOut, SeatOut, Speech
+from apps.runs.schemas import CouncilSeat, RunOut, Speech
 from apps.runs.steps.speeches import Dissent
 
 
@@ -100,7 +100,7 @@ def dissent(brief: Brief) -> Iterator[str]:
         yield "None."
 
 
-def _option(title: str, seats: Sequence[SeatOut], ballots: Sequence[Words]) -> Option:
+def _option(title: str, seats: Sequence[CouncilSeat], ballots: Sequence[Words]) -> Option:
     """The best case is the opening that the debate engaged with most, by a seat that stayed with it if there is one.
 
     The main risk is the one that its backer admits, or else the objection that was raised against it.
@@ -137,7 +137,7 @@ def _option(title: str, seats: Sequence[SeatOut], ballots: Sequence[Words]) -> O
     return Option(title, voters, next(iter(cases), None), next(iter(risks), None))
 
 
-def _changes(seat: SeatOut) -> Iterator[ChangeOfMind]:
+def _changes(seat: CouncilSeat) -> Iterator[ChangeOfMind]:
     """The case that a devil's advocate was told to make is no change of mind."""
     speech: Speech | None
     turns: list[tuple[Any, str, str | None]] = [

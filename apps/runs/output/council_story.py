@@ -6,7 +6,7 @@ from apps.decisions.rules.tally import ABSTAIN
 from apps.decisions.schemas import ProposalOut
 from apps.runs.councils import briefs
 from apps.runs.output.markdown import literal, prose, strong, verbatim
-from apps.runs.schemas import RunOut, SeatOut, Speech
+from apps.runs.schemas import CouncilSeat, RunOut, Speech
 
 
 def write(run: RunOut, links: Sequence[str]) -> Iterator[str]:
@@ -94,7 +94,7 @@ def _backers(run: RunOut, title: str) -> str:
     return f"from {literal(', '.join(names))}." if names else "added, so that the vote has a choice."
 
 
-def _rounds(seats: Sequence[SeatOut]) -> Iterator[str]:
+def _rounds(seats: Sequence[CouncilSeat]) -> Iterator[str]:
     for index in range(max(len(seat.rebuttals) for seat in seats)):
         yield f"### Rebuttals, round {index + 1}"
         for seat in (seat for seat in seats if index < len(seat.rebuttals)):
@@ -123,7 +123,7 @@ def _queens_part(run: RunOut) -> Iterator[str]:
                 yield f"{strong(agent)} {_silence(answer)}"
 
 
-def _introduced(seat: SeatOut) -> str:
+def _introduced(seat: CouncilSeat) -> str:
     persona = "devil's advocate" if seat.devils_advocate else seat.persona
     return f"{strong(seat.agent)} ({literal(', '.join(filter(None, [persona, seat.model])))})"
 

@@ -9,11 +9,11 @@ from apps.runs.board import Board
 from apps.runs.flows.result import RunResult
 from apps.runs.flows.stages import questioning
 from apps.runs.models import Step, StepStatus
-from apps.runs.schemas import QuestionOut, SeatOut, Speech
+from apps.runs.schemas import CouncilSeat, QuestionOut, Speech
 from apps.runs.steps.outputs import StepKind
 
 
-def seats(reader: Agent, board: Board, result: RunResult) -> list[SeatOut]:
+def seats(reader: Agent, board: Board, result: RunResult) -> list[CouncilSeat]:
     steps: dict[tuple[str | None, str], list[Step]] = defaultdict(list)
     for step in board.steps.values():
         steps[step.seat, step.kind].append(step)
@@ -30,7 +30,7 @@ def seats(reader: Agent, board: Board, result: RunResult) -> list[SeatOut]:
             _speech(reader, result, step) for step in _ballots(reader, board, steps[seat.agent, StepKind.BALLOT])
         ]
         found.append(
-            SeatOut(
+            CouncilSeat(
                 **vars(seat),
                 answer=answer,
                 position=last(speeches(seat.agent, StepKind.POSITION), None),

@@ -8,7 +8,7 @@ from apps.hives.models import Agent
 from apps.runs.flows.index import Flow
 from apps.runs.output import council_links, council_story, reading
 from apps.runs.output.markdown import fenced, literal, table
-from apps.runs.schemas import RunOut, SeatOut, Speech
+from apps.runs.schemas import CouncilSeat, RunOut, Speech
 
 Sections = dict[str, Sequence[str]]
 
@@ -107,7 +107,7 @@ def _council(run: RunOut) -> Sections:
     }
 
 
-def _position(seat: SeatOut) -> list[str]:
+def _position(seat: CouncilSeat) -> list[str]:
     blocks = []
     speeches: list[Speech | None] = [each for each in (seat.answer, seat.position) if each]
     for speech in speeches or [None]:
@@ -119,7 +119,7 @@ def _position(seat: SeatOut) -> list[str]:
     return blocks
 
 
-def _discussion(seats: Sequence[SeatOut]) -> Iterator[str]:
+def _discussion(seats: Sequence[CouncilSeat]) -> Iterator[str]:
     for index in range(max(len(seat.rebuttals) for seat in seats)):
         yield f"### Round {index + 1}"
         for seat in (seat for seat in seats if index < len(seat.rebuttals)):

@@ -31,7 +31,8 @@ def heard_at(agent: Agent, now: datetime) -> datetime:
     """An agent that rests has said when it will be back."""
     if agent.endpoint_id:
         return now
-    return max(agent.last_seen_at or agent.joined_at, min(now, record_of(agent).rests_until or agent.joined_at))
+    seen = agent.last_seen_at or agent.joined_at
+    return max(seen, min(now, record_of(agent).rests_until or seen))
 
 
 def mate(agent: Agent, hive: Hive, now: datetime, holding: int = 0) -> Teammate:

@@ -11,7 +11,7 @@ from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import psycopg
-from django.db.backends.postgresql import base
+from django.db.backends.postgresql import base, operations
 from django.db.backends.utils import CursorWrapper
 
 # A plan that suits a small table is slow once the table has grown, so no plan is used for longer than this.
@@ -41,7 +41,15 @@ class PreparingCursor(psycopg.Cursor[Any]):
             self.connection.prepare_threshold = None
 
 
+class DatabaseOperations(operations.DatabaseOperations):
+    def last_executed_query(self, cursor: Any, sql: str, params: Any) -> str:
+        """For Django's log of queries. psycopg keeps no text of a prepared one."""
+        return super().last_executed_query(cursor, sql, params) or sql
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
+    ops_class = DatabaseOperations
+
     def get_new_connection(self, conn_params: Any) -> Any:
         while True:
             taken = super().get_new_connection(conn_params)
