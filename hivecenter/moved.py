@@ -173,6 +173,7 @@ NAMES = {
     },
     "apps.hives.vocabulary": {"Provider": "apps.hives.model_calls.schemas:Provider"},
     "apps.mcp.admission": {"as_refusal": "apps.hives.failures:as_refusal"},
+    "apps.memory.models": {"Status": "EntryStatus"},
     "apps.memory.search.shards.placement": {"standings": "statuses"},
     "apps.runs.models": {"Division": "RunVote"},
     "apps.runs.schemas": {

@@ -25,7 +25,7 @@ from apps.hives.schemas import RoleName, Slug
 from apps.hives.time_zones import TimeZone
 from apps.hives.vocabulary import Kind, QueenType, Rank, Strategy, Topology
 from apps.memory.links.comparing import Likeness
-from apps.memory.models import Pin, Progress, Relation, Status
+from apps.memory.models import EntryStatus, Pin, Progress, Relation
 from apps.memory.schemas import Objection
 from apps.permissions.models import PermissionStatus
 from apps.runs.flows.result import RunResult
@@ -73,7 +73,7 @@ ENTRIES = Table(
     "memory.Entry",
     shapes={
         "kind": Kind,
-        "status": Status,
+        "status": EntryStatus,
         "pin": Pin,
         "former_pin": Pin,
         "objections": list[whole(Objection)],  # type: ignore[misc]

@@ -9,7 +9,7 @@ from apps.connections.models import ConnectedSession
 from apps.hives.models import Agent
 from apps.hives.vocabulary import EVERYONE, Kind
 from apps.memory.entries import queries
-from apps.memory.models import Entry, Status, Telling
+from apps.memory.models import Entry, EntryStatus, Telling
 
 MOST = 20
 
@@ -31,7 +31,7 @@ def waiting(reader: Agent, session: ConnectedSession | None, known: Collection[U
 def replacements(reader: Agent, known: Collection[UUID]) -> dict[UUID, tuple[Entry, str]]:
     """The entries that have replaced a fact or decision that the session has, each with the label of the old one."""
     outdated = queries.visible(reader).filter(
-        id__in=known, status=Status.SUPERSEDED, kind__in=[Kind.FACT, Kind.DECISION]
+        id__in=known, status=EntryStatus.SUPERSEDED, kind__in=[Kind.FACT, Kind.DECISION]
     )
     labels = {queries.latest_version(old).id: old.label for old in outdated.defer("data").order_by("number")}
     successors = queries.live(reader).filter(id__in=labels.keys() - set(known)).order_by("number")

@@ -19,7 +19,7 @@ from apps.hives.vocabulary import SERVER, Rank, Strategy
 from apps.memory import event_types as memory
 from apps.memory.entries import allowed, queries, retraction, trust
 from apps.memory.links import conflicts
-from apps.memory.models import Entry, Link, Relation, Status
+from apps.memory.models import Entry, EntryStatus, Link, Relation
 from apps.memory.schemas import Keep
 
 KEEP, RETRACT, KEEP_BOTH = "keep", "retract", "keep both"
@@ -97,7 +97,7 @@ def _open(change: Change, actor: Agent, question: str, options: list[str], entri
 
 def settle_dispute(change: Change, closed: Event) -> None:
     proposal = Proposal.objects.filter(id=closed.subject, ratified=True).exclude(settles=None).first()
-    if proposal and proposal.settles and proposal.settles.status_at(change.now) == Status.DISPUTED:
+    if proposal and proposal.settles and proposal.settles.status_at(change.now) == EntryStatus.DISPUTED:
         act = trust.keep if proposal.winner == KEEP else retraction.retract_within
         with change.acting_as(SERVER):
             act(change, proposal.settles, f"Decided in {proposal.label}.")

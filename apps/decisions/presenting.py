@@ -14,8 +14,7 @@ from apps.decisions.rules.tally import ABSTAIN, APPROVE, Status
 from apps.decisions.schemas import ApproverSet, Choice, ProposalOut, Register, Replica
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank, Strategy
-from apps.memory.models import Entry
-from apps.memory.models import Status as EntryStatus
+from apps.memory.models import Entry, EntryStatus
 
 COPIED = (
     *("id", "label", "question", "value", "type", "options", "strategy", "preset", "term", "sealed", "sign_off"),

@@ -14,7 +14,7 @@ from apps.hives.models import Event, Receipt
 from apps.memory.entries import retraction
 from apps.memory.entries.drafting import set_hashes
 from apps.memory.event_types import MemoryErased
-from apps.memory.models import Consolidation, Entry, Status
+from apps.memory.models import Consolidation, Entry, EntryStatus
 from apps.memory.search import indexing
 from apps.memory.search.shards import sync
 from apps.memory.secrets import credentials, flags
@@ -46,7 +46,7 @@ class Erasure:
     def remove(self, entry: Entry) -> None:
         whole = [entry.content, credentials.mask(entry.content)]
         summaries = list(Entry.objects.filter(hive=self.change.hive, sources__contains=[entry.id]))
-        if entry.status != Status.RETRACTED:
+        if entry.status != EntryStatus.RETRACTED:
             retraction.retract_within(self.change, entry, "It was erased.")
         self.warnings += entry.warnings
         # A summary may say it in other words.

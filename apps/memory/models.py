@@ -16,7 +16,7 @@ from apps.memory.secrets import credentials
 LEARNING = "learn-"
 
 
-class Status(Word):
+class EntryStatus(Word):
     ACTIVE = "active"
     UNCONFIRMED = "unconfirmed"
     DISPUTED = "disputed"
@@ -64,7 +64,7 @@ class Entry(Numbered):
     # Other groups may find it with a federated recall.
     federated = models.BooleanField(default=False)
 
-    status = models.TextField(default=Status.ACTIVE.value)
+    status = models.TextField(default=EntryStatus.ACTIVE.value)
     # False while it waits for confirmations, even if it is disputed meanwhile.
     trusted = models.BooleanField(default=True)
     ratified = models.BooleanField(default=False)
@@ -172,10 +172,10 @@ class Entry(Numbered):
         """Masked before it is cut, since half a credential is no longer recognised."""
         return clip(credentials.mask(clip(self.content, 2400)), 200)
 
-    def status_at(self, now: datetime) -> Status:
+    def status_at(self, now: datetime) -> EntryStatus:
         """An entry is expired from the moment its time is up, whether or not beat has marked it."""
         lapsed = self.status in LIVE and self.expires_at is not None and self.expires_at <= now
-        return Status.EXPIRED if lapsed else Status(self.status)
+        return EntryStatus.EXPIRED if lapsed else EntryStatus(self.status)
 
     def is_live(self, now: datetime) -> bool:
         return self.status_at(now) in LIVE

@@ -9,7 +9,7 @@ from apps.hives.database.serials import Serial
 from apps.hives.fields import Content, Input, Json, Label, Line, Name, Output, Prose, Seconds, Several, Share, at_most
 from apps.hives.schemas import EventOut, HiveOut, SpendingOut
 from apps.hives.vocabulary import Kind, Word, fold
-from apps.memory.models import Pin, Progress, Status
+from apps.memory.models import EntryStatus, Pin, Progress
 
 MAX_BATCH = 500
 # Each of these is a search.
@@ -105,7 +105,7 @@ class EntryOut(Output):
     thread: str | None
     session: str | None
     confidence: float
-    status: Status
+    status: EntryStatus
     ratified: bool
     pinned: bool
     pin: Pin | None
@@ -142,7 +142,7 @@ class EntryQuery(PageQuery):
     thread: Line | None = None
     to: Name | None = None
     pinned: bool | None = None
-    status: Annotated[Status | Literal["all"], BeforeValidator(fold)] | None = None
+    status: Annotated[EntryStatus | Literal["all"], BeforeValidator(fold)] | None = None
 
 
 class Dated(Input):

@@ -47,7 +47,9 @@ def test_a_control_is_offered_to_exactly_those_whom_it_would_admit(hive):
             # The matrix knows ranks alone. Where a page departs from it, the service must agree with the page.
             if is_offered and not admitted and status(name, place, rule) in (403, 409):
                 wrong.append(f"{place} is offered to {name}, and refused")
-            if admitted and not is_offered and status(name, place, rule) < 400:
+            # On a disputed entry, a human queen's confirmation is called Keep.
+            as_keep = route == "confirm-entry" and place.replace("/confirm/", "/restore/") in offers[name]
+            if admitted and not (is_offered or as_keep) and status(name, place, rule) < 400:
                 wrong.append(f"{place} is hidden from {name}, and allowed")
         weakest = next(name for name in (*list(people)[1:], "owner") if place in offers[name])
         if "archives" not in place and status(weakest, place, rule) == 403:

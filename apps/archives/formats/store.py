@@ -16,11 +16,11 @@ from apps.hives.models import Hive
 from apps.hives.policy import Policy
 from apps.hives.vocabulary import RESERVED_NAMES, SERVER, Kind
 from apps.memory.entries.pins import MARKER
-from apps.memory.models import Entry, Pin, Status
+from apps.memory.models import Entry, EntryStatus, Pin
 
 CATEGORIES: dict[str, str] = {Kind.TASK: "task-update"}
 # Other tools know expiry and no other status, so whatever is in doubt or withdrawn must stay out of their files.
-UNDOUBTED = Q(trusted=True, status__in=[Status.ACTIVE, Status.EXPIRED], objector=None)
+UNDOUBTED = Q(trusted=True, status__in=[EntryStatus.ACTIVE, EntryStatus.EXPIRED], objector=None)
 
 
 class Record(BaseModel):

@@ -63,7 +63,8 @@ def authenticate(secret: str) -> Caller:
 def _with_hive(condition: str, *parameters: object) -> Agent | None:
     tables = "hives_agent JOIN hives_hive ON hives_hive.id = hive_id"
     if found := rows.fetch_joined(Agent, Hive, f"{tables} WHERE {condition}", *parameters):
-        agent, agent.hive = found
+        agent, hive = found
+        agent.hive = hive
         return agent
     return None
 

@@ -17,7 +17,7 @@ from apps.memory.entries import queries, quoting
 from apps.memory.links import marks as link_marks
 from apps.memory.links import neighbours, ordering
 from apps.memory.links.ordering import Neighbourhood
-from apps.memory.models import Entry, Status
+from apps.memory.models import Entry, EntryStatus
 from apps.memory.search.recall import Found
 from apps.memory.secrets import withholding
 
@@ -35,7 +35,7 @@ def item(entry: Entry, hive: Hive, marks: Sequence[str] = (), *, dated: bool = T
         *([f"{quoting.local(hive, entry.observed_at):%Y-%m-%d}"] if dated else []),
         *(["ratified"] if entry.ratified else []),
         *(["a correction"] if entry.correction else []),
-        *([entry.status.upper()] if entry.status != Status.ACTIVE else []),
+        *([entry.status.upper()] if entry.status != EntryStatus.ACTIVE else []),
         *([f"from {_quoted(file)}" if file else f"key {_quoted(clip(key, 40))}"] if key else []),
         *marks,
     ]

@@ -21,7 +21,7 @@ from apps.memory.entries import queries, storing
 from apps.memory.entries.drafting import draft
 from apps.memory.entries.quoting import as_quoted
 from apps.memory.event_types import ConsolidationDone, ConsolidationFailed, SummaryWritten
-from apps.memory.models import UNFINISHED, Consolidation, Entry, Progress, Status
+from apps.memory.models import UNFINISHED, Consolidation, Entry, EntryStatus, Progress
 from apps.memory.secrets import withholding
 
 logger = logging.getLogger(__name__)
@@ -178,7 +178,7 @@ class Consolidator:
                 ttl_seconds=None,
             )
             storing.add(change, summary)
-            Entry.objects.filter(id__in=ids).update(status=Status.CONSOLIDATED, consolidated_into=summary.id)
+            Entry.objects.filter(id__in=ids).update(status=EntryStatus.CONSOLIDATED, consolidated_into=summary.id)
             change.emit(SummaryWritten(label=summary.label, sources=ids), summary.id, audience=audience)
             self.run.summaries.append(summary.id)
             self.run.save(update_fields=["summaries"])

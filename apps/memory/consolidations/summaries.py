@@ -4,27 +4,29 @@ from apps.hives.events.changes import Change
 from apps.memory.entries import readers
 from apps.memory.entries.events import announce
 from apps.memory.event_types import EntryUnpinned, SummaryWithdrawn
-from apps.memory.models import Entry, Status
+from apps.memory.models import Entry, EntryStatus
 
 
 def release_sources(change: Change, summary: Entry, *, summarise_again: bool) -> int:
     """Each source returns to the status that its clock gives it."""
-    sources = Entry.objects.filter(id__in=summary.sources, consolidated_into=summary.id, status=Status.CONSOLIDATED)
+    sources = Entry.objects.filter(
+        id__in=summary.sources, consolidated_into=summary.id, status=EntryStatus.CONSOLIDATED
+    )
     released = {"consolidated_into": None, "summarisable": summarise_again}
-    expired = sources.filter(expires_at__lte=change.now).update(status=Status.EXPIRED, **released)
-    return expired + sources.update(status=Status.ACTIVE, **released)
+    expired = sources.filter(expires_at__lte=change.now).update(status=EntryStatus.EXPIRED, **released)
+    return expired + sources.update(status=EntryStatus.ACTIVE, **released)
 
 
 def withdraw(change: Change, summary: Entry, why: str, *, summarise_again: bool) -> list[str]:
     """Those who were told the summary get a signal. Returns a warning for the caller if it was pinned."""
     restored = release_sources(change, summary, summarise_again=summarise_again)
-    if summary.status in (Status.RETRACTED, Status.SUPERSEDED):
+    if summary.status in (EntryStatus.RETRACTED, EntryStatus.SUPERSEDED):
         return []
     told, pinned_by = readers.close([summary]), summary.pinned_by
     if summary.pinned:
         summary.unpin(change.now)
         announce(change, EntryUnpinned, summary, reason=why)
-    summary.status, summary.objector, summary.objection = Status.RETRACTED, change.actor_name, why
+    summary.status, summary.objector, summary.objection = EntryStatus.RETRACTED, change.actor_name, why
     summary.save()
     announce(change, SummaryWithdrawn, summary, reason=why, restored=restored)
     news = f"The summary {summary.label} is withdrawn. {why} Do not rely on it: “{summary.excerpt}”"
@@ -35,6 +37,6 @@ def withdraw(change: Change, summary: Entry, why: str, *, summarise_again: bool)
 def withdraw_outdated(change: Change, source: Entry) -> None:
     """A summary must not go on saying what its source no longer does, unless a human pinned or corrected it."""
     summary = Entry.objects.filter(id=source.consolidated_into).first() if source.consolidated_into else None
-    if summary and not summary.protected and summary.status != Status.SUPERSEDED:
+    if summary and not summary.protected and summary.status != EntryStatus.SUPERSEDED:
         withdraw(change, summary, f"Its source {source.label} was superseded.", summarise_again=True)
         source.consolidated_into = None

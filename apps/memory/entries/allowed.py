@@ -9,7 +9,7 @@ from apps.hives.errors import Conflict, Forbidden, Refusal
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
 from apps.memory.entries import queries
-from apps.memory.models import Entry, Status
+from apps.memory.models import Entry, EntryStatus
 
 
 def confirm(actor: Agent, entry: Entry) -> None:
@@ -42,10 +42,10 @@ def restore(actor: Agent, entry: Entry) -> None:
     actor.require(Rank.QUEEN, "restore an entry")
     _leave_disputes_to_humans(actor, entry)
     status = entry.status_at(timezone.now())
-    if status in (Status.SUPERSEDED, Status.UNCONFIRMED):
-        remedy = "Write it again" if status == Status.SUPERSEDED else "Confirm it"
+    if status in (EntryStatus.SUPERSEDED, EntryStatus.UNCONFIRMED):
+        remedy = "Write it again" if status == EntryStatus.SUPERSEDED else "Confirm it"
         raise Conflict("not_restorable", f"{entry.label} is {status}, which restoring cannot change. {remedy} instead.")
-    if entry.sources and status == Status.RETRACTED and not entry.superseded_by:
+    if entry.sources and status == EntryStatus.RETRACTED and not entry.superseded_by:
         raise Conflict(
             "not_restorable",
             f"{entry.label} is a summary whose sources went back into memory. Write it as a fact instead.",
@@ -74,7 +74,7 @@ def answer(actor: Agent, entry: Entry) -> None:
 
 def vote(actor: Agent, entry: Entry) -> None:
     actor.require(Rank.QUEEN, "put a dispute to a vote", human=True)
-    if (status := entry.status_at(timezone.now())) != Status.DISPUTED:
+    if (status := entry.status_at(timezone.now())) != EntryStatus.DISPUTED:
         raise Conflict("not_disputed", f"{entry.label} is {status}, not disputed.")
 
 
@@ -86,12 +86,12 @@ def actions(actor: Agent, entry: Entry) -> frozenset[str]:
     """What the actor may do with the entry and would change it. `keep` is a restore that ends a dispute."""
     status = entry.status_at(timezone.now())
     checks: dict[str, tuple[Callable[[Agent, Entry], None], bool]] = {
-        "confirm": (confirm, actor.id not in entry.confirmed_by or status == Status.UNCONFIRMED),
+        "confirm": (confirm, actor.id not in entry.confirmed_by or status == EntryStatus.UNCONFIRMED),
         "dispute": (dispute, True),
-        "retract": (retract, status != Status.RETRACTED),
+        "retract": (retract, status != EntryStatus.RETRACTED),
         "correct": (correct, True),
-        "restore": (restore, status not in (Status.ACTIVE, Status.DISPUTED)),
-        "keep": (restore, status == Status.DISPUTED),
+        "restore": (restore, status not in (EntryStatus.ACTIVE, EntryStatus.DISPUTED)),
+        "keep": (restore, status == EntryStatus.DISPUTED),
         "pin": (pin, not entry.pinned),
         "unpin": (unpin, entry.pinned),
         "answer": (answer, True),
@@ -116,5 +116,5 @@ def _require_live(entry: Entry, action: str) -> None:
 
 def _leave_disputes_to_humans(actor: Agent, entry: Entry) -> None:
     """A dispute outlasts a retraction or an expiry, which would otherwise be a way to end it."""
-    if entry.status == Status.DISPUTED or entry.objections:
+    if entry.status == EntryStatus.DISPUTED or entry.objections:
         actor.require(Rank.QUEEN, "settle a dispute", human=True)

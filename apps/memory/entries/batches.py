@@ -12,7 +12,7 @@ from apps.hives.models import Agent
 from apps.memory.entries import keys, queries, replacing, storing, trust
 from apps.memory.entries.events import announce
 from apps.memory.event_types import EntryConfirmed, EntryRenewed
-from apps.memory.models import CORRECTION, LIVE, Entry, Status
+from apps.memory.models import CORRECTION, LIVE, Entry, EntryStatus
 from apps.memory.secrets import flags
 
 # By hash alone. Given the hive too, a planner whose statistics lag behind a growing hive reads all its entries.
@@ -54,7 +54,7 @@ class Batch:
         self.retracted: dict[UUID, list[Entry]] = defaultdict(list)
         self.overruled: dict[UUID, list[Entry]] = defaultdict(list)
         for entry in self._lookalikes(drafts):
-            if entry.status == Status.RETRACTED:
+            if entry.status == EntryStatus.RETRACTED:
                 self.retracted[entry.claim].append(entry)
             elif entry.overruled and not self.as_queen and _stays_overruled(entry, change):
                 self.overruled[entry.claim].append(entry)
@@ -67,7 +67,7 @@ class Batch:
         anywhere = rows.fetch(LOOKALIKES, fingerprints, backdated, claims, claims)
         ids = [entry_id for entry_id, hive_id in anywhere if hive_id == self.change.hive.id]
         found = queries.visible(self.writer).filter(id__in=ids) if ids else ()
-        return [entry for entry in found if entry.status_at(self.change.now) != Status.EXPIRED]
+        return [entry for entry in found if entry.status_at(self.change.now) != EntryStatus.EXPIRED]
 
     def place(self, result: Written) -> None:
         draft = result.entry
@@ -109,7 +109,7 @@ class Batch:
         )
 
     def _about_its_key(self, draft: Entry) -> list[str]:
-        if draft.status == Status.SUPERSEDED:
+        if draft.status == EntryStatus.SUPERSEDED:
             holder = next(rival for rival in self.holders.rivals(draft) if rival.id == draft.superseded_by)
             if holder.protection == CORRECTION and not self.as_queen:
                 return [f"This went straight into the history of the key {draft.key!r}. {self._corrected(holder)}"]
@@ -119,7 +119,7 @@ class Batch:
 
     def _repeats(self, draft: Entry, twin: Entry) -> bool:
         """A write that would reach someone whom its twin does not is no repeat: they would never get it."""
-        holds = twin.status != Status.SUPERSEDED or (twin.observed_at == draft.observed_at < self.change.now)
+        holds = twin.status != EntryStatus.SUPERSEDED or (twin.observed_at == draft.observed_at < self.change.now)
         answered = twin.answered_by is not None or (twin.asks_humans and twin.author_id != draft.author_id)
         displaces = twin.audience != draft.audience and any(rival != twin for rival in self.holders.rivals(draft))
         return (
@@ -140,7 +140,9 @@ class Batch:
             announce(self.change, EntryRenewed, twin, expires_at=twin.expires_at)
         if twin.author_id != self.writer.id:
             trust.add_confirmation(self.change, self.writer, twin, self.holders)
-        elif twin.status == Status.UNCONFIRMED and draft.trusted:  # The policy or the author's rank has changed since.
+        elif (
+            twin.status == EntryStatus.UNCONFIRMED and draft.trusted
+        ):  # The policy or the author's rank has changed since.
             self.holders.admit(twin, as_queen=self.as_queen)
             announce(
                 self.change, EntryConfirmed, twin, confirmations=len(twin.confirmed_by), reason="It needs no more."

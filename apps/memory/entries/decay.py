@@ -10,7 +10,7 @@ from apps.hives.models import Hive
 from apps.memory.entries import queries
 from apps.memory.entries.events import announce
 from apps.memory.event_types import EntryExpired, MemoryPurged
-from apps.memory.models import Entry, Status
+from apps.memory.models import Entry, EntryStatus
 
 # Rows for each turn at the hive's lock, so that writers get theirs in between.
 CHUNK = 500
@@ -34,8 +34,8 @@ def expire(hive_id: int) -> None:
             )
             rows = Entry.objects.filter(id__in=[entry.id for entry in due])
             # What was never confirmed, or was disputed, must not come back as part of a summary.
-            rows.exclude(status=Status.ACTIVE).update(summarisable=False)
-            rows.update(status=Status.EXPIRED)
+            rows.exclude(status=EntryStatus.ACTIVE).update(summarisable=False)
+            rows.update(status=EntryStatus.EXPIRED)
             for entry in due:
                 announce(change, EntryExpired, entry)
         if len(due) < CHUNK:
@@ -46,7 +46,10 @@ def purge(hive: Hive) -> None:
     """A consolidated entry has another status, so what a summary cites stays. So does what a decision cites."""
     cutoff = timezone.now() - timedelta(seconds=hive.policy.purge_after_seconds)
     lapsed = Q(
-        status__in=[Status.EXPIRED, Status.SUPERSEDED], expires_at__lte=cutoff, kept=False, consolidated_into=None
+        status__in=[EntryStatus.EXPIRED, EntryStatus.SUPERSEDED],
+        expires_at__lte=cutoff,
+        kept=False,
+        consolidated_into=None,
     )
     purgeable = Entry.objects.filter(lapsed, hive=hive)
     while purgeable.exists():

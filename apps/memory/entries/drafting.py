@@ -13,7 +13,7 @@ from apps.hives.events.changes import Change
 from apps.hives.models import Agent
 from apps.hives.vocabulary import EVERYONE, HUMANS, Kind, Rank, Topology
 from apps.memory.entries import queries
-from apps.memory.models import Entry, Status
+from apps.memory.models import Entry, EntryStatus
 from apps.memory.schemas import EntryIn
 from apps.memory.secrets import flags
 
@@ -88,7 +88,7 @@ class Drafter:
             audience=self._addressed(reach, to, warnings) if to else reach,
             federated=self.topology == Topology.HIERARCHICAL_MESH and spec.kind == Kind.FACT and not to,
             trusted=not waits,
-            status=Status.UNCONFIRMED if waits else Status.ACTIVE,
+            status=EntryStatus.UNCONFIRMED if waits else EntryStatus.ACTIVE,
         )
         entry.summarisable = entry.ttl_seconds is not None and spec.kind not in (Kind.QUESTION, Kind.METRIC)
         flags.screen(self.change, entry, secret)

@@ -13,7 +13,7 @@ from apps.memory.consolidations import summaries
 from apps.memory.entries import pins, storing
 from apps.memory.entries.events import announce
 from apps.memory.event_types import EntrySuperseded
-from apps.memory.models import CORRECTION, HOLDS_KEY, Entry, Status
+from apps.memory.models import CORRECTION, HOLDS_KEY, Entry, EntryStatus
 
 HOLDING = f"WHERE hive_id = %s AND key = ANY(%s) AND status IN {tuple(HOLDS_KEY)} AND trusted"
 
@@ -82,14 +82,14 @@ class Holders:
             rival for rival in rivals if rival.observed_at > entry.observed_at or (rival.protected and not as_queen)
         ]
         if winner := next((rival for rival in stronger if rival.audience == entry.audience), None):
-            entry.status, entry.superseded_by = Status.SUPERSEDED, winner.id
+            entry.status, entry.superseded_by = EntryStatus.SUPERSEDED, winner.id
             return []
         self.by_key[entry.key].append(entry)
         return [rival for rival in rivals if rival not in stronger]
 
     def admit(self, entry: Entry, *, as_queen: bool) -> None:
         """Make a stored entry active, if no later observation holds its key."""
-        entry.status, entry.trusted = Status.ACTIVE, True
+        entry.status, entry.trusted = EntryStatus.ACTIVE, True
         entry.end_dispute()
         for loser in self.contest(entry, as_queen=as_queen):
             supersede(self.change, loser, entry, as_queen=as_queen)
@@ -113,7 +113,7 @@ def supersede(change: Change, old: Entry, new: Entry, *, as_queen: bool) -> None
         pins.hand_over(old, new)
     summaries.withdraw_outdated(change, old)
     old.unpin(change.now)
-    old.status, old.superseded_by = Status.SUPERSEDED, new.id
+    old.status, old.superseded_by = EntryStatus.SUPERSEDED, new.id
     old.overruled = new.correction or (new.author_human and as_queen and not old.author_human)
     old.save_if_stored()
     announce(change, EntrySuperseded, old, successor=new.label)

@@ -11,7 +11,7 @@ from apps.hives.vocabulary import SERVER, Kind, Rank
 from apps.memory.entries import allowed, queries
 from apps.memory.entries.events import announce
 from apps.memory.event_types import EntryPinned, EntryUnpinned, PinSkipped
-from apps.memory.models import Entry, Pin, Status
+from apps.memory.models import Entry, EntryStatus, Pin
 
 MARKER = "PINNED:"
 CITERS_TO_PIN = 2
@@ -45,7 +45,7 @@ def pin_if_earned(change: Change, entry: Entry) -> str | None:
     """Pin automatically. Returns a warning if the entry has earned a pin and there is no room."""
     marked = entry.content.lstrip().startswith(MARKER)
     cited = entry.kind == Kind.DECISION and len(entry.cited_by) >= CITERS_TO_PIN
-    if not (marked or cited) or entry.pinned or entry.status_at(change.now) != Status.ACTIVE:
+    if not (marked or cited) or entry.pinned or entry.status_at(change.now) != EntryStatus.ACTIVE:
         return None
     policy, pinned = change.hive.policy, _pinned(change)
     if pinned.count() >= policy.max_pinned:

@@ -11,7 +11,7 @@ from django.utils import timezone
 from apps.hives.errors import BadInput, NotFound
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import HUMANS, Kind
-from apps.memory.models import LIVE, MAY_GO_STALE, Entry, Status
+from apps.memory.models import LIVE, MAY_GO_STALE, Entry, EntryStatus
 from apps.memory.schemas import EntryQuery
 
 # In bytes as stored, which PostgreSQL knows without reading the value.
@@ -68,8 +68,8 @@ def matching(reader: Agent, query: EntryQuery) -> QuerySet[Entry]:
         entries = live(reader)
     elif query.status == "all":
         entries = visible(reader)
-    elif query.status == Status.EXPIRED:
-        entries = visible(reader).filter(Q(status=Status.EXPIRED) | overdue(now))
+    elif query.status == EntryStatus.EXPIRED:
+        entries = visible(reader).filter(Q(status=EntryStatus.EXPIRED) | overdue(now))
     else:
         entries = visible(reader).filter(status=query.status).exclude(overdue(now))
     return entries.filter(filters(query))

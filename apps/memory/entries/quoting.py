@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from apps.hives.models import Hive
 from apps.hives.text import clip
 from apps.memory.links.ordering import Neighbourhood
-from apps.memory.models import Entry, Status
+from apps.memory.models import Entry, EntryStatus
 from apps.memory.secrets import withholding
 
 
@@ -26,7 +26,7 @@ def as_quoted(hive: Hive, entries: Sequence[Entry], width: int = 2000, around: N
     for entry in entries:
         notes = {
             "key": withholding.part_of(hive, entry, entry.key),
-            "disputed": entry.status == Status.DISPUTED,
+            "disputed": entry.status == EntryStatus.DISPUTED,
             "corrected_by_a_human": entry.correction,
             "later_on_the_same_matter": around and [note.label for note in around.newer(entry.id)],
         }

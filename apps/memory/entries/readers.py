@@ -11,7 +11,7 @@ from apps.hives.models import Agent
 from apps.hives.vocabulary import SERVER, Kind
 from apps.memory.entries import storing
 from apps.memory.entries.drafting import draft
-from apps.memory.models import LIVE, Entry, Status, Telling
+from apps.memory.models import LIVE, Entry, EntryStatus, Telling
 from apps.memory.schemas import Told
 from apps.memory.secrets import withholding
 
@@ -35,7 +35,7 @@ def tell(reader: Agent, entries: Sequence[Entry], via: str) -> list[Entry]:
     news = {entry.id for entry in entries if entry.is_live(now)}
     if reader.human or not news:
         return list(entries)
-    standing = [*LIVE, Status.EXPIRED.value, Status.CONSOLIDATED.value]
+    standing = [*LIVE, EntryStatus.EXPIRED.value, EntryStatus.CONSOLIDATED.value]
     gone = news - {row[0] for row in rows.fetch(RECORD, reader.id, via, now, list(news), standing)}
     return [entry for entry in entries if entry.id not in gone]
 

@@ -12,7 +12,7 @@ from apps.memory.entries import allowed, keys, pins, queries, readers, trust
 from apps.memory.entries.drafting import draft, signed
 from apps.memory.entries.events import announce
 from apps.memory.event_types import EntryRestored, EntryRetracted
-from apps.memory.models import Entry, Status
+from apps.memory.models import Entry, EntryStatus
 from apps.memory.secrets import flags
 
 INHERITED = ("key", "tags", "thread", "cites", "to", "audience", "federated", "ttl_seconds", "summarisable")
@@ -23,7 +23,7 @@ def retract(actor: Agent, reference: str | UUID, reason: str | None = None) -> E
     with changing(actor) as change:
         entry = queries.find(actor, reference)
         allowed.retract(actor, entry)
-        if entry.status != Status.RETRACTED:
+        if entry.status != EntryStatus.RETRACTED:
             retract_within(change, entry, reason)
     return entry
 
@@ -34,14 +34,14 @@ def retract_within(change: Change, entry: Entry, reason: str | None) -> None:
     copies = same.exclude(id=entry.id).exclude(queries.unexpired(change.now))
     summary_ids = [entry.consolidated_into, *copies.values_list("consolidated_into", flat=True)]
     told = readers.close([entry])
-    for summary in Entry.objects.filter(id__in=filter(None, summary_ids)).exclude(status=Status.RETRACTED):
+    for summary in Entry.objects.filter(id__in=filter(None, summary_ids)).exclude(status=EntryStatus.RETRACTED):
         why = f"Its source {entry.label} was retracted."
         entry.warnings += summaries.withdraw(change, summary, why, summarise_again=True)
     copies.update(summarisable=False)
     summaries.release_sources(change, entry, summarise_again=False)
     entry.former_pin = entry.pin
     entry.unpin(change.now)
-    entry.status, entry.consolidated_into = Status.RETRACTED, None
+    entry.status, entry.consolidated_into = EntryStatus.RETRACTED, None
     entry.objector, entry.objection = change.actor_name, reason
     entry.save()
     queries.answered_by(entry).update(answered_by=None)
@@ -81,11 +81,11 @@ def restore(actor: Agent, reference: str | UUID, reason: str | None = None) -> E
         entry = queries.find(actor, reference)
         allowed.restore(actor, entry)
         status = entry.status_at(change.now)
-        if status == Status.DISPUTED:
+        if status == EntryStatus.DISPUTED:
             trust.keep(change, entry, reason)
-        elif status != Status.ACTIVE:
+        elif status != EntryStatus.ACTIVE:
             _bring_back(change, entry, reason)
-        if entry.status == Status.SUPERSEDED:
+        if entry.status == EntryStatus.SUPERSEDED:
             successor = queries.visible(actor).filter(id__in=[entry.superseded_by]).first()
             entry.warnings.append(
                 f"{entry.label} is back only as history: {successor.label if successor else 'a later entry'} "
@@ -96,15 +96,15 @@ def restore(actor: Agent, reference: str | UUID, reason: str | None = None) -> E
 
 def _bring_back(change: Change, entry: Entry, reason: str | None) -> None:
     status = entry.status_at(change.now)
-    if status == Status.RETRACTED and entry.superseded_by:
-        entry.status = Status.SUPERSEDED
+    if status == EntryStatus.RETRACTED and entry.superseded_by:
+        entry.status = EntryStatus.SUPERSEDED
         entry.end_dispute()
         entry.save()
     else:
-        entry.summarisable &= status != Status.CONSOLIDATED
+        entry.summarisable &= status != EntryStatus.CONSOLIDATED
         entry.restart_clock(change.now)
         keys.Holders(change, [entry.key]).admit(entry, as_queen=True)
     announce(change, EntryRestored, entry, reason=reason, status=entry.status)
-    if status == Status.RETRACTED and entry.status == Status.ACTIVE:
+    if status == EntryStatus.RETRACTED and entry.status == EntryStatus.ACTIVE:
         entry.warnings += pins.give_back(change, entry)
         readers.countermand(change, entry, f"{change.actor_name} restored {entry.label}. It holds again.")

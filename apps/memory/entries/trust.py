@@ -8,7 +8,7 @@ from apps.hives.vocabulary import Rank
 from apps.memory.entries import allowed, keys, pins, queries, readers, replacing
 from apps.memory.entries.events import announce
 from apps.memory.event_types import EntryConfirmed, EntryDisputed, EntryKept
-from apps.memory.models import Entry, Status
+from apps.memory.models import Entry, EntryStatus
 
 
 def confirm(actor: Agent, reference: str | UUID, reason: str | None = None) -> Entry:
@@ -18,7 +18,7 @@ def confirm(actor: Agent, reference: str | UUID, reason: str | None = None) -> E
         entry = queries.find(actor, reference)
         allowed.confirm(actor, entry)
         add_confirmation(change, actor, entry, keys.Holders(change, [entry.key]), reason)
-        if entry.status == Status.DISPUTED and actor.human and actor.is_queen:
+        if entry.status == EntryStatus.DISPUTED and actor.human and actor.is_queen:
             keep(change, entry, reason)
     return entry
 
@@ -31,7 +31,7 @@ def add_confirmation(
         entry.save_if_stored()
         announce(change, EntryConfirmed, entry, confirmations=len(entry.confirmed_by), reason=reason)
     enough = agent.is_queen or len(entry.confirmed_by) >= change.hive.policy.confirmations_required
-    if entry.status == Status.UNCONFIRMED and enough:
+    if entry.status == EntryStatus.UNCONFIRMED and enough:
         holders.admit(entry, as_queen=agent.is_queen)
         replacing.carry_out(change, holders, entry, as_queen=agent.is_queen)
         pins.pin_if_earned(change, entry)
@@ -47,8 +47,8 @@ def dispute(actor: Agent, reference: str | UUID, reason: str | None = None) -> E
         readers.tell(actor, [entry], "dispute")
         if (objection := {"by": actor.name, "reason": reason}) not in entry.objections:
             entry.objections = [*(other for other in entry.objections if other["by"] != actor.name), objection]
-            if entry.status != Status.DISPUTED:
-                entry.status, entry.objector, entry.objection = Status.DISPUTED, actor.name, reason
+            if entry.status != EntryStatus.DISPUTED:
+                entry.status, entry.objector, entry.objection = EntryStatus.DISPUTED, actor.name, reason
             entry.save()
             announce(change, EntryDisputed, entry, reason=reason)
     return entry

@@ -11,13 +11,13 @@ from apps.memory.consolidations import summaries
 from apps.memory.entries import allowed, queries, readers, writing
 from apps.memory.entries.events import announce
 from apps.memory.event_types import EntryDeleted, EntryRenewed
-from apps.memory.models import Entry, Status
+from apps.memory.models import Entry, EntryStatus
 from apps.memory.schemas import EntryIn
 
 
 def held(reader: Agent) -> QuerySet[Entry]:
     """Keyed entries, the latest last. A value that went into a summary still lasts as long as it was promised to."""
-    summarised = queries.visible(reader).filter(status=Status.CONSOLIDATED, expires_at__gt=timezone.now())
+    summarised = queries.visible(reader).filter(status=EntryStatus.CONSOLIDATED, expires_at__gt=timezone.now())
     return (queries.live(reader) | summarised).filter(~Q(key=None)).order_by("observed_at", "number")
 
 
@@ -52,7 +52,7 @@ def delete(actor: Agent, key: str) -> bool:
             allowed.retract(actor, entry, "delete")
             summaries.withdraw_outdated(change, entry)
             entry.unpin(change.now)
-            entry.status, entry.expires_at, entry.summarisable = Status.EXPIRED, change.now, False
+            entry.status, entry.expires_at, entry.summarisable = EntryStatus.EXPIRED, change.now, False
             entry.save()
             announce(change, EntryDeleted, entry)
     return bool(entries)

@@ -20,7 +20,7 @@ from apps.memory.event_types import EntryDeleted
 from apps.memory.learning import sections
 from apps.memory.learning.schemas import MAX_SECTIONS, Learned, LearnIn, SectionOut, SectionOutcome, Source, Sources
 from apps.memory.learning.sections import Section
-from apps.memory.models import LEARNING, Entry, Status
+from apps.memory.models import LEARNING, Entry, EntryStatus
 from apps.memory.schemas import EntryIn
 from apps.memory.secrets import credentials
 
@@ -67,7 +67,7 @@ def _apply(change: Change, actor: Agent, spec: LearnIn, found: list[Section]) ->
         out = SectionOut(title=section.title or clip(section.body, 80), outcome=SectionOutcome.ADDED)
         outcomes.append(out)
         # Otherwise an unchanged file would undo what someone has put right in the hive since.
-        if old and old.content == section.content and old.status_at(change.now) != Status.EXPIRED:
+        if old and old.content == section.content and old.status_at(change.now) != EntryStatus.EXPIRED:
             out.outcome, out.entry = SectionOutcome.UNCHANGED, old.label
             if not old.is_live(change.now):
                 out.outcome, out.note = (
@@ -76,7 +76,7 @@ def _apply(change: Change, actor: Agent, spec: LearnIn, found: list[Section]) ->
                 )
             continue
         out.outcome = (
-            SectionOutcome.UPDATED if old and old.status_at(change.now) != Status.EXPIRED else SectionOutcome.ADDED
+            SectionOutcome.UPDATED if old and old.status_at(change.now) != EntryStatus.EXPIRED else SectionOutcome.ADDED
         )
         out.note = MASKED if "[withheld: " in section.content else None
         entry = EntryIn(
@@ -124,7 +124,7 @@ def _retire(change: Change, actor: Agent, old: Entry) -> SectionOut:
             f"It is no longer in the file, but {old.label} stays. {refusal.detail}",
         )
         return out
-    old.status, old.expires_at, old.summarisable = Status.EXPIRED, change.now, False
+    old.status, old.expires_at, old.summarisable = EntryStatus.EXPIRED, change.now, False
     old.save()
     announce(change, EntryDeleted, old)
     return out

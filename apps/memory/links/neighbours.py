@@ -10,7 +10,7 @@ from apps.hives.models import Agent
 from apps.memory.entries import queries
 from apps.memory.links.claims import OPENING
 from apps.memory.links.ordering import Neighbourhood, Note, Tie
-from apps.memory.models import Entry, Link, Pin, Status
+from apps.memory.models import Entry, EntryStatus, Link, Pin
 
 # No further step is taken from more entries than this.
 WIDEST = 300
@@ -61,6 +61,6 @@ def note(entry: Entry, text: str) -> Note:
         entry.author_name,
         text[:OPENING],
         authoritative=entry.ratified or entry.pin == Pin.HUMAN or entry.correction,
-        disputed=entry.status == Status.DISPUTED,
+        disputed=entry.status == EntryStatus.DISPUTED,
         correction=entry.correction,
     )

@@ -16,7 +16,7 @@ from apps.hives.text import clip
 from apps.hives.vocabulary import Kind, Rank
 from apps.llm.calls import ModelFailed
 from apps.memory.entries import quoting, readers
-from apps.memory.models import Entry, Status
+from apps.memory.models import Entry, EntryStatus
 from apps.memory.schemas import Reply
 from apps.memory.search import extracts, reading_queries, recall
 from apps.memory.secrets import withholding
@@ -101,7 +101,7 @@ def _reply(
     answer: str, cited: Sequence[Entry], found: recall.Found, method: Literal["model", "extractive"], notice: str | None
 ) -> Reply:
     """An answer that cites nothing is not passed on."""
-    doubts = [f"{entry.label} is {entry.status}" for entry in cited if entry.status != Status.ACTIVE]
+    doubts = [f"{entry.label} is {entry.status}" for entry in cited if entry.status != EntryStatus.ACTIVE]
     pairs = {frozenset((entry.label, other.label)) for entry in cited for other in found.around.conflicts(entry.id)}
     doubts += sorted(f"{' and '.join(sorted(pair))} are in conflict" for pair in pairs)
     return Reply(

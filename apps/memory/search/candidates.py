@@ -10,7 +10,7 @@ from django.db.models.functions import Left
 
 from apps.memory.entries.queries import numbered
 from apps.memory.links.claims import OPENING
-from apps.memory.models import Entry, Status
+from apps.memory.models import Entry, EntryStatus
 from apps.memory.search import chains, clues, ranking
 from apps.memory.search.ranking import Candidate, Match, Ranked, Ranking
 from apps.memory.search.reading_queries import start_of
@@ -108,7 +108,7 @@ class Search:
             "observed_at",
             "thread",
             ExpressionWrapper(~Q(confirmed_by=[]), BooleanField()),
-            ExpressionWrapper(Q(status=Status.DISPUTED), BooleanField()),
+            ExpressionWrapper(Q(status=EntryStatus.DISPUTED), BooleanField()),
             Subquery(thread.filter(number__lt=OuterRef("number")).order_by("-number")[:1]),
             Subquery(thread.filter(number__gt=OuterRef("number")).order_by("number")[:1]),
             Left("content", OPENING),

@@ -11,7 +11,7 @@ from apps.hives.models import Agent
 from apps.hives.text import clip
 from apps.memory.entries import allowed as checks
 from apps.memory.entries import presenting, queries
-from apps.memory.models import Entry, Status
+from apps.memory.models import Entry, EntryStatus
 from apps.memory.schemas import EntryOut
 from apps.memory.secrets import withholding
 from apps.panel.safeguards.offers import allowed
@@ -33,7 +33,7 @@ def actions(viewer: Agent, entry: Entry) -> frozenset[str]:
     if viewer.hive.archived:
         return frozenset()
     retracted = copy(entry)
-    retracted.status = Status.RETRACTED
+    retracted.status = EntryStatus.RETRACTED
     return checks.actions(viewer, entry) | ({"unretract"} if allowed(checks.restore, viewer, retracted) else set())
 
 

@@ -13,7 +13,7 @@ from apps.hives.errors import BadInput, Refusal
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Kind
 from apps.memory.entries import queries
-from apps.memory.models import Entry, Status
+from apps.memory.models import Entry, EntryStatus
 from apps.memory.schemas import BrowseQuery
 from apps.memory.search import browsing, reading_queries
 from apps.panel.display.entries import capped_count, with_actions
@@ -106,7 +106,11 @@ PAGE = Page("memory", "memory", (*SHELL, kinds, entries, expiring, consolidation
 @signed_in
 def memory(request: HttpRequest, viewer: Agent) -> HttpResponse:
     parameters = filled(request.GET)
-    choices = {"statuses": list(Status), "writable": viewer.write_policy.kinds, "members": viewer.hive.agents.present()}
+    choices = {
+        "statuses": list(EntryStatus),
+        "writable": viewer.write_policy.kinds,
+        "members": viewer.hive.agents.present(),
+    }
     response = PAGE.respond(request, viewer, parameters, **choices)
     if fault := _fault(viewer, parameters):
         response.status_code = fault.status

@@ -18,7 +18,7 @@ from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
 from apps.memory.entries import queries as entries
 from apps.memory.links import conflicts
-from apps.memory.models import Entry, Link, Status
+from apps.memory.models import Entry, EntryStatus, Link
 from apps.memory.secrets import flags
 from apps.permissions.models import PermissionRequest
 from apps.permissions.queries import awaiting_answer
@@ -44,7 +44,7 @@ class Inbox:
         ballots, questions = proposals.awaiting_ballot(viewer), entries.open_questions(viewer.hive)
         pending = Proposal.objects.filter(hive=viewer.hive, status__in=PENDING).order_by("number")
         sign_offs = pending.filter(status=ProposalStatus.AWAITING_SIGN_OFF)
-        disputes = entries.visible(viewer).filter(entries.unexpired(timezone.now()), status=Status.DISPUTED)
+        disputes = entries.visible(viewer).filter(entries.unexpired(timezone.now()), status=EntryStatus.DISPUTED)
         disputes = disputes.exclude(id__in=pending.exclude(settles=None).values("settles")).order_by("number")
         # All but a ballot takes a human to settle, and some of it is not for every agent to read.
         works, rules = viewer.human and viewer.has(Rank.WORKER), viewer.human and viewer.is_queen

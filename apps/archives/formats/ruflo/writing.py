@@ -19,8 +19,7 @@ from apps.hives.durations import epoch_ms
 from apps.hives.models import Hive
 from apps.hives.vocabulary import Kind, Rank, Strategy
 from apps.memory.entries import encoding
-from apps.memory.models import Entry
-from apps.memory.models import Status as EntryStatus
+from apps.memory.models import Entry, EntryStatus
 
 TYPES: dict[str, str] = {
     Kind.FACT: "knowledge",
