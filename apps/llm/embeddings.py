@@ -4,7 +4,7 @@ import logging
 import math
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from itertools import combinations
 from typing import TYPE_CHECKING
@@ -78,13 +78,14 @@ def similarities(text: str, others: Sequence[str]) -> list[float]:
     if (name := model_name()) not in _loaded or name is None:
         return []
     first, *rest = _documents(_loaded[name], name, [text, *others])
+    calibrated = calibration()
     return [calibrated(_cosine(first, other)) for other in rest]
 
 
-def calibrated(cosine: float) -> float:
-    """A cosine on a scale where unrelated texts are near 0, whatever the model."""
+def calibration() -> Callable[[float], float]:
+    """Puts a cosine on a scale where unrelated texts are near 0, whatever the model."""
     floor = _floors.get(model_name() or "", 0)
-    return (cosine - floor) / (1 - floor)
+    return lambda cosine: (cosine - floor) / (1 - floor)
 
 
 def understands(text: str) -> bool:

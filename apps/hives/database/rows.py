@@ -1,10 +1,13 @@
 """Whole rows by plain SQL, for the statements of every request. The ORM takes longer to build them than they run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
+from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections, models
+from django.db.models.base import ModelState
 from pydantic_core import to_json
 
 Row = TypeVar("Row", bound=models.Model)
@@ -18,10 +21,19 @@ def columns(model: type[models.Model]) -> str:
 
 
 def load(model: type[Row], values: Sequence[Any]) -> Row:
+    """As unpickling does, it fills the instance directly. Django's constructor takes longer than the query."""
     converted = list(values)
     for place, convert in _converters(model):
         converted[place] = convert(values[place], None, connection)
-    return model.from_db(DEFAULT_DB_ALIAS, (), converted)
+    row, state = model.__new__(model), ModelState()
+    state.db, state.adding = DEFAULT_DB_ALIAS, False
+    vars(row).update(zip(_attributes(model), converted, strict=True), _state=state)
+    return row
+
+
+@cache
+def _attributes(model: type[models.Model]) -> list[str]:
+    return [field.attname for field in model._meta.concrete_fields]
 
 
 @cache
@@ -45,28 +57,67 @@ def fetch(sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
         return [] if done.rownumber is None else done.fetchall()
 
 
+def array(values: Iterable[int | UUID]) -> str:
+    """As one value. psycopg would look at the type of each."""
+    return "{" + ",".join(map(str, values)) + "}"
+
+
 def select(model: type[Row], clauses: str, *parameters: Any) -> list[Row]:
     """`clauses` is what follows the table's name, such as `WHERE id = %s`."""
     found = fetch(f'SELECT {columns(model)} FROM "{model._meta.db_table}" {clauses}', *parameters)
     return [load(model, values) for values in found]
 
 
-def insert(rows: Sequence[models.Model]) -> None:
-    """Like `bulk_create`, without its cost per value. A row whose id the database chooses does not learn it."""
+def insert(rows: Sequence[models.Model], along_with: tuple[Any, ...] = ()) -> None:
+    """Like `bulk_create`, without its cost per value. A row whose id the database chooses does not learn it.
+
+    `along_with` is another change and its parameters, to make in the same trip.
+    """
     if not rows:
         return
-    meta = rows[0]._meta
-    chosen_there = meta.auto_field if rows[0].pk is None else None
-    names = [(field.column, field.attname) for field in meta.concrete_fields if field is not chosen_there]
-    records = to_json([{column: getattr(row, name) for column, name in names} for row in rows]).decode()
-    # The columns are named, because a prepared statement may outlive a migration that adds one.
-    table, listed = f'"{meta.db_table}"', ", ".join(f'"{column}"' for column, _ in names)
-    fetch(f"INSERT INTO {table} ({listed}) SELECT {listed} FROM jsonb_populate_recordset(NULL::{table}, %s)", records)
+    fields = _Fields.of(type(rows[0]), without_id=rows[0].pk is None)
+    statement = f"INSERT INTO {fields.table} ({fields.listed}) {fields.from_json}"
+    other = f"WITH other AS ({along_with[0]}) " if along_with else ""
+    fetch(other + statement, *along_with[1:], fields.as_json(rows))
     for row in rows:
         row._state.adding = False
+
+
+def save(row: models.Model) -> None:
+    """Like `save()`, for a row that is stored already."""
+    if row.get_deferred_fields():
+        row.save()
+        return
+    fields = _Fields.of(type(row), without_id=True)
+    statement = f"UPDATE {fields.table} SET ({fields.listed}) = ({fields.from_json}) WHERE id = %s"
+    fetch(statement, fields.as_json([row]), row.pk)
 
 
 def update(row: models.Model, *names: str) -> None:
     """Like `save(update_fields=names)`, for columns whose values need no conversion."""
     changes = ", ".join(f'"{name}" = %s' for name in names)
     fetch(f'UPDATE "{row._meta.db_table}" SET {changes} WHERE id = %s', *(getattr(row, name) for name in names), row.pk)
+
+
+@dataclass(frozen=True)
+class _Fields:
+    """Rows travel as one JSON value. The columns are named, because a prepared statement may outlive a migration."""
+
+    table: str
+    attributes: dict[str, str]
+    listed: str
+
+    @staticmethod
+    @cache
+    def of(model: type[models.Model], *, without_id: bool) -> "_Fields":
+        fields = [field for field in model._meta.concrete_fields if not (without_id and field.primary_key)]
+        attributes = {str(field.column): field.attname for field in fields}
+        return _Fields(f'"{model._meta.db_table}"', attributes, ", ".join(f'"{column}"' for column in attributes))
+
+    @property
+    def from_json(self) -> str:
+        return f"SELECT {self.listed} FROM jsonb_populate_recordset(NULL::{self.table}, %s)"
+
+    def as_json(self, rows: Sequence[models.Model]) -> str:
+        names = self.attributes.items()
+        return to_json([{column: getattr(row, name) for column, name in names} for row in rows]).decode()

@@ -97,8 +97,11 @@ def upkeep(hive_id: int, actor_name: str = SERVER) -> Iterator[Change]:
         change = Change(hive, actor_name, timezone.now())
         yield change
         if hive.counters != counters:
-            rows.insert(change.events)
-            rows.fetch(SAVE_COUNTERS, json.dumps(hive.counters), hive_id)
+            counting = SAVE_COUNTERS, json.dumps(hive.counters), hive_id
+            if change.events:
+                rows.insert(change.events, along_with=counting)
+            else:
+                rows.fetch(*counting)
             transaction.on_commit(partial(hints.hive_changed, hive_id))
 
 

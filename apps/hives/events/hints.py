@@ -6,6 +6,7 @@ only latency: waiters look at the log on a timer, and beat's rounds find whateve
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -18,6 +19,8 @@ logger = logging.getLogger(__name__)
 
 GROUP = "hives"
 PATIENCE = 1
+# The reply to a write goes first: sending takes the interpreter's lock from the thread that is still finishing it.
+HEAD_START_SECONDS = 0.003
 
 _sender = ThreadPoolExecutor(1, "hints")
 _runner = asyncio.Runner()
@@ -37,13 +40,14 @@ def _queue(*hint: Any) -> None:
     if hint not in _queued:
         _queued.add(hint)
         try:
-            _sender.submit(_send, *hint)
+            _sender.submit(_send, time.monotonic() + HEAD_START_SECONDS, *hint)
         except RuntimeError:  # The process is shutting down.
             _queued.discard(hint)
 
 
-def _send(send: Callable[..., None], *arguments: Any) -> None:
+def _send(due: float, send: Callable[..., None], *arguments: Any) -> None:
     global _failing
+    time.sleep(max(0, min(due - time.monotonic(), HEAD_START_SECONDS)))
     _queued.discard((send, *arguments))
     try:
         send(*arguments)

@@ -8,6 +8,7 @@ from django.db.models import BooleanField, Q, QuerySet, TextField
 from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
+from apps.hives.database import rows
 from apps.hives.errors import BadInput, NotFound
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import HUMANS, Kind
@@ -43,7 +44,11 @@ def live(reader: Agent, *, federated: bool = False) -> QuerySet[Entry]:
 
 def numbered(numbers: Collection[int]) -> RawSQL:
     """`number__in`, without Django's cost for each of several hundred values."""
-    return RawSQL("memory_entry.number = ANY(%s::bigint[])", [list(numbers)], BooleanField())
+    return RawSQL("memory_entry.number = ANY(%s::bigint[])", [rows.array(numbers)], BooleanField())
+
+
+def with_ids(ids: Collection[UUID]) -> RawSQL:
+    return RawSQL("memory_entry.id = ANY(%s::uuid[])", [rows.array(ids)], BooleanField())
 
 
 def with_small_data(entries: QuerySet[Entry]) -> QuerySet[Entry]:
@@ -110,8 +115,8 @@ def cited(reader: Agent, references: Sequence[str], field: str = "cites") -> lis
     if not references:
         return []
     wanted = {reference: Entry.called(reference) for reference in references}
-    rows = visible(reader).filter(Q(*wanted.values(), _connector=Q.OR)).values_list("id", "number")
-    found = {called: each for each, number in rows for called in (Q(id=each), Q(number=number))}
+    known = visible(reader).filter(Q(*wanted.values(), _connector=Q.OR)).values_list("id", "number")
+    found = {called: each for each, number in known for called in (Q(id=each), Q(number=number))}
     if unknown := next((reference for reference, called in wanted.items() if called not in found), None):
         raise BadInput("unknown_citation", f"{field}: {_missing(reader, unknown).detail}")
     return list(dict.fromkeys(found[called] for called in wanted.values()))

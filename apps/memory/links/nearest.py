@@ -60,7 +60,8 @@ class Vectors:
         cosines = np.array([self.fetched[other] for other in others], np.float32) @ self.fetched[number].astype(
             np.float32
         )
-        return {other: embeddings.calibrated(cosine) for other, cosine in zip(others, cosines.tolist(), strict=True)}
+        calibrated = embeddings.calibration()
+        return {other: calibrated(cosine) for other, cosine in zip(others, cosines.tolist(), strict=True)}
 
     def _fetch(self, numbers: Collection[int]) -> None:
         for number, raw in self.index.vectors(self.model, [n for n in numbers if n not in self.fetched]):

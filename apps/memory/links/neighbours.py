@@ -1,20 +1,26 @@
 """The links around some entries, as far as a reader may see them."""
 
 from collections.abc import Iterable
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.db.models.functions import Left
 
+from apps.hives.database import rows
 from apps.hives.models import Agent
 from apps.memory.entries import queries
 from apps.memory.links.claims import OPENING
 from apps.memory.links.ordering import Neighbourhood, Note, Tie
-from apps.memory.models import Entry, EntryStatus, Link, Pin
+from apps.memory.models import Entry, EntryStatus, Pin
 
 # No further step is taken from more entries than this.
 WIDEST = 300
 FIELDS = ("id", "number", "observed_at", "author_name", "status", "ratified", "pin", "correction")
+AROUND = """
+    SELECT first_id, second_id, likeness, relation FROM memory_link
+    WHERE first_id = ANY(%s::uuid[]) OR second_id = ANY(%s::uuid[])
+"""
 
 
 def of(reader: Agent, entries: Iterable[Entry], *, steps: int = 1) -> Neighbourhood:
@@ -30,11 +36,7 @@ def among(live: QuerySet[Entry], entries: Iterable[Entry], *, steps: int) -> Nei
     around = without_links(entries)
     frontier = set(around.notes)
     for _ in range(steps):
-        links = list(
-            Link.objects.filter(Q(first__in=frontier) | Q(second__in=frontier)).values_list(
-                "first", "second", "likeness", "relation"
-            )
-        )
+        links = rows.fetch(AROUND, *[rows.array(frontier)] * 2)
         frontier = _reach(around, live, {end for row in links for end in row[:2]})
         for first, second, likeness, relation in links:
             around.tie(first, second, Tie(likeness, relation))
@@ -47,13 +49,16 @@ def _reach(around: Neighbourhood, live: QuerySet[Entry], ends: set[UUID]) -> set
     """Returns those that are new to it."""
     known = set(around.notes)
     if unchecked := ends - around.live:
-        for entry in live.filter(id__in=unchecked).only(*FIELDS).annotate(opening=Left("content", OPENING)):
-            around.notes.setdefault(entry.id, note(entry, vars(entry)["opening"]))
+        for entry in live.filter(queries.with_ids(unchecked)).values_list(
+            *FIELDS, Left("content", OPENING), named=True
+        ):
+            around.notes.setdefault(entry.id, note(entry, entry[-1]))
             around.live.add(entry.id)
     return around.notes.keys() - known
 
 
-def note(entry: Entry, text: str) -> Note:
+def note(entry: Any, text: str) -> Note:
+    """Takes an entry, or a row with its `FIELDS`."""
     return Note(
         entry.id,
         entry.number,

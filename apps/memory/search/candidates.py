@@ -8,6 +8,7 @@ from datetime import timedelta
 from django.db.models import BooleanField, ExpressionWrapper, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Left
 
+from apps.hives.database import threads
 from apps.memory.entries.queries import numbered
 from apps.memory.links.claims import OPENING
 from apps.memory.models import Entry, EntryStatus
@@ -43,9 +44,7 @@ class Search:
     def rank(self, limit: int, *, chains: bool) -> tuple[list[Ranked], dict[str, float]]:
         """Also returns the share of the query's weight that each term has."""
         recent = list(self.live.order_by("-number").values_list("number", flat=True)[: self.bounds.recent])
-        matches = self._match(recent)
-        if len(recent) == self.bounds.recent:
-            matches |= self._match(self._older(recent[-1], matches, limit))
+        matches = self._with_older(recent, limit) if len(recent) == self.bounds.recent else self._match(recent)
         on_the_day = self._on_the_day()
         matches |= self._match(on_the_day - matches.keys())
         scores = Ranking(self.query, matches, on_the_day)
@@ -71,19 +70,21 @@ class Search:
     def _match(self, numbers: Collection[int]) -> dict[int, Match]:
         return self.index.match(numbers, [*self.query.sought, clues.TELLS_TIME])
 
-    def _older(self, before: int, recent: dict[int, Match], limit: int) -> list[int]:
+    def _with_older(self, recent: list[int], limit: int) -> dict[int, Match]:
         """By its words, an older entry is of interest only if it holds more of the query than the recent leaders."""
-        counts = [match.counts for match in recent.values()]
+        among = self.reach & Q(number__lt=recent[-1])
+        by_meaning = threads.aside(lambda: self.index.best_by_meaning(among, max(self.bounds.older_by_meaning, limit)))
+        matches = self._match(recent)
+        counts = [match.counts for match in matches.values()]
         weights = ranking.weigh(self.query.sought, counts)
         covered = [sum(weights.get(term, 0) for term in terms) for terms in counts]
         wanted = max(LEADERS, limit)
         bar = heapq.nlargest(wanted, covered + [0] * wanted)[-1]
-        among = self.reach & Q(number__lt=before)
         proposed = {
             *self.index.best_by_words(among, weights, bar, max(self.bounds.older_by_words, limit)),
-            *self.index.best_by_meaning(among, max(self.bounds.older_by_meaning, limit)),
+            *by_meaning(),
         }
-        return list(self.live.filter(numbered(proposed)).values_list("number", flat=True))
+        return matches | self._match(list(self.live.filter(numbered(proposed)).values_list("number", flat=True)))
 
     def _on_the_day(self) -> set[int]:
         """The index knows an entry's month, and only in UTC."""

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
+from itertools import chain
 
 from apps.memory.links import claims
 from apps.memory.search import words as wording
@@ -53,10 +55,14 @@ class Candidate:
     next: int | None = None
     text: str = ""
 
-    @property
+    @cached_property
     def conversational(self) -> bool:
         """A turn of a conversation, where a name is mentioned in passing."""
         return self.thread is not None and claims.CHAT.search(self.text) is not None
+
+    @cached_property
+    def tentative(self) -> bool:
+        return not self.conversational and claims.is_tentative(self.text)
 
 
 @dataclass(frozen=True)
@@ -95,7 +101,7 @@ def chained(ranked: Sequence[Ranked], steps: Mapping[int, int]) -> list[Ranked]:
 
 def weigh(terms: Iterable[str], counts: Collection[Mapping[str, int]]) -> dict[str, float]:
     """Inverse document frequency. A word that occurs nowhere weighs as one that occurs once."""
-    seen = Counter(term for entry in counts for term in entry)
+    seen = Counter(chain.from_iterable(counts))
     frequencies = {term: max(1, seen[term]) for term in terms}
     return {
         term: math.log(1 + (max(len(counts), count) - count + 0.5) / (count + 0.5))
@@ -111,8 +117,11 @@ class Ranking:
         self.on_the_day = on_the_day
         self.only_a_date = bool(query.date_terms) and claims.LIGHT.union(query.date_terms).issuperset(query.terms)
         self.matches = dict(matches)
-        self.terms = {number: self._terms_in(match) for number, match in matches.items()}
-        known = {term for terms in self.terms.values() for term in terms}
+        # Most entries hold the same few terms, and the index gives all of those one mapping.
+        alike = {id(match.counts): match for match in matches.values()}
+        held = {key: self._terms_in(match) for key, match in alike.items()}
+        self.terms = {number: held[id(match.counts)] for number, match in matches.items()}
+        known = {term for terms in held.values() for term in terms}
         self.weights = weigh(wording.without_bridges(query.terms, known), self.terms.values())
         self.whole = sum(self.weights.values()) or 1
         self.usual_length = max(1, sum(match.length for match in matches.values()) / (len(matches) or 1))
@@ -156,7 +165,7 @@ class Ranking:
             score = self._raised(number, score, nearness)
             score *= 1 + CONFIRMED * candidate.confirmed + DISPUTED * candidate.disputed
             score *= 1 + LATEST * self.query.asks_latest * (1 - age / len(candidates))
-            score *= 1 + TENTATIVE * (not candidate.conversational and claims.is_tentative(candidate.text))
+            score *= 1 + TENTATIVE * candidate.tentative
             held = frozenset([*self.terms[number], *(self.query.date_terms if nearness == 1 else ())])
             coverage = sum(self.weights.get(term, 0) for term in held) / self.whole
             ranked.append(Ranked(number, score, coverage, self.matches[number].similarity, held))

@@ -9,6 +9,7 @@ from django.db.backends.utils import CursorWrapper
 from django.db.models import Q
 from pgvector import HalfVector
 
+from apps.hives.database.rows import array
 from apps.llm import embeddings
 from apps.memory.models import SearchRow
 from apps.memory.search import tsqueries
@@ -53,22 +54,26 @@ class Index:
         self.hive_id = hive_id
         self.vector = HalfVector(vector).to_text() if vector else None
         self.shards = servers.layout()
-        self.answering = [shard for shard in self.shards if not shard.avoided]
+        self.silent = {shard.table for shard in self.shards if shard.avoided}
+
+    @property
+    def answering(self) -> list[servers.Shard]:
+        return [shard for shard in self.shards if shard.table not in self.silent]
 
     @property
     def missing(self) -> int:
-        return len(self.shards) - len(self.answering)
+        return len(self.silent)
 
     def match(self, numbers: Collection[int], sought: Sequence[str]) -> dict[int, Match]:
         if not numbers:
             return {}
-        listed = "{" + ",".join(map(str, numbers)) + "}"
+        listed, calibrated = array(numbers), embeddings.calibration()
         rows = self._rows(MATCH, [list(sought), self.vector, embeddings.model_name(), self.hive_id, listed])
         counts = {found: _counts(found) for found in {row[1] for row in rows}}
         matches: dict[int, Match] = {}
         # An entry's own row has more words than those of its passages, which have none.
         for number, found, length, cosine in sorted(rows, key=lambda row: (-row[2], -len(row[1]))):
-            similarity = None if cosine is None else embeddings.calibrated(cosine)
+            similarity = None if cosine is None else calibrated(cosine)
             if number not in matches:
                 matches[number] = Match(counts[found], length, similarity)
             elif similarity is not None:
@@ -123,8 +128,8 @@ class Index:
         # A row is on its shard before it counts as filed, so in this order none slips between the two.
         with connection.cursor() as cursor:
             unfiled = cursor.execute(sql.format(table=UNFILED, sorter=UNFILED), parameters).fetchall()
-        answers = fanout.ask_each(self.answering, ask)
-        self.answering = [shard for shard in self.answering if shard.table in answers]
+        answers = fanout.ask_each(asked := self.answering, ask)
+        self.silent.update(shard.table for shard in asked if shard.table not in answers)
         return [row for rows in (unfiled, *answers.values()) for row in rows]
 
 
