@@ -4,6 +4,7 @@ import logging
 import math
 import re
 import threading
+import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from itertools import combinations
@@ -22,6 +23,7 @@ logger = logging.getLogger(__name__)
 RETRY_AFTER = timedelta(minutes=1)
 CUSTOM_MODEL = "Xenova/all-MiniLM-L6-v2"
 MAX_CHARS = 2000
+IDLE_SECONDS = 30
 
 _SEARCHING = "Represent this sentence for searching relevant passages: "
 # What a family of models was trained to find before a query and before a document. fastembed adds neither.
@@ -41,6 +43,7 @@ UNRELATED = ("The invoice is due on Friday.", "Otters sleep in kelp.", "Rebuild 
 _loaded: dict[str, "TextEmbedding"] = {}
 _loading = threading.Lock()
 _floors: dict[str, float] = {}
+_last_used = 0.0
 
 
 def model_name() -> str | None:
@@ -75,9 +78,9 @@ def embed_query(text: str) -> list[float] | None:
 
 def similarities(text: str, others: Sequence[str]) -> list[float]:
     """For requests: how near each of the others is to a text. Empty if the model is not loaded."""
-    if (name := model_name()) not in _loaded or name is None:
+    if (name := model_name()) is None or (model := _loaded.get(name)) is None:
         return []
-    first, *rest = _documents(_loaded[name], name, [text, *others])
+    first, *rest = _documents(model, name, [text, *others])
     calibrated = calibration()
     return [calibrated(_cosine(first, other)) for other in rest]
 
@@ -116,8 +119,17 @@ def trouble() -> str | None:
     return f"The embedding model {name} could not be loaded: {fault.cause}" if fault else None
 
 
+def unload_if_idle() -> None:
+    """For the background, which can wait the half second that loading takes. The model is a third of its memory."""
+    if time.monotonic() - _last_used > IDLE_SECONDS:
+        with _loading:
+            _loaded.clear()
+
+
 def _load(name: str, *, download: bool) -> "TextEmbedding":
+    global _last_used
     with _loading:
+        _last_used = time.monotonic()
         if name not in _loaded:
             from fastembed import TextEmbedding
             from fastembed.common.model_description import ModelSource, PoolingType

@@ -4,6 +4,7 @@ from celery import shared_task
 
 from apps.hives.database.rounds import for_each
 from apps.hives.models import Hive
+from apps.llm import embeddings
 from apps.memory.consolidations import consolidation, consolidator
 from apps.memory.entries import decay
 from apps.memory.links import judging, linking
@@ -39,6 +40,7 @@ def embed_new() -> None:
     while time.monotonic() < deadline and catching_up.reindex_some():
         indexing.embed_new()
     linking.link_new()
+    embeddings.unload_if_idle()
 
 
 @shared_task

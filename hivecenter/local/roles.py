@@ -26,5 +26,5 @@ def command(
         Role.UPKEEP: [*worker, "--queues", "upkeep", "--concurrency", "4"],
         # Model calls wait on the network, so they get a queue of their own and never starve upkeep.
         Role.MODELS: [*worker, "--queues", "models", "--concurrency", "100"],
-        Role.BEAT: [*celery, "beat", "--scheduler", "hivecenter.server.beat:Scheduler"],
+        Role.BEAT: [*PYTHON, "hivecenter.server.beat"],
     }[role]

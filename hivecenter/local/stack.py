@@ -22,6 +22,8 @@ Environment = dict[str, str]
 
 def environment(home: Home, **variables: str) -> Environment:
     return {
+        # Blocks above this size, such as a model's weights, go back to the system when they are freed.
+        "MALLOC_MMAP_THRESHOLD_": str(2**19),
         **os.environ,
         "DJANGO_SETTINGS_MODULE": "hivecenter.server.settings",
         "HIVECENTER_HOME": str(home.path),

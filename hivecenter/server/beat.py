@@ -1,6 +1,14 @@
+"""Celery's beat. It only sends the names of tasks, so it loads no app, and needs a third of the memory."""
+
+import logging.config
+import signal
+import sys
 from typing import Any
 
 from celery import beat
+from django.conf import settings
+
+from hivecenter.server.celery import app
 
 
 class Scheduler(beat.Scheduler):
@@ -15,3 +23,9 @@ class Scheduler(beat.Scheduler):
             if entry.last_run_at > now:
                 entry.last_run_at, self._heap = now, None
         return super().tick(*args, **kwargs)
+
+
+if __name__ == "__main__":
+    logging.config.dictConfig(settings.LOGGING)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    beat.Service(app, scheduler_cls=Scheduler).start()
