@@ -1,8 +1,10 @@
 import re
 from datetime import datetime
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
+from pydantic_core import to_json
 
 from apps.hives.agents.roles import role_named
 from apps.hives.database.paging import PageQuery
@@ -110,7 +112,15 @@ class EventOut(Output):
     subject: str
     data: dict[str, Any]
 
+    @cached_property
+    def as_json(self) -> bytes:
+        return to_json(self)
+
 
 class Feed(Output):
     items: list[EventOut]
     cursor: str = Field(description="Pass it as `after` to get what follows.")
+
+    def as_json(self) -> bytes:
+        """An event that many readers get is written out only once."""
+        return b'{"items":[%b],"cursor":%b}' % (b",".join([each.as_json for each in self.items]), to_json(self.cursor))

@@ -1,6 +1,7 @@
 """Those who wait for events are woken by hints, and share one reading of the log."""
 
 import asyncio
+import json
 
 import pytest
 from asgiref.sync import async_to_sync, sync_to_async
@@ -94,21 +95,19 @@ def test_a_follower_with_a_small_limit_misses_and_repeats_nothing(hive):
     assert in_a_loop(story) == hive.events("entry.written")
 
 
-def test_beyond_a_burst_a_long_poll_waits_its_turn_and_gets_more_at_once(hive, monkeypatch):
-    monkeypatch.setattr(tail, "REPLIES_A_SECOND", 10**-3)
-    monkeypatch.setattr(tail, "BURST", 1)
-    agent = hive.agent("a")
-    first = hive.get()["last_seq"]
-    hive.write("One.")
+def test_in_a_busy_hive_a_long_poll_waits_its_turn_and_gets_more_at_once(hive, monkeypatch):
+    monkeypatch.setattr(tail, "writers_at_work", lambda hive_id: 10**6)
+    reader = access.authenticate(hive.agent("a").token)
 
     async def story():
-        reader = await sync_to_async(access.authenticate)(agent.token)
-        assert len((await tail.follow(reader, str(first), 50, 50)).items) == 1
-        paced = asyncio.create_task(tail.follow(reader, str(first), 50, 5))
+        paced = asyncio.create_task(tail.follow(reader, str(reader.hive.last_seq), 50, 5))
+        with tail.watching_for(reader, lambda event: True) as handed_out:
+            await sync_to_async(hive.write)("One.")
+            await handed_out.wait()
         await sync_to_async(hive.write)("Two.")
         return await paced
 
-    assert [event.model_dump(mode="json") for event in in_a_loop(story).items] == hive.events("entry.written")
+    assert json.loads(in_a_loop(story).as_json())["items"] == hive.events("entry.written")
 
 
 def test_a_narrow_watch_sleeps_through_other_events(hive):

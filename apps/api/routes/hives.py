@@ -1,5 +1,6 @@
 """A hive, its agents and its events."""
 
+from django.http import HttpResponse
 from ninja import Query, Router
 from pydantic import Field
 
@@ -66,8 +67,9 @@ def get_spec(request: AgentRequest) -> Spec:
 
 
 @router.get("/events", operation_id="read_events", response=Feed)
-async def read_events(request: AgentRequest, query: Query[FeedQuery]) -> Feed:
-    return await tail.follow(request.auth, query.after, query.limit, query.wait)
+async def read_events(request: AgentRequest, query: Query[FeedQuery]) -> HttpResponse:
+    page = await tail.follow(request.auth, query.after, query.limit, query.wait)
+    return HttpResponse(page.as_json(), content_type="application/json; charset=utf-8")
 
 
 @router.get("/timeline", operation_id="read_timeline", response=Page[EventOut])

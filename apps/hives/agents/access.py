@@ -5,6 +5,7 @@ import secrets
 from collections import Counter
 from collections.abc import Iterable
 from datetime import timedelta
+from functools import cache
 
 from django.contrib.auth.hashers import make_password
 from django.db.models import QuerySet
@@ -141,12 +142,17 @@ def confirm_membership(agent: Agent) -> None:
 
 def heard_from(agents: Iterable[Agent]) -> None:
     now = timezone.now()
-    silent = [agent for agent in agents if not agent.last_seen_at or abs(now - agent.last_seen_at) > _resolution(agent)]
+    silent = [
+        agent
+        for agent in agents
+        if not agent.last_seen_at or abs(now - agent.last_seen_at) > _resolution(agent.hive.policy.lease_seconds)
+    ]
     if silent:
         rows.fetch(HEARD_FROM, now, [agent.id for agent in silent])
     for agent in silent:
         agent.last_seen_at = now
 
 
-def _resolution(agent: Agent) -> timedelta:
-    return min(SEEN_RESOLUTION, agent.hive.lease / 4)
+@cache
+def _resolution(lease_seconds: float) -> timedelta:
+    return min(SEEN_RESOLUTION, timedelta(seconds=lease_seconds / 4))

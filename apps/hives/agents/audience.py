@@ -38,7 +38,7 @@ class Member:
         return {PUBLIC, self.scope, self.group_scope}
 
     def sees(self, audience: Collection[str]) -> bool:
-        return self.sees_all or not self.scopes.isdisjoint(audience)
+        return PUBLIC in audience or self.sees_all or not self.scopes.isdisjoint(audience)
 
 
 def reach(topology: Topology, writer: Member, kind: Kind, confidence: float, ring: Sequence[Member] = ()) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -15,20 +16,21 @@ from django.db import DatabaseError, InterfaceError
 
 from apps.hives.agents import access
 from apps.hives.database import rows
+from apps.hives.database.connections import writers_at_work
 from apps.hives.database.paging import position
 from apps.hives.events import feed, waiting
 from apps.hives.models import Agent, Event, Hive
 from apps.hives.schemas import EventOut, Feed
 
-BATCH = 1000
+BATCH = 2000
 AFTER = "WHERE hive_id = %s AND seq > %s ORDER BY seq LIMIT %s"
 # Long enough for a reader to come back with its cursor. Anyone further behind reads the database.
 KEPT_SECONDS = 10
-# While events keep coming, the log is read at most this often.
+# While events keep coming, the log is read at most this often, and so much less often for each writer at work.
 BREATH_SECONDS = 0.02
-# Beyond a burst, a hive's long-polls get this many replies a second. In a crowd each reply then holds more events, and
-# the readers leave time to the writers.
-REPLIES_A_SECOND, BURST = 100, 300
+# The replies to a hive's long-polls are this far apart for each writer at work in it. Each then holds more events, and
+# a crowd of readers leaves time to the writers. A second's worth of replies may go out at once.
+GAP_SECONDS, BURST_SECONDS = 0.015, 1
 # After a change of the roster or an erasure, who may read and what the log says must be asked of the database again.
 UNSETTLING = (
     "agent.updated",
@@ -87,27 +89,37 @@ class Tail:
         self.followers: set[Follower] = set()
         self.followed_at = time.monotonic()
         self.next_turn = 0.0
+        self.changed, self.has_read = asyncio.Event(), asyncio.Event()
         self.task = asyncio.create_task(self._run(), context=contextvars.Context())
 
     def page(self, reader: Agent, after: int, limit: int) -> Feed:
-        member = reader.member
-        events = [each.event for each in self.kept if each.event.seq > after and member.sees(each.audience)][:limit]
+        sees, later = reader.member.sees, islice(self.kept, after - self.start, None)
+        events = list(islice((each.event for each in later if sees(each.audience)), limit))
         return Feed(items=events, cursor=str(events[-1].seq if len(events) == limit else max(after, self.last)))
 
     async def take_turn(self, deadline: float) -> None:
         now = time.monotonic()
-        self.next_turn = max(self.next_turn, now - BURST / REPLIES_A_SECOND) + 1 / REPLIES_A_SECOND
+        self.next_turn = max(self.next_turn, now - BURST_SECONDS) + GAP_SECONDS * writers_at_work(self.hive_id)
         if self.next_turn > now:
             await asyncio.sleep(min(self.next_turn, deadline) - now)
 
+    async def catch_up(self, seq: int) -> None:
+        """A read that is under way may have begun too early, so it takes up to two."""
+        for _ in range(2):
+            if self.last < seq:
+                self.changed.set()
+                await waiting.next_look(self.has_read)
+
     async def _run(self) -> None:
-        with waiting.watching(self.hive_id) as changed:
+        with waiting.watching(self.hive_id) as self.changed:
             while self.followers or time.monotonic() - self.followed_at < KEPT_SECONDS:
                 news, states = await waiting.with_database(partial(self._read, list(self.followers)), in_request=False)
                 self._hand_out(news, states)
+                self.has_read.set()
+                self.has_read = asyncio.Event()
                 if len(news or ()) < BATCH:
-                    await asyncio.sleep(BREATH_SECONDS if news else 0)
-                    await waiting.next_look(changed)
+                    await asyncio.sleep(BREATH_SECONDS * (1 + writers_at_work(self.hive_id)) if news else 0)
+                    await waiting.next_look(self.changed)
 
     def _read(self, followers: list[Follower]) -> tuple[list[Kept] | None, States]:
         """The events are None if the database or the hive is gone. The states are at least as new as the events."""
@@ -132,7 +144,7 @@ class Tail:
             self.start = self.kept.popleft().event.seq
         for follower in self.followers:
             follower.must_check |= unsettled
-            if unsettled or follower.is_due(news or [], states):
+            if unsettled or (not follower.woken.is_set() and follower.is_due(news or [], states)):
                 follower.woken_at = time.monotonic()
                 follower.woken.set()
 
@@ -182,6 +194,7 @@ async def follow(reader: Agent, after: str | None, limit: int, seconds: float) -
         while True:
             if 0 < max(tail.last, reader.hive.last_seq) - cursor < limit:
                 await tail.take_turn(deadline)
+            await tail.catch_up(reader.hive.last_seq)
             follower.woken.clear()
             # The reply must hold what was written before the request came, even if the tail has not read it yet.
             behind = tail.last < reader.hive.last_seq > cursor
