@@ -57,14 +57,15 @@ def test_the_database_and_the_archive_of_a_release_open_whole_and_its_runs_can_f
             name = "scripted-architect"
             play([Caller(hive.transport, hive.post(f"/agents/{name}/token")["token"], slug, name)])
             assert fresh(hive, council)["verdict"]["winner"] == "approve"
-        assert_the_run_under_way_finishes(Caller(server.owner.transport, server.owner.token, "under-way"))
+        under_way = Caller(server.owner.transport, server.owner.token, "under-way")
+        assert_the_run_under_way_finishes(under_way, checked=release.name != "0.1.0")
 
 
-def assert_the_run_under_way_finishes(hive):
+def assert_the_run_under_way_finishes(hive, *, checked):
     """Its plan and its first sub-task were done, and an agent held the second, when the database was saved."""
     team = [Caller(hive.transport, hive.post(f"/agents/w{n}/token")["token"], hive.slug, f"w{n}") for n in range(1, 6)]
-    for agent in team:  # The run keeps the flow of its release, so it takes no check from them.
-        agent.offer = {"abilities": ["check", "merge"]}
+    for agent in team:  # The run keeps the flow of its release, so one of 0.1.0 takes no check from them.
+        agent.offer = {"abilities": ["check", "merge"], "repositories": ["shop"] * checked}
     hive.post("/resume")
     [held] = [step for step in hive.get("/runs/R-1")["steps"] if step["key"] == "work:2"]
     holder = next(agent for agent in team if agent.name == held["agent"])
@@ -75,12 +76,13 @@ def assert_the_run_under_way_finishes(hive):
         return (run := hive.get("/runs/R-1"))["verdict"] and run
 
     run = eventually(played_out)
-    assert (run["verdict"]["outcome"], run["checks"]) == ("pass", [])
+    assert (run["verdict"]["outcome"], len(run["checks"])) == ("pass", checked)
     assert [step["kind"] for step in run["steps"]] == [
         "plan",
         "work",
         "work",
         "integrate",
+        *["check"] * checked,
         *["review"] * 3,
         "synthesize",
     ]
