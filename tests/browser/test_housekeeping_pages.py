@@ -70,7 +70,7 @@ def test_a_failed_import_does_not_stand_above_an_older_success(page, server, hiv
     page.goto(f"{server.url}/hives/")
     page.get_by_text("Import a hive from a file").click()
     page.get_by_label("An archive of").set_input_files(file)
-    page.get_by_label("The new hive's slug").fill(f"{hive.slug}-copy")
+    page.get_by_label("Import it as").fill(f"{hive.slug}-copy")
     press("Import")
     expect(page.get_by_text("Made the hive")).to_be_visible()
     press("Import")

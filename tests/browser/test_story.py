@@ -9,7 +9,7 @@ def test_from_the_printed_link_to_the_queens_vote(blank_page, own_server):
     page = blank_page
     page.goto(own_server.start().link)
     expect(page.get_by_role("heading", name="Start your first hive")).to_be_visible()
-    page.get_by_label("Slug", exact=True).fill("Payments")
+    page.get_by_label("Slug").fill("Payments")
     page.get_by_role("button", name="Create hive").click()
     expect(page.get_by_text("Get this hive working")).to_be_visible()
     expect(page.locator("#connection")).to_have_attribute("data-state", "live")

@@ -42,15 +42,17 @@ def leave_a_run_under_way(server: Server) -> None:
     hive.post("/pause")
 
 
+def replies(hive: Caller, path: str, names: tuple[str, ...]) -> list[dict[str, object]]:
+    items = (hive.get(f"{path}/{listed['label']}") for listed in hive.everything(path))
+    return [{name: item[name] for name in ("label", *names)} for item in items]
+
+
 def save(folder: Path) -> None:
     folder.mkdir()
     with Server() as server:
         hive = fill_demo(server.start())
         leave_a_run_under_way(server)
-        expected = {
-            path: [{name: item[name] for name in ("label", *names)} for item in hive.everything(path)]
-            for path, names in KEPT.items()
-        }
+        expected = {path: replies(hive, path, names) for path, names in KEPT.items()}
         (folder / "expected.json").write_text(json.dumps(expected, ensure_ascii=False) + "\n", encoding="utf-8")
         for command in (
             ("export", "--hive", "demo", "--output", str(folder / "archive.json.gz")),

@@ -8,7 +8,6 @@ from datetime import timedelta
 from django.db.models import BooleanField, ExpressionWrapper, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Left
 
-from apps.hives.database import threads
 from apps.memory.entries.queries import numbered
 from apps.memory.links.claims import OPENING
 from apps.memory.models import Entry, EntryStatus
@@ -73,7 +72,7 @@ class Search:
     def _with_older(self, recent: list[int], limit: int) -> dict[int, Match]:
         """By its words, an older entry is of interest only if it holds more of the query than the recent leaders."""
         among = self.reach & Q(number__lt=recent[-1])
-        by_meaning = threads.aside(lambda: self.index.best_by_meaning(among, max(self.bounds.older_by_meaning, limit)))
+        by_meaning = self.index.start_by_meaning(among, max(self.bounds.older_by_meaning, limit))
         matches = self._match(recent)
         counts = [match.counts for match in matches.values()]
         weights = ranking.weigh(self.query.sought, counts)

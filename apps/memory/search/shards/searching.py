@@ -1,7 +1,8 @@
 """Put one query to every shard, and to the rows that are not filed yet."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from django.db import connection
@@ -9,6 +10,7 @@ from django.db.backends.utils import CursorWrapper
 from django.db.models import Q
 from pgvector import HalfVector
 
+from apps.hives.database import threads
 from apps.hives.database.rows import array
 from apps.llm import embeddings
 from apps.memory.models import SearchRow
@@ -116,6 +118,11 @@ class Index:
             return []
         distance = "bits <~> binary_quantize(%s::halfvec)"
         return self._best(among, "embedded_with = %s", distance, [embeddings.model_name(), self.vector], limit)
+
+    def start_by_meaning(self, among: Q, limit: int) -> Callable[[], list[int]]:
+        """The slowest query runs beside the others, unless shards on other servers need the spare connections."""
+        search = partial(self.best_by_meaning, among, limit)
+        return search if any(shard.server for shard in self.shards) else threads.aside(search)
 
     def _best(self, among: Q, condition: str, order: str, values: Sequence[Any], limit: int) -> list[int]:
         where, parameters = _compiled(among)
