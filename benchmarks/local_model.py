@@ -47,6 +47,7 @@ def convert(source: Path, target: Path) -> None:
     """A Llama-shaped model with a byte-pair vocabulary, as GGUF in half precision."""
     config, tokenizer = (json.loads((source / name).read_text()) for name in ("config.json", "tokenizer.json"))
     writer = gguf.GGUFWriter(target, "llama")
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)  # Ollama quantises only what says that it is not yet.
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_block_count(config["num_hidden_layers"])
