@@ -52,6 +52,7 @@ class Supervisor:
         self.say = say
         self.children: dict[str, Child] = {}
         self._register = home.path / "children.json"
+        self._register_is_behind = False
 
     def start(self, program: Program) -> Child:
         with (self.home.logs / f"{program.name}.log").open("ab") as log:
@@ -65,9 +66,16 @@ class Supervisor:
                 **program.options,
             )
         child = self.children[program.name] = Child(program, process)
-        with suppress(OSError):  # Only a launcher that was killed needs it, and a full disk must not end this one.
-            write_private(self._register, json.dumps(self._records()))
+        self._register_is_behind = True
+        self._update_register()
         return child
+
+    def _update_register(self) -> None:
+        """Only a launcher that was killed needs it. A full disk must not end this one, which tries again later."""
+        if self._register_is_behind:
+            with suppress(OSError):
+                write_private(self._register, json.dumps(self._records()))
+                self._register_is_behind = False
 
     def wait_until(self, name: str, ready: Callable[[], bool]) -> None:
         deadline = time.monotonic() + START_SECONDS
@@ -79,6 +87,7 @@ class Supervisor:
             time.sleep(0.05)
 
     def restart_dead(self) -> None:
+        self._update_register()
         now = time.monotonic()
         for name, child in list(self.children.items()):
             if (status := child.process.poll()) is None:

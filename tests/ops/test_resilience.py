@@ -22,11 +22,13 @@ from apps.hives.failures import as_refusal
 from apps.hives.models import Hive
 from apps.hives.schemas import AgentIn
 from apps.ops import tasks
+from apps.runs.tasks import sweep
 from hivecenter.home import Home
 from hivecenter.local import supervisor
 from hivecenter.server import logs
 from hivecenter.server.beat import Scheduler
 from hivecenter.server.celery import app
+from tests.support.runs import claim, fresh, start
 
 
 def test_beat_goes_on_after_the_clock_has_gone_back(clock, monkeypatch):
@@ -37,6 +39,30 @@ def test_beat_goes_on_after_the_clock_has_gone_back(clock, monkeypatch):
         clock(seconds)
         scheduler.tick()
     assert sent == ["apps.ops.tasks.tick"]
+
+
+def test_a_lease_from_before_the_clock_went_back_lapses_on_time(hive, clock):
+    hive.patch(policy={"lease_seconds": 10})
+    [worker] = hive.workers(1)
+    run = start(hive, "review", dimensions=["style"])
+    claim(worker)
+    for seconds in (3600, -3600, 5, 5):  # The jump forward uses up the one extension that downtime earns.
+        clock(seconds)
+        sweep()
+    [step] = fresh(hive, run)["steps"]
+    assert step["status"] == "pending" and "lease lapsed" in step["lineage"][0]["cause"]
+
+
+def test_a_child_that_was_started_on_a_full_disk_is_registered_once_there_is_room(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError("No space left on device")
+
+    with supervisor.supervising(Home(tmp_path), print) as launcher:
+        with monkeypatch.context() as patch:
+            patch.setattr(supervisor, "write_private", full)
+            child = launcher.start(supervisor.Program("sleeper", ["sleep", "60"]))
+        launcher.restart_dead()
+        assert [each["pid"] for each in json.loads((tmp_path / "children.json").read_text())] == [child.process.pid]
 
 
 def test_a_pulse_from_before_the_clock_went_back_is_not_taken_for_a_fresh_one(owner, clock):

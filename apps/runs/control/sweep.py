@@ -68,9 +68,15 @@ def _look(run: Run) -> None:
 
 
 def _extend(change: Change, board: Board) -> None:
-    """Once, so that downtime uses up no retry, and a server that keeps failing still lets the run end."""
+    """Once, so that downtime uses up no retry, and a server that keeps failing still lets the run end.
+
+    If the clock has gone back, every wait starts again, or it would last until the clock had caught up.
+    """
+    if went_back := board.run.swept_at > change.now:
+        board.run.cooling = {}
+        board.run.save(update_fields=["cooling"])
     for step in board.steps.values():
-        if step.status in OPEN and not step.extended:
+        if step.status in OPEN and (went_back or not step.extended):
             step.lease_until = step.lease_until and change.now + board.lease
             step.ready_at, step.extended = change.now, True
             step.save(update_fields=["lease_until", "ready_at", "extended"])
