@@ -21,7 +21,7 @@ def test_a_control_is_offered_to_exactly_those_whom_it_would_admit(hive):
         people[f"human-{rank}"] = browser_of(f"human-{rank}")
     rules = {resolve(rule.path).url_name: rule for rule in RULES if rule.method == "POST" and rule.target[0] == "P"}
     # A row has room for two controls. The rest are on the entry's own page.
-    entries = [f"/h/{hive.slug}/memory/{entry['id']}/" for entry in hive.everything("/entries", status="all")]
+    entries = [f"/h/{hive.slug}/memory/?entry={entry['id']}" for entry in hive.everything("/entries", status="all")]
 
     def offered_to(who):
         pages = [*crawl(lambda to: who.get(to).text, hive.slug).values(), *(who.get(each).text for each in entries)]
@@ -55,4 +55,11 @@ def test_a_control_is_offered_to_exactly_those_whom_it_would_admit(hive):
         if "archives" not in place and status(weakest, place, rule) == 403:
             wrong.append(f"{place} is offered to {weakest}, and refused")
     assert not wrong, "\n".join(wrong)
-    assert {"retract-entry", "confirm-entry", "veto-proposal", "stop-run", "remove-agent", "convene"} <= compared
+    assert {
+        "retract-entry",
+        "confirm-entry",
+        "veto-proposal",
+        "stop-run",
+        "remove-agent",
+        "convene",
+    } - compared == set()

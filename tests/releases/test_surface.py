@@ -11,8 +11,11 @@ from ninja.openapi.schema import OpenAPISchema
 from tests.releases import comparing, surface
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.json.gz"))
-# In these three places 0.1.0's document gave another schema of the same name, which no reply ever followed.
-MISDESCRIBED = re.compile(r"\.lineage\[\]\.|/runs\S* 20\d(\.items\[\])?\.seats\[\]\.|/questions 200\.items\[\]")
+# In these places 0.1.0's document gave another schema of the same name, which the server never followed.
+MISDESCRIBED = re.compile(
+    r"\.lineage\[\]\.|/runs\S* 20\d(\.items\[\])?\.seats\[\]\.|/questions 200\.items\[\]"
+    r"|/(entries|recall)\S* .*status has lost values"
+)
 
 
 @pytest.fixture(scope="module", params=RELEASES, ids=lambda folder: folder.name)
