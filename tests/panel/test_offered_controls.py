@@ -21,10 +21,11 @@ def test_a_control_is_offered_to_exactly_those_whom_it_would_admit(hive):
         people[f"human-{rank}"] = browser_of(f"human-{rank}")
     rules = {resolve(rule.path).url_name: rule for rule in RULES if rule.method == "POST" and rule.target[0] == "P"}
     # A row has room for two controls. The rest are on the entry's own page.
-    entries = [f"/h/{hive.slug}/memory/?entry={entry['id']}" for entry in hive.everything("/entries", status="all")]
+    more = [f"/h/{hive.slug}/memory/?entry={entry['id']}" for entry in hive.everything("/entries", status="all")]
+    more.append(f"/h/{hive.slug}/runs/R-3/")  # The one that is under way.
 
     def offered_to(who):
-        pages = [*crawl(lambda to: who.get(to).text, hive.slug).values(), *(who.get(each).text for each in entries)]
+        pages = [*crawl(lambda to: who.get(to).text, hive.slug).values(), *(who.get(each).text for each in more)]
         return {place for page in pages for place in offered(page)}
 
     offers = {name: offered_to(who) for name, who in people.items()}
