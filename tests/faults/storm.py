@@ -93,6 +93,9 @@ def run(count: int, seed: int, longest: float = 6, say: Callable[[str], None] = 
                     targets.strike(kind, victim, chance, chance.uniform(1, longest))
                 weather.calm.set()
                 _settle(clients, clock, jobs, services)
+            except AssertionError as failure:
+                failure.add_note(workshop.state())
+                raise
             finally:
                 weather.calm.set()
                 weather.over.set()

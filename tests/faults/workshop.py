@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from tests.faults.calling import LEASE, Job, Weather, post
+from tests.faults.calling import LEASE, Job, Weather, ask, post
 from tests.support.provider import MockProvider
 from tests.support.server import Server
 from tests.work.rig import Checkout, Turn, Worker, scripted, toy_worker, write
@@ -60,6 +60,12 @@ class Workshop:
                     self.worker = self._start_worker()
         finally:
             self.worker.stop()
+
+    def state(self) -> str:
+        """For a storm that does not settle."""
+        runs = ask(self.hive, "GET", "/runs?status=running")["items"]
+        steps = [(step["key"], step["status"], step["lineage"]) for run in runs for step in run["steps"]]
+        return f"{self.worker.output[-3000:]}\n{steps}\n{ask(self.hive, 'GET', '/agents')['items']}"
 
     def _start_worker(self) -> Worker:
         return toy_worker(self.server, self.hive, self.checkout, self.provider, "--seats", "2")
