@@ -61,7 +61,9 @@ async def _kept(link: AsyncClient, name: str, file: Path) -> WorkerSeat | None:
     seat = _seat(link, name, file.read_text())
     try:
         await seat.link.get(f"/agents/{name}")
-    except Refused:
+    except Refused as refusal:
+        if refusal.status == 429 or refusal.status >= 500:  # That says nothing of whose it is.
+            raise
         return None
     return seat
 
