@@ -1,5 +1,6 @@
 """The `hivecenter` command. Client commands speak REST, and nothing here imports Django."""
 
+import io
 import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Annotated
@@ -38,6 +39,8 @@ GROUPS = (
 def main() -> None:
     if sys.platform == "win32":
         sys.exit("hivecenter: Windows is not supported. Install it inside WSL 2, where it works as on Linux.")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # An ASCII locale cannot print all that agents write.
     try:
         match sys.argv[1:]:
             case ["hook", name] if name in hooks.NAMES:
