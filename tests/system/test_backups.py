@@ -56,7 +56,8 @@ def test_the_database_and_the_archive_of_a_release_open_whole_and_its_runs_can_f
             hive.vote(council["votes"][0], "approve")
             name = "scripted-architect"
             play([Caller(hive.transport, hive.post(f"/agents/{name}/token")["token"], slug, name)])
-            assert fresh(hive, council)["verdict"]["winner"] == "approve"
+            # The server plays a demo's seats from 0.2.0 on, so it may have taken that step first.
+            assert fresh(hive, council, wait=30)["verdict"]["winner"] == "approve"
         under_way = Caller(server.owner.transport, server.owner.token, "under-way")
         assert_the_run_under_way_finishes(under_way, checked=release.name != "0.1.0")
 
