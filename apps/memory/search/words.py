@@ -45,7 +45,8 @@ def pairs(run: str) -> list[str]:
 
 
 def _separated(text: str) -> str:
-    return CAMEL_CASE.sub(lambda word: f"{word[0]} {HUMP.sub(' ', word[0])}", JOINERS.sub(" ", text))
+    text = JOINERS.sub(" ", text)
+    return CAMEL_CASE.sub(lambda word: f"{word[0]} {HUMP.sub(' ', word[0])}", text) if HUMP.search(text) else text
 
 
 def without_bridges(terms: Sequence[str], known: Collection[str]) -> list[str]:
