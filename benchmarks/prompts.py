@@ -40,7 +40,7 @@ def prompt_time(server: Server) -> Iterator[Result]:
     """Whole processes, each in a new session."""
     hive = recall.grown(server, 10_000)
     _add_notes(hive, embedded=True)
-    env = server.env | {"HIVECENTER_TOKEN": hive.agent("reader").token, "HIVECENTER_HIVE": hive.slug}
+    env = server.env | {"HIVECENTER_TOKEN": hive.token, "HIVECENTER_HIVE": hive.slug}
     env |= {"HIVECENTER_URL": server.url, "HIVECENTER_HOOK_SECONDS": "15"}
     prompts, outputs = cycle(row[2] for row in LABELLED["notes"]), []
 

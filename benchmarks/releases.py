@@ -53,6 +53,9 @@ class Calls:
     def write(self) -> float:
         return self.watch.post(self.workers[0], "/entries", note(key=f"key-{next(self.keys)}"))
 
+    def batch(self) -> float:
+        return self.watch.post(self.workers[2], "/entries/batch", {"entries": [note() for _ in range(100)]})
+
     def ballot(self) -> float:
         worker, proposal = next(self.ballots)
         return self.watch.post(worker, f"/proposals/{proposal}/votes", {"choice": "approve"})
@@ -68,6 +71,7 @@ def requests(server: Server) -> Iterator[Result]:
         ("A REST write", Calls.write, 3),
         ("A REST ballot", Calls.ballot, None),
         ("MCP's remember", Calls.remember, None),
+        ("A batch of 100 entries", Calls.batch, None),
     ]
     with released() as earlier:
         both = Calls(earlier), Calls(server)
