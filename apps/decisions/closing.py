@@ -68,7 +68,7 @@ def save(change: Change, box: BallotBox) -> None:
     if poll.outcome is None:
         if proposal.rule.has_queen and (len(poll.ballots) == proposal.workers or proposal.deadline is None):
             _note_if_only_queen_is_left(change, box)
-        rows.update(proposal, *PROGRESS, "awaits_queen")
+        rows.save(proposal, *PROGRESS, "awaits_queen")
         return
     proposal.winner, proposal.exhausted = poll.outcome.winner, poll.outcome.exhausted
     proposal.absent_at_close = box.absent

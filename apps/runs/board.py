@@ -10,6 +10,7 @@ from django.db.models import Q
 from apps.decisions.ballot_box import BallotBox
 from apps.decisions.rules.tally import DEFAULT_OPTIONS, Status
 from apps.hives.agents.autoscaling import ADDED_PREFIX
+from apps.hives.database import rows
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import Rank
 from apps.runs.flows.index import FLOWS
@@ -38,7 +39,10 @@ class Board:
         self.flow = FLOWS[run.flow]
         self.settings = Settings.model_validate(run.settings)
         self.lease = hive.lease
-        self.steps = {step.key: step for step in run.steps.defer("input", "prompt").order_by("position")}
+        steps = rows.select(Step, "WHERE run_id = %s ORDER BY position", run.id, without=("input", "prompt"))
+        for step in steps:
+            step.run = run
+        self.steps = {step.key: step for step in steps}
 
     def with_status(self, status: StepStatus) -> list[Step]:
         return [step for step in self.steps.values() if step.status == status]

@@ -12,41 +12,33 @@ from pydantic_core import to_json
 
 Row = TypeVar("Row", bound=models.Model)
 Other = TypeVar("Other", bound=models.Model)
+Names = tuple[str, ...]
 
 
-@cache
 def columns(model: type[models.Model]) -> str:
     """For a SELECT whose rows go to `load`."""
-    return ", ".join(f'"{model._meta.db_table}"."{field.column}"' for field in model._meta.concrete_fields)
+    return _Reading.of(model, ()).columns
 
 
-def load(model: type[Row], values: Sequence[Any]) -> Row:
+def load(model: type[Row], values: Sequence[Any], without: Names = ()) -> Row:
     """As unpickling does, it fills the instance directly. Django's constructor takes longer than the query."""
-    converted = list(values)
-    for place, convert in _converters(model):
+    reading, converted = _Reading.of(model, without), list(values)
+    for place, convert in reading.converters:
         converted[place] = convert(values[place], None, connection)
     row, state = model.__new__(model), ModelState()
     state.db, state.adding = DEFAULT_DB_ALIAS, False
-    vars(row).update(zip(_attributes(model), converted, strict=True), _state=state)
+    vars(row).update(zip(reading.attributes, converted, strict=True), _state=state)
     return row
 
 
-@cache
-def _attributes(model: type[models.Model]) -> list[str]:
-    return [field.attname for field in model._meta.concrete_fields]
-
-
-@cache
-def _converters(model: type[models.Model]) -> list[tuple[int, Callable[..., Any]]]:
-    fields = enumerate(model._meta.concrete_fields)
-    return [(place, field.from_db_value) for place, field in fields if hasattr(field, "from_db_value")]
-
-
-def fetch_joined(first: type[Row], second: type[Other], clauses: str, *parameters: Any) -> tuple[Row, Other] | None:
+def fetch_joined(
+    first: type[Row], second: type[Other], clauses: str, *parameters: Any, without: Names = ()
+) -> tuple[Row, Other] | None:
     """The first pair. `clauses` is what follows FROM. After an outer join, the second's fields may all be None."""
-    border = len(first._meta.concrete_fields)
-    for values in fetch(f"SELECT {columns(first)}, {columns(second)} FROM {clauses} LIMIT 1", *parameters):
-        return load(first, values[:border]), load(second, values[border:])
+    reading = _Reading.of(first, without)
+    border = len(reading.attributes)
+    for values in fetch(f"SELECT {reading.columns}, {columns(second)} FROM {clauses} LIMIT 1", *parameters):
+        return load(first, values[:border], without), load(second, values[border:])
     return None
 
 
@@ -62,10 +54,10 @@ def array(values: Iterable[int | UUID]) -> str:
     return "{" + ",".join(map(str, values)) + "}"
 
 
-def select(model: type[Row], clauses: str, *parameters: Any) -> list[Row]:
-    """`clauses` is what follows the table's name, such as `WHERE id = %s`."""
-    found = fetch(f'SELECT {columns(model)} FROM "{model._meta.db_table}" {clauses}', *parameters)
-    return [load(model, values) for values in found]
+def select(model: type[Row], clauses: str, *parameters: Any, without: Names = ()) -> list[Row]:
+    """`clauses` is what follows the table's name, such as `WHERE id = %s`. The fields in `without` are deferred."""
+    found = fetch(f'SELECT {_Reading.of(model, without).columns} FROM "{model._meta.db_table}" {clauses}', *parameters)
+    return [load(model, values, without) for values in found]
 
 
 def insert(rows: Sequence[models.Model], along_with: tuple[Any, ...] = ()) -> None:
@@ -83,20 +75,31 @@ def insert(rows: Sequence[models.Model], along_with: tuple[Any, ...] = ()) -> No
         row._state.adding = False
 
 
-def save(row: models.Model) -> None:
-    """Like `save()`, for a row that is stored already."""
-    if row.get_deferred_fields():
+def save(row: models.Model, *names: str) -> None:
+    """Like `save()`, for a row that is stored already. With `names`, only those fields are saved."""
+    if not names and row.get_deferred_fields():
         row.save()
         return
-    fields = _Fields.of(type(row), without_id=True)
+    fields = _Fields.of(type(row), names, without_id=True)
     statement = f"UPDATE {fields.table} SET ({fields.listed}) = ({fields.from_json}) WHERE id = %s"
     fetch(statement, fields.as_json([row]), row.pk)
 
 
-def update(row: models.Model, *names: str) -> None:
-    """Like `save(update_fields=names)`, for columns whose values need no conversion."""
-    changes = ", ".join(f'"{name}" = %s' for name in names)
-    fetch(f'UPDATE "{row._meta.db_table}" SET {changes} WHERE id = %s', *(getattr(row, name) for name in names), row.pk)
+@dataclass(frozen=True)
+class _Reading:
+    columns: str
+    attributes: list[str]
+    converters: list[tuple[int, Callable[..., Any]]]
+
+    @staticmethod
+    @cache
+    def of(model: type[models.Model], without: Names) -> "_Reading":
+        fields = [field for field in model._meta.concrete_fields if field.name not in without]
+        return _Reading(
+            ", ".join(f'"{model._meta.db_table}"."{field.column}"' for field in fields),
+            [field.attname for field in fields],
+            [(place, field.from_db_value) for place, field in enumerate(fields) if hasattr(field, "from_db_value")],
+        )
 
 
 @dataclass(frozen=True)
@@ -109,9 +112,9 @@ class _Fields:
 
     @staticmethod
     @cache
-    def of(model: type[models.Model], *, without_id: bool) -> "_Fields":
-        fields = [field for field in model._meta.concrete_fields if not (without_id and field.primary_key)]
-        attributes = {str(field.column): field.attname for field in fields}
+    def of(model: type[models.Model], only: Names = (), *, without_id: bool) -> "_Fields":
+        stored = {field.name: field for field in model._meta.concrete_fields if not (without_id and field.primary_key)}
+        attributes = {str(stored[name].column): stored[name].attname for name in only or stored}
         return _Fields(f'"{model._meta.db_table}"', attributes, ", ".join(f'"{column}"' for column in attributes))
 
     @property

@@ -1,5 +1,6 @@
 """What a run has used, and whether it may go on."""
 
+from apps.hives.database import rows
 from apps.hives.events.changes import Change
 from apps.hives.model_calls import spending
 from apps.hives.models import Agent, Hive
@@ -17,7 +18,7 @@ def charge(change: Change, run: Run, usage: Usage | None, agent: Agent | None = 
         run.output_tokens += usage.output_tokens
         run.priced_usd += usage.cost_usd or 0
         run.price_unknown |= usage.cost_usd is None
-        run.save(update_fields=TOTALS)
+        rows.save(run, *TOTALS)
         model = agent.endpoint.name if agent and agent.endpoint else usage.model
         spending.record(change, usage, agent=agent.name if agent else None, model=model)
 

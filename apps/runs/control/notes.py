@@ -1,10 +1,10 @@
 """Steering notes: queued, then delivered in a prompt or in a heartbeat's reply."""
 
 from collections.abc import Sequence
-
-from django.db.models import Q
+from uuid import UUID
 
 from apps.hives.agents import roster
+from apps.hives.database import rows
 from apps.hives.events.changes import Change
 from apps.hives.models import Agent
 from apps.runs.event_types import RunNoted
@@ -21,13 +21,17 @@ def add(change: Change, author: Agent, run: Run, spec: NoteIn) -> Note:
     return note
 
 
-def meant_for(agent: Agent) -> Q:
-    return Q(to=[]) | Q(to__contains=[agent.name])
+def of_run(run_id: UUID, *, after: int = 0) -> list[Note]:
+    return rows.select(Note, "WHERE run_id = %s AND id > %s ORDER BY id", run_id, after)
+
+
+def meant_for(agent: Agent, notes: Sequence[Note]) -> list[Note]:
+    return [note for note in notes if not note.to or agent.name in note.to]
 
 
 def deliver(step: Step, agent: Agent, *, after: int = 0) -> list[Note]:
     """The agent's notes past that id. The caller is about to hand them over."""
-    found = list(Note.objects.filter(meant_for(agent), run_id=step.run_id, id__gt=after).order_by("id"))
+    found = meant_for(agent, of_run(step.run_id, after=after))
     if found:
         Delivery.objects.bulk_create([Delivery(note=note, agent=agent.name) for note in found], ignore_conflicts=True)
         step.last_note = found[-1].id

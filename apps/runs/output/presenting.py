@@ -103,7 +103,8 @@ def run(reader: Agent, row: Run) -> RunOut:
         if attempt.agent and attempt.ended_at
     ]
     wall = max(end for _, end in spans) - min(start for start, _ in spans) if spans else None
-    readable = row.notes.all() if reader.member.sees_all else row.notes.filter(notes.meant_for(reader))
+    written = notes.of_run(row.id)
+    readable = written if reader.member.sees_all else notes.meant_for(reader, written)
     rule, votes = run_votes.rule(board.settings), proposals(reader, list(board.boxes.values()))
     shown = RunOut.model_validate(
         common
@@ -132,7 +133,7 @@ def run(reader: Agent, row: Run) -> RunOut:
             "merge_error": result.merge_error,
             "warnings": [*board.settings.warnings, *_cuts(board)],
             "critique": result.critique,
-            "notes": notes.present(list(readable.order_by("id"))),
+            "notes": notes.present(readable),
             "earlier_verdicts": [VerdictOut.model_validate(verdict) for verdict in earlier],
             "merged_text": result.merged_text,
             "diff": result.diff,

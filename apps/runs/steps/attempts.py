@@ -3,6 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
+from apps.hives.database import rows
 from apps.hives.events.changes import Change
 from apps.hives.models import Agent
 from apps.hives.text import clip
@@ -38,7 +39,7 @@ def take(change: Change, board: Board, step: Step, mate: Teammate, claim_key: st
     step.lineage[-1]["score"] = assignment.score(mate, None if step.seat else step.role)
     step.claim_key = claim_key
     step.lease_until = None if agent.endpoint_id else change.now + board.lease
-    step.save(update_fields=STATE)
+    rows.save(step, *STATE)
     board.holdings[agent.id] += 1
     about_step(change, board.run, step, events.StepStarted() if step.seat else step.type.started())
 
@@ -47,7 +48,7 @@ def finish(change: Change, board: Board, step: Step, output: dict[str, Any], usa
     _note(board, step, True, usage)
     _end(change, step, StepStatus.DONE, None)
     step.output = output
-    step.save(update_fields=[*STATE, "output"])
+    rows.save(step, *STATE, "output")
     news = {step.type.news: output[step.type.news]} if step.type.news else {}
     about_step(change, board.run, step, step.type.done(**news))
 
@@ -84,7 +85,7 @@ def release(
 
 def _offer_again(change: Change, step: Step) -> None:
     step.ready_at, step.agent, step.agent_name = change.now, None, None
-    step.save(update_fields=STATE)
+    rows.save(step, *STATE)
 
 
 def give_up(change: Change, board: Board, step: Step, cause: str) -> None:
@@ -93,7 +94,7 @@ def give_up(change: Change, board: Board, step: Step, cause: str) -> None:
         return
     step.status, step.cause = StepStatus.ABSENT, cause
     step.agent_name = step.seat or next((each["agent"] for each in reversed(step.lineage) if each["agent"]), None)
-    step.save(update_fields=STATE)
+    rows.save(step, *STATE)
     about_step(change, board.run, step, events.WorkerAbsent(cause=cause))
 
 
@@ -101,7 +102,7 @@ def cancel(change: Change, step: Step, cause: str = "The run was stopped.") -> N
     if step.status == StepStatus.RUNNING:
         _end(change, step, StepStatus.CANCELLED, cause)
     step.status = StepStatus.CANCELLED
-    step.save(update_fields=STATE)
+    rows.save(step, *STATE)
 
 
 def _begin(change: Change, step: Step, agent: Agent | None) -> None:

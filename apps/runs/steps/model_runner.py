@@ -17,13 +17,15 @@ from uuid import UUID
 from django.db import OperationalError
 from django.utils import timezone
 
+from apps.hives.database import rows
 from apps.hives.database.connections import release_connection
 from apps.hives.events.changes import Change, upkeep
 from apps.hives.model_calls.event_types import ModelCallFailed
-from apps.hives.models import Agent
+from apps.hives.models import Agent, Hive
 from apps.llm import calls
 from apps.llm.calls import ModelFailed, Reply, Usage
 from apps.llm.failures import Outlook
+from apps.llm.models import Endpoint
 from apps.runs import engine
 from apps.runs.board import Board
 from apps.runs.control import budgets
@@ -36,6 +38,15 @@ logger = logging.getLogger(__name__)
 # Seconds before each new try of a provider that is busy or away. After these, a failure costs an attempt.
 WAITS, LONGEST_WAIT = (2, 4, 8, 16, 32, 60), 600
 TRIES_TO_RECORD = 10
+
+RUN_OF_STEP = """
+    runs_run JOIN hives_hive ON hives_hive.id = hive_id WHERE runs_run.id = (SELECT run_id FROM runs_step WHERE id = %s)
+"""
+LEASE = """
+    UPDATE runs_step SET lease_until = %s
+    WHERE id = %s AND attempt = %s AND status = 'running' AND lease_until IS NULL RETURNING
+"""
+AGENT_AND_MODEL = "hives_agent LEFT JOIN llm_endpoint ON llm_endpoint.id = endpoint_id WHERE hives_agent.id = %s"
 
 
 @dataclass(frozen=True)
@@ -80,12 +91,18 @@ def _hand_in(answer: Answer) -> None:
 
 
 def _pick_up(step_id: str, attempt: int) -> Step | None:
-    waiting = Step.objects.filter(id=step_id, attempt=attempt, status=StepStatus.RUNNING, lease_until=None)
-    step = waiting.select_related("run__hive", "agent__endpoint").defer("run__diff", "run__text").first()
-    if step is None or step.agent is None or step.run.status != RunStatus.RUNNING or step.run.hive.paused:
+    found = rows.fetch_joined(Run, Hive, RUN_OF_STEP, step_id, without=("diff", "text"))
+    if found is None or found[0].status != RunStatus.RUNNING or found[1].paused:
         return None
-    step.agent.hive = step.run.hive
-    return step if waiting.update(lease_until=timezone.now() + step.run.hive.lease) else None
+    run, hive = found
+    for values in rows.fetch(LEASE + rows.columns(Step), timezone.now() + hive.lease, step_id, attempt):
+        step = rows.load(Step, values)
+        if served := rows.fetch_joined(Agent, Endpoint, AGENT_AND_MODEL, step.agent_id):
+            agent, endpoint = served
+            agent.endpoint = endpoint if agent.endpoint_id else None
+            step.run, step.agent, run.hive, agent.hive = run, agent, hive, hive
+            return step
+    return None
 
 
 def _call(step: Step, agent: Agent, prompt: str, lost: threading.Event) -> Reply[Any] | ModelFailed:
