@@ -6,20 +6,23 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 from uuid import UUID
 
 from django.db import transaction
 from django.db.models import BooleanField, ExpressionWrapper, Q, QuerySet
 from django.db.models.functions import Left, Length
+from pydantic_core import to_json
 
 from apps.hives.agents import audience
+from apps.hives.database import rows
 from apps.hives.database.rounds import for_each
 from apps.hives.vocabulary import Kind
 from apps.llm import embeddings
 from apps.memory.links import claims, comparing
 from apps.memory.links.comparing import Likeness, Nearby
 from apps.memory.links.nearest import Vectors
-from apps.memory.models import LEARNING, LIVE, Entry, Link, SearchRow
+from apps.memory.models import LEARNING, LIVE, Entry, SearchRow
 
 BY_WORDS = "words"
 CHUNK = 200
@@ -33,7 +36,23 @@ STATES_SOMETHING = Q(kind__in=[Kind.FACT, Kind.DECISION, Kind.RESULT, Kind.SYSTE
     Q(author__isnull=False) | ~Q(sources=[])
 )
 
+# An entry that was erased or purged meanwhile gets no link.
+STORE = """
+    INSERT INTO memory_link (hive_id, first_id, second_id, likeness, attempts)
+    SELECT %s, one.id, other.id, pair.likeness, 0
+    FROM json_to_recordset(%s) AS pair (first uuid, second uuid, likeness text),
+        LATERAL (SELECT id FROM memory_entry WHERE id = pair.first LIMIT 1) AS one,
+        LATERAL (SELECT id FROM memory_entry WHERE id = pair.second LIMIT 1) AS other
+    ON CONFLICT DO NOTHING
+"""
+
 _linking = threading.Lock()
+
+
+class Pair(NamedTuple):
+    first: UUID
+    second: UUID
+    likeness: Likeness
 
 
 @dataclass(frozen=True)
@@ -63,8 +82,8 @@ class Stated:
 
 def stated(entries: QuerySet[Entry]) -> dict[int, Stated]:
     more = ExpressionWrapper(Q(data__isnull=False) | Q(size__gt=claims.OPENING), BooleanField())
-    rows = entries.filter(STATES_SOMETHING, status__in=LIVE).alias(size=Length("content"))
-    columns = rows.values_list(
+    live = entries.filter(STATES_SOMETHING, status__in=LIVE).alias(size=Length("content"))
+    columns = live.values_list(
         "id", "number", "audience", "key", "thread", "session", "kind", more, Left("content", claims.OPENING)
     )
     return {row[1]: Stated(*row[:-1], claims.read(row[-1])) for row in columns}  # type: ignore[call-arg]
@@ -134,13 +153,7 @@ class Linker:
         links = [
             link for entry in new for link in self._links(entry, nearest.get(entry.number) or self._by_words(entry))
         ]
-        with transaction.atomic():
-            # An entry that was erased or purged meanwhile gets no link.
-            ends = {end for link in links for end in (link.first_id, link.second_id)}
-            there = set(Entry.objects.filter(id__in=ends).values_list("id", flat=True))
-            Link.objects.bulk_create(
-                [link for link in links if {link.first_id, link.second_id} <= there], ignore_conflicts=True
-            )
+        rows.fetch(STORE, self.hive_id, to_json([link._asdict() for link in dict.fromkeys(links)]).decode())
         ours = SearchRow.objects.filter(entry__in=self.entries.filter(number__in=numbers))
         with transaction.atomic():
             free = ours.select_for_update(skip_locked=True, of=["self"]).values("entry_id")
@@ -171,7 +184,7 @@ class Linker:
         del weights[entry.number]
         return {number: None for number, _ in weights.most_common(NEAREST_BY_WORDS)}
 
-    def _links(self, entry: Stated, nearest: dict[int, float | None]) -> list[Link]:
+    def _links(self, entry: Stated, nearest: dict[int, float | None]) -> list[Pair]:
         others = [other for number in nearest if (other := self.known[number]) and entry.may_follow(other)]
         nearby = [Nearby(other.claim, nearest[other.number]) for other in others]
         taken: Counter[bool] = Counter()
@@ -184,5 +197,5 @@ class Linker:
             if taken[shared] <= MOST_LINKS:
                 first, second = sorted((entry, other), key=lambda each: each.number)
                 alike = likeness(first, second, nearest[other.number])
-                links.append(Link(hive_id=self.hive_id, first_id=first.id, second_id=second.id, likeness=alike))
+                links.append(Pair(first.id, second.id, alike))
         return links
