@@ -1,6 +1,7 @@
 import gc
 import os
 import ssl
+import sys
 from pathlib import Path
 
 import dj_database_url
@@ -10,6 +11,8 @@ from hivecenter.limits import MAX_BODY_BYTES
 
 # The libraries make for a large heap. At the default pace, collecting it slows every start and stalls model calls.
 gc.set_threshold(20_000)
+# After each query a thread waits this long for the interpreter, at worst, and may hold its hive's lock meanwhile.
+sys.setswitchinterval(0.001)
 
 _home = Home.locate()
 _package = Path(__file__).parents[1]

@@ -3,7 +3,6 @@
 import json
 import re
 import socket
-import sys
 from asyncio import Queue
 from io import BytesIO
 from typing import IO, Any
@@ -97,8 +96,6 @@ class Command(cli.CommandLineInterface):
 
 
 if __name__ == "__main__":
-    # After each query a writer waits this long for the interpreter, at worst, and holds its hive's lock meanwhile.
-    sys.setswitchinterval(0.001)
     http_protocol.WebRequest = BoundedRequest
     server.serverFromString = _endpoint
     Command.entrypoint()
