@@ -1,13 +1,14 @@
 """One search for people: words, a label and every filter together, in any status, page by page."""
 
 from django.contrib.postgres.search import SearchQuery, SearchRank
-from django.db.models import F, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from apps.hives.database import paging
 from apps.hives.models import Agent
+from apps.hives.vocabulary import Kind
 from apps.memory.entries import presenting, queries
-from apps.memory.models import LIVE, Entry
+from apps.memory.models import LIVE, Entry, EntryStatus, SearchRow
 from apps.memory.schemas import Browsed, BrowseQuery
 from apps.memory.search import reading_queries, recall, tsqueries
 
@@ -33,7 +34,7 @@ def browse(viewer: Agent, query: BrowseQuery) -> Browsed:
         start = paging.position(query.cursor or "0", 10**9)
         best, notice = _ranked(viewer, query, query.q, rows, wanted)
         page = best[start : start + query.limit + 1]
-        others = _holding(rows.exclude(id__in=[entry.id for entry in best]), query.q)
+        others = _holding(viewer, rows.exclude(id__in=[entry.id for entry in best]), query.q)
         skipped = max(0, start - len(best))
         page += others[skipped : skipped + query.limit + 1 - len(page)]
         page, cursor = page[: query.limit], str(start + query.limit) if len(page) > query.limit else None
@@ -44,7 +45,9 @@ def _ranked(
     viewer: Agent, query: BrowseQuery, text: str, rows: QuerySet[Entry], wanted: Q
 ) -> tuple[list[Entry], str | None]:
     """Recall knows only what is live. An entry that it cannot know goes first if it holds every word."""
-    exact = list(_holding(rows.exclude(id__in=queries.live(viewer).values("id")), text, every=True)[:RANKED])
+    inactive = rows.filter(~Q(status=EntryStatus.ACTIVE) | queries.overdue(timezone.now()))
+    unknown = inactive.exclude(Exists(queries.live(viewer).filter(id=OuterRef("id"))))
+    exact = list(_holding(viewer, unknown, text, every=True)[:RANKED])
     if query.status not in (None, "all", *LIVE):
         return exact, None
     status = Q(status=query.status) if query.status in LIVE else Q()
@@ -53,13 +56,15 @@ def _ranked(
     return [*whole, *exact, *(entry for entry in found.entries if entry not in whole)], found.notice
 
 
-def _holding(rows: QuerySet[Entry], text: str, *, every: bool = False) -> QuerySet[Entry]:
+def _holding(viewer: Agent, rows: QuerySet[Entry], text: str, *, every: bool = False) -> QuerySet[Entry]:
     literally = Q(content__icontains=text.strip())
     if not (terms := reading_queries.terms(text)):
         return rows.filter(literally).order_by("-number")
     sought = Lexemes((" & " if every else " | ").join(map(tsqueries.quoted, terms)))
+    indexed = SearchRow.objects.filter(hive_id=viewer.hive_id, words=sought).values("entry_id")
     # The server's signals are not in the index.
-    found = rows.filter(Q(search__words=sought) | (Q(search=None) & literally))
+    signals = Entry.objects.filter(literally, hive_id=viewer.hive_id, kind=Kind.SIGNAL, search=None).values("id")
+    found = rows.filter(id__in=indexed.union(signals, all=True))
     return found.alias(rank=SearchRank(F("search__words"), sought)).order_by(F("rank").desc(nulls_last=True), "-number")
 
 
