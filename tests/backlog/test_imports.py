@@ -66,6 +66,12 @@ def test_a_checklist_reads_the_same_however_it_was_typed_or_saved(text):
     assert found == [("Two", False, "One"), ("One", False, None), ("Three", True, None)]
 
 
+def test_a_checklist_saved_with_a_terminals_colours_loses_no_box(hive):
+    result = bring(hive, checklist="\x1b[32m- [ ] One\x1b[0m\n- [ ] \x1b[1;31mTwo\x1b[m\n\x1b[2m- [x] Three\x1b[0m\n")
+    assert [each["title"] for each in result["added"]] == ["One", "Two"]
+    assert result["notes"] == ["Ticked, and so left out: 1."]
+
+
 def test_importing_again_adds_only_what_is_new(hive):
     bring(hive, checklist="# A\n- [ ] Add tests\n- [ ] Café\n# B\n- [ ] Add tests")
     hive.delete("/backlog/T-2")

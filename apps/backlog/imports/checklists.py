@@ -8,6 +8,8 @@ from textwrap import dedent
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
+from hivecenter.terminal_codes import plain_text
+
 BOX = re.compile(r"\[\s*([xX]?)\s*\](?!\()\s*")
 # Editors and people also write a box with no space after its bullet, with a printed bullet, or with none.
 LOOSE_BOX = re.compile(r"^([ \t>]*)(?:[-*+•][ \xa0]?)?(?=\[\s*[xX]?\s*\](?![(:]))", re.MULTILINE)
@@ -30,7 +32,7 @@ class Box:
 
 def boxes(markdown: str) -> list[Box]:
     """In the order of the work: the boxes under a box come before it. Those in code and comments do not count."""
-    text = LOOSE_BOX.sub(r"\1- ", re.sub(r"\r\n?", "\n", markdown.removeprefix("\ufeff")))
+    text = LOOSE_BOX.sub(r"\1- ", plain_text(markdown.removeprefix("\ufeff")))
     # What is indented in a checklist is more of the list, and not code.
     parser = MarkdownIt("commonmark").disable(["code", "inline"])
     lines, heading = text.expandtabs(4).split("\n"), None

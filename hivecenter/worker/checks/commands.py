@@ -1,20 +1,19 @@
 """Run one check or set-up command, under a time limit, and keep the ends of its output."""
 
 import asyncio
-import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from hivecenter.terminal_codes import plain_text
 from hivecenter.worker.agent import processes
 
 # The start says what ran, and the end what went wrong.
 HEAD_BYTES, TAIL_BYTES = 3000, 12_000
 # For how long this process may be frozen before the command is ended.
 PATIENCE_SECONDS = 120
-TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 @dataclass(frozen=True)
@@ -47,8 +46,7 @@ class Output:
     def text(self) -> str:
         missing = self.size - len(self.head) - len(self.tail)
         gap = f"\n[… {missing:,} bytes left out …]\n".encode() if missing else b""
-        text = (self.head + gap + self.tail).decode(errors="replace")
-        return TERMINAL_CODES.sub("", re.sub(r"\r\n?", "\n", text))
+        return plain_text((self.head + gap + self.tail).decode(errors="replace"))
 
 
 async def run(name: str, command: str, folder: Path, env: Mapping[str, str], limit: float) -> CheckResult:
