@@ -27,3 +27,9 @@ def test_dropped_notes_are_previewed_learned_and_then_seen_reaching_a_session(pa
     sessions = page.get_by_role("region", name="Connected sessions")
     expect(sessions).to_contain_text("coder shop claude")
     expect(sessions).to_contain_text("M-1 Staging <b> The database is on port 6432.")
+
+
+def test_the_drop_zone_holds_its_words_on_a_phone(page, visit):
+    page.set_viewport_size({"width": 390, "height": 900})
+    visit("memory/")
+    assert page.locator(".drop-zone").evaluate("(zone) => zone.scrollWidth - zone.clientWidth") == 0
