@@ -5,7 +5,7 @@ import gc
 import io
 import sys
 from importlib import import_module
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from hivecenter import hooks
 from hivecenter_client.errors import HiveError
@@ -13,8 +13,19 @@ from hivecenter_client.errors import HiveError
 if TYPE_CHECKING:
     from typer import Typer
 
-# The modules of this package that hold commands, in the order of the help.
-GROUPS = (
+# The headings of `--help`, each with its commands in order. A command that is missing here is listed under “Commands”.
+SECTIONS = {
+    "Every day": "init work backlog report inbox run watch log diff merge revert status",
+    "Memory": "remember recall ask learn briefing pin unpin correct retract keep",
+    "Decisions and reviews": "council decide question follow-up vote put-to-vote gate recheck transcript",
+    "What the inbox asks for": "approve refuse answer send-back waive resume cancel dismiss",
+    "Set-up": "hive agent model connect doctor schedule spec demo",
+    "The server": "up down service login-link token backup restore serve shards manage",
+    "A hive's data": "export import checkpoint erase erase-secret eval",
+    "What connected programs run": "mcp hook",
+}
+# The modules of this package that hold commands. They are imported in this order until the command is found.
+MODULES = (
     "server",
     "memory",
     "erase",
@@ -50,11 +61,22 @@ def main() -> None:
 
 
 def application(asked: str | None = None) -> "Typer":
-    """Imports no more groups than it takes to find the command."""
+    """Imports no more modules than it takes to find the command."""
     import typer
+    from typer.core import TyperGroup
+
+    headings = {name: heading for heading, names in SECTIONS.items() for name in names.split()}
+
+    class Sectioned(TyperGroup):
+        def format_help(self, ctx: Any, formatter: Any) -> None:
+            self.commands = {name: self.commands[name] for name in (*headings, *self.commands) if name in self.commands}
+            for name, command in self.commands.items():
+                vars(command)["rich_help_panel"] = headings.get(name)
+            super().format_help(ctx, formatter)
 
     app = typer.Typer(
-        help="A command center for teams of AI agents.",
+        cls=Sectioned,
+        help="A command center for teams of AI agents. To start, run `hivecenter init` in a repository.",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -68,7 +90,7 @@ def application(asked: str | None = None) -> "Typer":
     ) -> None:
         pass
 
-    for name in GROUPS:
+    for name in MODULES:
         group = import_module(f"{__name__}.{name}").app
         app.add_typer(group)
         if asked in (command.name or command.callback.__name__ for command in group.registered_commands):
