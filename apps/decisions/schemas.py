@@ -38,10 +38,12 @@ class ProposalIn(Framing):
     value: Json = None
     type: Label | None = None
     term: Count | None = None
-    cites: Several[Line] | None = None
+    cites: Several[Line] | None = Field(
+        None, description="Entries that it rests on. If one is retracted, the proposal is flagged."
+    )
     supersedes: Line | None = Field(None, description="An earlier proposal that this one replaces if it is decided.")
-    sealed: bool = False
-    sign_off: bool = False
+    sealed: bool = Field(False, description="Until it ends, agents learn who has voted but not how.")
+    sign_off: bool = Field(False, description="A winning tally waits for a human to ratify or veto it.")
     timeout_seconds: Seconds | None = Field(None, description="3600 by default.")
     round_seconds: Seconds | None = Field(None, description="5 by default.")
 

@@ -77,9 +77,9 @@ class EndpointSettings(Input):
 
 
 class EndpointIn(EndpointSettings):
-    name: ModelName
+    name: ModelName = Field(description="Yours to choose. It is what `--model` and a hive's policy name.")
     provider: Provider
-    model: Line
+    model: Line = Field(description="The provider's own id for it.")
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -22,19 +22,31 @@ LIFETIMES: dict[Kind, float | None] = dict.fromkeys(Kind) | {
 
 class Policy(Input):
     ttl_seconds: dict[Kind, Seconds | None] = Field(LIFETIMES, description="By kind; null is for good.")
-    max_pinned: Count = 50
-    max_auto_pins_per_agent: Count = 10
-    stale_after_seconds: Amount = 4 * HOUR
-    consolidate_every_seconds: Seconds = 30 * MINUTE
-    consolidate_above: Count = 20
-    consolidate_min: Count = 5
-    purge_after_seconds: Seconds = 30 * 24 * HOUR
-    keep_events_seconds: Seconds = 90 * 24 * HOUR
-    confirmations_required: Count = 0
-    lease_seconds: Seconds = 60
-    model: Label | None = None
-    daily_tokens: Count = 10_000_000
-    daily_usd: Amount = 50
+    max_pinned: Count = Field(50, description="How many entries may be pinned.")
+    max_auto_pins_per_agent: Count = Field(
+        10, description="How many of one agent's entries may be pinned automatically."
+    )
+    stale_after_seconds: Amount = Field(
+        4 * HOUR, description="The age at which a short-lived entry may be consolidated."
+    )
+    consolidate_every_seconds: Seconds = Field(30 * MINUTE, description="The time between consolidations.")
+    consolidate_above: Count = Field(
+        20, description="With more stale entries than this, a consolidation starts at once."
+    )
+    consolidate_min: Count = Field(5, description="With fewer stale entries than this, a consolidation does nothing.")
+    purge_after_seconds: Seconds = Field(
+        30 * 24 * HOUR, description="How long expired entries are kept, unless something cites them."
+    )
+    keep_events_seconds: Seconds = Field(90 * 24 * HOUR, description="How long events are kept.")
+    confirmations_required: Count = Field(
+        0, description="How many agents must confirm a worker's fact before it counts."
+    )
+    lease_seconds: Seconds = Field(60, description="How long an agent keeps a step without a heartbeat.")
+    model: Label | None = Field(
+        None, description="The model that writes summaries, answers questions and finds conflicts."
+    )
+    daily_tokens: Count = Field(10_000_000, description="Once this is reached, no model call starts on that UTC day.")
+    daily_usd: Amount = Field(50, description="Once this is reached, no model call starts on that UTC day.")
     trigger_paths: dict[Line, Several[Label] | None] = Field({}, description="Glob to dimensions; null removes one.")
     personas: dict[Label, Content | None] = Field({}, description="For councils: name to method; null removes one.")
     council_protocol: Content | None = Field(None, description="Replaces the built-in rules of debate.")
@@ -75,11 +87,20 @@ class Policy(Input):
 
 
 class WritePolicy(Input):
-    kinds: Annotated[Several[Kind], Field(min_length=1)] = [kind for kind in Kind if kind != Kind.SYSTEM]
-    max_entries_per_session: Positive = 20
-    writes_on: Prose | Several[Line] | None = None
-    entry_format: Prose | None = None
-    reads_every_seconds: Seconds | None = None
+    kinds: Annotated[Several[Kind], Field(min_length=1)] = Field(
+        [kind for kind in Kind if kind != Kind.SYSTEM],
+        description="The kinds of entry that it may write. A queen's default has them all.",
+    )
+    max_entries_per_session: Positive = Field(
+        20, description="New entries under one session label or, without one, in any hour."
+    )
+    writes_on: Prose | Several[Line] | None = Field(
+        None, description="Advice on when to write, which its briefing shows."
+    )
+    entry_format: Prose | None = Field(None, description="Advice on how to write, which its briefing shows.")
+    reads_every_seconds: Seconds | None = Field(
+        None, description="How often it reads memory. The spec warns if consolidation is rarer."
+    )
 
     @field_validator("kinds", mode="before")
     @classmethod

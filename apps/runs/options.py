@@ -113,15 +113,19 @@ class Budget(Input):
 class Options(Input):
     model: Label | None = Field(None, description="Fills missing seats with agents backed by this model.")
     dimensions: Annotated[list[DimensionIn], Field(min_length=1, max_length=12), AfterValidator(_distinct)] | None = (
-        None
+        Field(None, description="What the reviewers look at, one each.")
     )
     done_when: DoneWhen = []
     small: bool = Field(False, description="One writer and, unless the change turns out large, one reviewer.")
-    triage: bool = True
-    review: ReviewMode = ReviewMode.GATE
-    approve_plan: bool = False
+    triage: bool = Field(True, description="A first step decides whether it is a small change.")
+    review: ReviewMode = Field(
+        ReviewMode.GATE, description="`gate` is the full review, and `critic` one advisory critique."
+    )
+    approve_plan: bool = Field(False, description="The run waits for a human to approve or edit its plan.")
     max_parallel: int = Field(8, ge=1, le=100)
-    vote_severity: bool = False
+    vote_severity: bool = Field(
+        False, description="The reviewers vote on each finding's severity, which can only raise it."
+    )
     options: OptionList | None = Field(None, description="What a council or a decision chooses from.")
     open: bool = Field(False, description="A council's question has no options yet, and the seats' answers give them.")
     models: Annotated[list[Label], Field(min_length=1, max_length=100)] | None = Field(
@@ -129,10 +133,10 @@ class Options(Input):
     )
     strategy: Strategy | None = Field(None, description="The hive's by default; `weighted` for an implementation.")
     preset: Preset | None = None
-    sign_off: bool = False
+    sign_off: bool = Field(False, description="A winning tally waits for a human to ratify or veto it.")
     rounds: int = Field(1, ge=0, le=5, description="Of rebuttals.")
     seats: int | None = Field(None, ge=1, le=100, description="The fewest seats to have. `model` fills the rest.")
-    devils_advocate: Name | None = None
+    devils_advocate: Name | None = Field(None, description="The name of the agent that must argue against the others.")
     fix_rounds: Annotated[Count, Field(le=5)] | None = Field(
         None,
         description="How often a blocked change goes back to a writer. 2 with checks or `done_when`, or else 0.",

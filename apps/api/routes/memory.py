@@ -151,16 +151,19 @@ def _options(query: ErasureOptions, body: ErasureOptions, response: HttpResponse
 
 @router.get("/entries/{entry_id}/history", operation_id="get_history", response=History)
 def get_history(request: AgentRequest, entry_id: str, query: Query[HistoryQuery]) -> History:
+    """Its versions, its events and who was told it. `next_versions` and `next_events` are their cursors."""
     return read.history(request.auth, entry_id, query)
 
 
 @router.post("/entries/{entry_id}/answer", operation_id="answer_question", response={201: EntryOut})
 def answer_question(request: AgentRequest, entry_id: str, body: Wording) -> EntryOut:
+    """Answers a question in memory, with an entry that cites it and is addressed to the asker."""
     return read.present(request.auth, lifecycle.answer(request.auth, entry_id, body.content))
 
 
 @router.post("/entries/{entry_id}/correct", operation_id="correct_entry", response={201: EntryOut})
 def correct_entry(request: AgentRequest, entry_id: str, body: Correction) -> EntryOut:
+    """Replaces it for the same audience, and signals those who were told it."""
     return read.present(request.auth, lifecycle.correct(request.auth, entry_id, body.content, body.data))
 
 
@@ -187,32 +190,39 @@ _entry_action("dismiss-secret", found_secrets.dismiss)
 
 @router.get("/recall", operation_id="recall_entries", response=Recalled)
 def recall_entries(request: AgentRequest, query: Query[RecallQuery]) -> Recalled:
+    """The live entries that best match `q`, by words and by meaning."""
     return recall.recall(request.auth, query)
 
 
 @router.get("/briefing", operation_id="get_briefing", response=Briefing)
 def get_briefing(request: AgentRequest, query: Query[BriefingQuery]) -> Briefing:
+    """What the agent should know now, as `text`."""
     return briefing.brief(request.auth, query)
 
 
 @router.post("/ask", operation_id="ask", response=Reply)
 def ask(request: AgentRequest, body: Question) -> Reply:
+    """Answers a question from memory, and cites the entries that it used."""
     return answers.ask(request.auth, body.question)
 
 
 @router.post("/consolidations", operation_id="start_consolidation", response={201: ConsolidationOut})
 def start_consolidation(request: AgentRequest, body: ConsolidationIn = FOR_REAL) -> ConsolidationOut:
+    """Summarises stale entries now. `dry_run` previews up to 20 summaries."""
     return read.present_consolidation(request.auth, consolidations.request(request.auth, dry_run=body.dry_run))
 
 
 @router.get("/consolidations", operation_id="list_consolidations", response=Page[ConsolidationOut])
 def list_consolidations(request: AgentRequest, query: Query[PageQuery]) -> Page[ConsolidationOut]:
+    """The latest first."""
     runs, cursor = paging.cut(consolidations.of_hive(request.auth.hive), query, "-number")
     return Page[ConsolidationOut](items=[read.present_consolidation(request.auth, run) for run in runs], next=cursor)
 
 
 @router.get("/consolidations/{consolidation_id}", operation_id="get_consolidation", response=ConsolidationOut)
 async def get_consolidation(request: AgentRequest, consolidation_id: str, query: Query[Waiting]) -> ConsolidationOut:
+    """`wait` lasts until it has ended."""
+
     def look() -> ConsolidationOut:
         return read.present_consolidation(request.auth, consolidations.find(request.auth, consolidation_id))
 
@@ -221,6 +231,7 @@ async def get_consolidation(request: AgentRequest, consolidation_id: str, query:
 
 @router.post("/consolidations/{consolidation_id}/undo", operation_id="undo_consolidation", response=ConsolidationOut)
 def undo_consolidation(request: AgentRequest, consolidation_id: str) -> ConsolidationOut:
+    """Withdraws its summaries. Each source becomes active or expired, as its clock says."""
     return read.present_consolidation(request.auth, consolidations.undo(request.auth, consolidation_id))
 
 
@@ -238,4 +249,5 @@ def settle_conflict(request: AgentRequest, conflict_id: str, body: Settlement) -
 
 @router.post("/conflicts/{conflict_id}/vote", operation_id="put_conflict_to_vote", response={201: ProposalOut})
 def put_conflict_to_vote(request: AgentRequest, conflict_id: str) -> ProposalOut:
+    """The workers who see both choose one or both, and a ratified result is carried out."""
     return proposals.get(request.auth, evidence.put_conflict_to_vote(request.auth, conflict_id).id)

@@ -30,12 +30,14 @@ router.add_router("/hives/{slug:slug}", in_hive)
 
 @router.get("/me", operation_id="get_account", response=PersonOut)
 def get_account(request: CallerRequest) -> PersonOut:
+    """The caller's own account."""
     return accounts.describe(accounts.person_of(request.auth))
 
 
 # Not a POST, whose receipt under an Idempotency-Key would keep a fast hash of the password.
 @router.put("/me/password", operation_id="change_password", response=PersonOut)
 def change_password(request: CallerRequest, body: PasswordChange) -> PersonOut:
+    """Ends the caller's other sign-ins and unused sign-in links. Personal tokens go on working."""
     person = accounts.person_of(request.auth)
     accounts.change_password(person, body, request.META.get("REMOTE_ADDR", ""))
     return accounts.describe(person)
@@ -43,31 +45,37 @@ def change_password(request: CallerRequest, body: PasswordChange) -> PersonOut:
 
 @router.post("/me/tokens", operation_id="create_personal_token", response={201: NewToken})
 def create_personal_token(request: CallerRequest, body: TokenIn) -> NewToken:
+    """A token that acts as this person in all their hives. It is shown only in this reply."""
     return accounts.create_token(request.auth, body)
 
 
 @router.get("/me/tokens", operation_id="list_personal_tokens", response=Page[TokenOut])
 def list_personal_tokens(request: CallerRequest, query: Query[PageQuery]) -> dict[str, object]:
+    """The caller's personal tokens, without their values."""
     return paged(accounts.tokens(request.auth), query, "-id")
 
 
 @router.delete("/me/tokens/{token_id}", operation_id="revoke_personal_token", response=TokenOut)
 def revoke_personal_token(request: CallerRequest, token_id: str) -> TokenOut:
+    """The token stops working at once."""
     return accounts.revoke_token(request.auth, token_id)
 
 
 @router.post("/people/{name}/login-link", operation_id="create_login_link", response={201: SignInLink})
 def create_login_link(request: CallerRequest, name: Line) -> SignInLink:
+    """Signs that person in once, within 24 hours, at `/login/{token}/`. It ends their earlier link."""
     return SignInLink(token=accounts.sign_in_secret(request.auth, name))
 
 
 @router.get("/people/{name}/login-link", operation_id="get_login_link", response=UnusedLink)
 def get_login_link(request: CallerRequest, name: Line) -> UnusedLink:
+    """When their unused sign-in link expires, or null if they have none."""
     return accounts.unused_link(request.auth, name)
 
 
 @router.delete("/people/{name}/login-link", operation_id="revoke_login_link", response=UnusedLink)
 def revoke_login_link(request: CallerRequest, name: Line) -> UnusedLink:
+    """Ends their unused sign-in link."""
     accounts.revoke_links(request.auth, name)
     return accounts.unused_link(request.auth, name)
 
@@ -83,14 +91,17 @@ def accept_invitation(request: HttpRequest, body: Acceptance) -> Membership:
 
 @in_hive.post("/invitations", operation_id="invite", response={201: NewInvitation})
 def invite(request: AgentRequest, body: InvitationIn) -> NewInvitation:
+    """Lets one person join within 7 days, at `/join/{token}/`."""
     return invitations.invite(request.auth, body)
 
 
 @in_hive.get("/invitations", operation_id="list_invitations", response=Page[InvitationOut])
 def list_invitations(request: AgentRequest, query: Query[PageQuery]) -> dict[str, object]:
+    """Those that are still open."""
     return paged(invitations.of_hive(request.auth), query, "-id")
 
 
 @in_hive.delete("/invitations/{invitation_id}", operation_id="revoke_invitation", response=InvitationOut)
 def revoke_invitation(request: AgentRequest, invitation_id: str) -> InvitationOut:
+    """Its link stops working."""
     return invitations.revoke(request.auth, invitation_id)

@@ -20,6 +20,7 @@ evaluation_router = Router(tags=["Evaluations"])
 
 @router.get("/report", operation_id="get_report", response=ReportOut)
 def get_report(request: AgentRequest, query: Query[ReportQuery]) -> ReportOut:
+    """What happened in a period, what it cost, and what needs the caller."""
     return reports.of_hive(request.auth, query)
 
 
@@ -43,16 +44,19 @@ def get_track_record(request: AgentRequest) -> TrackRecords:
 
 @evaluation_router.get("/evaluations", operation_id="list_evaluations", response=Page[EvaluationOut])
 def list_evaluations(request: CallerRequest, query: Query[PageQuery]) -> Page[EvaluationOut]:
+    """The results of `hivecenter eval run`, the latest first."""
     return results.page(query)
 
 
 @evaluation_router.get("/evaluations/comparisons", operation_id="compare_evaluations", response=Comparisons)
 def compare_evaluations(request: CallerRequest) -> Comparisons:
+    """What `hivecenter eval compare --json` prints."""
     return Comparisons(items=results.comparisons())
 
 
 @evaluation_router.get("/evaluations/{evaluation_id}", operation_id="get_evaluation", response=EvaluationOut)
 def get_evaluation(request: CallerRequest, evaluation_id: str) -> EvaluationOut:
+    """Its `scores.json`."""
     return results.by_label(evaluation_id)
 
 
@@ -62,9 +66,11 @@ def get_evaluation(request: CallerRequest, evaluation_id: str) -> EvaluationOut:
 def list_evaluation_questions(
     request: CallerRequest, evaluation_id: str, query: Query[OutcomeQuery]
 ) -> Page[QuestionOutcome]:
+    """Each question with its results and grades, the lowest score first."""
     return results.outcomes(evaluation_id, query)
 
 
 @evaluation_router.delete("/evaluations/{evaluation_id}", operation_id="delete_evaluation", response=EvaluationOut)
 def delete_evaluation(request: CallerRequest, evaluation_id: str) -> EvaluationOut:
+    """Removes it from the server."""
     return results.delete(request.auth, evaluation_id)

@@ -55,11 +55,13 @@ step_router = Router(tags=["Steps"])
 
 @router.post("/runs", operation_id="start_run", response={201: RunOut})
 def start_run(request: AgentRequest, body: RunIn) -> RunOut:
+    """Starts a run or a council. A field that does not apply to its flow is refused, or named in `warnings`."""
     return runs.present(request.auth, launch.start(request.auth, body))
 
 
 @router.get("/runs", operation_id="list_runs", response=Page[RunBrief])
 def list_runs(request: AgentRequest, query: Query[RunQuery]) -> Page[RunBrief]:
+    """The latest first."""
     return runs.listing(request.auth, query)
 
 
@@ -75,36 +77,43 @@ async def get_run(request: AgentRequest, run_id: str, query: Query[Waiting]) -> 
     openapi_extra={"responses": {200: {"description": "Markdown", "content": {"text/markdown": {}}}}},
 )
 def get_transcript(request: AgentRequest, run_id: str) -> HttpResponse:
+    """What was said and decided, in Markdown."""
     return HttpResponse(transcripts.write(request.auth, run_id), "text/markdown; charset=utf-8")
 
 
 @router.post("/runs/{run_id}/pause", operation_id="pause_run", response=RunOut)
 def pause_run(request: AgentRequest, run_id: str) -> RunOut:
+    """No step is claimed meanwhile. Those in progress may finish."""
     return runs.present(request.auth, control.pause(request.auth, run_id))
 
 
 @router.post("/runs/{run_id}/resume", operation_id="resume_run", response=RunOut)
 def resume_run(request: AgentRequest, run_id: str, body: Resumption = AS_IT_WAS) -> RunOut:
+    """Takes a higher budget. Resuming a run that waits on its plan approves the plan."""
     return runs.present(request.auth, control.resume(request.auth, run_id, body))
 
 
 @router.post("/runs/{run_id}/cancel", operation_id="cancel_run", response=RunOut)
 def cancel_run(request: AgentRequest, run_id: str) -> RunOut:
+    """Ends its model calls, refuses later reports, and cancels its open votes and requests."""
     return runs.present(request.auth, control.cancel(request.auth, run_id))
 
 
 @router.post("/runs/{run_id}/approve", operation_id="approve_plan", response=RunOut)
 def approve_plan(request: AgentRequest, run_id: str, body: Approval = AS_PLANNED) -> RunOut:
+    """Approves the plan, or replaces it with `subtasks`."""
     return runs.present(request.auth, control.approve(request.auth, run_id, body))
 
 
 @router.post("/runs/{run_id}/mode", operation_id="ask_to_change_mode", response=RunOut)
 def ask_to_change_mode(request: AgentRequest, run_id: str, body: ModeIn) -> RunOut:
+    """Under an adaptive queen, a majority of the run's agents then decides on the other mode."""
     return runs.present(request.auth, control.change_mode(request.auth, run_id, body))
 
 
 @router.post("/runs/{run_id}/notes", operation_id="send_note", response={201: NoteOut})
 def send_note(request: AgentRequest, run_id: str, body: NoteIn) -> NoteOut:
+    """Steers the run's agents, or those in `to`. A note comes in a prompt or with a heartbeat's reply."""
     return notes.present([control.add_note(request.auth, run_id, body)])[0]
 
 
@@ -116,16 +125,19 @@ def recheck_run(request: AgentRequest, run_id: str) -> RunOut:
 
 @router.post("/runs/{run_id}/send-back", operation_id="send_back", response={201: RunOut})
 def send_back(request: AgentRequest, run_id: str, body: NoteIn) -> RunOut:
+    """Starts a linked run that carries on the change, or else is told what this one did."""
     return runs.present(request.auth, launch.send_back(request.auth, run_id, body))
 
 
 @router.post("/runs/{run_id}/waive", operation_id="waive", response=RunOut)
 def waive(request: AgentRequest, run_id: str, body: Waiver) -> RunOut:
+    """Lifts every block, or the one named. The blocked verdict stays in `earlier_verdicts`."""
     return runs.present(request.auth, verdicts.waive(request.auth, run_id, body))
 
 
 @router.post("/runs/{run_id}/dismiss", operation_id="dismiss", response=RunOut)
 def dismiss(request: AgentRequest, run_id: str) -> RunOut:
+    """Takes a run out of the inbox, and changes no verdict."""
     return runs.present(request.auth, verdicts.dismiss(request.auth, run_id))
 
 
@@ -156,40 +168,47 @@ def list_repositories(request: AgentRequest) -> Page[RepositoryOut]:
 
 @router.get("/verdicts/{diff_sha256}", operation_id="get_verdict", response=VerdictOut)
 def get_verdict(request: AgentRequest, diff_sha256: Line) -> VerdictOut:
+    """The verdict on the diff that has this SHA-256."""
     return verdicts.for_diff(request.auth, diff_sha256)
 
 
 @router.post("/notes", operation_id="send_note_to_every_run", response={201: Page[NoteOut]})
 def send_note_to_every_run(request: AgentRequest, body: NoteIn) -> Page[NoteOut]:
+    """Steers every run that is under way."""
     return Page[NoteOut](items=notes.present(control.note_to_hive(request.auth, body)), next=None)
 
 
 @router.post("/pause", operation_id="pause_hive", response=HiveDetail)
 def pause_hive(request: AgentRequest) -> HiveDetail:
+    """No model is called and no step is claimed. Memory and votes go on."""
     control.pause_hive(request.auth)
     return hive_detail(request.auth)
 
 
 @router.post("/resume", operation_id="resume_hive", response=HiveDetail)
 def resume_hive(request: AgentRequest) -> HiveDetail:
+    """Ends the pause."""
     control.resume_hive(request.auth)
     return hive_detail(request.auth)
 
 
 @router.post("/stop", operation_id="stop_hive", response=HiveDetail)
 def stop_hive(request: AgentRequest) -> HiveDetail:
+    """Cancels every run and open proposal, and leaves the hive paused."""
     control.stop_hive(request.auth)
     return hive_detail(request.auth)
 
 
 @router.post("/control/restart", operation_id="restart_control_loop", response=HiveDetail)
 def restart_control_loop(request: AgentRequest) -> HiveDetail:
+    """For a control loop that has halted."""
     autoscaler.restart(request.auth)
     return hive_detail(request.auth)
 
 
 @router.get("/standings", operation_id="list_standings", response=Page[ScoreOut])
 def list_standings(request: AgentRequest) -> Page[ScoreOut]:
+    """Every agent's score, attempts and cost."""
     return Page[ScoreOut](items=list(scores.of_hive(request.auth.hive).values()), next=None)
 
 
@@ -236,16 +255,19 @@ async def claim_step(request: AgentRequest, body: Claim = AT_ONCE) -> Status[Ste
 
 @step_router.get("/steps/{step_id}", operation_id="get_step", response=StepDetail)
 def get_step(request: AgentRequest, step_id: str) -> StepDetail:
+    """Until its run ends, only humans and its own agent get its input and output."""
     return runs.step_detail(request.auth, board.find_step(request.auth, step_id))
 
 
 @step_router.post("/steps/{step_id}/heartbeat", operation_id="heartbeat", response=HeartbeatReply)
 def heartbeat(request: AgentRequest, step_id: str, body: Heartbeat) -> HeartbeatReply:
+    """Renews the lease. The reply has new steering `notes`, and `paused`."""
     return claims.heartbeat(request.auth, step_id, body)
 
 
 @step_router.post("/steps/{step_id}/complete", operation_id="complete_step", response=StepOut)
 def complete_step(request: AgentRequest, step_id: str, body: Completion) -> StepOut:
+    """An output that does not fit gets 422. The lease goes on, so it can be corrected."""
     return runs.present_step(claims.complete(request.auth, step_id, body.attempt, body.output, body.used))
 
 
@@ -257,11 +279,13 @@ def ask_human(request: AgentRequest, step_id: str, body: QuestionReport) -> Step
 
 @step_router.post("/questions/{question_id}/answer", operation_id="answer_step", response=StepQuestionOut)
 def answer_step(request: AgentRequest, question_id: str, body: StepAnswer) -> StepQuestionOut:
+    """The step is offered again with the answer, first to the agent that asked."""
     return StepQuestionOut.model_validate(answer(request.auth, question_id, body.content))
 
 
 @step_router.post("/steps/{step_id}/fail", operation_id="fail_step", response=StepOut)
 def fail_step(request: AgentRequest, step_id: str, body: Failure) -> StepOut:
+    """This attempt has failed."""
     return runs.present_step(claims.fail(request.auth, step_id, body.attempt, body.error, body.used))
 
 

@@ -44,4 +44,5 @@ def learn_file(request: AgentRequest, body: LearnIn) -> Learned:
 
 @router.get("/learn/sources", response=Sources, operation_id="list_learned_files", tags=["Memory"])
 def list_learned_files(request: AgentRequest) -> Sources:
+    """The files that have live entries, and the known repositories."""
     return notes.sources(request.auth)
