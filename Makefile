@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo quick test lint bench faults local-model providers pins
+.PHONY: run demo quick test lint bench faults local-model providers pins reference
 
 run: .venv/installed
 	@exec $(BIN)/hivecenter up $(ARGS)
@@ -34,6 +34,9 @@ local-model: .venv/installed
 
 providers: .venv/installed
 	$(BIN)/python -m benchmarks.providers $(ARGS)
+
+reference: .venv/installed
+	$(BIN)/python -m tests.manual.reference
 
 pins: .venv/installed
 	$(BIN)/uv pip compile $(ARGS) --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \

@@ -13,13 +13,29 @@ from hivecenter.text import one_line
 from hivecenter_client.errors import HiveError
 
 FILE = "hivecenter.toml"
-KEYS = ("name", "setup", "copy", "timeout_seconds", "one_at_a_time", "test_files", "checks", "sandbox")
-SANDBOX_KEYS = ("hosts", "ports", "read", "write", "env")
 # Listening on a lower one takes a privilege that nothing in the sandbox has.
 LOWEST_PORT = 1024
 DEFAULT_TIMEOUT_SECONDS = 900
 LONGEST_NAME = 60
 MOST_CHECKS = 20
+KEYS = {
+    "name": "What runs call the repository, in any letter case. By default it is the folder's name.",
+    "setup": "Commands that make a fresh worktree usable. They run before checks, writers and reviewers.",
+    "copy": "Files, folders or globs to copy from your checkout before the set-up. A missing one is passed over.",
+    "timeout_seconds": f"How long each check and set-up command may take, {DEFAULT_TIMEOUT_SECONDS} by default.",
+    "one_at_a_time": "With `true`, changes take turns to be checked on each machine, for tests that share a database.",
+    "test_files": "The files that decide what the checks expect, as in `.gitignore`. It replaces the default.",
+    "checks": f"A table of up to {MOST_CHECKS} commands by name. Each runs in `sh` at the root, and passes with 0.",
+    "sandbox": "A table of what checks and agents may reach beyond the defaults.",
+}
+SANDBOX_KEYS = {
+    "hosts": "Hosts such as `api.stripe.com`, `*.stripe.com` or `host:8443`. `*` is every public host.",
+    "ports": "Ports of this machine's loopback. Each also opens PostgreSQL's socket of that number, and passes on a "
+    "variable such as `DATABASE_URL` that points at it.",
+    "read": "Files and folders that can be read.",
+    "write": "Files and folders in which writes last.",
+    "env": "Variables that are passed on although they look like credentials.",
+}
 
 
 class BadConfig(HiveError):
