@@ -20,6 +20,7 @@ from apps.api.routes import (
     archives,
     backlog,
     hives,
+    logs,
     memory,
     people,
     permissions,
@@ -109,5 +110,5 @@ for _router in (hives.server_router, people.router, archives.router, reports.eva
     api.add_router("", _router)
 for _routes in (hives, memory, proposals, runs, permissions, sessions, backlog, reports, webhooks):
     api.add_router("/hives/{slug:slug}", _routes.router)
-for _router in (runs.council_router, runs.step_router):
+for _router in (runs.council_router, runs.step_router, logs.router):
     api.add_router("/hives/{slug:slug}", _router)

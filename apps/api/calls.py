@@ -22,8 +22,14 @@ from apps.hives.models import Agent, Receipt
 from apps.hives.secrets import screening
 
 KEY = "Idempotency-Key"
-# A lease and a coding agent's hooks must not wait behind the hive's writers. Each of these only notes a sign of life.
-NEVER_QUEUED = ("H/steps/<step_id>/heartbeat", "H/sessions/start", "H/sessions/prompt", "H/sessions/stop")
+# A lease, a step's log and a coding agent's hooks must not wait behind the hive's writers.
+NEVER_QUEUED = (
+    "H/steps/<step_id>/heartbeat",
+    "H/steps/<step_id>/log",
+    "H/sessions/start",
+    "H/sessions/prompt",
+    "H/sessions/stop",
+)
 
 
 class CallerRequest(HttpRequest):

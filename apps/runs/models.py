@@ -350,3 +350,23 @@ class BaseCheck(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint("hive", "repository", name="one_base_check_per_repository")]
+
+
+class LogEntry(models.Model):
+    """One thing that a step's agent said, ran or edited. Only humans may read it."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+")
+    step = models.ForeignKey(Step, models.CASCADE, related_name="log", db_index=False)
+    # It counts the step's entries over all attempts, with those that were left out.
+    position = models.BigIntegerField()
+    # The size of the log up to and including this entry, with what has been deleted from its middle.
+    total_size = models.BigIntegerField()
+    attempt = models.IntegerField()
+    # The sender counts each attempt's entries, so that a batch that is sent again is recognised.
+    serial = models.IntegerField()
+    at = models.DateTimeField()
+    kind = models.TextField()
+    text = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint("step", "position", name="one_log_entry_per_position")]

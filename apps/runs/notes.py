@@ -11,6 +11,7 @@ from apps.runs.board import about_run
 from apps.runs.events import RunNoted
 from apps.runs.models import Delivery, Note, Run, Step
 from apps.runs.schemas import NoteIn, NoteOut
+from apps.runs.steps.kinds import Taker
 
 
 def add(change: Change, author: Agent, run: Run, spec: NoteIn) -> Note:
@@ -38,6 +39,8 @@ def meant_for(agent: Agent, notes: Sequence[Note]) -> list[Note]:
 
 def deliver(step: Step, agent: Agent, *, after: int = 0) -> list[Note]:
     """The agent's notes past that id. The caller is about to hand them over."""
+    if step.type.taker == Taker.MACHINE:  # No agent reads anything during a check or a merge.
+        return []
     found = meant_for(agent, of_run(step.run_id, after=after))
     if found:
         Delivery.objects.bulk_create([Delivery(note=note, agent=agent.name) for note in found], ignore_conflicts=True)
