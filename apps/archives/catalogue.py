@@ -31,7 +31,7 @@ from apps.runs.flows.script import RunResult
 from apps.runs.flows.snapshot import MergeRequest, ModeChange, NamedBallot, Question
 from apps.runs.models import RunStatus, StepStatus
 from apps.runs.options import Budget, DoneWhen, FlowName, Settings
-from apps.runs.repositories.schemas import Merged
+from apps.runs.repositories.schemas import DeliveryState, Merged, Reverted
 from apps.runs.review import gate
 from apps.runs.schemas import KindName
 from apps.runs.steps.outputs import Subtask
@@ -122,6 +122,8 @@ TABLES = (
             "merge_requests": list[whole(MergeRequest)],  # type: ignore[misc]
             "questions": list[whole(Question)],  # type: ignore[misc]
             "merged": whole(Merged),
+            "reverted": whole(Reverted),
+            "delivery": DeliveryState,
             "result": whole(RunResult),
             "status": RunStatus,
             "settings": whole(Settings),

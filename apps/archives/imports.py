@@ -32,6 +32,7 @@ from apps.memory.entries import read
 from apps.memory.models import UNFINISHED, Consolidation, Progress
 from apps.runs import board, control, results, runs, timeouts
 from apps.runs.models import OPEN, Run, Step, StepStatus
+from apps.runs.repositories import delivery
 from apps.runs.steps import prompts
 from hivecenter.text import clip
 
@@ -124,6 +125,7 @@ def _create(
     _rehearse(access.acting_in(owner, hive.slug))
     # These read the runs, which the rehearsal has shown to be sound.
     results.store_missing(hive)
+    delivery.store_missing(hive)
     with upkeep(hive.id) as change:
         auto_merge.reconsider(change)
     outsiders = hive.agents.present().filter(person=None, endpoint=None, spawned_by=None)

@@ -11,6 +11,7 @@ class BacklogConfig(AppConfig):
         from apps.hives.events import HiveUpdated
         from apps.runs.events import (
             BasePassed,
+            DeliveryChanged,
             MergeRequested,
             RunCancelled,
             RunDone,
@@ -20,8 +21,9 @@ class BacklogConfig(AppConfig):
         )
 
         undo.register(Item, items.follow_undo)
-        for event_type in (RunDone, RunFailed, RunCancelled, VerdictReached, MergeRequested):
+        for event_type in (RunDone, RunFailed, RunCancelled, VerdictReached, DeliveryChanged):
             changes.subscribe(event_type, progress.on_run_event)
+        changes.subscribe(MergeRequested, progress.on_merge)
         changes.subscribe(RunSentBack, progress.on_sent_back)
         changes.subscribe(BasePassed, auto_merge.after_base_passed)
         changes.subscribe(HiveUpdated, schedules.follow_time_zone)

@@ -15,7 +15,7 @@ from apps.core.paging import Page, position
 from apps.hives.models import Agent, Hive
 from apps.hives.schemas import Priced
 from apps.runs.models import RunStatus, Step, StepStatus
-from apps.runs.repositories import offers
+from apps.runs.repositories import delivery, offers
 from apps.runs.steps import questions
 
 FIELDS = (
@@ -32,6 +32,7 @@ FIELDS = (
 )
 RUN_FIELDS = (
     *("number", "status", "repository", "spent_budget", "awaited", "blocked", "merged"),
+    *("delivery", "delivery_reason", "diff_erased"),
     *("priced_usd", "unpriced_calls"),
 )
 # A cursor is a priority and a position in one number.
@@ -75,6 +76,7 @@ def items(hive: Hive, rows: Sequence[Item]) -> list[ItemOut]:
             run_label=row.run.label if row.run else None,
             cost=Priced.model_validate(row.run) if row.run else None,
             pull_request=row.run.merged["url"] if row.run and row.run.merged else None,
+            delivery=delivery.shown(row.run) if row.run else None,
             author=row.author.name,
         )
         for row in rows

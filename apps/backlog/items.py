@@ -26,6 +26,7 @@ from apps.runs import control
 from apps.runs.flows.registry import Flow
 from apps.runs.models import Run
 from apps.runs.options import ReviewMode, RunIn
+from apps.runs.repositories import delivery
 from apps.runs.review import verdicts
 from hivecenter.text import clip
 
@@ -170,11 +171,13 @@ def set_status(
     change: Change, item: Item, status: ItemStatus, reason: str | None = None, *, merging: bool = False
 ) -> None:
     previous = ItemStatus(item.status)
-    if (previous, item.reason) == (status, reason):
+    if (previous, item.reason, item.merging) == (status, reason, merging):
         return
     item.status, item.reason, item.merging = status, reason, merging
     item.changed_at = item.changed_at if previous == status else change.now
-    item.save(update_fields=["status", "reason", "merging", "changed_at", "run", "sponsor"])
+    if previous in CLOSED:
+        item.schedule = None  # The schedule may have added the next one since.
+    item.save(update_fields=["status", "reason", "merging", "changed_at", "run", "sponsor", "schedule"])
     _announce_status(change, item, previous)
     if status == ItemStatus.DONE:
         with change.acting_as(SERVER):
@@ -189,6 +192,8 @@ def queue(change: Change, item: Item) -> None:
 
 def follow_undo(change: Change, was: Item, item: Item, reason: str | None) -> None:
     _announce_status(change, item, ItemStatus(was.status))
+    if item.run and was.status in CLOSED and item.status not in CLOSED:
+        delivery.set_aside(change, item.run, None)
     if item.status in QUEUED:  # What it comes after may have been done meanwhile.
         queue(change, item)
 
@@ -223,12 +228,9 @@ def retry(actor: Agent, reference: str | UUID) -> Item:
             raise Conflict("nothing_to_retry", f"{item.label} is {item.status}, so there is nothing to try again.")
         if item.sponsor_id is None:
             actor.require(Rank.QUEEN, "accept a proposed item", human=True)
-        if item.status == ItemStatus.DROPPED and item.schedule:
-            item.schedule = None  # The schedule may have added the next one since.
-            item.save(update_fields=["schedule"])
         run, item.run, item.sponsor = item.run, None, actor
         queue(change, item)
-    _let_go(actor, run)
+    _let_go(actor, run, f"{item.label} was started again from nothing.")
     return item
 
 
@@ -239,7 +241,7 @@ def finish(actor: Agent, reference: str | UUID) -> Item:
     with changing(actor) as change:
         item = find(actor, reference)
         set_status(change, item, ItemStatus.DONE)
-    _let_go(actor, item.run)
+    _let_go(actor, item.run, f"{item.label} was called done, and its change was not merged from here.")
     return item
 
 
@@ -254,7 +256,7 @@ def drop(actor: Agent, reference: str | UUID) -> Item:
         if item.status == ItemStatus.DONE:
             raise Conflict("item_done", f"{item.label} is done, and other items may rest on it, so it stays.")
         set_status(change, item, ItemStatus.DROPPED)
-    _let_go(actor, item.run)
+    _let_go(actor, item.run, f"{item.label} was dropped.")
     return item
 
 
@@ -279,12 +281,16 @@ def bring_to(actor: Agent, item: Item, status: ItemStatus) -> Item:
     raise BadInput("invalid_input", f"status: only its run makes an item {status}. Give ready, done or dropped.")
 
 
-def _let_go(actor: Agent, run: Run | None) -> None:
+def _let_go(actor: Agent, run: Run | None, why: str) -> None:
     """A run that no item wants any more is stopped, and leaves the inbox."""
-    if run and run.active:
+    if run is None:
+        return
+    if run.active:
         control.cancel(actor, run.id)
-    elif run and run.blocked and actor.human:
+    elif run.blocked and actor.human:
         verdicts.dismiss(actor, run.id)
+    with changing(actor) as change:
+        delivery.set_aside(change, Run.objects.get(id=run.id), why)
 
 
 @transaction.atomic

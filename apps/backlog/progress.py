@@ -2,19 +2,17 @@
 
 from uuid import UUID
 
-from django.utils import timezone
-
 from apps.backlog import items, merge_rules
 from apps.backlog.models import CLOSED, AutoMerge, Item, ItemStatus
-from apps.core.errors import Conflict
 from apps.decisions.rules.tally import REJECT
 from apps.hives.changes import Change
-from apps.hives.models import Event, Hive
+from apps.hives.models import Event
 from apps.hives.vocabulary import SERVER
 from apps.runs import results
 from apps.runs.board import Board
 from apps.runs.models import Run, RunStatus, Verdict
-from apps.runs.repositories import merges, offers
+from apps.runs.repositories import delivery, offers
+from apps.runs.repositories.schemas import DeliveryState
 from apps.runs.review.gate import Outcome
 from hivecenter.limits import BASE_FAILS
 from hivecenter.text import clip
@@ -28,6 +26,13 @@ def on_run_event(change: Change, event: Event) -> None:
             follow(change, item)
 
 
+def on_merge(change: Change, event: Event) -> None:
+    """Whoever merges the run of a dropped item wants that item after all."""
+    if item := Item.objects.filter(run=UUID(event.subject)).exclude(status=ItemStatus.DONE).first():
+        with change.acting_as(SERVER):
+            follow(change, item)
+
+
 def on_sent_back(change: Change, event: Event) -> None:
     if item := _open_item_of(event):
         item.run = Run.objects.get(Run.called(event.data["successor"]), hive=change.hive)
@@ -37,9 +42,11 @@ def on_sent_back(change: Change, event: Event) -> None:
 def follow(change: Change, item: Item) -> None:
     if (run := item.run) is None:
         return
-    if run.active and run.merge_requests:
-        reason = "Its merge is under way. A conflict would be fixed and reviewed first."
+    if run.delivery == DeliveryState.MERGING:
+        reason = run.delivery_reason or "Its merge is under way. A conflict would be fixed and reviewed first."
         items.set_status(change, item, ItemStatus.REVIEW, reason, merging=True)
+    elif run.active and run.delivery == DeliveryState.REFUSED:
+        items.set_status(change, item, ItemStatus.REVIEW, _not_merged(run))
     elif run.active:
         items.set_status(change, item, ItemStatus.RUNNING)
     elif run.merged and run.merged["url"]:
@@ -53,12 +60,12 @@ def follow(change: Change, item: Item) -> None:
         _await_merge(change, item, Board(change.hive, run, change.now))
 
 
-def inbox_kind(hive: Hive, run_id: UUID | None) -> str:
+def inbox_kind(run: Run | None) -> str:
     """The kind of inbox item for an item in review."""
-    run = Run.objects.get(id=run_id) if run_id else None
-    if run is None or not ((board := Board(hive, run, timezone.now())).flow.plans and results.of(board).diff):
+    if run is None or run.delivery is None:
         return "unconfirmed_item"
-    return "unmerged_item" if _why_not_mergeable(board) else "merge"
+    waits = run.delivery in (DeliveryState.READY, DeliveryState.REFUSED)
+    return "merge" if waits and not (run.active or run.diff_erased) else "unmerged_item"
 
 
 def changed_nothing(board: Board) -> bool:
@@ -93,12 +100,13 @@ def _await_merge(change: Change, item: Item, board: Board) -> None:
         else:
             items.set_status(change, item, ItemStatus.DONE)
         return
-    if obstacle := _why_not_mergeable(board):
+    if obstacle := delivery.why_not_mergeable(board):
         reason = obstacle
     elif (result.merge_error and not _base_was_mended(board, result.merge_error)) or run.status == RunStatus.CANCELLED:
-        reason = f"{run.label} passed, but its merge failed. {result.merge_error or 'It was stopped.'}"
+        reason = _not_merged(run)
     elif not AutoMerge.objects.filter(hive=change.hive, repository=run.repository).exists():
-        reason = " ".join([f"{run.label} passed, and waits for a human to merge it.", *result.unanswered])
+        waits = _not_merged(run) if run.delivery_reason else f"{run.label} passed, and waits for a human to merge it."
+        reason = " ".join([waits, *result.unanswered])
     elif objection := merge_rules.objection(
         result, _waived(run), change.hive.policy.trigger_paths, board.settings.trigger_paths
     ):
@@ -110,17 +118,13 @@ def _await_merge(change: Change, item: Item, board: Board) -> None:
     items.set_status(change, item, ItemStatus.REVIEW, clip(reason, 1000))
 
 
+def _not_merged(run: Run) -> str:
+    return f"{run.label} is not merged. {run.delivery_reason}"
+
+
 def _base_was_mended(board: Board, merge_error: str) -> bool:
     refused_at = board.run.finished_at or board.now
     return merge_error.startswith(BASE_FAILS) and offers.base_mended_after(board.hive, board.run.repository, refused_at)
-
-
-def _why_not_mergeable(board: Board) -> str | None:
-    try:
-        merges.require_mergeable(board)
-    except Conflict as refusal:
-        return None if refusal.code == "hive_paused" else refusal.detail
-    return None
 
 
 def _waived(run: Run | None) -> bool:

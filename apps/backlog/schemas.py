@@ -11,7 +11,7 @@ from apps.core.fields import Content, Input, Line, Output, Several, TimeZone, at
 from apps.core.paging import PageQuery
 from apps.hives.schemas import Priced
 from apps.runs.options import DoneWhen
-from apps.runs.repositories.schemas import Repository
+from apps.runs.repositories.schemas import DeliveryOut, Repository
 
 MOST_IMPORTED = 1000
 
@@ -85,6 +85,7 @@ class ItemOut(Output):
     run: UUID | None = Field(description="Its latest run.")
     run_label: str | None
     cost: Priced | None = Field(description="Of its latest run.")
+    delivery: DeliveryOut | None = Field(None, description="Of its latest run's change.")
     pull_request: str | None = Field(description="The address of its pull request, if one was opened.")
     author: str
     source_url: str | None

@@ -29,6 +29,7 @@ from apps.memory.search import indexer, shards
 from apps.runs import control, results
 from apps.runs.board import Board
 from apps.runs.models import Run, StepStatus
+from apps.runs.repositories import delivery
 from apps.runs.steps.outputs import StepKind
 from hivecenter import credentials
 
@@ -204,6 +205,7 @@ def _carry_out(change: Change, plan: Plan) -> list[str]:
     for board in (Board(change.hive, run, change.now) for run in runs.order_by("number")):
         if _must_stop(board):
             control.stop(change, board)
+        delivery.announce(change, board)
     change.next_number("erasure")  # Each process drops what it remembers of memory's text.
     change.emit(MemoryErased(entries=plan.entries, places=plan.counts.total()), change.hive.slug, audience=[])
     return warnings

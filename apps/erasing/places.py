@@ -51,8 +51,8 @@ COLUMNS: dict[str, tuple[str, str]] = {
     "decisions.Vote": ("choice rationale", "relayed_by standing"),
     "runs.Run": (
         "objective diff text settings previous approved_plan mode_changes base branch "
-        " merge_requests merged result questions",
-        "flow starter_name mode repository base_commit status spent_budget budget refusing cooling",
+        " merge_requests merged reverted set_aside delivery_reason result questions",
+        "flow starter_name mode repository base_commit delivery status spent_budget budget refusing cooling",
     ),
     "runs.Step": (
         "title input lineage prompt progress output cause cut",

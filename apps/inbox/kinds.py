@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from apps.backlog import item_list, items, progress
 from apps.backlog.events import ItemAdded, ItemStatusChanged
-from apps.backlog.models import Item, ItemStatus
+from apps.backlog.models import CLOSED, Item, ItemStatus
 from apps.decisions import outcomes, proposals
 from apps.decisions.ballot_box import BallotBox, awaiting_ballot
 from apps.decisions.events import AwaitingQueen, AwaitingSignOff, ProposalOpened
@@ -35,7 +35,8 @@ from apps.runs.board import active_runs
 from apps.runs.events import BaseFailed, RunPaused, RunWaiting, VerdictReached
 from apps.runs.flows.registry import FLOWS
 from apps.runs.models import BaseCheck, Run, RunStatus, Step, StepQuestion, StepStatus, Verdict
-from apps.runs.repositories import offers
+from apps.runs.repositories import delivery, offers
+from apps.runs.repositories.schemas import DeliveryState
 from apps.runs.review.gate import FAILS_ON_BASE
 from apps.runs.steps import questions
 from apps.runs.steps.outputs import StepKind
@@ -167,6 +168,24 @@ def _blocked_runs(viewer: Agent, runs: list[Run]) -> Iterator[NeedOut]:
         yield _run(run, blocks, actions, context={"verdict": verdicts[run.id]})
 
 
+def _undelivered(viewer: Agent) -> QuerySet[Run]:
+    """The run of an open item is left out, because the item is in the inbox."""
+    runs = delivery.needing_human(viewer.hive).filter(Q(item=None) | Q(item__status__in=CLOSED))
+    return runs.select_related("item").defer("diff", "text", "previous", "result").order_by("number")
+
+
+def _undelivered_runs(viewer: Agent, runs: list[Run]) -> Iterator[NeedOut]:
+    for run in runs:
+        label = run.label
+        if run.delivery == DeliveryState.MERGED:
+            actions = [Action(f"revert {label}"), Action(f"dismiss {label}", "Leave it merged", "dismiss-run")]
+            yield _run(run, [run.delivery_reason], actions, kind="unreverted_run", heading="Not reverted")
+            continue
+        again = [Action(f"diff {label}"), Action(f"merge {label}"), Action(f"send-back {label} TEXT")]
+        leave = Action(f"dismiss {label}", "Leave it unmerged", "dismiss-run")
+        yield _run(run, [run.delivery_reason], [_stop(run)] if run.active else [*again, leave])
+
+
 def _broken_bases(viewer: Agent, rows: list[BaseCheck]) -> Iterator[NeedOut]:
     for row in rows:
         about = SimpleNamespace(id=row.repository, label=row.repository, created_at=row.since)
@@ -245,7 +264,7 @@ def _conflicts(viewer: Agent, links: list[Link]) -> Iterator[NeedOut]:
 
 def item_need(viewer: Agent, item: Item) -> str:
     if item.status == ItemStatus.REVIEW:
-        return progress.inbox_kind(viewer.hive, item.run_id)
+        return progress.inbox_kind(item.run)
     return "proposed_item" if item.status == ItemStatus.PROPOSED else "blocked_item"
 
 
@@ -255,7 +274,7 @@ def _item_alert(event: Event) -> str | None:
     status = event.data["status"]
     if status not in states or not (item := items.needing_human(event.hive).filter(id=event.subject).first()):
         return None
-    if status == "review" and progress.inbox_kind(event.hive, item.run_id) == "unconfirmed_item":
+    if status == "review" and progress.inbox_kind(item.run) == "unconfirmed_item":
         states[status] = "may not be done"
     same_moment = Item.objects.filter(hive=event.hive_id, status=status, changed_at=event.at)
     return "" if same_moment.exclude(id=event.subject).exists() else f"{event.data['label']} {states[status]}"
@@ -272,6 +291,8 @@ def _items(viewer: Agent, rows: list[Item]) -> Iterator[NeedOut]:
             "unconfirmed_item": ("Is it done?", f"backlog done {label}", send_back, drop),
             "unmerged_item": ("Not merged", f"backlog done {label}", send_back, drop),
         }[name]
+        if row.run and row.run.delivery == DeliveryState.REFUSED:
+            heading = "Not merged"
         details = [item.reason, *(item_list.terms(item) if name == "proposed_item" else [])]
         place = f"runs/{row.run_id}/" if row.run_id else f"backlog/{row.id}/"
         more = {"kind": name, "heading": heading, "run": run, "place": place, "since": row.changed_at}
@@ -326,6 +347,7 @@ KINDS = [
         "blocked", "Blocked", "vote", _blocked_runs, lambda viewer: _runs(viewer, blocked=True),
         alerts={VerdictReached: _says("{label} ended as blocked", lambda event: event.data["outcome"] == "blocked")},
     ),
+    Kind("unmerged_run", "Not merged", "block", _undelivered_runs, _undelivered),
     Kind(
         "question", "Question", "ask", _questions, lambda viewer: queries.open_questions(viewer.hive), Rank.WORKER,
         alerts={EntryWritten: _says("{actor} asks", _asks_humans)},

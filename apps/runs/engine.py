@@ -28,7 +28,7 @@ from apps.runs.events import (
 )
 from apps.runs.flows.script import Script, Wanted
 from apps.runs.models import OPEN, RunStatus, Step, StepStatus
-from apps.runs.repositories import offers
+from apps.runs.repositories import delivery, offers
 from apps.runs.repositories.schemas import Merged
 from apps.runs.review import verdicts
 from apps.runs.steps import attempts
@@ -60,6 +60,8 @@ def settle(change: Change, board: Board) -> None:
         script = _advance(change, board)
         _note_progress(board, script)
         verdicts.hold_diff(change, run, script)
+        if run.merge_requests and not script.finished:
+            delivery.announce(change, board)
         asks = bool(board.with_status(StepStatus.WAITING))
         if run.status == RunStatus.WAITING and not (asks or script.awaits_human):
             set_status(change, board, RunStatus.RUNNING, RunResumed())
@@ -111,6 +113,7 @@ def _conclude(change: Change, board: Board, script: Script) -> None:
 def set_status(change: Change, board: Board, status: RunStatus, event: RunEvent) -> None:
     board.run.status, board.run.swept_at = status, change.now
     board.run.save(update_fields=["status", "swept_at", "spent_budget", "awaited", "finished_at"])
+    delivery.refresh(board)
     about_run(change, board.run, event)
 
 

@@ -130,6 +130,12 @@ class RunMerged(RunEvent, name="run.merged"):
     url: str | None
 
 
+class DeliveryChanged(RunEvent, name="run.delivery_changed"):
+    phrase = "gave the state {state} to the change of"
+    state: str | None
+    reason: str | None
+
+
 class BaseEvent(EventType):
     repository: str
     base: str

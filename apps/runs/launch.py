@@ -23,7 +23,7 @@ from apps.runs.flows.snapshot import SentBack, Size
 from apps.runs.flows.stages import fixes
 from apps.runs.models import Attachment, Run
 from apps.runs.options import Options, ReviewMode, RunIn, Settings
-from apps.runs.repositories import merges, offers
+from apps.runs.repositories import delivery, offers
 from apps.runs.review import diffs
 from apps.runs.schemas import NoteIn
 from apps.runs.steps.kinds import Taker
@@ -87,7 +87,7 @@ def recheck(actor: Agent, reference: str | UUID) -> Run:
         earlier = _finished(change, old := find_run(actor, reference))
         if old.merged and old.merged["url"] is None:
             raise Conflict("already_merged", f"{old.label} is merged already, as {old.merged['commit'][:12]}.")
-        if (later := merges.last_successor(old)) != old:
+        if (later := delivery.last_successor(old)) != old:
             raise Conflict("sent_back", f"The work of {old.label} goes on in {later.label}. Recheck that run.")
         if old.diff_erased:
             raise Conflict("diff_erased", f"A text was erased from the diff of {old.label}. Send it back instead.")
@@ -126,6 +126,7 @@ def _successor(change: Change, earlier: Board, carried: SentBack | None) -> Boar
     board = create(change, old.starter, old.settings, own, **inherited, follows=old, previous=previous)
     old.blocked = False
     old.save(update_fields=["blocked"])
+    delivery.refresh(earlier)
     about_run(change, old, RunSentBack(successor=board.run.label))
     return board
 

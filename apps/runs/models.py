@@ -70,6 +70,13 @@ class Run(Numbered):
     # Each `MergeRequest`, and the `Merged` that the last one led to.
     merge_requests = models.JSONField(default=list)
     merged = models.JSONField(null=True)
+    # The `Reverted` that undid the merge, which is then no longer in `merged`.
+    reverted = models.JSONField(null=True)
+    # Why nobody wants its change any more.
+    set_aside = models.TextField(null=True)
+    # A `DeliveryState` and why it holds. Only `delivery.refresh` writes them.
+    delivery = models.TextField(null=True)
+    delivery_reason = models.TextField(null=True)
     # A `RunResult`, once it has ended.
     result = models.JSONField(null=True)
     # A text was erased from its diff, which is therefore no longer the change that was written.
@@ -102,6 +109,7 @@ class Run(Numbered):
         indexes = [
             models.Index("hive", condition=Q(status__in=ACTIVE), name="run_active"),
             models.Index("hive", condition=Q(blocked=True), name="run_blocked"),
+            models.Index("hive", "delivery", condition=Q(delivery__isnull=False), name="run_delivery"),
         ]
 
     @property

@@ -1,7 +1,5 @@
 """What a run has produced: read from its flow while it runs, and from the database once it has ended."""
 
-from django.db import connection
-from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
 from apps.hives.models import Hive
@@ -29,10 +27,3 @@ def store_missing(hive: Hive) -> None:
     """So that the finished runs of 0.1.0 no longer depend on their flows' code."""
     for run in Run.objects.filter(hive=hive, result__isnull=True).exclude(status__in=ACTIVE).iterator(10):
         of(Board(hive, run, timezone.now()))
-
-
-def after_migrating(**_: object) -> None:
-    executor = MigrationExecutor(connection)
-    if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
-        for hive in Hive.objects.all():
-            store_missing(hive)

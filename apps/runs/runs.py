@@ -23,7 +23,7 @@ from apps.runs.flows.registry import Flow
 from apps.runs.flows.script import RunResult
 from apps.runs.flows.stages import debate, reviews
 from apps.runs.models import OPEN, Run, RunStatus, Step, StepStatus, Verdict
-from apps.runs.repositories import merges
+from apps.runs.repositories import delivery, merges
 from apps.runs.schemas import (
     CouncilSeat,
     QuestionOut,
@@ -72,6 +72,7 @@ RUN_FIELDS = (
     "base_commit",
     "branch",
     "merged",
+    "reverted",
     "created_at",
     "finished_at",
 )
@@ -268,6 +269,7 @@ def _common(row: Run, steps: Iterable[Step], verdict: Verdict | None) -> dict[st
     still_open = {each.status for each in shown if each.status in OPEN}
     return {name: getattr(row, name) for name in RUN_FIELDS} | {
         "queued": row.status == RunStatus.RUNNING and still_open == {StepStatus.PENDING},
+        "delivery": delivery.shown(row),
         "starter": row.starter_name,
         "follows": row.follows_id,
         "awaited": row.awaited_id,

@@ -15,7 +15,7 @@ from apps.runs.flows.script import FixRound
 from apps.runs.flows.snapshot import Dimension, NamedBallot
 from apps.runs.models import RunStatus, StepStatus
 from apps.runs.options import AttachmentOut, Budget, FlowName
-from apps.runs.repositories.schemas import Merged
+from apps.runs.repositories.schemas import DeliveryOut, Merged, Reverted
 from apps.runs.review.gate import Check, Criterion, Finding, Outcome, Rule
 from apps.runs.steps.kinds import KINDS
 from apps.runs.steps.outputs import Diff, Evidence, Subtask, Subtasks
@@ -254,7 +254,9 @@ class RunBrief(Output):
     base: str | None = Field(None, description="The branch that the change is meant for.")
     base_commit: str | None = None
     branch: str | None = Field(None, description="Where a worker has put the change.")
+    delivery: DeliveryOut | None = Field(None, description="Whether its change is merged, and why not.")
     merged: Merged | None = None
+    reverted: Reverted | None = Field(None, description="Set once its merge is undone. `merged` is then null.")
     steps: list[StepOut]
     usage: UsageOut
     budget: Budget

@@ -60,8 +60,9 @@ def _repository(run: RunOut) -> list[str]:
         "Branch": run.branch,
         "Pull request": merged and merged.url,
         "Merged": merged and f"{merged.commit}, by {merged.by} at {merged.at:%Y-%m-%d %H:%M} UTC",
-        "Not merged": None if merged else run.merge_error,
     }
+    if run.delivery and run.delivery.reason:
+        facts.setdefault(run.delivery.heading, run.delivery.reason)
     if merged and merged.url:  # A pull request is only proposed.
         facts["Proposed"] = facts.pop("Merged")
     lines = [f"- {name}: {literal(value)}" for name, value in facts.items() if value]

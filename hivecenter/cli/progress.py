@@ -141,11 +141,18 @@ def _last_lines(output: str) -> list[str]:
 
 
 def whereabouts(run: dict[str, Any]) -> str:
-    if not (merged := run["merged"]):
-        return f"Branch {run['branch']}, on {run['base']} in {run['repository']}."
-    if merged["url"]:
-        return f"Pull request {merged['url']}"
-    return f"Merged into {run['base'] or 'its base'} as {merged['commit'][:12]}, from {run['branch'] or run['label']}."
+    """Where a run's change is, and why it is not merged."""
+    delivery, merged = run["delivery"] or {"state": "ready"}, run["merged"]
+    branch = f"Branch {run['branch']}, on {run['base']} in {run['repository']}."
+    match delivery["state"]:
+        case "ready" | "not_merged":
+            return branch
+        case "pull_request_open":
+            return f"Pull request {merged['url']}"
+        case "merged":
+            why = f" Not reverted. {delivery['reason']}" if delivery["reason"] else ""
+            return f"Merged into {run['base'] or 'its base'} as {merged['commit'][:12]}.{why}"
+    return f"{delivery['heading']}. {delivery['reason'] or ''}".rstrip()
 
 
 def _line(step: dict[str, Any]) -> str:

@@ -114,8 +114,9 @@ def _follow_to_the_end(client: Client, reference: str, as_json: bool) -> NoRetur
         show_verdict(ended["verdict"], show if ended["repository"] else say)
     if ended["branch"] or ended["merged"]:
         (say if as_json else show)(whereabouts(ended))
-    if not ended["merged"] and ended["branch"] and (way_on := WAYS_ON.get((ended["verdict"] or {}).get("outcome", ""))):
-        say(ended["merge_error"] or f"Read it with `hivecenter diff {{label}}`. {way_on}".format_map(ended))
+    untried = ended["branch"] and (ended["delivery"] or {}).get("state") in ("ready", "not_merged")
+    if untried and (way_on := WAYS_ON.get((ended["verdict"] or {}).get("outcome", ""))):
+        say(f"Read it with `hivecenter diff {{label}}`. {way_on}".format_map(ended))
     say(f"{ended['label']} is {ended['status']}: {usage(ended)}.")
     raise typer.Exit(exit_status(ended["verdict"]))
 

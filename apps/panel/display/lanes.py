@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 from uuid import UUID
 
 from apps.runs.flows.registry import FLOWS
-from apps.runs.flows.stages import work
+from apps.runs.flows.stages import fixes, work
 from apps.runs.models import OPEN, RunStatus, Step, StepStatus
+from apps.runs.repositories.schemas import DeliveryState
 from apps.runs.review.gate import Outcome
 from apps.runs.schemas import Attempt, RunBrief, StepOut
 from apps.runs.steps.kinds import StepKey
@@ -34,6 +35,17 @@ def plan_sizes(runs: Sequence[RunBrief]) -> dict[UUID, int]:
     return {run: len(approved or subtasks or ()) for run, approved, subtasks in plans}
 
 
+DELIVERY_LOOKS = {
+    DeliveryState.MERGING: ("busy", "work"),
+    DeliveryState.PULL_REQUEST_OPEN: ("busy", "work"),
+    DeliveryState.MERGED: ("done", "check"),
+    DeliveryState.REVERTING: ("busy", "work"),
+    DeliveryState.REVERTED: ("", "undo"),
+    DeliveryState.SUPERSEDED: ("", "dash"),
+    DeliveryState.DROPPED: ("", "dash"),
+}
+
+
 def phases(run: RunBrief, sizes: Mapping[UUID, int] | None = None) -> list[Phase]:
     flow, strip = FLOWS[run.flow], []
     to_come = max(0, (sizes or {}).get(run.id, 0) - sum(StepKey(step.key).name == "work" for step in run.steps))
@@ -44,7 +56,9 @@ def phases(run: RunBrief, sizes: Mapping[UUID, int] | None = None) -> list[Phase
             continue
         ended = sum(step.status not in OPEN for step in steps)
         total = len(steps) + (to_come if steps and name == work.PHASE.title else 0)
-        if run.status == RunStatus.WAITING and name == flow.phase_of(run.steps[-1].key):
+        if phase == fixes.MERGE_PHASE and run.delivery:
+            strip.append(Phase(run.delivery.heading, *DELIVERY_LOOKS.get(run.delivery.state, ("bad", "block"))))
+        elif run.status == RunStatus.WAITING and name == flow.phase_of(run.steps[-1].key):
             strip.append(Phase(f"{name}: needs you", "you", "queen"))
         elif ended < total:
             strip.append(Phase(f"{name}: {ended} of {total}", "busy", "work"))

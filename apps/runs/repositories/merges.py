@@ -3,7 +3,6 @@
 import re
 from uuid import UUID
 
-from apps.core.errors import Conflict
 from apps.core.markdown import fenced
 from apps.hives.changes import Change, changing
 from apps.hives.models import Agent
@@ -13,10 +12,10 @@ from apps.runs.board import Board, find_run
 from apps.runs.events import MergeRequested
 from apps.runs.flows.script import RunResult
 from apps.runs.flows.snapshot import MergeRequest
-from apps.runs.models import Block, Run, RunStatus, Verdict
+from apps.runs.models import Run, RunStatus, Verdict
+from apps.runs.repositories.delivery import require_mergeable
 from apps.runs.repositories.schemas import MergeIn
 from apps.runs.review import diffs, evidence
-from apps.runs.review.gate import Outcome
 from hivecenter.text import clip, one_line, plain_text, printable
 
 FILES_LISTED = 30
@@ -32,8 +31,6 @@ DIRECTIVES = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
-
-PASSING = (Outcome.PASS, Outcome.PASS_WITH_NOTES)
 
 
 def commit_message(board: Board, result: RunResult, verdict: Verdict | None) -> str:
@@ -121,44 +118,7 @@ def request_within(change: Change, board: Board, spec: MergeIn, *, unattended: b
         unattended=unattended,
     )
     run.merge_requests.append(asked.model_dump(mode="json"))
-    run.result = run.finished_at = None
-    run.save(update_fields=["merge_requests", "result"])
+    run.result = run.finished_at = run.set_aside = None
+    run.save(update_fields=["merge_requests", "result", "set_aside"])
     engine.set_status(change, board, RunStatus.RUNNING, MergeRequested(pull_request=spec.pull_request))
     engine.settle(change, board)
-
-
-def require_mergeable(board: Board, seen: str | None = None) -> None:
-    """`seen` is the hash of the diff that the person read."""
-    run, label = board.run, board.run.label
-    if run.merged:
-        done = f"has the pull request {run.merged['url']}" if run.merged["url"] else "is merged"
-        raise Conflict("already_merged", f"{label} {done} already, as {run.merged['commit'][:12]}.")
-    if (later := last_successor(run)) != run:
-        raise Conflict("sent_back", f"{label} was sent back, and its work goes on in {later.label}. Merge that run.")
-    if run.diff_erased:
-        raise Conflict("diff_erased", f"A text was erased from the diff of {label}. Send it back to have it done anew.")
-    if run.active:
-        raise Conflict("run_active", f"{label} has not finished. Wait for its verdict, or for the merge under way.")
-    diff, verdict = results.of(board).diff, run.verdicts.order_by("id").last()
-    if not (board.flow.plans and diff):
-        raise Conflict("nothing_to_merge", f"The agents of {label} changed no files, so there is nothing to merge.")
-    digest = diffs.sha256(diff)
-    held = Block.objects.filter(hive=board.hive, diff_sha256=digest, waived_by=None).first()
-    if held or (verdict and verdict.outcome == Outcome.BLOCKED):
-        cause = held.text if held else verdict and verdict.reasons[0]
-        raise Conflict("run_blocked", f"{label} is blocked. {cause} Send it back, or waive the block.")
-    if verdict is None or verdict.outcome not in PASSING or verdict.diff_sha256 != digest:
-        raise Conflict("not_reviewed", f"The change of {label} is unreviewed. Send it back to have it reviewed.")
-    if seen not in (None, digest):
-        raise Conflict("change_differs", f"The change of {label} is no longer the one that you read. Read it again.")
-    if board.settings.part_chars is None:  # Only runs of 0.1.0 lack it, and they recorded no base to merge into.
-        raise Conflict("run_too_old", f"{label} was started by release 0.1.0. Merge its branch with git.")
-    if board.hive.paused:
-        raise Conflict("hive_paused", "The hive is paused, so no worker would take the merge. Resume it first.")
-
-
-def last_successor(run: Run) -> Run:
-    """The latest run in the chain of those that follow this one. It is the run itself if none follows it."""
-    while later := Run.objects.filter(follows=run, number__gt=run.number).only("number").order_by("number").last():
-        run = later
-    return run

@@ -3,6 +3,7 @@ from datetime import datetime
 from pydantic import Field
 
 from apps.core.fields import Amount, Input, Label, Line, Output, Several
+from apps.hives.vocabulary import Word
 from apps.runs.steps.outputs import Checks, Commit
 
 # A repository's name is the same in any letter case.
@@ -50,3 +51,33 @@ class Merged(Output):
     by: str
     at: datetime
     url: str | None = Field(description="The pull request, if one was opened instead.")
+
+
+class Reverted(Merged):
+    """The commit that undid a merge."""
+
+    merge: Merged = Field(description="What it undid.")
+
+
+class DeliveryState(Word):
+    # It has passed, and nobody has asked to merge it.
+    READY = "ready"
+    # It is blocked, unreviewed or stopped.
+    NOT_MERGED = "not_merged"
+    MERGING = "merging"
+    # Its merge was refused or stopped, or met a conflict.
+    REFUSED = "refused"
+    PULL_REQUEST_OPEN = "pull_request_open"
+    PULL_REQUEST_CLOSED = "pull_request_closed"
+    MERGED = "merged"
+    REVERTING = "reverting"
+    REVERTED = "reverted"
+    # A later run carries it on.
+    SUPERSEDED = "superseded"
+    DROPPED = "dropped"
+
+
+class DeliveryOut(Output):
+    state: DeliveryState
+    heading: str = Field(description="The state in words, such as `Not merged`.")
+    reason: str | None = Field(description="Why it is not merged. For a merged change, why a revert did not happen.")

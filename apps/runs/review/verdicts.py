@@ -19,6 +19,7 @@ from apps.runs.board import Board, about_run
 from apps.runs.events import VerdictDismissed, VerdictReached, VerdictWaived
 from apps.runs.flows.script import Script
 from apps.runs.models import Block, Run, Verdict
+from apps.runs.repositories import delivery
 from apps.runs.review import diffs, evidence, gate
 from apps.runs.review.gate import Outcome
 from apps.runs.schemas import BlockOut, VerdictOut, Waiver
@@ -174,7 +175,7 @@ def _lift(change: Change, run: Run, chosen: list[Block], reason: str) -> None:
 
 
 def dismiss(actor: Agent, reference: str | UUID) -> Run:
-    """Takes a blocked run out of the inbox. The block stands."""
+    """Takes a run out of the inbox that is blocked, or whose merge or revert did not happen. A block stands."""
     actor.require(Rank.QUEEN, "dismiss a blocked run", human=True)
     with changing(actor) as change:
         run = board.find_run(actor, reference)
@@ -182,6 +183,8 @@ def dismiss(actor: Agent, reference: str | UUID) -> Run:
             run.blocked = False
             run.save(update_fields=["blocked"])
             about_run(change, run, VerdictDismissed())
+        if delivery.needing_human(change.hive).filter(id=run.id).exists():
+            delivery.set_aside(change, run, f"{actor.name} left it unmerged.")
     return run
 
 
@@ -239,6 +242,8 @@ def _issue(change: Change, verdict: Verdict, blocks: Q, outcome: Outcome | None 
     verdict.save()
     run.blocked = verdict.outcome == Outcome.BLOCKED and (first or run.blocked)
     run.save(update_fields=["blocked"])
+    if not first:
+        delivery.refresh(Board(change.hive, run, change.now))
     facts = {name: getattr(verdict, name) for name in ("outcome", "winner", "reasons", "absent", "diff_sha256")}
     about_run(change, run, VerdictReached(**facts))
     _remember(change, run, verdict)
