@@ -17,6 +17,7 @@ from apps.runs import results, run_votes
 from apps.runs.board import Board, about_run, active_runs, budget_reached, find_run
 from apps.runs.events import (
     MergeRefused,
+    RevertRefused,
     RunCancelled,
     RunDone,
     RunEvent,
@@ -24,12 +25,13 @@ from apps.runs.events import (
     RunMerged,
     RunPaused,
     RunResumed,
+    RunReverted,
     RunWaiting,
 )
 from apps.runs.flows.script import Script, Wanted
 from apps.runs.models import OPEN, RunStatus, Step, StepStatus
 from apps.runs.repositories import delivery, offers
-from apps.runs.repositories.schemas import Merged
+from apps.runs.repositories.schemas import Merged, Reverted
 from apps.runs.review import verdicts
 from apps.runs.steps import attempts
 from apps.runs.steps.kinds import KINDS, Taker
@@ -100,14 +102,39 @@ def _conclude(change: Change, board: Board, script: Script) -> None:
     results.store(run, script)
     if not script.merge.keeps_verdict:
         verdicts.reach(change, board, script)
+    elif run.merge_requests[-1].get("reverts"):
+        _conclude_revert(change, board, script)
     elif (report := script.merge.report) and report.commit:
         merged = Merged(commit=report.commit, by=run.merge_requests[-1]["by"], at=change.now, url=report.url)
         run.merged = merged.model_dump(mode="json")
-        run.save(update_fields=["merged"])
+        was_reverted, run.reverted = run.reverted, None
+        run.save(update_fields=["merged", "reverted"])
+        if was_reverted:
+            verdicts.remember(change, run, run.verdicts.latest("id"))
         about_run(change, run, RunMerged(commit=merged.commit, url=merged.url))
     else:
         about_run(change, run, MergeRefused(cause=script.merge.error or ""))
     end(change, board, RunStatus.FAILED if script.conclusion.failed else RunStatus.DONE)
+
+
+def _conclude_revert(change: Change, board: Board, script: Script) -> None:
+    """A revert that opened a pull request is recorded only once that is merged."""
+    report = script.merge.report
+    if not (report and report.commit):
+        about_run(change, board.run, RevertRefused(cause=script.merge.error or ""))
+    elif not report.url:
+        record_revert(change, board, report.commit)
+
+
+def record_revert(change: Change, board: Board, commit: str, url: str | None = None) -> None:
+    """The run is unmerged from now on, so it can be sent back, rechecked or merged like any other."""
+    run = board.run
+    reverted = Reverted(commit=commit, url=url, by=run.merge_requests[-1]["by"], at=change.now, merge=run.merged)
+    run.merged, run.reverted = None, reverted.model_dump(mode="json")
+    run.save(update_fields=["merged", "reverted"])
+    delivery.refresh(board)
+    about_run(change, run, RunReverted(commit=commit, url=url))
+    verdicts.remember(change, run, run.verdicts.latest("id"))
 
 
 def set_status(change: Change, board: Board, status: RunStatus, event: RunEvent) -> None:

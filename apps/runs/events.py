@@ -130,6 +130,21 @@ class RunMerged(RunEvent, name="run.merged"):
     url: str | None
 
 
+class RevertRequested(RunEvent, name="revert.requested"):
+    phrase = "asked to revert"
+
+
+class RevertRefused(RunEvent, name="revert.refused"):
+    phrase = "could not revert"
+    cause: str
+
+
+class RunReverted(RunEvent, name="run.reverted"):
+    phrase = "reverted"
+    commit: str
+    url: str | None
+
+
 class DeliveryChanged(RunEvent, name="run.delivery_changed"):
     phrase = "gave the state {state} to the change of"
     state: str | None

@@ -94,6 +94,8 @@ class MergeRequest(BaseModel):
     diff_sha256: str | None = None
     # No human asked for it.
     unattended: bool = False
+    # It asks to undo the merge that is on record as this commit.
+    reverts: str | None = None
 
 
 class Question(BaseModel):

@@ -94,7 +94,9 @@ def _standing(board: Board) -> Standing:
     if run.active and not asked:
         return None, None
     if under_way:
-        return DeliveryState.REVERTING if asked.get("revert") else DeliveryState.MERGING, None
+        return DeliveryState.REVERTING if asked.get("reverts") else DeliveryState.MERGING, None
+    if asked.get("reverts"):
+        return _of_revert(board)
     if run.merged and run.merged["url"]:
         return _of_pull_request(run)
     if run.merged:
@@ -114,6 +116,23 @@ def _standing(board: Board) -> Standing:
         state = DeliveryState.MERGING if asked.get("unattended") else DeliveryState.REFUSED
         return state, f"{clash} A fix round is under way."
     return DeliveryState.REFUSED, f"{clash} {obstacle or 'The fix has passed, so read it and merge again.'}"
+
+
+def _of_revert(board: Board) -> Standing:
+    run = board.run
+    if run.reverted:
+        return DeliveryState.REVERTED, f"{run.reverted['by']} undid its merge with {run.reverted['commit'][:12]}."
+    if url := revert_request(board):
+        return DeliveryState.REVERTING, f"The pull request {url} undoes it, once that is merged."
+    return DeliveryState.MERGED, None if run.set_aside else _failure(board)
+
+
+def revert_request(board: Board) -> str | None:
+    """The pull request that is to undo the run's merge, while it is open."""
+    run = board.run
+    step = board.steps.get(StepKey.of("merging", len(run.merge_requests)))
+    opened = step and step.output and step.output["status"] == MergeStatus.REVERTED and step.output["url"]
+    return opened if opened and run.merged and not run.set_aside else None
 
 
 def _of_pull_request(run: Run) -> Standing:

@@ -1,20 +1,21 @@
-"""Ask for a passed change to be merged. The run goes on with a step that a worker carries out."""
+"""Ask for a passed change to be merged, or a merged one reverted. A worker carries that out, as a step."""
 
 import re
 from uuid import UUID
 
+from apps.core.errors import Conflict
 from apps.core.markdown import fenced
 from apps.hives.changes import Change, changing
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
 from apps.runs import engine, results
 from apps.runs.board import Board, find_run
-from apps.runs.events import MergeRequested
+from apps.runs.events import MergeRequested, RevertRequested, RunEvent
 from apps.runs.flows.script import RunResult
 from apps.runs.flows.snapshot import MergeRequest
 from apps.runs.models import Run, RunStatus, Verdict
-from apps.runs.repositories.delivery import require_mergeable
-from apps.runs.repositories.schemas import MergeIn
+from apps.runs.repositories.delivery import IN_BASE, require_mergeable
+from apps.runs.repositories.schemas import DeliveryState, MergeIn
 from apps.runs.review import diffs, evidence
 from hivecenter.text import clip, one_line, plain_text, printable
 
@@ -94,6 +95,43 @@ def _judged(verdict: Verdict) -> str:
     )
 
 
+def revert(actor: Agent, reference: str | UUID) -> Run:
+    """Asks for a commit that undoes the run's merge. It reaches the base the way that the merge did."""
+    actor.require(Rank.QUEEN, "revert a change", human=True)
+    with changing(actor) as change:
+        board = Board(change.hive, run := find_run(actor, reference), change.now)
+        require_revertible(board)
+        account = f"This reverts {run.label}, which was merged as {run.merged['commit']}."
+        subject = _line(run.objective.strip().splitlines()[0], 63)
+        asked = MergeRequest(
+            by=change.actor_name,
+            reverts=run.merged["commit"],
+            pull_request=bool(run.merged["url"]),
+            base=run.base,
+            base_commit=run.base_commit,
+            branch=None,
+            message=f'Revert "{subject}"\n\n{account}\n\nHivecenter-Revert: {board.hive.slug}/{run.label}\n',
+            body=f"{account}\n\n{run.merged['url'] or ''}",
+            diff_sha256=run.verdicts.latest("id").diff_sha256,
+        )
+        ask(change, board, asked, RevertRequested())
+    return run
+
+
+def require_revertible(board: Board) -> None:
+    run, label = board.run, board.run.label
+    if run.delivery == DeliveryState.REVERTED:
+        raise Conflict("already_reverted", f"{label} is reverted already, by {run.reverted['commit'][:12]}.")
+    if run.delivery == DeliveryState.PULL_REQUEST_OPEN:
+        raise Conflict("not_merged", f"{label} is not merged yet. Close its pull request: {run.merged['url']}")
+    if run.delivery not in IN_BASE:
+        raise Conflict("not_merged", f"{label} is not merged, so there is nothing to revert.")
+    if run.active:
+        raise Conflict("run_active", f"{label} is being reverted already.")
+    if board.hive.paused:
+        raise Conflict("hive_paused", "The hive is paused, so no worker would take the revert. Resume it first.")
+
+
 def request(actor: Agent, reference: str | UUID, spec: MergeIn) -> Run:
     actor.require(Rank.QUEEN, "merge a change", human=True)
     with changing(actor) as change:
@@ -117,8 +155,14 @@ def request_within(change: Change, board: Board, spec: MergeIn, *, unattended: b
         diff_sha256=verdict.diff_sha256,
         unattended=unattended,
     )
+    ask(change, board, asked, MergeRequested(pull_request=spec.pull_request))
+
+
+def ask(change: Change, board: Board, asked: MergeRequest, event: RunEvent) -> None:
+    """Reopens the finished run for one more step."""
+    run = board.run
     run.merge_requests.append(asked.model_dump(mode="json"))
     run.result = run.finished_at = run.set_aside = None
     run.save(update_fields=["merge_requests", "result", "set_aside"])
-    engine.set_status(change, board, RunStatus.RUNNING, MergeRequested(pull_request=spec.pull_request))
+    engine.set_status(change, board, RunStatus.RUNNING, event)
     engine.settle(change, board)

@@ -246,19 +246,22 @@ def _issue(change: Change, verdict: Verdict, blocks: Q, outcome: Outcome | None 
         delivery.refresh(Board(change.hive, run, change.now))
     facts = {name: getattr(verdict, name) for name in ("outcome", "winner", "reasons", "absent", "diff_sha256")}
     about_run(change, run, VerdictReached(**facts))
-    _remember(change, run, verdict)
+    remember(change, run, verdict)
 
 
-def _remember(change: Change, run: Run, verdict: Verdict) -> None:
-    """The entry has a key, so that a waiver's verdict replaces the blocked one in memory too.
+def remember(change: Change, run: Run, verdict: Verdict) -> None:
+    """The entry has a key, so that what memory says of a run is replaced after a waiver or a revert.
 
     What a writer claims for a change that does not exist is left out.
     """
     summary = NO_CHANGE if verdict.summary.startswith(NO_CHANGE) else clip(verdict.summary, 4000)
     # An agent may have written the summary, and left out what the checks showed.
     checks = verdict.checks if verdict.diff_sha256 else None
+    undone = f"{run.label} was reverted, so the code no longer holds its change: {run.excerpt}"
     text = "\n\n".join(
-        [
+        [undone]
+        if run.reverted
+        else [
             f"{run.label} ended as {verdict.outcome}: {run.excerpt}",
             summary,
             *([checks] if checks and checks not in summary else []),

@@ -145,6 +145,9 @@ class MergeInput(StepInput):
     body: str
     diff_sha256: str | None = None
     unattended: bool = False
+    # A revert has no `diff`, so that no program takes it for a merge. It undoes this commit, which brought `change`.
+    reverts: str | None = None
+    change: str | None = None
 
 
 class Taker(Word):

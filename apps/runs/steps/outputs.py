@@ -307,6 +307,7 @@ class CheckReport(Input):
 
 class MergeStatus(Word):
     MERGED = "merged"
+    REVERTED = "reverted"
     CONFLICT = "conflict"
     FAILED_CHECKS = "failed_checks"
     REFUSED = "refused"
@@ -326,7 +327,9 @@ class MergeReport(Input):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        by_status = {MergeStatus.MERGED: ("commit",), MergeStatus.REFUSED: ("reason",)}
+        by_status = {MergeStatus.REFUSED: ("reason",)} | dict.fromkeys(
+            (MergeStatus.MERGED, MergeStatus.REVERTED), ("commit",)
+        )
         if missing := [name for name in by_status.get(self.status, ("base_commit", "diff")) if not getattr(self, name)]:
             raise ValueError(f"the status {self.status} needs {' and '.join(missing)}")
         return self

@@ -221,14 +221,28 @@ def with_merges(until_the_verdict: Callable[[Script], None]) -> Callable[[Script
         until_the_verdict(script)
         for number, request in enumerate(script.snapshot.merge_requests, 1):
             if script.finished:
-                _merge(script, StepKey.of("merging", number), request)
+                key = StepKey.of("merging", number)
+                script.excused.add(key)
+                script.merge.keeps_verdict, script.merge.report, script.merge.error = True, None, None
+                (_revert if request.reverts else _merge)(script, key, request)
 
     return advance
 
 
+def _revert(script: Script, key: str, request: MergeRequest) -> None:
+    """It happens whole or not at all, and never leads to a fix round."""
+    given = request.model_dump(exclude={"by"})
+    if not (ended := script.ask(key, StepKind.MERGE, "builder", "Revert", change=script.diff, **given)):
+        return
+    if not ended.output:
+        script.merge.error = f"No worker carried out the revert. {ended.cause or 'It was stopped.'}"
+    elif (report := MergeReport.model_validate(ended.output)).status == MergeStatus.REVERTED:
+        script.merge.report = report
+    else:
+        script.merge.error = report.reason or "The worker that took it cannot revert. Upgrade it."
+
+
 def _merge(script: Script, key: str, request: MergeRequest) -> None:
-    script.excused.add(key)
-    script.merge.keeps_verdict, script.merge.error = True, None
     title = "Open a pull request" if request.pull_request else "Merge"
     ended = script.ask(key, StepKind.MERGE, "builder", title, diff=script.diff, **request.model_dump(exclude={"by"}))
     if not ended:
@@ -241,8 +255,8 @@ def _merge(script: Script, key: str, request: MergeRequest) -> None:
     if report.status == MergeStatus.MERGED:
         script.merge.report = report
         script.add_checks(rechecked)
-    elif report.status == MergeStatus.REFUSED:
-        script.merge.error = report.reason
+    elif report.status in (MergeStatus.REFUSED, MergeStatus.REVERTED):
+        script.merge.error = report.reason or "The worker answered a merge as if it were a revert."
     else:
         _fix_on_new_base(script, report, rechecked)
 
