@@ -20,6 +20,7 @@ from benchmarks import (
     peer,
     prompts,
     recall,
+    recall_peers,
     releases,
     runs,
     small_items,
@@ -67,6 +68,7 @@ BENCHMARKS = {
         releases.recalls,
         releases.at_rest,
         peer.peer,
+        recall_peers.recall_peers,
     )
 }
 
