@@ -90,12 +90,12 @@ class Credential:
 
 def find(text: str) -> list[Credential]:
     """Each place that holds a credential, in order. No two overlap."""
-    found = _merged(text, [*_private_keys(text), *_keys(text), *_in_urls(text), *_assigned(text)])
+    found = merged(text, [*_private_keys(text), *_keys(text), *_in_urls(text), *_assigned(text)])
     # A password is recognised by what stands before it, and may be repeated without that.
     if known := {each.value: each for each in found if not each.obvious and _is_mixed(each.value)}:
         words = ((word.start(), word[0].rstrip(".!?")) for word in WORD.finditer(text))
         copies = [replace(known[word], start=at, end=at + len(word)) for at, word in words if word in known]
-        return _merged(text, found + copies)
+        return merged(text, found + copies)
     return found
 
 
@@ -241,12 +241,12 @@ def _is_mixed(value: str) -> bool:
     return len(value) >= 20 and len(re.findall("[a-z][A-Z]", value)) * 6 > len(value)
 
 
-def _merged(text: str, found: list[Credential]) -> list[Credential]:
+def merged(text: str, found: list[Credential]) -> list[Credential]:
     """Matches that overlap become one. Of those that start together, the first in the list names the kind."""
-    merged: list[Credential] = []
+    joined: list[Credential] = []
     for each in sorted(found, key=lambda each: each.start):
-        if not merged or each.start >= merged[-1].end:
-            merged.append(each)
-        elif each.end > merged[-1].end:
-            merged[-1] = replace(merged[-1], end=each.end)
-    return [replace(each, value=text[each.start : each.end]) for each in merged]
+        if not joined or each.start >= joined[-1].end:
+            joined.append(each)
+        elif each.end > joined[-1].end:
+            joined[-1] = replace(joined[-1], end=each.end)
+    return [replace(each, value=text[each.start : each.end]) for each in joined]

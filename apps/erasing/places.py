@@ -59,6 +59,7 @@ COLUMNS: dict[str, tuple[str, str]] = {
         "key kind role verifies seat status agent_name claim_key",
     ),
     "runs.StepQuestion": ("text options diff notes answer", "asker_name answered_by"),
+    "runs.LogEntry": ("text", "kind"),
     "runs.Attachment": ("name text", ""),
     "runs.RunVote": ("", "key"),
     "runs.Record": ("rest_reason", "abilities repositories"),

@@ -31,6 +31,7 @@ MODULES = (
     "erase",
     "connect",
     "runs",
+    "log",
     "councils",
     "gate",
     "work",

@@ -11,8 +11,10 @@ from pydantic import BaseModel
 
 import hivecenter_client.lease
 import hivecenter_client.steps
+from hivecenter.step_log import LogKind
 from hivecenter.text import printable
 from hivecenter.worker.agent.usage import Meter
+from hivecenter.worker.log import Log
 from hivecenter_client.cancellation import in_thread
 from hivecenter_client.rest import AsyncClient, Client
 
@@ -129,6 +131,8 @@ class Lease:
         )
         self.mailbox = Mailbox()
         self.meter = Meter(self._held.step.spend)
+        once = replace(link.client, patience=0)  # The log tries again by itself.
+        self.log = Log(lambda items: once.post_repeatable(f"/steps/{step.id}/log", attempt=step.attempt, items=items))
         self.progress: Callable[[], str] = lambda: "Starting"
         self.completed = False
         # The question that it handed in, in place of a result.
@@ -147,13 +151,18 @@ class Lease:
             self.mailbox.put(f"A steering note from {note.author}. Follow it:\n{note.text}", urgent=True)
 
     async def complete(self, output: dict[str, Any]) -> None:
+        await self.log.flush()
         await in_thread(partial(self._held.complete, output))
         self.completed, self.question = True, output.get("question")
 
     async def fail(self, cause: str) -> None:
+        self.log.add(LogKind.ERROR, cause)
+        await self.log.flush()
         await in_thread(partial(self._held.fail, printable(cause)))
 
     async def release(self, reason: str, rest_seconds: float) -> None:
+        self.log.add(LogKind.STATUS, f"The step is handed back. {reason}")
+        await self.log.flush()
         await in_thread(partial(self._held.release, reason, rest_seconds))
 
 

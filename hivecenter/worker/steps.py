@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn, Protocol
 
 from hivecenter.durations import spell
+from hivecenter.step_log import LogKind
 from hivecenter.text import one_line
-from hivecenter.worker import rests
+from hivecenter.worker import log, rests
 from hivecenter.worker.checkout.workspace import Served, Workspace
 from hivecenter.worker.checks import step
 from hivecenter.worker.link import Lease, Run, Step, WorkerSeat, end, first_of
@@ -64,6 +65,8 @@ class StepRunner:
             lease.meter.start()
         holding = asyncio.create_task(first_of(lease.keep(), self.until_stopped()))
         pause = 0.0
+        lease.log.start()
+        log.make_current(lease.log)
         try:
             workspace = self.served.workspace(run)
             await rests.require_room(workspace.repository)
@@ -83,6 +86,8 @@ class StepRunner:
             if not lease.completed:
                 pause = await self._give_up(seat, run, lease, error, tell)
         finally:
+            log.make_current(None)
+            lease.log.close()
             await end(holding)
         if pause:
             await first_of(asyncio.sleep(pause), self.stopping.wait())
@@ -120,6 +125,7 @@ class StepRunner:
 async def _without_agent(workspace: Workspace, run: Run, lease: Lease, tell: Tell) -> dict[str, Any]:
     def announce(text: str) -> None:
         lease.progress = lambda: text
+        lease.log.add(LogKind.STATUS, text)
         tell("progress", text)
 
     if lease.step.kind == "check":

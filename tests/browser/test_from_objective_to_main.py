@@ -41,13 +41,34 @@ def model(turn):
     return "Orders take a discount."
 
 
+def watch_the_log(page, more):
+    """The held check prints 200 lines, and another once that file exists."""
+    log, view, note = page.locator("#log"), page.locator("#log-view"), page.get_by_label("Note from the log")
+    expect(view).to_contain_text("199\n200", timeout=120_000)
+    expect(log).to_contain_text("No agent can hear it now")
+    note.fill("Keep the")
+    view.evaluate("view => view.scrollTop = 300")
+    more.touch()
+    expect(view).to_contain_text("<b>more")
+    assert view.evaluate("view => view.scrollTop") == 300
+    page.keyboard.type(" old prices")
+    expect(note).to_have_value("Keep the old prices")
+    note.press("Enter")
+    expect(page.get_by_role("region", name="Steering notes")).to_contain_text("Keep the old prices")
+    log.get_by_role("button", name="work:1").click()
+    expect(view.locator(".log-edit")).to_contain_text("+    return subtotal - discount")
+    expect(view.locator(".log-command")).to_contain_text(TESTS)
+
+
 def test_two_bugs_are_caught_fixed_and_merged_though_the_worker_is_killed_twice(
     server, hive, provider, page, visit, press, tmp_path
 ):
     hold, seconds = tmp_path / "shared/hold", long_sleep()
     hold.parent.mkdir()
     # The worker also checks the base, which must not be what is held.
-    checks = {"tests": TESTS, "slow": f"if grep -q discount shop.py && rm {hold}; then exec sleep {seconds}; fi"}
+    chatter = f"seq 200; until [ -e {hold.with_name('more')} ]; do sleep 0.1; done; echo '<b>'more"
+    slow = f"if grep -q discount shop.py && rm {hold}; then {chatter}; exec sleep {seconds}; fi"
+    checks = {"tests": TESTS, "slow": slow}
     settings = f'[sandbox]\nwrite = ["{hold.parent}"]\n[checks]\n'
     settings += "".join(f"{name} = {json.dumps(command)}\n" for name, command in checks.items())
     checkout = Checkout(
@@ -74,6 +95,7 @@ def test_two_bugs_are_caught_fixed_and_merged_though_the_worker_is_killed_twice(
     with worker() as working:
         run = hive.post("/runs", flow="queen", objective="Add discounts", triage=False, dimensions=["correctness"])
         visit("runs/R-1/")
+        watch_the_log(page, hold.with_name("more"))
         kill_during_the_slow_check(working)
 
     with worker() as working:

@@ -119,6 +119,7 @@ def busy_hive(owner):
         voter.post(f"/steps/{ballot['id']}/complete", attempt=1, output={"choice": choice, "rationale": "A hunch."})
     hive.post("/runs", flow="queen", objective="Pick a region")
     asking = a.post("/steps/claim")
+    a.post(f"/steps/{asking['id']}/log", attempt=1, items=[{"serial": 1, "kind": "command", "text": "ls regions"}])
     a.post(f"/steps/{asking['id']}/ask", attempt=1, question="Which one?", options=["Zürich", "Oslo"])
     unfinished = hive.post("/runs", flow="queen", objective=OBJECTIVE, agents=["a", "b", "c", "d"])
     hive.post(f"/runs/{unfinished['id']}/notes", text="Mind the idempotency key.")

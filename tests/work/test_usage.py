@@ -70,6 +70,15 @@ def test_the_tokens_in_each_turns_reply_are_added_up(usage, read, written):
     assert counted(turn, turn) == {"calls": 2, "unknown": 2, "read": 2 * read, "written": 2 * written}
 
 
+def test_claudes_sub_agents_are_counted_from_its_rows_by_model():
+    main = {"inputTokens": 100, "outputTokens": 20, "cachedWriteTokens": 7, "totalTokens": 1027}
+    helper = {"inputTokens": 300, "outputTokens": 50, "cachedInputTokens": 4000, "totalTokens": 4350}
+    rows = [{"model": "large", "token_count": main | {"cachedInputTokens": 900}}, {"token_count": helper}]
+    turn = reply(cachedReadTokens=900, **main)
+    turn["result"]["_meta"] = {"quota": {"model_usage": rows}}
+    assert counted([turn], [turn]) == {"calls": 2, "unknown": 2, "read": 2 * 407, "written": 2 * 70}
+
+
 def test_a_running_total_of_tokens_is_counted_once():
     def so_far(turns):
         total = {"totalTokens": 1000 * turns, "outputTokens": 50 * turns, "cachedReadTokens": 700 * turns}

@@ -74,8 +74,9 @@ def turn(request):
             update("agent_message_chunk", content=block)
             break
         update("tool_call", toolCallId=block["id"], title=block["input"].get("command") or block["name"])
-        history.append(f"{block['id']}: {use(block['name'], block['input'], block['id'])}")
-        update("tool_call_update", toolCallId=block["id"], status="completed")
+        output = use(block["name"], block["input"], block["id"])
+        history.append(f"{block['id']}: {output}")
+        update("tool_call_update", toolCallId=block["id"], status="completed", rawOutput=output)
     update("usage_update", used=1, size=2, cost={"amount": PRICE_OF_A_CALL * len(history), "currency": "USD"})
     usage = {"inputTokens": 100, "outputTokens": 20, "totalTokens": 120}
     send(id=request["id"], result={"stopReason": "cancelled" if cancelled.is_set() else "end_turn", "usage": usage})

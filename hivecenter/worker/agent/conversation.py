@@ -14,6 +14,7 @@ from typing import Any
 
 from acp.schema import HttpMcpServer
 
+from hivecenter.step_log import LogKind
 from hivecenter.text import one_line
 from hivecenter.worker import rests
 from hivecenter.worker.agent.permissions import Answer, Approvals, Call, Policy
@@ -189,7 +190,9 @@ class Conversation:
         mailbox, corrections, refusals = self.lease.mailbox, 0, 0
         while True:
             self.step_tools.submitted = self.step_tools.question = None
-            message = await self.session.turn("\n\n".join([prompt, *mailbox.take()]))
+            for told in (mail := mailbox.take()):
+                self.lease.log.add(LogKind.NOTE, told)
+            message = await self.session.turn("\n\n".join([prompt, *mail]))
             await self.lease.beat()  # A note that is on its way must be heard before the result goes in.
             prompt = f"Take in what follows, and carry on with your step. {HAND_IN}, even if you already did."
             if mailbox.urgent.is_set():
@@ -205,6 +208,7 @@ class Conversation:
                 return
             if (corrections := corrections + 1) >= CORRECTIONS:
                 raise AgentFailed(f"{self.session.program.name} gave no usable result in {CORRECTIONS} tries. {fault}")
+            self.lease.log.add(LogKind.ERROR, f"The result was not accepted. {fault}")
             prompt = f"Your result was not accepted. {fault}\n\nCorrect it. {HAND_IN}."
 
     async def _hand_in(self, output: dict[str, Any] | None) -> str | None:

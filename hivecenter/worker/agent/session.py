@@ -15,10 +15,11 @@ from acp.client.connection import ClientSideConnection
 from acp.schema import HttpMcpServer, TextContentBlock
 
 from hivecenter.text import one_line
-from hivecenter.worker import rests
+from hivecenter.worker import log, rests
 from hivecenter.worker.agent import accounts
 from hivecenter.worker.agent.permissions import Answer, Call
 from hivecenter.worker.agent.programs import Program, Setup, Situation
+from hivecenter.worker.agent.transcript import Transcript, messages_of
 from hivecenter.worker.agent.usage import Meter
 from hivecenter.worker.link import Mailbox
 from hivecenter.worker.sandbox import network
@@ -182,13 +183,18 @@ async def started(
     async with (
         _rights(program, sandbox, setup, gateway) as rights,
         sandbox.start(program.command, rights, patience, talks=True, within=within) as child,
+        # The known programs write only their own diagnostics to standard error.
+        messages_of(child, log.current(), with_errors=program.package is None) as messages,
     ):
 
         def last_words() -> str:
             return f"{child.last_words()} {sandbox.explain('', child.last_words()).strip()}".strip()
 
-        streams = child.process.stdin, child.process.stdout
-        connection = acp.connect_to_agent(cast(acp.Client, listener), *streams, observers=[listener.meter.observe])
+        transcript = Transcript(log.current(), sandbox.place)
+        observers = [listener.meter.observe, transcript.observe]
+        connection = acp.connect_to_agent(
+            cast(acp.Client, listener), child.process.stdin, messages, observers=observers
+        )
         try:
             session = Session(program, folder, setup, connection, listener)
             with session.reading_errors():
@@ -201,6 +207,7 @@ async def started(
                 f"{last_words()}"
             ) from error
         finally:
+            transcript.end_turn()
             with suppress(ConnectionError):
                 await connection.close()
 

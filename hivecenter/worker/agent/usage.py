@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from acp.connection import StreamDirection, StreamEvent
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 from pydantic.alias_generators import to_camel
 
 from hivecenter.worker.rests import Rest
@@ -20,7 +20,9 @@ class Tokens(BaseModel):
     input_tokens: NonNegativeInt | None = None
     output_tokens: NonNegativeInt | None = None
     thought_tokens: NonNegativeInt | None = None
-    cached_read_tokens: NonNegativeInt | None = None
+    cached_read_tokens: NonNegativeInt | None = Field(
+        None, validation_alias=AliasChoices("cachedReadTokens", "cachedInputTokens")
+    )
     cached_write_tokens: NonNegativeInt | None = None
 
     def of_turn(self) -> tuple[int, int]:
@@ -73,7 +75,7 @@ class Meter:
         match event.message if event.direction == StreamDirection.INCOMING else None:
             case {"result": {"stopReason": reason} as reply}:
                 self._ran_to_its_end = reason != "cancelled"
-                read, written = _tokens(reply.get("usage")).of_turn()
+                read, written = max(_tokens(reply.get("usage")).of_turn(), _of_all_models(reply), key=sum)
                 self._by_turn = self._by_turn[0] + read, self._by_turn[1] + written
             case {"method": "session/update", "params": {"update": {"sessionUpdate": "usage_update"} as update}}:
                 self._by_session = max(self._by_session, _tokens(update.get("cumulativeUsage")).of_session(), key=sum)
@@ -87,6 +89,15 @@ class Meter:
         (read, written), before = max(self._by_turn, self._by_session, key=sum), self._booked
         self._booked = max(read, before[0]), max(written, before[1])
         self._spend(self._booked[0] - before[0], self._booked[1] - before[1], cost_usd, calls, model=self.model)
+
+
+def _of_all_models(reply: dict[str, Any]) -> tuple[int, int]:
+    """Claude's `usage` covers only its main loop. Its rows by model also cover sub-agents and compaction."""
+    match reply:
+        case {"_meta": {"quota": {"model_usage": list(rows)}}}:
+            counts = [_tokens(row.get("token_count")).of_turn() for row in rows if isinstance(row, dict)]
+            return sum(read for read, _ in counts), sum(written for _, written in counts)
+    return 0, 0
 
 
 def _tokens(given: Any) -> Tokens:

@@ -4,13 +4,15 @@ import asyncio
 import time
 from asyncio import to_thread
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from filelock import AsyncFileLock
 
+from hivecenter.step_log import LogKind
 from hivecenter.text import plain_text
+from hivecenter.worker import log
 from hivecenter.worker.checkout.repository import Repository
 from hivecenter.worker.checkout.worktrees import Worktree, checked_out, to_the_end
 from hivecenter.worker.checks import dependencies
@@ -74,18 +76,23 @@ async def run_command(
     output, started, exit_code = Output(), time.monotonic(), None
     # With -e, a command of several lines fails if any line does.
     shell = ["/bin/sh", "-ec" if "\n" in command else "-c", command]
+    (step_log := log.current()).add(LogKind.COMMAND, command)
     async with sandbox.start(shell, rights, PATIENCE_SECONDS, talks=False) as child:
         try:
-            async with asyncio.timeout(limit):
-                while child.process.stdout and (chunk := await child.process.stdout.read(processes.CHUNK_BYTES)):
-                    output.add(chunk)
-                exit_code = await child.process.wait()
+            with closing(log.Stream(step_log, LogKind.OUTPUT)) as live:
+                async with asyncio.timeout(limit):
+                    while child.process.stdout and (chunk := await child.process.stdout.read(processes.CHUNK_BYTES)):
+                        output.add(chunk)
+                        live.write(chunk)
+                    exit_code = await child.process.wait()
         except TimeoutError:
             output.add(f"\n[Ended after the time limit of {limit:g} s.]\n".encode())
         seconds = round(time.monotonic() - started, 2)
     status: Literal["passed", "failed", "timed_out"] = (
         "timed_out" if exit_code is None else "failed" if exit_code else "passed"
     )
+    ending = "Ended at its time limit" if exit_code is None else f"Exit status {exit_code}"
+    step_log.add(LogKind.RESULT if exit_code == 0 else LogKind.ERROR, f"{ending}, after {seconds:g} s")
     text = output.text()
     text += await asyncio.to_thread(sandbox.explain, command, text) if exit_code != 0 else ""
     return CheckResult(name, command, status, exit_code, seconds, text, sandboxed=sandbox.confined)

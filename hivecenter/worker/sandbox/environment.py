@@ -60,7 +60,7 @@ def confined(given: Mapping[str, str], passed: Sequence[str], ports: Sequence[in
             env[name] = value
         elif OF_THE_HOST.fullmatch(name):
             continue
-        elif not _is_credential(name, str(value)):
+        elif not is_credential(name, str(value)):
             env[name] = value
         else:
             withheld.append(name)
@@ -71,7 +71,7 @@ def confined(given: Mapping[str, str], passed: Sequence[str], ports: Sequence[in
 
 
 @lru_cache(4096)
-def _is_credential(name: str, value: str) -> bool:
+def is_credential(name: str, value: str) -> bool:
     if HARMLESS.fullmatch(value):
         return False
     if SECRET_NAME.search(name) or LOGIN_IN_URL.search(value):

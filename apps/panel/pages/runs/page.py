@@ -18,6 +18,7 @@ from apps.panel.navigation import route
 from apps.panel.pages.runs import convene
 from apps.panel.pages.runs.change import run_change
 from apps.panel.pages.runs.councils import DEBATES, run_debate
+from apps.panel.pages.runs.log import run_log_note, run_log_steps
 from apps.panel.pages.shell import RUN_TOPICS, SHELL
 from apps.panel.regions import ALWAYS, Page, Parameters, region
 from apps.panel.routes import action, allowed, filled, forward, view
@@ -80,7 +81,9 @@ def run_result(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
 
 
 LIST = Page("runs", "runs", (*SHELL, run_list))
-DETAIL = Page("run", "runs", (*SHELL, run_head, run_debate, run_change, run_lanes, run_result))
+DETAIL = Page(
+    "run", "runs", (*SHELL, run_head, run_debate, run_change, run_lanes, run_log_steps, run_log_note, run_result)
+)
 
 
 @view("runs/", "runs")

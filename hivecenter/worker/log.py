@@ -1,0 +1,236 @@
+"""A step's log on its way to the server. Adding to it never waits, and the rest happens on a thread of its own."""
+
+import asyncio
+import codecs
+import os
+import re
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from hivecenter import credentials
+from hivecenter.credentials import Credential
+from hivecenter.step_log import HEAD_SIZE, LATE_SECONDS, MOST_PER_BATCH, OVERHEAD, TAIL_SIZE, LogKind
+from hivecenter.text import plain_text, without_unsafe
+from hivecenter.worker.sandbox.environment import is_credential
+from hivecenter_client.cancellation import in_thread
+from hivecenter_client.errors import HiveError, is_passing
+
+# A longer text keeps half of this from its start, and half from its end.
+LONGEST = 8000
+# A credential is looked for in this much text beyond each cut, so that no cut hides one.
+MARGIN = 12_000
+ROOM = LONGEST // 2 + MARGIN
+BATCH_SIZE = 60_000
+SEND_EVERY_SECONDS = 0.5
+# Unfinished text is sent once it has waited this long.
+HOLD_SECONDS = 1.5
+# A step's report waits at most this long for its last entries, and not at all if the last batch failed.
+FLUSH_SECONDS = 1
+LAST_WORD_OF_A_SENTENCE = re.compile(r"[^\W\d_]{1,12}[.!?:…]{1,3}")
+
+# It gets the entries of one batch, and raises if they were not stored.
+Send = Callable[[list[dict[str, Any]]], object]
+
+
+def cleaned(text: str) -> str:
+    return without_unsafe(plain_text(text)).encode(errors="replace").decode()
+
+
+def masked(text: str, before: str = "", after: str = "") -> str:
+    """The text as plain text, without credentials or parts of those that reach into its neighbours."""
+    before, text = cleaned(before), cleaned(text)
+    whole, start, end = before + text + cleaned(after), len(before), len(before) + len(text)
+    found = credentials.find(whole)
+    # The keys that this process was given are known, whatever their format.
+    for name, value in os.environ.items():
+        if len(value) >= 8 and value in whole and not value.startswith("/") and is_credential(name, value):
+            found += [Credential(name, value, *copy.span()) for copy in re.finditer(re.escape(value), whole)]
+    inside = [each for each in credentials.merged(whole, found) if each.start < end and each.end > start]
+    return credentials.masked(
+        text, [replace(each, start=max(0, each.start - start), end=each.end - start) for each in inside]
+    )
+
+
+@dataclass
+class Excerpt:
+    """Both ends of a text of any length."""
+
+    # What came just before it, and what follows. They only serve to recognise credentials.
+    before: str = ""
+    after: str = ""
+    head: str = ""
+    tail: str = ""
+    length: int = 0
+
+    def add(self, text: str) -> "Excerpt":
+        room = 2 * ROOM - len(self.head)
+        self.head, self.tail = self.head + text[:room], (self.tail + text[room:][-ROOM:])[-ROOM:]
+        self.length += len(text)
+        return self
+
+    @property
+    def kept(self) -> str:
+        return self.head + self.tail
+
+    def shown(self) -> str:
+        text, half = self.kept, LONGEST // 2
+        if self.length <= LONGEST:
+            return masked(text, self.before, self.after).strip("\n")
+        start = masked(text[:half], self.before, text[half:ROOM] + self.after * (self.length <= ROOM))
+        end = masked(text[-half:], self.before * (self.length <= ROOM) + text[-ROOM:-half], self.after)
+        return f"{start}\n[… {self.length - LONGEST:,} characters left out …]\n{end}".strip("\n")
+
+
+@dataclass(frozen=True)
+class Entry:
+    serial: int
+    at: datetime
+    kind: LogKind
+    size: int
+    # It gives the masked text. An entry that is left out is never worked out.
+    text: Callable[[], str]
+
+    def sendable(self) -> dict[str, Any]:
+        try:
+            text = self.text()[: 2 * LONGEST]  # A mask can be longer than what it hides.
+        except Exception as error:  # One entry that cannot be masked must not cost the others.
+            text = f"[This entry could not be shown: {type(error).__name__}]"
+        return {"serial": self.serial, "at": self.at.isoformat(), "kind": self.kind, "text": text}
+
+
+class Log:
+    """Without `send` it goes nowhere. All of its methods are for the event loop's thread."""
+
+    def __init__(self, send: Send | None = None) -> None:
+        self._send = send
+        # These are called before each batch, to add what has been held back for long enough.
+        self.polls: list[Callable[[], None]] = []
+        self._head: deque[Entry] = deque()
+        self._tail: deque[Entry] = deque()
+        self._serial = self._size = self._tail_size = 0
+        self._failing, self._deadline = False, float("inf")
+        self._hurry, self._settled = asyncio.Event(), asyncio.Event()
+
+    def add(self, kind: LogKind, text: str) -> None:
+        self.add_later(kind, len(text), Excerpt().add(text).shown)
+
+    def add_later(self, kind: LogKind, length: int, text: Callable[[], str]) -> None:
+        """If entries come faster than they leave, those go that the server would not keep either."""
+        if self._send is None:
+            return
+        self._serial += 1
+        entry = Entry(self._serial, datetime.now(UTC), kind, min(length, LONGEST) + OVERHEAD, text)
+        self._size += entry.size
+        if self._size <= HEAD_SIZE:
+            self._head.append(entry)
+            return
+        self._tail.append(entry)
+        self._tail_size += entry.size
+        while self._tail_size > TAIL_SIZE:
+            self._tail_size -= self._tail.popleft().size
+
+    def start(self) -> None:
+        _senders.add(sender := asyncio.create_task(self._keep_sending()))
+        sender.add_done_callback(_senders.discard)
+
+    async def flush(self) -> None:
+        """Whoever sees that the step has ended then finds its whole log."""
+        self._settled.clear()
+        self._hurry.set()
+        if self._send and self._serial and not self._failing:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._settled.wait(), FLUSH_SECONDS)
+
+    def close(self) -> None:
+        """What is left is sent in the background, for as long as the server would take it."""
+        self._deadline = time.monotonic() + LATE_SECONDS
+        self._hurry.set()
+
+    async def _keep_sending(self) -> None:
+        batch: list[dict[str, Any]] = []
+        while self._send and time.monotonic() < self._deadline:
+            for poll in list(self.polls):
+                poll()
+            if not batch and (entries := self._take()):
+                batch = await in_thread(partial(list, map(Entry.sendable, entries)))
+            try:
+                if batch:
+                    await in_thread(partial(self._send, batch))
+                batch, self._failing = [], False
+            except HiveError as error:
+                batch, self._failing = batch if is_passing(error) else [], True
+            waiting = bool(batch or self._head or self._tail)
+            if self._failing or not waiting:
+                self._hurry.clear()
+                self._settled.set()
+            if not waiting and self._deadline < float("inf"):
+                return
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._hurry.wait(), SEND_EVERY_SECONDS * (4 if self._failing else 1))
+
+    def _take(self) -> list[Entry]:
+        entries, size = [], 0
+        while (queue := self._head or self._tail) and len(entries) < MOST_PER_BATCH and size < BATCH_SIZE:
+            entries.append(entry := queue.popleft())
+            size += entry.size
+            self._tail_size -= entry.size if queue is self._tail else 0
+        return entries
+
+
+# The event loop holds its tasks only weakly.
+_senders: set[asyncio.Task[None]] = set()
+_current: ContextVar[Log | None] = ContextVar("log", default=None)
+
+
+def current() -> Log:
+    """The log of the step that this task works on. Outside a step it goes nowhere."""
+    return _current.get() or Log()
+
+
+def make_current(log: Log | None) -> None:
+    _current.set(log)
+
+
+class Stream:
+    """Text that arrives in chunks, such as a message or a command's output. The chunks are joined."""
+
+    def __init__(self, log: Log, kind: LogKind) -> None:
+        self.log, self.kind = log, kind
+        self._text, self._since = Excerpt(), 0.0
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        log.polls.append(self._poll)
+
+    def write(self, chunk: str | bytes) -> None:
+        # A message waits for a pause. A command may never make one.
+        if chunk and (self.kind != LogKind.OUTPUT or not self._text.length):
+            self._since = time.monotonic()
+        self._text.add(chunk if isinstance(chunk, str) else self._decoder.decode(chunk))
+
+    def close(self) -> None:
+        self.log.polls.remove(self._poll)
+        self._emit(self._text)
+
+    def _poll(self) -> None:
+        """An unfinished line of output or word of a message stays back, as it may be the start of a credential."""
+        text, kept = self._text, self._text.kept
+        if not kept or time.monotonic() - self._since < HOLD_SECONDS:
+            return
+        cut = max(map(kept.rfind, "\r\n" if self.kind == LogKind.OUTPUT else "\n ")) + 1
+        if self.kind != LogKind.OUTPUT and LAST_WORD_OF_A_SENTENCE.fullmatch(kept, cut):
+            cut = len(kept)
+        rest = kept[cut:]
+        # Where the middle is gone, a margin must remain between that gap and the part that is shown.
+        if cut and (len(kept) == text.length or len(rest) < LONGEST // 2):
+            self._emit(Excerpt(text.before, rest, kept[:cut], length=text.length - len(rest)))
+            self._text, self._since = Excerpt((text.before + kept[:cut])[-MARGIN:]).add(rest), time.monotonic()
+
+    def _emit(self, text: Excerpt) -> None:
+        if text.kept.strip():
+            self.log.add_later(self.kind, text.length, text.shown)

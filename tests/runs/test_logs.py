@@ -1,0 +1,91 @@
+"""A step's log on the server: stored once, bounded, masked, erased, archived, and for humans only."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.db import transaction
+
+from apps.hives.models import Hive
+from apps.runs.models import LogEntry
+from hivecenter.step_log import HEAD_SIZE, LATE_SECONDS, TAIL_SIZE
+from tests.memory.test_credentials import STRIPE
+from tests.support.archives import exported, imported, with_new_token
+from tests.support.panel import browser_of
+from tests.support.runs import FAIL, claim, report, start, transcript
+
+
+@pytest.fixture
+def step(hive):
+    (worker,) = hive.workers(1)
+    start(hive)
+    step = claim(worker)
+    step.by = worker
+    return step
+
+
+def send(step, *texts, first=1, attempt=1, by=None):
+    items = [{"serial": serial, "kind": "output", "text": text} for serial, text in enumerate(texts, first)]
+    return (by or step.by).attempt(f"/steps/{step['id']}/log", attempt=attempt, items=items)
+
+
+def texts(hive, step, **query):
+    return [entry["text"] for entry in hive.everything(f"/steps/{step['id']}/log", **query)]
+
+
+def test_a_batch_is_stored_once_and_every_attempt_is_kept(hive, step, clock):
+    for _ in range(2):
+        send(step, "one", "two")
+    send(step, "two", "three", first=2)
+    report(step.by, step, FAIL)
+    send(step, "its last words", first=6)
+    assert claim(step.by)["attempt"] == 2
+    send(step, "again", attempt=2)
+    gap = "2 entries are left out here, as the log is too long."
+    assert texts(hive, step) == texts(hive, step, limit=1) == ["one", "two", "three", gap, "its last words", "again"]
+    assert send(step, "early", attempt=3).refusal == (403, "not_your_step")
+    clock(LATE_SECONDS + 1)
+    assert send(step, "late", first=7).refusal == (409, "stale_attempt")
+
+
+def test_a_long_log_keeps_its_start_and_its_end(hive, step):
+    for first in range(1, 201, 50):
+        send(step, *(f"{serial} ".ljust(7900, ".") for serial in range(first, first + 50)), first=first)
+    shown = texts(hive, step)
+    (gap,) = [text for text in shown if "left out" in text]
+    kept = [int(text.split()[0]) for text in shown if text != gap]
+    assert kept == [*range(1, HEAD_SIZE // 8000 + 1), *range(201 - TAIL_SIZE // 8000, 201)]
+    assert (gap.split()[0], shown.index(gap)) == (str(200 - len(kept)), HEAD_SIZE // 8000)
+    page = browser_of().get(f"/h/{hive.slug}/steps/{step['id']}/log/", {"before": kept[-1]}).text
+    assert gap in page and ">199 " in page and ">200 " not in page
+
+
+def test_it_is_written_while_the_hive_is_locked_and_reaches_no_agent(hive, step):
+    queen, last = hive.agent("boss", rank="admin"), hive.get()["last_seq"]
+    with ThreadPoolExecutor(1) as pool, transaction.atomic():
+        Hive.objects.select_for_update().get(slug=hive.slug)
+        assert pool.submit(send, step, "the canary sings").result(30).status == 204
+    assert hive.get()["last_seq"] == last
+    for agent in (queen, step.by):
+        assert agent.send("GET", f"/steps/{step['id']}/log").refusal == (403, "humans_only")
+        seen = [agent.get(f"/steps/{step['id']}"), agent.get("/runs/R-1"), transcript(agent, {"id": "R-1"})]
+        assert "canary" not in json.dumps([seen, agent.events(), agent.recalled("sings")])
+    assert texts(hive.human("ann", "observer"), step) == ["the canary sings"]
+
+
+def test_its_text_is_masked_stays_text_and_can_be_erased(hive, step):
+    send(step, f"{STRIPE[:12]}\x1b[31m{STRIPE[12:]}\x1b[0m", "<script>\x1b]0;x\x07\u202e", "Mrs Quill owes us")
+    hive.post("/erase", text="Mrs Quill")
+    assert texts(hive, step) == ["[withheld: Stripe Access Key]", "<script>]0;x", "[erased] owes us"]
+    assert "&lt;script&gt;" in browser_of().get(f"/h/{hive.slug}/steps/{step['id']}/log/").text
+
+
+def test_it_goes_with_its_hive_and_grows_on_in_a_copy(hive, step):
+    send(step, "before")
+    copy = imported(hive, exported(hive))
+    assert hive.outside.send("DELETE", f"/hives/{hive.slug}?confirm={hive.slug}").status == 204
+    assert LogEntry.objects.count() == 1
+    copy.post("/resume")
+    again = claim(twin := with_new_token(copy, step.by.name))
+    send(again, "after", attempt=again["attempt"], by=twin)
+    assert texts(copy, again) == ["before", "after"]
