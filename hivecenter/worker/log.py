@@ -45,8 +45,8 @@ def cleaned(text: str) -> str:
 
 def masked(text: str, before: str = "", after: str = "") -> str:
     """The text as plain text, without credentials or parts of those that reach into its neighbours."""
-    before, text = cleaned(before), cleaned(text)
-    whole, start, end = before + text + cleaned(after), len(before), len(before) + len(text)
+    # They are cleaned together, because a cut may also fall inside a terminal's code.
+    whole, start, end = cleaned(before + text + after), len(cleaned(before)), len(cleaned(before + text))
     found = credentials.find(whole)
     # The keys that this process was given are known, whatever their format.
     for name, value in os.environ.items():
@@ -54,7 +54,7 @@ def masked(text: str, before: str = "", after: str = "") -> str:
             found += [Credential(name, value, *copy.span()) for copy in re.finditer(re.escape(value), whole)]
     inside = [each for each in credentials.merged(whole, found) if each.start < end and each.end > start]
     return credentials.masked(
-        text, [replace(each, start=max(0, each.start - start), end=each.end - start) for each in inside]
+        whole[start:end], [replace(each, start=max(0, each.start - start), end=each.end - start) for each in inside]
     )
 
 

@@ -17,10 +17,10 @@ from tests.support.runs import FAIL, claim, report, start, transcript
 
 @pytest.fixture
 def step(hive):
-    (worker,) = hive.workers(1)
+    worker, *others = hive.workers(4)
     start(hive)
     step = claim(worker)
-    step.by = worker
+    step.by, step.others = worker, others
     return step
 
 
@@ -39,13 +39,12 @@ def test_a_batch_is_stored_once_and_every_attempt_is_kept(hive, step, clock):
     send(step, "two", "three", first=2)
     report(step.by, step, FAIL)
     send(step, "its last words", first=6)
-    assert claim(step.by)["attempt"] == 2
-    send(step, "again", attempt=2)
+    send(step, "again", attempt=2, by=next(filter(claim, step.others)))
     gap = "2 entries are left out here, as the log is too long."
     assert texts(hive, step) == texts(hive, step, limit=1) == ["one", "two", "three", gap, "its last words", "again"]
-    assert send(step, "early", attempt=3).refusal == (403, "not_your_step")
+    assert send(step, "early", attempt=3).refusal() == (403, "not_your_step")
     clock(LATE_SECONDS + 1)
-    assert send(step, "late", first=7).refusal == (409, "stale_attempt")
+    assert send(step, "late", first=7).refusal() == (409, "stale_attempt")
 
 
 def test_a_long_log_keeps_its_start_and_its_end(hive, step):
@@ -67,7 +66,7 @@ def test_it_is_written_while_the_hive_is_locked_and_reaches_no_agent(hive, step)
         assert pool.submit(send, step, "the canary sings").result(30).status == 204
     assert hive.get()["last_seq"] == last
     for agent in (queen, step.by):
-        assert agent.send("GET", f"/steps/{step['id']}/log").refusal == (403, "humans_only")
+        assert agent.send("GET", f"/steps/{step['id']}/log").refusal() == (403, "humans_only")
         seen = [agent.get(f"/steps/{step['id']}"), agent.get("/runs/R-1"), transcript(agent, {"id": "R-1"})]
         assert "canary" not in json.dumps([seen, agent.events(), agent.recalled("sings")])
     assert texts(hive.human("ann", "observer"), step) == ["the canary sings"]
@@ -83,7 +82,7 @@ def test_its_text_is_masked_stays_text_and_can_be_erased(hive, step):
 def test_it_goes_with_its_hive_and_grows_on_in_a_copy(hive, step):
     send(step, "before")
     copy = imported(hive, exported(hive))
-    assert hive.outside.send("DELETE", f"/hives/{hive.slug}?confirm={hive.slug}").status == 204
+    assert hive.outside().send("DELETE", f"/hives/{hive.slug}?confirm={hive.slug}").status == 204
     assert LogEntry.objects.count() == 1
     copy.post("/resume")
     again = claim(twin := with_new_token(copy, step.by.name))
