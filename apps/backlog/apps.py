@@ -6,6 +6,7 @@ class BacklogConfig(AppConfig):
 
     def ready(self) -> None:
         from apps.backlog import auto_merge, items, progress, schedules
+        from apps.backlog.events import ItemStatusChanged
         from apps.backlog.models import Item
         from apps.hives import changes, undo
         from apps.hives.events import HiveUpdated
@@ -16,6 +17,7 @@ class BacklogConfig(AppConfig):
             RunCancelled,
             RunDone,
             RunFailed,
+            RunReverted,
             RunSentBack,
             VerdictReached,
         )
@@ -24,6 +26,8 @@ class BacklogConfig(AppConfig):
         for event_type in (RunDone, RunFailed, RunCancelled, VerdictReached, DeliveryChanged):
             changes.subscribe(event_type, progress.on_run_event)
         changes.subscribe(MergeRequested, progress.on_merge)
+        changes.subscribe(RunReverted, progress.on_reverted)
+        changes.subscribe(ItemStatusChanged, progress.on_status_changed)
         changes.subscribe(RunSentBack, progress.on_sent_back)
         changes.subscribe(BasePassed, auto_merge.after_base_passed)
         changes.subscribe(HiveUpdated, schedules.follow_time_zone)

@@ -2,12 +2,13 @@
 
 from uuid import UUID
 
-from apps.backlog import items, merge_rules
-from apps.backlog.models import CLOSED, AutoMerge, Item, ItemStatus
+from apps.backlog import built_on, items, merge_rules
+from apps.backlog.models import CLOSED, QUEUED, AutoMerge, Item, ItemStatus
+from apps.core.errors import Conflict
 from apps.decisions.rules.tally import REJECT
-from apps.hives.changes import Change
-from apps.hives.models import Event
-from apps.hives.vocabulary import SERVER
+from apps.hives.changes import Change, changing
+from apps.hives.models import Agent, Event, Hive
+from apps.hives.vocabulary import SERVER, Rank
 from apps.runs import results
 from apps.runs.board import Board
 from apps.runs.models import Run, RunStatus, Verdict
@@ -39,10 +40,48 @@ def on_sent_back(change: Change, event: Event) -> None:
         follow(change, item)
 
 
+def on_reverted(change: Change, event: Event) -> None:
+    if item := Item.objects.filter(run=UUID(event.subject)).first():
+        follow(change, item)
+
+
+def on_status_changed(change: Change, event: Event) -> None:
+    """What comes after an item that is no longer done waits again, and does not merge by itself."""
+    if event.data["previous"] == ItemStatus.DONE != event.data["status"]:
+        with change.acting_as(SERVER):
+            for later in Item.objects.filter(dependencies__earlier=UUID(event.subject)).order_by("number"):
+                if later.status in QUEUED:
+                    items.queue(change, later)
+                elif later.merging:
+                    follow(change, later)
+
+
+def reopen(actor: Agent, reference: str | UUID) -> Item:
+    """It goes on from its run if that has a change that is not merged. Otherwise it gets a new run."""
+    actor.require(Rank.QUEEN, "reopen an item")
+    with changing(actor) as change:
+        item = items.find(actor, reference)
+        if item.status not in CLOSED:
+            raise Conflict("item_open", f"{item.label} is {item.status}. Only a done or dropped item can be reopened.")
+        if item.run and item.run.delivery == DeliveryState.REVERTING:
+            raise Conflict("run_active", f"{item.run.label} is being reverted, and that reopens {item.label}.")
+        if item.run and item.run.delivery not in (None, DeliveryState.MERGED, DeliveryState.SUPERSEDED):
+            delivery.set_aside(change, item.run, None)
+            follow(change, item)
+        elif item.sponsor_id is None:
+            items.set_status(change, item, ItemStatus.PROPOSED)
+        else:
+            item.run, item.sponsor = None, actor
+            items.queue(change, item)
+    return item
+
+
 def follow(change: Change, item: Item) -> None:
     if (run := item.run) is None:
         return
-    if run.delivery == DeliveryState.MERGING:
+    if run.delivery == DeliveryState.REVERTED:
+        items.set_status(change, item, ItemStatus.BLOCKED, _reverted(change.hive, run))
+    elif run.delivery == DeliveryState.MERGING:
         reason = run.delivery_reason or "Its merge is under way. A conflict would be fixed and reviewed first."
         items.set_status(change, item, ItemStatus.REVIEW, reason, merging=True)
     elif run.active and run.delivery == DeliveryState.REFUSED:
@@ -107,6 +146,8 @@ def _await_merge(change: Change, item: Item, board: Board) -> None:
     elif not AutoMerge.objects.filter(hive=change.hive, repository=run.repository).exists():
         waits = _not_merged(run) if run.delivery_reason else f"{run.label} passed, and waits for a human to merge it."
         reason = " ".join([waits, *result.unanswered])
+    elif unmet := item.dependencies.exclude(earlier__status=ItemStatus.DONE).first():
+        reason = f"{run.label} passed, but a human must merge it, since {unmet.earlier.label} is no longer done."
     elif objection := merge_rules.objection(
         result, _waived(run), change.hive.policy.trigger_paths, board.settings.trigger_paths
     ):
@@ -116,6 +157,17 @@ def _await_merge(change: Change, item: Item, board: Board) -> None:
         items.set_status(change, item, ItemStatus.REVIEW, reason, merging=True)
         return
     items.set_status(change, item, ItemStatus.REVIEW, clip(reason, 1000))
+
+
+def _reverted(hive: Hive, run: Run) -> str:
+    labels = clip(", ".join(each.label for each in built_on.of(hive, run)), 500)
+    return " ".join(
+        [
+            f"{run.label} was reverted by {run.reverted['by']}.",
+            *[f"Built on it: {labels}."] * bool(labels),
+            "Send it back with what was wrong, retry the item from nothing, or drop it.",
+        ]
+    )
 
 
 def _not_merged(run: Run) -> str:

@@ -149,7 +149,8 @@ _add_verb("accept", "Let proposed items start.")
 _add_verb("start", "Start ready items now, even while the checks fail on their base.")
 _add_verb("retry", "Start blocked or dropped items again, from nothing.")
 _add_verb("done", "Say that items were done or merged some other way.")
-_add_verb("drop", "Give items up, and stop their runs.")
+_add_verb("drop", "Give items up, and stop their runs. `reopen` brings them back.")
+_add_verb("reopen", "Open done or dropped items again. What comes after them waits again.")
 
 
 @backlog.command("auto-merge")

@@ -1,6 +1,8 @@
-"""Read a run's change, and merge it."""
+"""Read a run's change, merge it, and revert it."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 from urllib.parse import quote
@@ -12,6 +14,7 @@ from hivecenter.cli.progress import failing_without_verdict, whereabouts
 from hivecenter.cli.work import CheckOption, CheckTimeoutOption, NoSandboxOption, SetupOption
 from hivecenter.git import changes
 from hivecenter.terminal import link, say, show, show_json
+from hivecenter.text import one_line
 from hivecenter_client.errors import HiveError, Refused
 from hivecenter_client.rest import Client, connect
 
@@ -61,15 +64,13 @@ def merge(
         commit = run["merged"]["commit"][:12]
         _refuse(
             f"{run['label']} was merged as {commit}, but {run['base']} here does not hold that change. "
-            f"To have it again, run `git cherry-pick {commit}`."
+            f"To have it again, run `git cherry-pick {commit}`. "
+            f"To put its loss on record, run `hivecenter revert {run['label']}`."
         )
-    if not (run["merged"] and bool(run["merged"]["url"]) == pull_request):
-        try:
+    reverting = run["delivery"] and run["delivery"]["state"] == "reverting"
+    if reverting or not (run["merged"] and bool(run["merged"]["url"]) == pull_request):
+        with _refusing("Not merged"):
             command.merge(client, run["id"], repo, flags, pull_request=pull_request)
-        except Refused as refusal:
-            if refusal.status not in (403, 409):
-                raise
-            _refuse(str(refusal))
         run = _run(client, run["id"])
     if as_json:
         show_json(run)
@@ -77,6 +78,48 @@ def merge(
         _refuse(run["merge_error"] or _sent_to_be_fixed(client, run))
     if not as_json:
         show(whereabouts(run))
+
+
+@app.command()
+@failing_without_verdict()
+def revert(
+    reference: RunArgument,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, even if something was built on it.")] = False,
+    repo: Annotated[Path, typer.Option(exists=True, file_okay=False, help="The run's repository.")] = Path(),
+    check: CheckOption = None,
+    setup: SetupOption = None,
+    check_timeout: CheckTimeoutOption = None,
+    no_sandbox: NoSandboxOption = False,
+    hive: HiveOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Undo a merged run with a checked commit, and reopen its item. Exits as `merge` does."""
+    from hivecenter.worker.checks.config import Flags
+    from hivecenter.worker.link import Run
+    from hivecenter.worker.merge import command
+
+    client, flags = connect(hive), Flags(check or (), setup or (), check_timeout, not no_sandbox)
+    run = _run(client, reference)
+    with _refusing("Not reverted"):
+        if run["finished_at"] and command.merged_by_hand(Run.model_validate(run), repo):
+            command.merge(client, run["id"], repo, flags, pull_request=False)  # This only puts it on record.
+        built_on = client.get(f"/runs/{run['id']}/built-on")["items"]
+        listed = [f"{each['label']:<6} {one_line(each['title'])}: {each['why']}" for each in built_on]
+        if listed and run["merged"] and not yes and sys.stdin.isatty():
+            say("\n".join([f"Built on {run['label']}:", *listed]))
+            if not typer.confirm(f"Revert {run['label']} all the same?", err=True):
+                _refuse("Nothing was changed.", "Not reverted")
+        command.revert(client, run["id"], repo, flags)
+    run = _run(client, run["id"])
+    refused = run["delivery"]["state"] not in ("reverted", "reverting")
+    if as_json:
+        show_json(run | {"built_on": built_on})
+    elif not refused:
+        show(whereabouts(run))
+    if listed:
+        (say if as_json or refused else show)("\n".join([f"Built on {run['label']}:", *listed]))
+    if refused:
+        _refuse(run["delivery"]["reason"] or "It was stopped.", "Not reverted")
 
 
 @app.command()
@@ -96,6 +139,16 @@ def _sent_to_be_fixed(client: Client, run: dict[str, Any]) -> str:
     return f"{problems} That goes to a fix round. Merge again once it has passed: {link(client, run)}"
 
 
-def _refuse(reason: str) -> NoReturn:
-    say(f"Not merged. {reason}")
+@contextmanager
+def _refusing(heading: str) -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.status not in (403, 409):
+            raise
+        _refuse(str(refusal), heading)
+
+
+def _refuse(reason: str, heading: str = "Not merged") -> NoReturn:
+    say(f"{heading}. {reason}")
     raise typer.Exit(REFUSED)

@@ -17,7 +17,7 @@ from hivecenter.home import Home, write_private
 from hivecenter.worker.agent import tools
 from hivecenter.worker.agent.conversation import CodingAgent
 from hivecenter.worker.agent.programs import Program
-from hivecenter.worker.checkout import worktrees
+from hivecenter.worker.checkout import branches, worktrees
 from hivecenter.worker.checkout.repository import Repository
 from hivecenter.worker.checkout.workspace import Served
 from hivecenter.worker.checks.config import FILE, Flags
@@ -161,7 +161,8 @@ class Crew:
                         News("ready", f"{', '.join(names)} will work on {', '.join(roots)}. Ctrl-C stops them.")
                     )
                     seated = asyncio.gather(*(_sit(runner, *pair) for pair in zip(taken, first, strict=True)))
-                    await first_of(seated, *(watch.keep() for watch in watches))
+                    sweeps = (branches.keep_tidy(repository, link) for repository in repositories)
+                    await first_of(seated, *sweeps, *(watch.keep() for watch in watches))
         if not stopping.is_set():
             raise HiveError("No seat is left in the hive.")
 

@@ -3,7 +3,7 @@
 from ninja import Query, Router
 
 from apps.api.calls import AgentRequest
-from apps.backlog import auto_merge, dispatch, imports, item_list, items, schedules
+from apps.backlog import auto_merge, dispatch, imports, item_list, items, progress, schedules
 from apps.backlog.models import AutoMerge
 from apps.backlog.schemas import (
     AutoMergeIn,
@@ -71,6 +71,12 @@ def accept_item(request: AgentRequest, item_id: str) -> ItemOut:
 def retry_item(request: AgentRequest, item_id: str) -> ItemOut:
     """Starts it again from nothing."""
     return item_list.item(request.auth.hive, items.retry(request.auth, item_id))
+
+
+@router.post("/backlog/{item_id}/reopen", operation_id="reopen_item", response=ItemOut)
+def reopen_item(request: AgentRequest, item_id: str) -> ItemOut:
+    """Opens a done or dropped item again. It goes on from its unmerged change, or else starts anew."""
+    return item_list.item(request.auth.hive, progress.reopen(request.auth, item_id))
 
 
 @router.post("/backlog/{item_id}/start", operation_id="start_item", response=ItemOut)

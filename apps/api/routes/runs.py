@@ -6,6 +6,8 @@ from pydantic import Field
 
 from apps.api.calls import AgentRequest
 from apps.api.parameters import Waiting
+from apps.backlog import built_on
+from apps.backlog.built_on import Dependent, RevertOut
 from apps.core.fields import Line
 from apps.core.paging import Page
 from apps.hives import receipts
@@ -15,8 +17,8 @@ from apps.runs import board, control, launch, notes, runs, transcripts
 from apps.runs.councils import live_words, questions, scripted
 from apps.runs.councils.questions import FollowUpIn, LiveWords, QuestionIn
 from apps.runs.options import RunIn
-from apps.runs.repositories import merges, offers
-from apps.runs.repositories.schemas import BaseReport, Checkout, MergeIn, Offer, RepositoryOut
+from apps.runs.repositories import delivery, merges, offers
+from apps.runs.repositories.schemas import BaseReport, Checkout, MergeIn, Offer, RepositoryOut, RunLabels, SettledRun
 from apps.runs.review import verdicts
 from apps.runs.schemas import (
     Approval,
@@ -151,6 +153,26 @@ def record_checkout(request: AgentRequest, run_id: str, body: Checkout) -> RunOu
 def merge_run(request: AgentRequest, run_id: str, body: MergeIn = LOCALLY) -> RunOut:
     """A worker carries it out. The run is `running` meanwhile, and ends with `merged` or `merge_error`."""
     return runs.present(request.auth, merges.request(request.auth, run_id, body))
+
+
+@router.post("/runs/{run_id}/revert", operation_id="revert_run", response=RevertOut)
+def revert_run(request: AgentRequest, run_id: str) -> RevertOut:
+    """A worker undoes the merge with a checked commit. The run ends with `reverted` or `merge_error`."""
+    run = merges.revert(request.auth, run_id)
+    return RevertOut(**dict(runs.present(request.auth, run)), built_on=built_on.of(request.auth.hive, run))
+
+
+@router.get("/runs/{run_id}/built-on", operation_id="list_built_on", response=Page[Dependent])
+def list_built_on(request: AgentRequest, run_id: str) -> Page[Dependent]:
+    """What a revert may break: the items that come after the run's, and later merges that touch its files."""
+    return Page[Dependent](items=built_on.of(request.auth.hive, board.find_run(request.auth, run_id)), next=None)
+
+
+@router.get("/settled-runs", operation_id="list_settled_runs", response=Page[SettledRun])
+def list_settled_runs(request: AgentRequest, query: Query[RunLabels]) -> Page[SettledRun]:
+    """For a worker: those of these runs whose branch is no longer needed."""
+    found = delivery.settled(request.auth.hive, query.runs.split(","))
+    return Page[SettledRun](items=[SettledRun.model_validate(run) for run in found], next=None)
 
 
 @router.post("/base-checks", operation_id="report_base_checks", response={204: None})

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from apps.backlog import auto_merge, dispatch, imports, item_list, items, schedules
+from apps.backlog import auto_merge, dispatch, imports, item_list, items, progress, schedules
 from apps.backlog.events import AutoMergeEvent, ItemEvent, ScheduleEvent
 from apps.backlog.models import IN_ORDER, Item, Schedule
 from apps.backlog.schemas import (
@@ -227,6 +227,7 @@ forward("backlog/<slug:reference>/move/", "move-item", items.move, Move, even_if
 forward("backlog/<slug:reference>/accept/", "accept-item", items.accept)
 forward("backlog/<slug:reference>/start/", "start-item", dispatch.start)
 forward("backlog/<slug:reference>/retry/", "retry-item", items.retry)
+forward("backlog/<slug:reference>/reopen/", "reopen-item", progress.reopen)
 forward("backlog/<slug:reference>/done/", "finish-item", items.finish)
 forward("auto-merge/allow/", "allow-auto-merge", auto_merge.allow, AutoMergeIn, "repository")
 forward("auto-merge/end/", "end-auto-merge", auto_merge.end, AutoMergeIn, "repository")

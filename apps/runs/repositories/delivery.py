@@ -34,7 +34,7 @@ HEADINGS = {
 }
 # The base holds the change.
 IN_BASE = (DeliveryState.MERGED, DeliveryState.REVERTING)
-# Nothing more will happen to the change unless a human asks, so its branch may go.
+# Nothing waits to be merged from its branch, so a worker deletes that.
 SETTLED = (*IN_BASE, DeliveryState.REVERTED, DeliveryState.SUPERSEDED, DeliveryState.DROPPED)
 
 Standing = tuple[DeliveryState | None, str | None]
@@ -44,7 +44,14 @@ def shown(run: Run) -> DeliveryOut | None:
     if run.delivery is None:
         return None
     state = DeliveryState(run.delivery)
-    return DeliveryOut(state=state, heading=HEADINGS.get(state, "Not merged"), reason=run.delivery_reason)
+    heading = HEADINGS.get(state, "Not merged")
+    return DeliveryOut(state=state, heading=heading, reason=run.delivery_reason, settled=state in SETTLED)
+
+
+def settled(hive: Hive, labels: list[str]) -> QuerySet[Run]:
+    """After an erasure only its branch holds an unmerged change as it was written, so that run is left out."""
+    runs = Run.objects.filter(Q(*map(Run.called, labels), _connector=Q.OR), hive=hive, delivery__in=SETTLED)
+    return runs.exclude(diff_erased=True, merged=None, reverted=None).only("number", "base_commit")
 
 
 def needing_human(hive: Hive) -> QuerySet[Run]:

@@ -1,4 +1,5 @@
 from datetime import datetime
+from uuid import UUID
 
 from pydantic import Field
 
@@ -81,3 +82,14 @@ class DeliveryOut(Output):
     state: DeliveryState
     heading: str = Field(description="The state in words, such as `Not merged`.")
     reason: str | None = Field(description="Why it is not merged. For a merged change, why a revert did not happen.")
+    settled: bool = Field(description="Its branch is no longer needed.")
+
+
+class RunLabels(Input):
+    runs: str = Field(max_length=2000, description="Labels, separated by commas.")
+
+
+class SettledRun(Output):
+    id: UUID
+    label: str
+    base_commit: str | None

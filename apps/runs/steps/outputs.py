@@ -327,9 +327,7 @@ class MergeReport(Input):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        by_status = {MergeStatus.REFUSED: ("reason",)} | dict.fromkeys(
-            (MergeStatus.MERGED, MergeStatus.REVERTED), ("commit",)
-        )
+        by_status = {"merged": ("commit",), "reverted": ("commit",), "refused": ("reason",)}
         if missing := [name for name in by_status.get(self.status, ("base_commit", "diff")) if not getattr(self, name)]:
             raise ValueError(f"the status {self.status} needs {' and '.join(missing)}")
         return self

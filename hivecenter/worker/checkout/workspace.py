@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from typing import Any
 
+from hivecenter.worker.checkout import branches
 from hivecenter.worker.checkout.repository import Combined, Repository
 from hivecenter.worker.checks.checker import Checker, History
 from hivecenter.worker.checks.config import Flags
@@ -138,9 +139,11 @@ class Served:
         """Keeps the run's branch at its latest diff. Returns the branch's name if it is new."""
         async with self._publishing:
             self._followed.pop(reference, None)
-            run = await self.run(reference)
+            run = Run.model_validate(reply := await self.link.get(f"/runs/{reference}"))
             workspace, created = self.workspace(run), False
-            if run.diff and run.base_commit and not run.merged and run.commit_message:
+            if reply["delivery"] and reply["delivery"]["settled"]:
+                await branches.sweep(workspace.repository, self.link)
+            elif run.diff and run.base_commit and not run.merged and run.commit_message:
                 if not run.finished_at:
                     self._followed[reference] = seat
                 if not (combined := await workspace.combine(run, {"its diff": run.diff})).conflicts:

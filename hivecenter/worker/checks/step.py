@@ -73,6 +73,13 @@ async def _check(workspace: Workspace, run: Run, step: Step, announce: Callable[
     return {"checks": [asdict(result) for result in results], "evidence": found}
 
 
+async def unknown_checks(workspace: Workspace, run: Run) -> list[str]:
+    """Returns the run's checks that came from another worker's flags. A command from the server is never run."""
+    known = (await workspace.checker(run.base_commit)).config.checks.values()
+    commands = (check.command for check in run.checks if check.name not in (SETUP, APPLY))
+    return [command for command in dict.fromkeys(commands) if command not in known]
+
+
 # Runs the checks on a repository's base whenever it has moved, so that no change is blamed for a broken base.
 
 

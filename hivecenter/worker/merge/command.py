@@ -1,19 +1,19 @@
-"""`hivecenter merge` takes the merge step itself where it can, so that it needs no worker."""
+"""`hivecenter merge` and `revert` take the merge step themselves where they can, so that they need no worker."""
 
 import asyncio
 from dataclasses import replace
 from pathlib import Path
 
 from hivecenter.terminal import say
-from hivecenter.worker.checkout import worktrees
+from hivecenter.worker.checkout import branches, worktrees
 from hivecenter.worker.checkout.repository import Repository
 from hivecenter.worker.checkout.workspace import Served, folded
 from hivecenter.worker.checks.config import Flags
+from hivecenter.worker.checks.step import unknown_checks
 from hivecenter.worker.link import Run, Step, WorkerSeat, patient
 from hivecenter.worker.merge import destinations
-from hivecenter.worker.merge.step import unknown_checks
 from hivecenter.worker.steps import News, StepRunner
-from hivecenter_client.errors import HiveError
+from hivecenter_client.errors import HiveError, Refused
 from hivecenter_client.rest import AsyncClient, Client
 
 LOOK_EVERY_SECONDS = 0.3
@@ -21,7 +21,20 @@ LOOK_EVERY_SECONDS = 0.3
 
 def merge(client: Client, run_id: str, folder: Path, flags: Flags, *, pull_request: bool) -> None:
     """Returns once the merge step has ended, whoever took it. A merge that is under way is carried on."""
-    asyncio.run(_merge(patient(client), run_id, folder, flags, pull_request))
+    asyncio.run(_carry_out(patient(client), run_id, folder, flags, "merge", {"pull_request": pull_request}))
+
+
+def revert(client: Client, run_id: str, folder: Path, flags: Flags) -> None:
+    """Returns once the revert has ended, whoever took it. One that is under way is carried on."""
+    asyncio.run(_carry_out(patient(client), run_id, folder, flags, "revert", {}))
+
+
+def merged_by_hand(run: Run, folder: Path) -> bool:
+    """Whether the base in that folder holds the change of a run that is not on record as merged."""
+    here = _repository_of(run, folder)
+    if run.merged or not (here and run.diff):
+        return False
+    return destinations.holds(here, tip := here.tip(), run.diff) and not destinations.applies(here, tip, run.diff)
 
 
 def was_undone(run: Run, folder: Path) -> bool:
@@ -32,7 +45,9 @@ def was_undone(run: Run, folder: Path) -> bool:
     return destinations.was_undone(here, run.merged["commit"], run.diff, here.tip())
 
 
-async def _merge(link: AsyncClient, run_id: str, folder: Path, flags: Flags, pull_request: bool) -> None:
+async def _carry_out(
+    link: AsyncClient, run_id: str, folder: Path, flags: Flags, verb: str, fields: dict[str, bool]
+) -> None:
     run = Run.model_validate(reply := await link.get(f"/runs/{run_id}"))
     names = [each["name"] for each in (await link.get("/repositories"))["items"]]
     has_worker = run.repository in names or (run.repository is None and bool(names))
@@ -49,8 +64,12 @@ async def _merge(link: AsyncClient, run_id: str, folder: Path, flags: Flags, pul
         )
     if here:
         worktrees.remove_abandoned(here)
-    if not run.is_merging:
-        await link.post(f"/runs/{run.id}/merge", pull_request=pull_request)
+    if not (run.is_merging and (reply["delivery"]["state"] == "reverting") == (verb == "revert")):
+        try:
+            await link.post(f"/runs/{run.id}/{verb}", **fields)
+        except Refused as refusal:  # Someone else has asked for the same revert meanwhile.
+            if not (verb == "revert" and refusal.code in ("run_active", "already_reverted")):
+                raise
     while Run.model_validate(await link.get(f"/runs/{run.id}")).is_merging:
         offer = {"abilities": ["merge"], "repositories": list(served.workspaces)} if served else None
         if served and offer and (claim := await link.post("/steps/claim", **offer)):
@@ -58,6 +77,8 @@ async def _merge(link: AsyncClient, run_id: str, folder: Path, flags: Flags, pul
             await runner.carry_out(WorkerSeat("you", link), Step.model_validate(claim))
         else:
             await asyncio.sleep(LOOK_EVERY_SECONDS)
+    if here:
+        await branches.sweep(here, link)
 
 
 def _repository_of(run: Run, folder: Path) -> Repository | None:

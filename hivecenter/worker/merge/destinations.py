@@ -20,14 +20,14 @@ SEARCHED = 200
 
 def holds(repository: Repository, commit: str, diff: str) -> bool:
     """Whether the diff's lines stand in that commit's files as the diff leaves them."""
-    return _applies(repository, commit, diff, "--reverse")
+    return applies(repository, commit, diff, "--reverse")
 
 
 def was_undone(repository: Repository, commit: str, diff: str, tip: str) -> bool:
     """Whether a merged change was reset away or reverted. One that later commits have built on was not."""
     if holds(repository, tip, diff):
         return False
-    return not repository.git.contains(tip, commit) or _applies(repository, tip, diff)
+    return not repository.git.contains(tip, commit) or applies(repository, tip, diff)
 
 
 def bringing(repository: Repository, diff: str, start: str, tip: str) -> str:
@@ -37,7 +37,7 @@ def bringing(repository: Repository, diff: str, start: str, tip: str) -> str:
     return next((each for each in found if not holds(repository, f"{each}^", diff)), tip)
 
 
-def _applies(repository: Repository, commit: str, diff: str, *options: str) -> bool:
+def applies(repository: Repository, commit: str, diff: str, *options: str) -> bool:
     with suppress(GitFailed):
         return repository.apply(commit, diff, *options) != repository.git("rev-parse", f"{commit}^{{tree}}")
     return False
@@ -130,7 +130,6 @@ class Branch:
                     f"{self.base} could not be moved, and your work in {folder or repository.root} is as it was. "
                     f"Git says: {one_line(str(error), 1000)}"
                 ) from error
-        repository.put_branch(self.runs_branch, commit)
         return commit, None
 
 

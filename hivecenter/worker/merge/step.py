@@ -11,11 +11,11 @@ from pydantic import BaseModel
 from hivecenter.limits import BASE_FAILS
 from hivecenter.worker.checkout.workspace import Workspace
 from hivecenter.worker.checkout.worktrees import checked_out
-from hivecenter.worker.checks.checker import SETUP
-from hivecenter.worker.checks.step import APPLY
+from hivecenter.worker.checks.step import unknown_checks
 from hivecenter.worker.link import Run, Step
 from hivecenter.worker.merge import destinations
 from hivecenter.worker.merge.destinations import BaseMoved, Branch, PullRequest
+from hivecenter.worker.merge.revert import Revert, RevertRequest
 from hivecenter_client.errors import HiveError
 
 # How often the base may move while the checks run.
@@ -37,7 +37,11 @@ async def carry_out(
     workspace: Workspace, run: Run, step: Step, announce: Callable[[str], None], confirm: Callable[[], Awaitable[None]]
 ) -> dict[str, Any]:
     """`confirm` raises if the merge is no longer wanted."""
-    merge = Merge(workspace, run, step.id, Request.model_validate(step.input), announce, confirm)
+    merge = (
+        Revert(workspace, run, step.id, RevertRequest.model_validate(step.input), announce, confirm)
+        if step.input.get("reverts")
+        else Merge(workspace, run, step.id, Request.model_validate(step.input), announce, confirm)
+    )
     for _ in range(TRIES):
         try:
             return await merge.attempt()
@@ -45,14 +49,7 @@ async def carry_out(
             continue
         except HiveError as error:
             return {"status": "refused", "reason": str(error)}
-    return {"status": "refused", "reason": f"The base moved {TRIES} times while the checks ran. Merge again."}
-
-
-async def unknown_checks(workspace: Workspace, run: Run) -> list[str]:
-    """Returns the run's checks that came from another worker's flags. A command from the server is never run."""
-    known = (await workspace.checker(run.base_commit)).config.checks.values()
-    commands = (check.command for check in run.checks if check.name not in (SETUP, APPLY))
-    return [command for command in dict.fromkeys(commands) if command not in known]
+    return {"status": "refused", "reason": f"The base moved {TRIES} times while the checks ran. Ask again."}
 
 
 @dataclass(frozen=True)
