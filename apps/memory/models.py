@@ -1,5 +1,6 @@
 from datetime import datetime, timedelta
 from functools import cached_property
+from typing import Any
 
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.search import SearchVectorField
@@ -38,6 +39,13 @@ LIVE = ["active", "unconfirmed", "disputed"]
 HOLDS_KEY = ["active", "disputed", "expired", "consolidated"]
 MAY_GO_STALE = Q(summarisable=True, pin=None, status__in=["active", "expired"])
 CORRECTION = "a human's correction"
+# Tasks, signals, metrics and questions state nothing that lasts.
+STATING = [Kind.FACT, Kind.DECISION, Kind.RESULT, Kind.SYSTEM, Kind.CONTEXT, Kind.ERROR]
+
+
+def is_human_word(entry: Any) -> bool:
+    """A human stated it herself. What was learned from a file under her name does not count."""
+    return bool(entry.author_human and entry.kind in STATING and not (entry.session or "").startswith(LEARNING))
 
 
 class Entry(Numbered):
@@ -164,6 +172,10 @@ class Entry(Numbered):
     @property
     def learned(self) -> bool:
         return (self.session or "").startswith(LEARNING)
+
+    @property
+    def human_word(self) -> bool:
+        return is_human_word(self)
 
     @property
     def asks_humans(self) -> bool:

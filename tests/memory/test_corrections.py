@@ -27,13 +27,13 @@ def test_a_correction_stands_until_a_queen_changes_it(hive):
     assert (agent.write("5050", key="port")["warnings"], hive.contents(key="port")) == ([], ["5050"])
 
 
-def test_a_humans_plain_write_under_a_key_bars_the_old_value_and_not_a_new_one(hive):
+def test_a_humans_plain_write_under_a_key_bars_the_old_value_and_holds_back_a_new_one(hive):
     agent = hive.agent("a")
     agent.write("8080", key="port")
     hive.write("9090", key="port")
     assert (agent.write("8080", key="port")["status"], agent.write("7070", key="port")["status"]) == (
         "superseded",
-        "active",
+        "superseded",
     )
 
 

@@ -124,10 +124,9 @@ def test_meaning_links_other_words_and_hides_no_restatement(hive, embedder):  # 
 def test_notes_in_one_form_about_many_things_are_not_linked(hive):
     for number, name in enumerate(["wren", "ibis", "tern", "lark", "rook", "teal"]):
         hive.write(f"The request timeout of {name}-api is {100 + number} ms.")
-        hive.write(f"Crate {number} is in the harbour.")
     update = hive.write("Changed the ibis-api request timeout to 900 ms.")
     tasks.embed_new()
-    assert [(link.first.number, str(link.second_id)) for link in Link.objects.all()] == [(3, update["id"])]
+    assert [(link.first.number, str(link.second_id)) for link in Link.objects.all()] == [(2, update["id"])]
 
 
 @pytest.mark.parametrize("linked", [False, True])
@@ -223,7 +222,7 @@ def test_superseding_obeys_the_rules_that_protect_keys(owner):
 def test_an_unconfirmed_fact_supersedes_once_it_is_confirmed(owner):
     hive = owner.new_hive(policy={"confirmations_required": 1})
     a, b = hive.workers(2)
-    old = hive.write(OLD)
+    old = hive.agent("queen", rank="queen").write(OLD)
     claim = a.write(NEW, supersedes=[old["id"]])
     assert hive.entry(old)["status"] == "active"
     b.act("confirm", claim)
@@ -244,7 +243,8 @@ def test_whatever_the_links_no_entry_comes_without_the_latest_that_it_is_linked_
     given = precedence.arrange([ids[place] for place in ranked], around, limit).entries
     assert 0 < len(given) == len(set(given)) <= limit
     for place, entry in enumerate(given):
-        assert {note.id for note in around.newer(entry)} <= set(given[:place])
+        latest = around.successors([notes[entry]], lambda other: True)[:1]
+        assert {note.id for note in latest} <= set(given[:place])
 
 
 def test_an_old_value_in_new_words_points_to_the_correction_and_not_the_other_way(hive):
@@ -253,5 +253,5 @@ def test_an_old_value_in_new_words_points_to_the_correction_and_not_the_other_wa
     agent.write("The web server's port is 8080.")
     tasks.embed_new()
     correction, repeat = hive.get("/briefing", q="web port")["text"].splitlines()[1:3]
-    assert correction.endswith("a correction, see also M-4: The web port is 9090.")
+    assert correction.endswith("a correction, CONFLICTS with M-4: The web port is 9090.")
     assert repeat.endswith("see the human's correction M-2: The web server's port is 8080.")

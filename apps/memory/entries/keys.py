@@ -11,6 +11,7 @@ from apps.hives.models import Agent
 from apps.hives.vocabulary import Kind
 from apps.memory.entries import drafts, readers, summaries
 from apps.memory.events import EntrySuperseded, announce
+from apps.memory.links import challenges
 from apps.memory.models import CORRECTION, HOLDS_KEY, Entry, EntryStatus
 
 HOLDING = f"WHERE hive_id = %s AND key = ANY(%s) AND status IN {tuple(HOLDS_KEY)} AND trusted"
@@ -77,7 +78,10 @@ class Holders:
             return []
         rivals = self.rivals(entry)
         stronger = [
-            rival for rival in rivals if rival.observed_at > entry.observed_at or (rival.protected and not as_queen)
+            rival
+            for rival in rivals
+            if rival.observed_at > entry.observed_at
+            or (not as_queen and (rival.protected or challenges.outranks(rival, entry, self.change)))
         ]
         if winner := next((rival for rival in stronger if rival.audience == entry.audience), None):
             entry.status, entry.superseded_by = EntryStatus.SUPERSEDED, winner.id
@@ -92,6 +96,16 @@ class Holders:
         for loser in self.contest(entry, as_queen=as_queen):
             supersede(self.change, loser, entry, as_queen=as_queen)
         entry.save_if_stored()
+        self.ask_about(entry)
+
+    def ask_about(self, entry: Entry) -> Entry | None:
+        """If a human's word kept a later entry from its key, she is asked about it. Returns her entry."""
+        for rival in self.rivals(entry) if entry.status == EntryStatus.SUPERSEDED else ():
+            later = rival.id == entry.superseded_by and rival.observed_at <= entry.observed_at
+            if later and challenges.outranks(rival, entry, self.change):
+                challenges.against_key(self.change, rival, entry)
+                return rival
+        return None
 
 
 def put(change: Change, entry: Entry, *replaced: Entry, news: str | None = None) -> None:
@@ -132,6 +146,10 @@ def supersede_named(change: Change, holders: Holders, entry: Entry, *, as_queen:
             continue
         if why := _why_it_stays(change, old, entry, as_queen=as_queen):
             warnings.append(f"{old.label} is not superseded: {why}.")
+            continue
+        if not as_queen and challenges.outranks(old, entry, change):
+            challenges.against_named(change, old, entry)
+            warnings.append(f"{old.label} is not superseded: it is a human's word, and stands until a human decides.")
             continue
         entry.correction |= entry.author_human and as_queen
         supersede(change, old, entry, as_queen=as_queen, news=f"{entry.author_name} superseded {old.label}.")

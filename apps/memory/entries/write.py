@@ -247,8 +247,11 @@ class Batch:
     def _about_its_key(self, draft: Entry) -> list[str]:
         if draft.status == EntryStatus.SUPERSEDED:
             holder = next(rival for rival in self.holders.rivals(draft) if rival.id == draft.superseded_by)
+            asked = self.holders.ask_about(draft)
             if holder.protection == CORRECTION and not self.as_queen:
                 return [f"This went straight into the history of the key {draft.key!r}. {self._corrected(holder)}"]
+            if asked:
+                return [f"{holder.label}, a human's word, holds the key {draft.key!r} until a human decides on this."]
             return [f"A later observation holds the key {draft.key!r}, so this went straight into its history."]
         beside = ", ".join(self.holders.beside(draft, self.writer))
         return [f"{beside} holds the key {draft.key!r} for another audience, and stays."] if beside else []

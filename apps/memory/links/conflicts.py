@@ -3,13 +3,13 @@
 import json
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 from uuid import UUID
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import Count, F, Max, Q, QuerySet
+from django.db.models.lookups import Exact
 from django.template.loader import render_to_string
-from django.utils import timezone
 from more_itertools import chunked
 from pydantic import BaseModel, Field
 
@@ -23,11 +23,13 @@ from apps.hives.changes import Change, changing, upkeep
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import Rank
 from apps.llm.usage import ModelFailed
-from apps.memory.entries import lifecycle, queries, quotes, read, readers
-from apps.memory.events import AboutEntry, ConflictFound, ConflictSettled, announce
-from apps.memory.links import neighbours
-from apps.memory.links.similarity import Likeness
-from apps.memory.models import LIVE, MAX_JUDGINGS, Entry, Link, Relation
+from apps.memory.entries import keys, lifecycle, queries, quotes, read, readers
+from apps.memory.events import ConflictFound, ConflictSettled, EntryRestored, announce
+from apps.memory.links import challenges, neighbours
+from apps.memory.links.challenges import SETTLED, announce_on_both, both_live
+from apps.memory.links.precedence import Standing
+from apps.memory.links.topics import Likeness
+from apps.memory.models import MAX_JUDGINGS, Entry, EntryStatus, Link, Relation
 from apps.memory.schemas import ConflictOut, Keep
 from hivecenter.text import clip
 
@@ -42,6 +44,17 @@ REST = timedelta(minutes=11)
 BUDGET_SHARE = 0.5
 
 
+@dataclass(frozen=True)
+class Progress:
+    """How far the hive's model has got with the linked pairs."""
+
+    waiting: int
+    # It has failed on these too often to be asked again.
+    given_up: int
+    # Why it is not judging now.
+    obstacle: str | None
+
+
 class Judgement(BaseModel):
     pair: int
     reason: Prose = Field(description="One short sentence.")
@@ -52,16 +65,6 @@ class Judgements(BaseModel):
     """One judgement for each pair."""
 
     judgements: list[Judgement]
-
-
-def both_live(links: QuerySet[Link]) -> QuerySet[Link]:
-    now = timezone.now()
-    for end in ("first", "second"):
-        links = links.filter(
-            Q(**{f"{end}__expires_at": None}) | Q(**{f"{end}__expires_at__gt": now}),
-            **{f"{end}__status__in": LIVE, f"{end}__trusted": True},
-        )
-    return links
 
 
 def unsettled(reader: Agent) -> QuerySet[Link]:
@@ -121,25 +124,51 @@ def settle_within(change: Change, link: Link, keep: Keep, reason: str | None) ->
     """The loser is retracted, so its readers hear of it, a repeat does not bring it back, and a restore does."""
     older, newer = link.by_age
     winner, loser = (older, newer) if keep == Keep.OLDER else (newer, older)
-    _announce_on_both(change, ConflictSettled, link, outcome=f"kept {'both' if keep == Keep.BOTH else winner.label}")
+    announce_on_both(change, ConflictSettled, link, outcome=f"kept {'both' if keep == Keep.BOTH else winner.label}")
     if keep == Keep.BOTH:
         link.relation, link.reason = Relation.COMPATIBLE, f"{change.actor_name} kept both. {reason or ''}".strip()
-        link.save(update_fields=["relation", "reason"])
+        link.attempts = SETTLED
+        link.save(update_fields=["relation", "reason", "attempts"])
         return
     for entry in (loser, *_restatements_in_conflict(change, loser, winner)):
         kept = f"{winner.label}, which was kept: “{winner.excerpt}”"
         seen = audience.covers(winner.audience, entry.audience)
         why = f"It conflicts with {kept if seen else 'an entry that was kept.'} {reason or ''}".strip()
         lifecycle.retract_within(change, entry, why)
+    if winner.status == EntryStatus.SUPERSEDED:  # It was held back, and now takes the key.
+        winner.superseded_by = None
+        keys.Holders(change, [winner.key]).admit(winner, as_queen=True)
+        announce(change, EntryRestored, winner, reason=reason, status=winner.status)
 
 
 def hives_waiting() -> QuerySet[Hive]:
-    judging = Hive.objects.filter(paused=False, policy_departures__has_key="model")
+    judging = Hive.objects.filter(policy_departures__has_key="model", archived_at=None)
     return judging.filter(id__in=_unjudged().filter(hive__in=judging).values("hive"))
 
 
+def progress(reader: Agent) -> Progress:
+    pending = _seen_by(reader).filter(relation=None).exclude(likeness=Likeness.SAME)
+    counts = both_live(pending).aggregate(all=Count("id"), given_up=Count("id", filter=Q(attempts__gte=MAX_JUDGINGS)))
+    hive = reader.hive
+    failure = ledger.today(hive).failure
+    if failure and not reader.member.sees_all:  # A provider's error may quote the prompt.
+        failure = "Its last call failed."
+    obstacle = "The hive is paused." if hive.paused else failure or _over_budget(hive)
+    return Progress(counts["all"] - counts["given_up"], counts["given_up"], obstacle)
+
+
 def judge(hive: Hive) -> None:
-    """Have the hive's model say whether linked entries agree. This marks the links, and changes no entry."""
+    """Have the hive's model say whether linked entries agree. This marks the links, and changes no entry.
+
+    Whatever it leaves unjudged against a human's word goes to her, so a failing model hides nothing from her.
+    """
+    latest = Link.objects.aggregate(id=Max("id"))["id"]
+    if not hive.paused:
+        _judge(hive)
+    challenges.raise_unjudged(hive.id, up_to=latest)
+
+
+def _judge(hive: Hive) -> None:
     deadline = time.monotonic() + SECONDS
     while (model := hive.policy.model) and time.monotonic() < deadline and (batch := _take(hive)):
         try:
@@ -163,16 +192,8 @@ def _restatements_in_conflict(change: Change, loser: Entry, winner: Entry) -> Qu
     """Nobody is asked again about an entry that says what the loser does and was also judged to conflict."""
     live = Entry.objects.filter(queries.unexpired(change.now), hive=change.hive)
     around = neighbours.among(live, [loser, winner], steps=2)
-    same = {note.id for note in around.restatements(loser.id) if not note.authoritative} - {loser.id}
+    same = {note.id for note in around.restatements(loser.id) if note.standing == Standing.PLAIN} - {loser.id}
     return live.filter(id__in=same & {note.id for note in around.conflicts(winner.id)}).order_by("number")
-
-
-def _announce_on_both(change: Change, event_type: type[AboutEntry], link: Link, **fields: Any) -> None:
-    """Emit the event for each of the two entries, to those who see both."""
-    one, other = link.first.audience, link.second.audience
-    both = other if audience.PUBLIC in one else one if audience.PUBLIC in other else sorted(set(one) & set(other))
-    for entry, rival in (link.by_age, link.by_age[::-1]):
-        announce(change, event_type, entry, audience=both, other=rival.label, **fields)
 
 
 def _unjudged() -> QuerySet[Link]:
@@ -180,17 +201,25 @@ def _unjudged() -> QuerySet[Link]:
     return both_live(waiting)
 
 
-def _take(hive: Hive) -> list[Link]:
-    """Claim the latest unjudged pairs. `judged_at` without a relation marks a pair that is being judged."""
+def _over_budget(hive: Hive) -> str | None:
     spent, policy = ledger.today(hive), hive.policy
-    if spent.tokens >= BUDGET_SHARE * policy.daily_tokens or spent.priced_usd >= BUDGET_SHARE * policy.daily_usd:
+    over = spent.tokens >= BUDGET_SHARE * policy.daily_tokens or spent.priced_usd >= BUDGET_SHARE * policy.daily_usd
+    return "Half of today's budget is spent, and the rest is left to runs." if over else None
+
+
+def _take(hive: Hive) -> list[Link]:
+    """Claim the latest unjudged pairs, those with a human's word first.
+
+    `judged_at` without a relation marks a pair that is being judged.
+    """
+    if _over_budget(hive):
         return []
     with upkeep(hive.id) as change:
         pending = Link.objects.filter(hive=hive, relation=None, attempts__lt=MAX_JUDGINGS)
         if pending.filter(judged_at__gt=change.now - REST).exists():
             return []
         waiting = _unjudged().filter(hive=hive).select_related("first", "second").defer("first__data", "second__data")
-        batch = list(waiting.order_by("-id")[:BATCH])
+        batch = list(waiting.order_by(Exact(F("likeness"), Likeness.CONTESTING.value).desc(), "-id")[:BATCH])
         Link.objects.filter(id__in=[link.id for link in batch]).update(judged_at=change.now, attempts=F("attempts") + 1)
     return batch
 
@@ -214,4 +243,4 @@ def _record(hive: Hive, batch: Sequence[Link], judgements: dict[int, Judgement])
                 continue
             row.update(relation=judged.relation, reason=clip(secrets.masked(hive, judged.reason), REASON))
             if judged.relation == Relation.CONFLICT:
-                _announce_on_both(change, ConflictFound, link)
+                announce_on_both(change, ConflictFound, link)

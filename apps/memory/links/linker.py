@@ -1,13 +1,16 @@
 """Link new entries to those on the same topic, in the background."""
 
+import math
 import re
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
@@ -21,11 +24,12 @@ from pydantic_core import to_json
 from apps.core import fast_sql
 from apps.core.failures import for_each
 from apps.hives.agents import audience
+from apps.hives.models import Hive
 from apps.hives.vocabulary import Kind
 from apps.llm import embeddings
-from apps.memory.links import similarity
-from apps.memory.links.similarity import Likeness, Nearby
-from apps.memory.models import LEARNING, LIVE, Entry, SearchRow
+from apps.memory.links import challenges, topics
+from apps.memory.links.topics import OPENING, Likeness, Nearby, Wording
+from apps.memory.models import LEARNING, LIVE, STATING, Entry, SearchRow, is_human_word
 from apps.memory.search.index import Index
 
 # An entry is compared with the hive's latest WINDOW entries, and the NEAREST of them are considered.
@@ -37,13 +41,12 @@ BY_WORDS = "words"
 CHUNK = 200
 SECONDS = 30
 # An entry gets this many links to entries that share its readers, and as many to those that only queens see with it.
-MOST_LINKS = 6
+# Of those, this many may go to entries with its own words, so that a series leaves room for where it began.
+MOST_LINKS, MOST_ALIKE = 6, 4
 # Without a vector, an entry is compared with those among the latest that share most of its words.
 WORDS_WINDOW, PER_WORD, NEAREST_BY_WORDS = 5000, 40, 16
-# Tasks, signals, metrics and questions state nothing that lasts. Of the server's entries, only summaries do.
-STATES_SOMETHING = Q(kind__in=[Kind.FACT, Kind.DECISION, Kind.RESULT, Kind.SYSTEM, Kind.CONTEXT, Kind.ERROR]) & (
-    Q(author__isnull=False) | ~Q(sources=[])
-)
+# Of the server's entries, only summaries state something.
+STATES_SOMETHING = Q(kind__in=STATING) & (Q(author__isnull=False) | ~Q(sources=[]))
 
 # An entry that was erased or purged meanwhile gets no link. A link that has been judged stays as it is.
 STORE = """
@@ -85,10 +88,12 @@ def _link_waiting(seconds: float) -> int:
         numbers = list(ours.order_by("-number").values_list("number", flat=True))
         for chunk in chunked(numbers, CHUNK):
             if not linker.link(chunk):
-                return
+                break
             done.append(len(chunk))
             if time.monotonic() > deadline:
-                return
+                break
+        if linker.contested and not Hive.objects.get(id=hive_id).policy.model:
+            challenges.raise_unjudged(hive_id)
 
     for_each(hives, link_hive)
     return sum(done)
@@ -111,41 +116,99 @@ class Stated:
     thread: str | None
     session: str | None
     kind: str
+    author_human: bool
+    author_id: int | None
+    observed_at: datetime
+    # This hash and `text_hash` are both equal only for entries with equal text and data.
+    claim: UUID
     # It has data, or text past its opening, which the comparison does not read.
     says_more: bool
-    # Both hashes are equal only for entries with equal text and data.
     text_hash: str
-    claim_hash: UUID
-    claim: similarity.Claim
+    text: str
+
+    @cached_property
+    def wording(self) -> Wording:
+        return topics.read(self.text)
+
+    @property
+    def file(self) -> str | None:
+        return self.key.rpartition("#")[0] if self.key and (self.session or "").startswith(LEARNING) else None
 
     def may_follow(self, other: "Stated") -> bool:
-        """Sections that were learned together from one file share their headings, and none is later than another."""
-        learned_together = self.session == other.session and (self.session or "").startswith(LEARNING)
-        return not (learned_together or self.converses_with(other))
+        """Sections that were learned together, or from one file, share their headings, and none updates another.
 
-    def converses_with(self, other: "Stated") -> bool:
-        """Turns of conversations echo each other. One that revises a fact has a figure or an identifier."""
-        both = (self, other)
-        talk = all(each.thread is not None for each in both) and any(each.claim.chatty for each in both)
-        return talk and not all(each.claim.figures or each.claim.identifiers for each in both)
+        Turns of conversations come back to a topic without revising it, unless they repeat most of its words.
+        """
+        if self.file and other.file and (self.file == other.file or self.session == other.session):
+            return False
+        return None in (self.thread, other.thread) or self.wording.overlap(other.wording) > topics.MOST
+
+
+COLUMNS = ("id", "number", "audience", "key", "thread", "session", "kind", "author_human", "author_id", "observed_at")
 
 
 def stated(entries: QuerySet[Entry]) -> dict[int, Stated]:
-    more = ExpressionWrapper(Q(data__isnull=False) | Q(size__gt=similarity.OPENING), BooleanField())
+    more = ExpressionWrapper(Q(data__isnull=False) | Q(size__gt=OPENING), BooleanField())
     live = entries.filter(STATES_SOMETHING, status__in=LIVE).alias(size=Length("content"))
-    fields = ("id", "number", "audience", "key", "thread", "session", "kind")
-    columns = live.values_list(*fields, more, MD5("content"), "claim", Left("content", similarity.OPENING))
-    return {row[1]: Stated(*row[:-1], similarity.read(row[-1])) for row in columns}  # type: ignore[call-arg]
+    rows = live.values_list(*COLUMNS, "claim", more, MD5("content"), Left("content", OPENING))
+    return {row[1]: Stated(*row) for row in rows}
 
 
-def likeness(one: Stated, other: Stated) -> Likeness:
+def among(entries: Sequence[Entry], new: Collection[UUID], cosines: Callable[[list[int]], Any] | None) -> list[Pair]:
+    """The links that the new ones among a search's results will get to the others. It reads nothing more."""
+    known = [
+        Stated(*attrgetter(*COLUMNS, "claim")(entry), True, entry.content, entry.content[:OPENING])  # type: ignore[call-arg]
+        for entry in entries
+        if entry.kind in STATING and (entry.author_id or entry.sources)
+    ]
+    matrix = cosines([each.number for each in known]) if cosines and len(known) > 1 else None
+
+    def cosine(one: int, other: int) -> float | None:
+        return None if matrix is None or math.isnan(value := float(matrix[one][other])) else value
+
+    return [
+        link
+        for place, entry in enumerate(known)
+        if entry.id in new
+        for link in links_of(entry, [(other, cosine(place, at)) for at, other in enumerate(known) if at != place])
+    ]
+
+
+def links_of(entry: Stated, nearest: Sequence[tuple[Stated, float | None]]) -> list[Pair]:
+    """Its links to the nearest entries on its topic. One to a human's word is always kept."""
+    # Of entries that are equally near, those that were written next to it are taken, so versions form a chain.
+    others = sorted(
+        (each for each in nearest if entry.may_follow(each[0])), key=lambda it: abs(it[0].number - entry.number)
+    )
+    nearby = [Nearby(other.wording, cosine, other.number < entry.number) for other, cosine in others]
+    taken: Counter[bool] = Counter()
+    links, alike, ours = [], 0, set(entry.audience)
+    for place in topics.same_topic(entry.wording, nearby):
+        other, cosine = others[place]
+        first, second = sorted((entry, other), key=lambda each: each.number)
+        link = Pair(first.id, second.id, likeness(first, second, cosine))
+        shared = audience.PUBLIC in entry.audience + other.audience or not ours.isdisjoint(other.audience)
+        same_words = other.wording.words == entry.wording.words
+        alike += same_words
+        if link.likeness == Likeness.CONTESTING:
+            links.append(link)
+        elif taken[shared] < MOST_LINKS and not (same_words and alike > MOST_ALIKE):
+            taken[shared] += 1
+            links.append(link)
+    return links
+
+
+def likeness(one: Stated, other: Stated, cosine: float | None) -> Likeness:
     """Entries under two keys, or two jobs' results, are never one, even if their text is equal."""
-    if one.key != other.key or (one.thread != other.thread and {one.kind, other.kind} != {Kind.FACT}):
-        return Likeness.DIFFERING
-    if (one.text_hash, one.claim_hash) == (other.text_hash, other.claim_hash):
-        return Likeness.SAME
-    ours, theirs = (set(re.findall(r"\d+", each.claim.text)) for each in (one, other))
-    return Likeness.DIFFERING if one.says_more or other.says_more or ours != theirs else Likeness.RELATED
+    apart = one.key != other.key or (one.thread != other.thread and {one.kind, other.kind} != {Kind.FACT})
+    if (one.text_hash, one.claim) == (other.text_hash, other.claim):
+        return Likeness.DIFFERING if apart else Likeness.SAME
+    older, later = sorted((one, other), key=lambda each: (each.observed_at, each.number))
+    by_an_agent = later.author_id and not later.author_human and not later.file
+    if by_an_agent and is_human_word(older) and topics.contests(older.wording, Nearby(later.wording, cosine)):
+        return Likeness.CONTESTING
+    ours, theirs = (set(re.findall(r"\d+", each.text)) for each in (one, other))
+    return Likeness.DIFFERING if apart or one.says_more or other.says_more or ours != theirs else Likeness.RELATED
 
 
 class Linker:
@@ -155,12 +218,13 @@ class Linker:
         self.hive_id, self.model = hive_id, model
         self.entries = Entry.objects.filter(hive_id=hive_id)
         self.vectors = Vectors(hive_id, model) if model else None
+        self.contested = False
         self.known: dict[int, Stated | None] = {}
 
     def link(self, numbers: Sequence[int]) -> bool:
         """Returns False if a shard did not answer. The entries then wait for a later round."""
         new = self._read(numbers)
-        by_meaning = [entry for entry in new if self.vectors and embeddings.understands(entry.claim.text)]
+        by_meaning = [entry for entry in new if self.vectors and embeddings.understands(entry.text)]
         nearest = self.vectors.nearest([entry.number for entry in by_meaning]) if self.vectors else {}
         if self.vectors and self.vectors.partial:
             return False
@@ -168,6 +232,7 @@ class Linker:
         links = [
             link for entry in new for link in self._links(entry, nearest.get(entry.number) or self._by_words(entry))
         ]
+        self.contested |= any(link.likeness == Likeness.CONTESTING for link in links)
         fast_sql.fetch(STORE, self.hive_id, to_json([link._asdict() for link in dict.fromkeys(links)]).decode())
         ours = SearchRow.objects.filter(entry__in=self.entries.filter(number__in=numbers))
         with transaction.atomic():
@@ -185,32 +250,22 @@ class Linker:
         latest = self.entries.filter(status__in=LIVE).order_by("-number").values_list("number", flat=True)
         holders = defaultdict(list)
         for entry in self._read(list(latest[:WORDS_WINDOW])):
-            for unit in entry.claim.units:
+            for unit in entry.wording.words:
                 holders[unit].append(entry.number)
         return holders
 
     def _by_words(self, entry: Stated) -> dict[int, float | None]:
-        if self.vectors and embeddings.understands(entry.claim.text):
+        if self.vectors and embeddings.understands(entry.text):
             return {}
         weights: Counter[int] = Counter()
-        for unit in sorted(entry.claim.units):
+        for unit in sorted(entry.wording.words):
             holders = self._holders.get(unit, ())
             weights.update(dict.fromkeys(holders[:PER_WORD], 1 + (len(holders) <= PER_WORD)))
         del weights[entry.number]
         return {number: None for number, _ in weights.most_common(NEAREST_BY_WORDS)}
 
     def _links(self, entry: Stated, nearest: dict[int, float | None]) -> list[Pair]:
-        others = [other for number in nearest if (other := self.known[number]) and entry.may_follow(other)]
-        nearby = [Nearby(other.claim, nearest[other.number]) for other in others]
-        taken: Counter[bool] = Counter()
-        links, ours = [], set(entry.audience)
-        for other in (others[place] for place in similarity.same_topic(entry.claim, nearby)):
-            shared = audience.PUBLIC in entry.audience + other.audience or not ours.isdisjoint(other.audience)
-            taken[shared] += 1
-            if taken[shared] <= MOST_LINKS:
-                first, second = sorted((entry, other), key=lambda each: each.number)
-                links.append(Pair(first.id, second.id, likeness(first, second)))
-        return links
+        return links_of(entry, [(other, cosine) for number, cosine in nearest.items() if (other := self.known[number])])
 
 
 class Vectors:

@@ -1,18 +1,35 @@
-"""Order entries so that an older one never comes without the later on its topic, and restatements take one place."""
+"""Order linked entries. Of those that answer a query alike, a human's word leads, and otherwise the latest.
 
+A result brings at most one later entry along, so a long history or a run of follow-ups crowds nothing out.
+"""
+
+import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Set
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from enum import IntEnum
 from uuid import UUID
 
-from apps.memory.links import similarity
-from apps.memory.links.similarity import Likeness
+from apps.memory.links import topics
+from apps.memory.links.topics import Likeness, Wording
 
-# An entry names this many of the later entries on its topic, and brings them along.
+# An entry names this many of the later entries on its topic.
 MOST_NEWER = 3
-# With more later entries than this, a result brings only those that it names, and the very latest.
-LONGEST = 6
+# A note that only guesses, or a record that no longer holds, updates nothing.
+STATES_NOTHING = re.compile(
+    r"\b(?:maybe|perhaps|might|suspects?|not sure|whether)\b|\(Status: \W*(?:super|deprec|reject|obsol|withdr|draft)",
+    re.IGNORECASE,
+)
+
+
+class Standing(IntEnum):
+    """Who stands behind an entry. A later entry never leads one of a higher standing."""
+
+    PLAIN = 0
+    HUMAN_WORD = 1
+    # It is ratified, pinned by a human, or a human's correction.
+    PROTECTED = 2
 
 
 @dataclass(frozen=True)
@@ -23,8 +40,7 @@ class Note:
     created_at: datetime
     author: str
     text: str
-    # A human or a vote stands behind it.
-    authoritative: bool = False
+    standing: Standing = Standing.PLAIN
     disputed: bool = False
     correction: bool = False
 
@@ -35,6 +51,10 @@ class Note:
     @property
     def label(self) -> str:
         return f"M-{self.number}"
+
+    @property
+    def wording(self) -> Wording:
+        return topics.read(self.text)
 
 
 @dataclass(frozen=True)
@@ -49,7 +69,11 @@ class Edge:
         """Their text is equal, or a judge has said that they are the same."""
         if self.relation is None:
             return self.likeness == Likeness.SAME
-        return self.relation == "same" and self.likeness != Likeness.DIFFERING
+        return self.relation == "same" and self.likeness in (Likeness.SAME, Likeness.RELATED)
+
+    @property
+    def contested(self) -> bool:
+        return self.relation == "conflict" or (self.relation is None and self.likeness == Likeness.CONTESTING)
 
 
 @dataclass
@@ -79,6 +103,32 @@ class Neighbourhood:
         later.sort(key=lambda it: (edges[it.id].relation == "conflict", not edges[it.id].restates, it.age))
         return sorted(later[-MOST_NEWER:], key=lambda it: it.age, reverse=True)
 
+    def outranking(self, entry: UUID) -> list[Note]:
+        """The entries of a higher standing that it contradicts, or may contradict."""
+        others = (self.notes[other] for other, edge in self.edges[entry].items() if edge.contested)
+        found = [other for other in others if other.standing > self.notes[entry].standing]
+        return sorted(found, key=lambda it: it.age, reverse=True)
+
+    def needs(self, entry: UUID) -> set[UUID]:
+        """The entries without which this one may mislead."""
+        return {note.id for note in (*self.outranking(entry), *self.newer(entry))}
+
+    def linked(self, entry: UUID) -> list[Note]:
+        """The entries on its topic that nobody has found compatible with it."""
+        return [self.notes[other] for other, edge in self.edges[entry].items() if edge.relation != "compatible"]
+
+    def successors(self, notes: Iterable[Note], admits: Callable[[Note], bool]) -> list[Note]:
+        """The later entries on the topic of these, and the later ones on theirs in turn. The latest comes first."""
+        found: dict[UUID, Note] = {}
+        waiting = list(notes)
+        while waiting:
+            note = waiting.pop()
+            for other in self.linked(note.id):
+                if other.id not in found and other.age > note.age and admits(other):
+                    found[other.id] = other
+                    waiting.append(other)
+        return sorted(found.values(), key=lambda it: it.age, reverse=True)
+
     def conflicts(self, entry: UUID) -> list[Note]:
         found = [self.notes[other] for other, edge in self.edges[entry].items() if edge.relation == "conflict"]
         return sorted(found, key=lambda it: it.age, reverse=True) if entry in self.live else []
@@ -102,8 +152,20 @@ class Neighbourhood:
         return group
 
 
-# This is a test of an older note and a later one.
-Pairwise = Callable[[Note, Note], bool]
+@dataclass(frozen=True)
+class Asked:
+    """What a query asks for. An empty one tells no two entries apart."""
+
+    terms: Set[str] = frozenset()
+    # Whether it names the author or the day of one note, and not that of the other.
+    prefers: Callable[[Note, Note], bool] = lambda one, other: False
+
+    def tells_apart(self, one: Note, other: Note) -> bool:
+        return topics.tells_apart(self.terms, one.wording, other.wording) or self.prefers(one, other)
+
+    def misses(self, one: Note, other: Note) -> bool:
+        """Whether the other lacks any word of the query that `one` holds."""
+        return not self.terms & one.wording.terms <= other.wording.terms
 
 
 @dataclass
@@ -112,74 +174,92 @@ class Order:
     # For an entry that is given: the others that it stands for, and the result that brought it along.
     restated_by: dict[UUID, list[UUID]] = field(default_factory=dict)
     brought_by: dict[UUID, UUID] = field(default_factory=dict)
+    # For a result: itself and the entries that come with it, whichever result brought those.
+    company: dict[UUID, list[UUID]] = field(default_factory=dict)
+
+    def with_company(self, entries: Iterable[UUID]) -> list[UUID]:
+        """These entries, each with those that come with it, as far as they are given and in the order given."""
+        wanted = (self.company.get(entry, [entry]) for entry in entries)
+        return list(dict.fromkeys(each for group in wanted for each in self.entries if each in group))
 
 
 def arrange(
-    ranked: Iterable[UUID],
-    around: Neighbourhood,
-    limit: int,
-    set_apart: Pairwise = lambda older, later: False,
-    barred: Collection[UUID] = (),
+    ranked: Iterable[UUID], around: Neighbourhood, limit: int, asked: Asked | None = None, barred: Collection[UUID] = ()
 ) -> Order:
-    """A later entry goes directly before the older one. If it is no update of it, it goes directly after.
-
-    `set_apart` says whether the query asks for the very thing in which the older differs.
-    """
+    """Each result keeps its place, together with the entries that come with it. `barred` entries are never given."""
     order, placed = Order(), set(barred)
-
-    def representative(entry: UUID) -> tuple[Note, list[Note]]:
-        note = around.notes[entry]
-        group = [each for each in around.restatements(entry) if each.id not in barred]
-        first = next((each for each in group if each.authoritative), None)
-        return first or next((each for each in group if not set_apart(note, each)), note), group
-
-    def updates(older: Note, later: Note) -> bool:
-        return is_update(around, older, later) and not set_apart(older, later)
-
+    company = _Company(around, asked or Asked(), barred)
     for hit in ranked:
         if len(order.entries) >= limit:
             break
-        if hit in placed:
-            continue
-        note, group = representative(hit)
-        later = _later(around, group, barred, updates)
-        before = [each for each in later if updates(note, each)]
-        wanted: dict[UUID, list[Note]] = {}
-        for each in (*before, note, *(each for each in later if each not in before)):
-            shown, its_group = (note, group) if each is note else representative(each.id)
-            if shown.id not in placed:
-                wanted.setdefault(shown.id, its_group)
-        room = limit - len(order.entries)
-        # What does not fit is left out whole, unless nothing would be left.
-        for entry in list(wanted)[: room if len(wanted) <= room or before or not order.entries else 0]:
-            if entry == note.id and len(wanted) > room and order.entries:
-                break
-            order.entries.append(entry)
-            order.brought_by[entry] = hit
-            order.restated_by[entry] = [each.id for each in wanted[entry] if each.id != entry]
-            placed.update([entry, *order.restated_by[entry]])
+        for each in () if hit in placed else company.of(around.notes[hit]):
+            shown, group = company.representative(each)
+            if shown.id not in placed and len(order.entries) < limit:
+                order.entries.append(shown.id)
+                order.brought_by[shown.id] = hit
+                order.restated_by[shown.id] = [other.id for other in group if other is not shown]
+                placed.update(other.id for other in group)
+    for entry in order.entries:
+        order.company[entry] = [company.representative(each)[0].id for each in company.of(around.notes[entry])]
     return order
-
-
-def _later(around: Neighbourhood, group: list[Note], barred: Collection[UUID], updates: Pairwise) -> list[Note]:
-    """What is later than a group of restatements, and what is later than its updates in turn. The latest first."""
-    found: dict[UUID, Note] = {}
-    step = group
-    while step:
-        more = {each.id: each for note in step for each in around.newer(note.id) if each not in group}
-        step = [each for each in more.values() if each.id not in barred and each.id not in found]
-        found |= {each.id: each for each in step}
-        step = [each for each in step if updates(group[0], each)]
-    latest = sorted(found.values(), key=lambda it: it.age, reverse=True)
-    if len(latest) <= LONGEST:
-        return latest
-    # A long run of updates would crowd everything else out, the result itself included.
-    own = {each.id for note in group[:1] for each in around.newer(note.id)}
-    return [each for place, each in enumerate(latest) if place == 0 or each.id in own]
 
 
 def is_update(around: Neighbourhood, older: Note, later: Note) -> bool:
     edge = around.edges[older.id].get(later.id)
     if (edge and edge.relation == "compatible") or later.disputed or later.age < older.age:
         return False
-    return later.authoritative or not (older.authoritative or similarity.read(later.text).tentative)
+    if later.standing == Standing.PROTECTED or (later.standing >= older.standing and edge and edge.contested):
+        return True
+    states_something = not (STATES_NOTHING.search(later.text) or topics.is_emptier(later.wording, older.wording))
+    return later.standing >= older.standing and states_something
+
+
+@dataclass(frozen=True)
+class _Company:
+    """Finds the entries that come with a result."""
+
+    around: Neighbourhood
+    asked: Asked
+    barred: Collection[UUID]
+    found: dict[UUID, list[Note]] = field(default_factory=dict)
+
+    def of(self, hit: Note) -> list[Note]:
+        if hit.id not in self.found:
+            self.found[hit.id] = self._find(hit) if self.around.edges[hit.id] else [hit]
+        return self.found[hit.id]
+
+    def _find(self, hit: Note) -> list[Note]:
+        note, group = self.representative(hit)
+        later = self.around.successors(group, lambda other: other not in group and self._fits(note, other))
+        whole = [each for each in later if not self.asked.misses(note, each)]
+        # Among many later notes, one that lacks a word of the query is a follow-up rather than an update in new words.
+        updates = (
+            each for each in (whole if len(later) >= topics.CROWD else later) if is_update(self.around, note, each)
+        )
+        notes = [update, note] if (update := next(updates, None)) else [*self._source(note), note, *whole[:1]]
+        outranking = [other for each in notes for other in self.around.outranking(each.id)]
+        return [other for other in outranking if other.id not in self.barred] + notes
+
+    def representative(self, note: Note) -> tuple[Note, list[Note]]:
+        """The restatement that stands for all of them, and all of them."""
+        if not any(edge.restates for edge in self.around.edges[note.id].values()):
+            return note, [note]
+        group = [each for each in self.around.restatements(note.id) if each.id not in self.barred]
+        return max(group, key=lambda it: (it.standing, it is note or not self.asked.prefers(note, it))), group
+
+    def _fits(self, note: Note, other: Note) -> bool:
+        return other.id not in self.barred and not self.asked.tells_apart(note, other)
+
+    def _source(self, note: Note) -> list[Note]:
+        """The earlier entry that goes before it: one of a higher standing, or the report that it only follows up."""
+        for other in sorted(self.around.linked(note.id), key=lambda it: it.age, reverse=True):
+            fits = other.age < note.age and self._fits(note, other) and not self.asked.misses(note, other)
+            if fits and (other.standing > note.standing or (self.asked.terms and self._follows_up(note, other))):
+                return [other]
+        return []
+
+    def _follows_up(self, note: Note, report: Note) -> bool:
+        """One short note may be a correction. Several are follow-ups, unless their standing is higher."""
+        later = [each for each in self.around.linked(report.id) if each.age > report.age]
+        emptier = [each for each in later if topics.is_emptier(each.wording, report.wording)]
+        return note in emptier and len(emptier) > 1 and note.standing == report.standing

@@ -285,3 +285,8 @@ def _places(one: Claim, other: Claim) -> set[str]:
         return {word.unit for before, word in steps if before.unit in ("in", "on", "for", "under")} & claim.units
 
     return placed(one) - one.figures if placed(other) - other.figures - one.units else set()
+
+
+def terms(text: str) -> list[str]:
+    found = re.findall(r"\d+(?:\.\d+)+|[^\W_]+", words.for_query(text).lower())
+    return [stem(word) for word in found if word not in STOP]

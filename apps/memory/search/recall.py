@@ -15,9 +15,9 @@ from apps.hives.models import Agent
 from apps.hives.vocabulary import Kind
 from apps.llm import embeddings
 from apps.memory.entries import queries, quotes, read, readers
-from apps.memory.links import linker, neighbours, precedence, similarity
+from apps.memory.links import neighbours, precedence, topics
 from apps.memory.links.linker import STATES_SOMETHING
-from apps.memory.links.precedence import Edge, Neighbourhood, Note
+from apps.memory.links.precedence import Neighbourhood, Note
 from apps.memory.models import LIVE, Entry, EntryStatus, SearchRow
 from apps.memory.schemas import Browsed, BrowseQuery, EntryQuery, Hit, Recalled, RecallQuery, Related, Scope
 from apps.memory.search import candidates, clues, words
@@ -27,13 +27,9 @@ from hivecenter.text import clip
 
 # A result is worth its place with this much of its text.
 LEAST = 300
-# Links are followed this many steps from a result.
-STEPS = 3
-# Among this many of the best results, an entry that is not linked yet is compared at once, by its words.
-COMPARED = 12
 
 # How many more results than asked for are ranked, to fill the places that restatements leave.
-SPARE = 30
+SPARE = 10
 RESTATEMENTS_NAMED = 20
 
 # A writer is shown three related entries out of the twelve best results, with this much of their text.
@@ -117,69 +113,37 @@ def search(
     found = Found(entries, ranks, vector is not None, index.missing > 0, " ".join(notices) or None, weights=weights)
     if plain:
         return found
-    around = _links_around(entries, everything)
-    entries, order = _arrange(entries, around, live, limit, query, filtered=bool(within))
+    unfiltered = _fetcher(everything) if within else None
+    entries, around, order = neighbours.in_order(entries, _asked(query), limit, _fetcher(live), unfiltered=unfiltered)
     return replace(found, entries=entries, ranks=_reranked(entries, ranks, order), around=around, order=order)
 
 
 def related_to(writer: Agent, entry: Entry) -> list[Related]:
     """The live entries on a new entry's topic, which its writer may want to supersede. Fresh ones are embedded here."""
-    text = entry.content[: similarity.OPENING]
+    text = entry.content[: topics.OPENING]
     found = search(writer, text, LOOKED_AT, within=STATES_SOMETHING & ~Q(id=entry.id), plain=True)
     similarities = {other.id: found.ranks[other.id].similarity for other in found.entries}
     if found.by_meaning and (fresh := [other for other in found.entries if similarities[other.id] is None]):
-        cosines = embeddings.similarities(text, [other.content[: similarity.OPENING] for other in fresh])
+        cosines = embeddings.similarities(text, [other.content[: topics.OPENING] for other in fresh])
         similarities |= dict(zip((other.id for other in fresh), cosines, strict=False))
-    nearby = [similarity.Nearby(similarity.read(other.content), similarities[other.id]) for other in found.entries]
-    closest = [found.entries[place] for place in similarity.same_topic(similarity.read(text), nearby)[:MOST]]
+    nearby = [topics.Nearby(topics.read(other.content), similarities[other.id]) for other in found.entries]
+    closest = [found.entries[place] for place in topics.same_topic(topics.read(text), nearby)[:MOST]]
     return [
         Related.from_row(other, content=clip(quotes.text(writer.hive, other), SHOWN), author=other.author_name)
         for other in readers.tell(writer, closest, "related")
     ]
 
 
-def _links_around(entries: Sequence[Entry], live: QuerySet[Entry]) -> Neighbourhood:
-    found = neighbours.among(live, entries, steps=STEPS)
-    best = [entry.id for entry in entries[:COMPARED]]
-    unlinked = SearchRow.objects.filter(entry__in=best, linked_with="").values_list("number", flat=True)
-    if len(best) > 1 and (fresh := set(unlinked)):
-        stated = linker.stated(Entry.objects.filter(id__in=best))
-        found.live.update(best)
-        for entry in (stated[number] for number in sorted(fresh & stated.keys())):
-            others = [other for _, other in sorted(stated.items()) if other is not entry and entry.may_follow(other)]
-            for place in similarity.same_topic(entry.claim, [similarity.Nearby(other.claim, None) for other in others]):
-                found.connect(entry.id, others[place].id, Edge(linker.likeness(entry, others[place])))
-    return found
+def _asked(query: clues.Query) -> precedence.Asked:
+    def prefers(one: Note, other: Note) -> bool:
+        by_author = clues.by(one.author) in query.authors and clues.by(other.author) not in query.authors
+        return by_author or query.nearness(one.observed_at) > query.nearness(other.observed_at)
+
+    return precedence.Asked(topics.read(query.text).terms, prefers)
 
 
-def _arrange(
-    entries: Sequence[Entry],
-    around: Neighbourhood,
-    live: QuerySet[Entry],
-    limit: int,
-    query: clues.Query,
-    *,
-    filtered: bool,
-) -> tuple[list[Entry], precedence.Order]:
-    """A filter holds for what is brought along too. An entry's `newer` still names what the filter keeps out."""
-    rows = {entry.id: entry for entry in entries}
-    others = around.notes.keys() - rows.keys()
-    barred = others - set(live.filter(id__in=others).values_list("id", flat=True)) if filtered and others else ()
-    asked = similarity.read(query.text)
-
-    def set_apart(older: Note, later: Note) -> bool:
-        by_author = clues.by(older.author) in query.authors and clues.by(later.author) not in query.authors
-        by_date = query.nearness(older.observed_at) > query.nearness(later.observed_at)
-        return (
-            by_author
-            or by_date
-            or similarity.sets_apart(similarity.read(older.text), similarity.read(later.text), asked)
-        )
-
-    order = precedence.arrange(list(rows), around, limit, set_apart, barred)
-    if brought := set(order.entries) - rows.keys():
-        rows |= queries.with_small_data(live).in_bulk(brought)
-    return [rows[each] for each in order.entries if each in rows], order
+def _fetcher(live: QuerySet[Entry]) -> neighbours.Fetch:
+    return lambda ids: queries.with_small_data(live.filter(queries.with_ids(ids)))
 
 
 def _reranked(entries: Sequence[Entry], ranks: dict[UUID, Ranked], order: precedence.Order) -> dict[UUID, Ranked]:

@@ -1,0 +1,149 @@
+"""Whether two notes are on one topic, by how near they are and by the words that they share.
+
+This never decides that they agree, or that one is wrong. It takes the writer, a human or a model to say so.
+"""
+
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache, lru_cache
+
+from apps.memory.links.similarity import terms
+
+# This much of a note is compared.
+OPENING = 600
+# A link needs more than this nearness: the cosine similarity, or without vectors the share of words.
+NEAR = 0.5
+# A note that has more than this share of its words in common with another has most of them in common.
+MOST = 0.6
+# An update may leave out this many words of the older note.
+UNSAID = 4
+# Notes whose nearness differs by less than this are about as near.
+MARGIN = 0.1
+# If this many other notes share the same words, those words are a stock phrase or a name, and no topic.
+CROWD = 3
+# An agent's note that is this near to a human's may contradict it.
+CONTESTING = 0.7
+
+
+class Likeness(StrEnum):
+    # Their text and data are equal.
+    SAME = "same"
+    # They count as one if a judge says so.
+    RELATED = "related"
+    # They stay two even then: their keys, threads or numbers differ, or they hold more than a judge reads.
+    DIFFERING = "differing"
+    # An agent's note may contradict a human's earlier word. She is asked unless a model finds that it does not.
+    CONTESTING = "contesting"
+    # An agent wrote under the key of a human's word, and its entry waits in the key's history for her to choose.
+    HELD_BACK = "held_back"
+
+
+@dataclass(frozen=True, slots=True)
+class Wording:
+    """A note's stems without stop words. `frame` has them in order and without the figures."""
+
+    frame: tuple[str, ...]
+    words: frozenset[str]
+    figures: frozenset[str]
+
+    @property
+    def terms(self) -> frozenset[str]:
+        return self.words | self.figures
+
+    def overlap(self, other: "Wording") -> float:
+        """The share of the shorter note's words that the other holds."""
+        return len(self.words & other.words) / (min(len(self.words), len(other.words)) or 1)
+
+    def swapped(self, other: "Wording") -> set[str]:
+        """If the other is the same sentence with a few other words in it, the words of this one that it lacks."""
+        if len(self.frame) != len(other.frame):
+            return set()
+        differing = [ours for ours, theirs in zip(self.frame, other.frame, strict=True) if ours != theirs]
+        return set(differing) - other.words if 2 * len(differing) <= len(self.frame) else set()
+
+
+@dataclass(frozen=True, slots=True)
+class Nearby:
+    wording: Wording
+    # None where there are no vectors to compare.
+    cosine: float | None
+    earlier: bool = True
+
+
+@lru_cache(6000)
+def read(text: str) -> Wording:
+    found = terms(text[:OPENING])
+    frame = tuple(term for term in found if not term[0].isdigit())
+    return Wording(frame, frozenset(frame), frozenset(found).difference(frame))
+
+
+def nearness(note: Wording, other: Nearby) -> float:
+    if note.words and note.words == other.wording.words:
+        return 1
+    if other.cosine is not None:
+        return other.cosine
+    ours, theirs = note.terms, other.wording.terms
+    return max(note.overlap(other.wording), len(ours & theirs) / (min(len(ours), len(theirs)) or 1))
+
+
+def same_topic(note: Wording, nearby: Sequence[Nearby]) -> list[int]:
+    """The indexes of the nearby notes that are on the note's topic, the nearest first.
+
+    Such a note is near, and shares most of its words, or else a word that no crowd of other notes shares as well.
+    """
+    near = [nearness(note, other) for other in nearby]
+    shared = [note.words & other.wording.words for other in nearby]
+    others = [place for place, other in enumerate(nearby) if other.wording.words != note.words]
+
+    def stands_out(place: int) -> bool:
+        side = (at for at in others if nearby[at].earlier == nearby[place].earlier)
+        return sum(near[at] > near[place] - MARGIN and shared[at] >= shared[place] for at in side) <= CROWD
+
+    wordings = [note, *(other.wording for other in nearby)]
+
+    @cache
+    def blanks(one: Wording) -> list[set[str]]:
+        value = set(() if one.figures else one.frame[-1:])  # Without a figure, the last word is the value.
+        return [blank for each in wordings if (blank := one.swapped(each) - value)]
+
+    def is_about_another(one: Wording, other: Wording) -> bool:
+        """It is a sentence that is filled in for many things, as a status line is, and the other names another."""
+        return sum(not blank <= other.words for blank in blanks(one)) >= CROWD
+
+    found = [
+        place
+        for place, other in enumerate(nearby)
+        if near[place] > NEAR and shared[place]
+        if not is_about_another(note, other.wording)
+        if (note.overlap(other.wording) > MOST or stands_out(place)) and not is_about_another(other.wording, note)
+    ]
+    return sorted(found, key=lambda place: -near[place])
+
+
+def contests(hers: Wording, later: Nearby) -> bool:
+    """Whether a later note on her topic may contradict hers: it is very near, or has her words with another figure.
+
+    One that has her sentence about another thing does not: it differs in its subject, and in its value too.
+    """
+    theirs = later.wording
+    other_figure = bool(hers.figures - theirs.figures and theirs.figures - hers.figures)
+    if len(hers.swapped(theirs) - set(hers.frame[-1:] if other_figure else ())) + other_figure > 1:
+        return False
+    return nearness(hers, later) >= CONTESTING or (other_figure and hers.overlap(theirs) >= 0.5)
+
+
+def tells_apart(asked: Set[str], one: Wording, other: Wording) -> bool:
+    """Whether a query names what `one` is about and the other is not, as "read timeout" does beside a write timeout.
+
+    The other may lack one word of the query, since an update is often worded anew. It may not lack the opening word,
+    a figure, or a word that it has swapped for another.
+    """
+    lacking = (asked & one.terms) - other.terms
+    return len(lacking) > 1 or not lacking.isdisjoint({*one.frame[:1], *one.figures, *one.swapped(other)})
+
+
+def is_emptier(later: Wording, older: Wording) -> bool:
+    """It leaves most of a long note unsaid, as a follow-up does with a report, and does not just change a figure."""
+    changes_a_figure = later.overlap(older) > MOST and bool(later.figures - older.figures and older.figures)
+    return len(older.words - later.words) > max(UNSAID, len(later.words - older.words)) and not changes_a_figure
