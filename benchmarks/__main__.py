@@ -24,6 +24,7 @@ from benchmarks import (
     releases,
     runs,
     small_items,
+    step_logs,
 )
 from benchmarks.harness import Result
 from tests.support.server import Server
@@ -51,6 +52,7 @@ BENCHMARKS = {
         checks.sandbox,
         backlog.backlog,
         small_items.small_item,
+        step_logs.step_log,
         hooks.hooks,
         prompts.prompt_choice,
         prompts.prompt_time,

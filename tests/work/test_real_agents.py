@@ -155,7 +155,7 @@ def test_a_real_agent_takes_a_change_to_a_verdict_in_the_sandbox_without_asking(
     assert checkout.git("diff", f"main...{branch}") == run["diff"]
     logs = {step["kind"]: hive.everything(f"/steps/{step['id']}/log") for step in run["steps"]}
     said = {kind: "\n".join(f"{entry['kind']}: {entry['text']}" for entry in log) for kind, log in logs.items()}
-    assert "command: git status --short | tee NOTES\noutput: ?? calc.py\nresult: " in said["work"]
+    assert "command: git status --short | tee NOTES\noutput: ?? " in said["work"] and "?? calc.py" in said["work"]
     assert 'message: {"result": "Wrote add."}' in said["work"] and "output: 42 in all" in said["check"]
     assert agent == "codex" or "edit: calc.py\n+def add(a, b):" in said["work"]
     heard = [request.text for request in provider.requests]

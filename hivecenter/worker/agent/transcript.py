@@ -115,6 +115,9 @@ class Transcript:
             self._end_speech()
             self._calls[call_id] = ToolCall(Stream(self.log, LogKind.OUTPUT))
         tool = self._calls[call_id]
+        match tool.fields.get("rawInput"), update.get("rawInput"):
+            case dict(earlier), dict(later):  # A permission request may bring only some of the arguments.
+                update = update | {"rawInput": earlier | later}
         tool.fields |= {name: value for name, value in update.items() if value not in (None, {})}
         if (call := tool.call).command:
             self._announce(tool)
