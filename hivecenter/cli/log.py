@@ -67,7 +67,7 @@ def _entries(client: Client, path: str, key: str | None, follow: bool) -> Iterat
         for step in steps:
             if step["status"] == "running" or states.get(step["id"]) != (step["status"], step["attempt"]):
                 states[step["id"]], read_until[step["id"]] = (step["status"], step["attempt"]), now + LINGER_SECONDS
-            more = now < read_until[step["id"]]
+            more = ending or now < read_until[step["id"]]
             while more:
                 page = client.get(f"/steps/{step['id']}/log", cursor=cursors.get(step["id"]))
                 for entry in page["items"]:

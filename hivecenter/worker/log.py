@@ -176,7 +176,8 @@ class Log:
                 await asyncio.wait_for(self._hurry.wait(), SEND_EVERY_SECONDS * (4 if self._failing else 1))
 
     def _take(self) -> list[Entry]:
-        entries, size = [], 0
+        entries: list[Entry] = []
+        size = 0
         while (queue := self._head or self._tail) and len(entries) < MOST_PER_BATCH and size < BATCH_SIZE:
             entries.append(entry := queue.popleft())
             size += entry.size

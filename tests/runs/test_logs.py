@@ -29,8 +29,8 @@ def send(step, *texts, first=1, attempt=1, by=None):
     return (by or step.by).attempt(f"/steps/{step['id']}/log", attempt=attempt, items=items)
 
 
-def texts(hive, step, **query):
-    return [entry["text"] for entry in hive.everything(f"/steps/{step['id']}/log", **query)]
+def texts(hive, step):
+    return [entry["text"] for entry in hive.everything(f"/steps/{step['id']}/log")]
 
 
 def test_a_batch_is_stored_once_and_every_attempt_is_kept(hive, step, clock):
@@ -41,7 +41,9 @@ def test_a_batch_is_stored_once_and_every_attempt_is_kept(hive, step, clock):
     send(step, "its last words", first=6)
     send(step, "again", attempt=2, by=next(filter(claim, step.others)))
     gap = "2 entries are left out here, as the log is too long."
-    assert texts(hive, step) == texts(hive, step, limit=1) == ["one", "two", "three", gap, "its last words", "again"]
+    assert texts(hive, step) == ["one", "two", "three", gap, "its last words", "again"]
+    page = hive.get(f"/steps/{step['id']}/log", cursor=3, limit=1)
+    assert ([entry["kind"] for entry in page["items"]], page["next"]) == (["omitted"], "5")
     assert send(step, "early", attempt=3).refusal() == (403, "not_your_step")
     clock(LATE_SECONDS + 1)
     assert send(step, "late", first=7).refusal() == (409, "stale_attempt")
@@ -82,7 +84,7 @@ def test_its_text_is_masked_stays_text_and_can_be_erased(hive, step):
 def test_it_goes_with_its_hive_and_grows_on_in_a_copy(hive, step):
     send(step, "before")
     copy = imported(hive, exported(hive))
-    assert hive.outside().send("DELETE", f"/hives/{hive.slug}?confirm={hive.slug}").status == 204
+    assert hive.outside().send("DELETE", f"/hives/{hive.slug}?confirm={hive.slug}").status == 200
     assert LogEntry.objects.count() == 1
     copy.post("/resume")
     again = claim(twin := with_new_token(copy, step.by.name))

@@ -46,6 +46,12 @@ class ToolCall:
         return Call(kind, title, paths, self.fields.get("rawInput"))
 
     @property
+    def runs(self) -> bool:
+        """Codex gives the worker's own tools the kind of a command."""
+        call = self.call
+        return bool(call.command) or (call.kind == "execute" and not call.action.ours)
+
+    @property
     def text(self) -> str:
         blocks = (each.get("content") for each in _objects(self.fields.get("content")))
         text = "\n".join(str(block["text"]) for block in _objects(list(blocks)) if "text" in block)
@@ -119,7 +125,7 @@ class Transcript:
             case dict(earlier), dict(later):  # A permission request may bring only some of the arguments.
                 update = update | {"rawInput": earlier | later}
         tool.fields |= {name: value for name, value in update.items() if value not in (None, {})}
-        if (call := tool.call).command:
+        if tool.call.command:
             self._announce(tool)
         match update.get("_meta"):
             case {"terminal_output_delta": {"data": str(data)}} | {"terminal_output": {"data": str(data)}}:
@@ -133,8 +139,9 @@ class Transcript:
                 tool.exit_code = code
         if (status := tool.fields.get("status")) in ("completed", "failed"):
             self._end(call_id, status)
-        elif status == "in_progress" and call.kind == "execute" and tool.text.startswith(tool.logged or ""):
-            self._write(tool, tool.text)  # Each update repeats the output so far.
+        elif status == "in_progress" and tool.runs and tool.text.startswith(tool.logged or ""):
+            # Each update repeats the output so far. Its last line may end in half a credential, and never be finished.
+            self._write(tool, "".join(tool.text.rpartition("\n")[:2]))
 
     def _poll(self) -> None:
         """A call's arguments may follow its start, so it is named only when they have come, or it takes long."""
@@ -145,7 +152,7 @@ class Transcript:
     def _announce(self, tool: ToolCall) -> None:
         call = tool.call
         if (heading := call.command or tool.heading or self._described(call)) != tool.heading:
-            self.log.add(LogKind.COMMAND if call.command or call.kind == "execute" else LogKind.TOOL, heading)
+            self.log.add(LogKind.COMMAND if tool.runs else LogKind.TOOL, heading)
             tool.heading, self._last = heading, tool
 
     def _described(self, call: Call) -> str:
@@ -165,8 +172,7 @@ class Transcript:
     def _end(self, call_id: str, status: str) -> None:
         tool = self._calls.pop(call_id)
         self._ended.add(call_id)
-        call, done = tool.call, status == "completed"
-        runs = bool(call.command) or call.kind == "execute"
+        call, runs, done = tool.call, tool.runs, status == "completed"
         if done and (tool.diffs or call.kind in CHANGING):
             self._log_edits(tool)
         elif done and not runs and (call.kind == "read" or call.action.ours):

@@ -26,7 +26,9 @@ class Child:
     def last_words(self) -> str:
         descriptor = self.errors.fileno()
         tail = os.pread(descriptor, TAIL_BYTES, max(0, os.fstat(descriptor).st_size - TAIL_BYTES))
-        return " ".join(tail.decode(errors="replace").split())
+        words = tail.decode(errors="replace").split()
+        # A word that was cut may be the end of a credential, which would no longer be recognised.
+        return " ".join(words[1:] if len(tail) == TAIL_BYTES else words)
 
 
 @asynccontextmanager
