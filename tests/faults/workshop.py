@@ -72,4 +72,4 @@ class Workshop:
 
 
 def _at_rest(item: dict[str, Any]) -> bool:
-    return item["status"] in ("done", "blocked") or "its merge failed" in (item["reason"] or "")
+    return item["status"] in ("done", "blocked") or "is not merged." in (item["reason"] or "")

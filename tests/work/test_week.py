@@ -145,6 +145,7 @@ def test_only_clean_items_merge_and_a_humans_answers_end_the_others_rightly(serv
         typed("backlog", "drop", "T-7")
         typed("backlog", "drop", "T-8")
         wait_for("done done done done done done dropped dropped done done", set())
+        eventually(lambda: shop.git("branch", "--format=%(refname:short)") == "main\n")
 
     added = dict.fromkeys(("refunds", "currency", "footer", "receipts"), "Done.\n") | {"discount": "1\n", "logo": "S\n"}
     assert on_main() == FILES | clean | added | {"start": f"if mkdir {state}/warm; then exit 1; fi\n"}
