@@ -35,6 +35,7 @@ from apps.runs.repositories.schemas import DeliveryState, Merged, Reverted
 from apps.runs.review import gate
 from apps.runs.schemas import KindName
 from apps.runs.steps.outputs import Subtask
+from hivecenter.step_log import LogKind
 
 FORMAT, VERSION = "hivecenter", 1
 
@@ -154,6 +155,7 @@ TABLES = (
         without={"claim_key": SERVERS},
     ),
     Table("questions", "runs.StepQuestion", shapes={"notes": Any}, counter="question"),
+    Table("logs", "runs.LogEntry", via="run__hive", shapes={"kind": LogKind}),
     Table("divisions", "runs.RunVote", via="run__hive"),
     Table(
         "records",
@@ -174,6 +176,7 @@ TABLES = (
         "backlog.Item",
         shapes={"status": ItemStatus, "priority": Priority, "run_options": Object, "done_when": DoneWhen},
     ),
+    Table("item_runs", "backlog.ItemRun", via="item__hive"),
     Table("dependencies", "backlog.Dependency", via="item__hive"),
     Table("evidence", "reports.Evidence"),
     RUFLO_HIVE,

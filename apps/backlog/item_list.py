@@ -8,12 +8,11 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from apps.backlog import dispatch
+from apps.backlog import dispatch, work
 from apps.backlog.models import CLOSED, IN_ORDER, Dependency, Item, ItemStatus
 from apps.backlog.schemas import ItemOut, ItemQuery
 from apps.core.paging import Page, position
 from apps.hives.models import Agent, Hive
-from apps.hives.schemas import Priced
 from apps.runs.models import RunStatus, Step, StepStatus
 from apps.runs.repositories import delivery, offers
 from apps.runs.steps import questions
@@ -33,7 +32,6 @@ FIELDS = (
 RUN_FIELDS = (
     *("number", "status", "repository", "spent_budget", "awaited", "blocked", "merged"),
     *("delivery", "delivery_reason", "diff_erased"),
-    *("priced_usd", "unpriced_calls"),
 )
 # A cursor is a priority and a position in one number.
 POSITIONS = 10**15
@@ -66,7 +64,7 @@ def item(hive: Hive, row: Item) -> ItemOut:
 
 
 def items(hive: Hive, rows: Sequence[Item]) -> list[ItemOut]:
-    reasons = Reasons(hive, rows)
+    reasons, costs = Reasons(hive, rows), work.costs([row.id for row in rows])
     return [
         ItemOut(
             **{name: getattr(row, name) for name in (*FIELDS, "created_at", "changed_at")},
@@ -74,7 +72,7 @@ def items(hive: Hive, rows: Sequence[Item]) -> list[ItemOut]:
             reason=reasons.of(row),
             run=row.run_id,
             run_label=row.run.label if row.run else None,
-            cost=Priced.model_validate(row.run) if row.run else None,
+            cost=costs.get(row.id),
             pull_request=row.run.merged["url"] if row.run and row.run.merged else None,
             delivery=delivery.shown(row.run) if row.run else None,
             author=row.author.name,

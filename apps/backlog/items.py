@@ -13,7 +13,7 @@ from django.db.models import Count, F, QuerySet
 from pydantic import ValidationError
 
 from apps.backlog.events import ItemAdded, ItemEdited, ItemStatusChanged
-from apps.backlog.models import CLOSED, QUEUED, Dependency, Item, ItemStatus
+from apps.backlog.models import CLOSED, QUEUED, Dependency, Item, ItemRun, ItemStatus
 from apps.backlog.schemas import ItemChanges, ItemIn, Move
 from apps.core import errors
 from apps.core.errors import BadInput, Conflict, NotFound
@@ -178,6 +178,8 @@ def set_status(
     if previous in CLOSED:
         item.schedule = None  # The schedule may have added the next one since.
     item.save(update_fields=["status", "reason", "merging", "changed_at", "run", "sponsor", "schedule"])
+    if item.run_id:
+        ItemRun.objects.bulk_create([ItemRun(item=item, run_id=item.run_id)], ignore_conflicts=True)
     _announce_status(change, item, previous)
     if status == ItemStatus.DONE:
         with change.acting_as(SERVER):

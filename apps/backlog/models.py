@@ -75,6 +75,13 @@ class Item(Numbered):
         ]
 
 
+class ItemRun(models.Model):
+    """A run that an item has had. A retry starts a run that follows no other, so nothing else links the two."""
+
+    item = models.ForeignKey(Item, models.CASCADE, related_name="runs")
+    run = models.OneToOneField(Run, models.CASCADE, related_name="+")
+
+
 class Dependency(models.Model):
     """`item` starts only once `earlier` is done."""
 

@@ -3,7 +3,7 @@ from datetime import datetime
 from typing import Annotated, Any, Self
 from uuid import UUID
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, computed_field, model_validator
 
 from apps.backlog import cron
 from apps.backlog.models import ItemStatus
@@ -70,6 +70,16 @@ class ItemQuery(PageQuery):
     open: bool = Field(False, description="Leave out what is done or dropped.")
 
 
+class WholeCost(Priced):
+    calls: int
+    runs: list[str] = Field(description="The labels of the runs that it adds up.")
+
+    @computed_field(description="Such as `$1.20 and 3 calls of unknown cost`.")  # type: ignore[prop-decorator]
+    @property
+    def in_words(self) -> str:
+        return super().in_words if self.calls or self.cost_usd != 0 else "no usage reported"
+
+
 class ItemOut(Output):
     id: UUID
     label: str
@@ -84,7 +94,7 @@ class ItemOut(Output):
     reason: str | None = Field(description="Why it is not moving, and what would move it.")
     run: UUID | None = Field(description="Its latest run.")
     run_label: str | None
-    cost: Priced | None = Field(description="Of its latest run.")
+    cost: WholeCost | None = Field(description="Of all its runs: the first, and each retry, send-back and recheck.")
     delivery: DeliveryOut | None = Field(None, description="Of its latest run's change.")
     pull_request: str | None = Field(description="The address of its pull request, if one was opened.")
     author: str

@@ -110,6 +110,11 @@ def _stop(run: Run) -> Action:
     return Action(f"cancel {run.label}", "Stop the run", "stop-run", "stop", warning)
 
 
+def _send_back(run: Run) -> Action:
+    note = ("text", "What to do differently", "Start the linked run")
+    return Action(f"send-back {run.label} TEXT", "Send back", "send-back", "undo", asks=note, subject=str(run.id))
+
+
 def _step_questions(viewer: Agent, rows: list[StepQuestion]) -> Iterator[NeedOut]:
     runs = _runs(viewer).in_bulk([row.run_id for row in rows])
     for row in rows:
@@ -155,17 +160,16 @@ def _blocked_runs(viewer: Agent, runs: list[Run]) -> Iterator[NeedOut]:
     verdicts = {verdict.run_id: verdict for verdict in Verdict.objects.filter(run__in=runs).order_by("id")}
     for run in runs:
         blocks = [f"{each['label']} {each['text']}" for each in verdicts[run.id].blocks if not each["waived_by"]]
-        note = ("text", "What to do differently", "Start the linked run")
         carries_over = FLOWS[run.flow].plans and not run.diff_erased
         may_recheck = carries_over and any(FAILS_ON_BASE in each for each in blocks)
         why = ("reason", "Why it may pass", f"Waive all {len(blocks)}" if len(blocks) > 1 else "Waive")
         actions = [
-            Action(f"send-back {run.label} TEXT", "Send back", "send-back", "undo", asks=note),
+            _send_back(run),
             *[Action(f"recheck {run.label}", "Recheck", "recheck")] * may_recheck,
             Action(f"waive {run.label} REASON", "Waive with reason", "waive", asks=why),
             Action(f"dismiss {run.label}", "Leave it blocked", "dismiss-run"),
         ]
-        yield _run(run, blocks, actions, context={"verdict": verdicts[run.id]})
+        yield _run(run, blocks, actions)
 
 
 def _undelivered(viewer: Agent) -> QuerySet[Run]:
@@ -181,7 +185,7 @@ def _undelivered_runs(viewer: Agent, runs: list[Run]) -> Iterator[NeedOut]:
             actions = [Action(f"revert {label}"), Action(f"dismiss {label}", "Leave it merged", "dismiss-run")]
             yield _run(run, [run.delivery_reason], actions, kind="unreverted_run", heading="Not reverted")
             continue
-        again = [Action(f"diff {label}"), Action(f"merge {label}"), Action(f"send-back {label} TEXT")]
+        again = [Action(f"diff {label}"), Action(f"merge {label}"), _send_back(run)]
         leave = Action(f"dismiss {label}", "Leave it unmerged", "dismiss-run")
         yield _run(run, [run.delivery_reason], [_stop(run)] if run.active else [*again, leave])
 
@@ -296,7 +300,9 @@ def _items(viewer: Agent, rows: list[Item]) -> Iterator[NeedOut]:
         details = [item.reason, *(item_list.terms(item) if name == "proposed_item" else [])]
         place = f"runs/{row.run_id}/" if row.run_id else f"backlog/{row.id}/"
         more = {"kind": name, "heading": heading, "run": run, "place": place, "since": row.changed_at}
-        yield need(item, item.title, details, [*map(Action, commands)], **more)
+        with_form = {send_back: _send_back(row.run)} if row.run and not row.run.active else {}
+        actions = [with_form.get(command) or Action(command) for command in commands]
+        yield need(item, item.title, details, actions, **more)
 
 
 # The most urgent comes first.
@@ -344,10 +350,10 @@ KINDS = [
         alerts={BaseFailed: _says("The checks of {repository} fail on {base}")},
     ),
     Kind(
-        "blocked", "Blocked", "vote", _blocked_runs, lambda viewer: _runs(viewer, blocked=True),
+        "blocked", "Blocked", "vote", _blocked_runs, lambda viewer: _runs(viewer, blocked=True), shows_work=True,
         alerts={VerdictReached: _says("{label} ended as blocked", lambda event: event.data["outcome"] == "blocked")},
     ),
-    Kind("unmerged_run", "Not merged", "block", _undelivered_runs, _undelivered),
+    Kind("unmerged_run", "Not merged", "block", _undelivered_runs, _undelivered, shows_work=True),
     Kind(
         "question", "Question", "ask", _questions, lambda viewer: queries.open_questions(viewer.hive), Rank.WORKER,
         alerts={EntryWritten: _says("{actor} asks", _asks_humans)},
@@ -359,7 +365,7 @@ KINDS = [
     Kind("conflict", "Conflict", "flag", _conflicts, conflicts.awaiting),
     Kind(
         "item", "Item", "runs", _items, lambda viewer: item_list.for_showing(items.needing_human(viewer.hive)),
-        alerts={ItemAdded: _item_alert, ItemStatusChanged: _item_alert},
+        alerts={ItemAdded: _item_alert, ItemStatusChanged: _item_alert}, shows_work=True,
     ),
 ]  # fmt: skip
 

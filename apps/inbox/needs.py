@@ -9,12 +9,15 @@ from django.db.models import QuerySet
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
+from apps.backlog import work
+from apps.backlog.work import WorkOut
 from apps.core.fields import Input, Output
 from apps.hives import ledger
 from apps.hives.events import EventType
 from apps.hives.models import Agent, Event
 from apps.hives.vocabulary import Rank
 from apps.runs import board
+from apps.runs.digests import opening
 from apps.runs.models import Run
 
 
@@ -31,6 +34,8 @@ class Action:
     confirm: str = ""
     # An action that needs a text gives the form field's name, the field's label and the words that send it.
     asks: tuple[str, str, str] | None = None
+    # The id that the panel action takes, if that is not the item's.
+    subject: str = ""
 
 
 class NeedOut(Output):
@@ -42,6 +47,7 @@ class NeedOut(Output):
     details: list[str] = Field([], description="All that there is to read before acting, uncut.")
     choices: list[str] = Field([], description="For a ballot, its options. For a conflict, the two entries.")
     run: str | None = Field(None, description="For an item, the label of its run.")
+    work: WorkOut | None = Field(None, description="For a run that has ended: its change, evidence and whole cost.")
     commands: list[str] = Field([], description="The `hivecenter` commands that settle it.")
     place: str = Field(description="Its page, under the hive's address in the panel.")
     since: datetime
@@ -78,13 +84,36 @@ class Kind:
     note: str = ""
     # These events send the webhook at once. Without them, a round finds the item and sends it a few seconds later.
     alerts: Mapping[type[EventType], Alert] = field(default_factory=dict)
+    # Its items are about runs that have ended, and show what came of them.
+    shows_work: bool = False
 
     def is_for(self, viewer: Agent) -> bool:
         return viewer.has(self.rank) and (viewer.human or not self.human)
 
     def items(self, viewer: Agent, rows: Iterable[Any]) -> Iterator[NeedOut]:
-        for item in self.describe(viewer, list(rows)):
+        items = list(self.describe(viewer, list(rows)))
+        for item in _with_work(viewer, items) if self.shows_work else items:
             yield item.model_copy(update={"kind": item.kind or self.name, "heading": item.heading or self.heading})
+
+
+def _with_work(viewer: Agent, items: list[NeedOut]) -> list[NeedOut]:
+    """The writer's account may tell her what to do, so it joins the details whole, and so does all that is open."""
+    labels = [label for item in items if (label := item.run or item.label).startswith(Run.PREFIX)]
+    runs = Run.objects.filter(hive=viewer.hive, number__in=[int(label.partition("-")[2]) for label in labels])
+    found = {each.run: each for each in work.of_runs(runs)}
+    for item in items:
+        if (done := found.get(item.run or item.label)) is not None:
+            account = _unsaid([done.account], item.details)
+            summary = _unsaid([done.summary if done.size else None], [*item.details, *account, *map(opening, account)])
+            notes = _unsaid(done.open, item.details)
+            item.context |= {"own_details": [*item.details, *summary, *account], "notes_open": notes}
+            item.work, item.details = done, [*item.context["own_details"], *notes]
+    return items
+
+
+def _unsaid(texts: Iterable[str | None], said: list[str]) -> list[str]:
+    words = " ".join(" ".join(said).split())
+    return [text for text in texts if text and " ".join(text.split()) not in words]
 
 
 class InboxQuery(Input):

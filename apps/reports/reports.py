@@ -1,4 +1,4 @@
-"""The report: what merged, what was decided, what is stuck, what needs the reader, and what it cost."""
+"""The report: what needs the reader, what is stuck, what came of each piece of work, and what it all cost."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,14 +8,14 @@ from operator import attrgetter
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from django.db.models import Count, DateTimeField, Exists, Min, OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models import Case, Count, DateTimeField, Exists, Min, OuterRef, Q, QuerySet, Subquery, Sum, When
 from django.db.models.fields.json import KT
 from django.db.models.functions import Cast, Greatest, TruncDate
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 from more_itertools import map_reduce
 
-from apps.backlog import dispatch, item_list, items, schedules
+from apps.backlog import dispatch, item_list, items, schedules, work
 from apps.backlog.models import Item, ItemStatus, Schedule
 from apps.core.errors import BadInput
 from apps.decisions.models import Proposal
@@ -41,6 +41,8 @@ from apps.reports.schemas import (
     Stuck,
 )
 from apps.runs.models import ACTIVE, Run, RunStatus, Step, StepStatus, Verdict
+from apps.runs.repositories import delivery
+from apps.runs.repositories.schemas import DeliveryState
 from apps.runs.team import scores
 from hivecenter.text import clip
 
@@ -127,11 +129,15 @@ def of_hive(reader: Agent, query: ReportQuery) -> ReportOut:
     merged, decisions, runs = _merged(hive, period), _decisions(hive, period), _runs(hive, period)
     stuck = [*_stuck_items(hive), *_rests(hive), *_unstaffed(hive), *_stuck_runs(hive), *_stuck_schedules(hive)]
     sizes = {"merged": merged.count(), "decisions": decisions.count(), "runs": runs.count(), "stuck": len(stuck)}
+    worked_on = _work(hive, period)
+    sizes["work"] = worked_on.count()
     left_out = {name: size - MOST for name, size in sizes.items()} | {"needs_you": needs.count - len(needs.items)}
-    pull_requests = merged.filter(merged__url__startswith="http").count()
+    pull_requests = merged.exclude(delivery__in=delivery.IN_BASE).count()
+    reverted = runs.filter(delivery=DeliveryState.REVERTED).count()
     facts = [
         _counted(sizes["merged"] - pull_requests, "change", "merged"),
         *([_counted(pull_requests, "pull request", "opened")] if pull_requests else []),
+        *([f"{reverted} reverted"] if reverted else []),
         _counted(decisions.filter(status=Status.DECIDED).count(), "decision", "made"),
         f"{len(stuck)} stuck",
         f"{needs.count} need{'s' if needs.count == 1 else ''} you",
@@ -148,6 +154,7 @@ def of_hive(reader: Agent, query: ReportQuery) -> ReportOut:
         decisions=[_decision_line(proposal) for proposal in decisions[:MOST]],
         stuck=stuck[:MOST],
         needs_you=needs.items,
+        work=work.of_runs(worked_on[:MOST]),
         runs=_run_lines(runs),
         backlog=items.counts(hive),
         cost=cost,
@@ -201,6 +208,14 @@ def _decision_line(proposal: Proposal) -> DecisionLine:
 def _runs(hive: Hive, period: Period) -> QuerySet[Run]:
     going = Q(status__in=ACTIVE) | Q(finished_at__gte=period.since)
     return Run.objects.filter(going, hive=hive, created_at__lte=period.until).order_by("-number")
+
+
+def _work(hive: Hive, period: Period) -> QuerySet[Run]:
+    """A change that waits for a human is listed first, whatever the period."""
+    awaited = Q(delivery__in=work.AWAITED)
+    of_period = Q(id__in=_runs(hive, period).values("id")) | Q(id__in=_merged(hive, period).values("id"))
+    runs = work.latest_only(Run.objects.filter(of_period | awaited, hive=hive))
+    return runs.order_by(Case(When(awaited, then=0), default=1), "-number")
 
 
 def _run_lines(runs: QuerySet[Run]) -> Sequence[RunLine]:
@@ -257,17 +272,21 @@ def _stuck_runs(hive: Hive) -> Iterator[Stuck]:
     verdicts = {verdict.run_id: verdict for verdict in Verdict.objects.filter(run__in=blocked).order_by("id")}
     for run in blocked:
         yield _stuck_run(run, " ".join(["It is blocked.", *verdicts[run.id].reasons[:3]]), verdicts[run.id].created_at)
+    for run in delivery.needing_human(hive).only("number", "objective", "swept_at", "delivery", "delivery_reason"):
+        what = "Not merged." if run.delivery == DeliveryState.REFUSED else ""
+        yield _stuck_run(run, f"{what} {run.delivery_reason}".strip(), run.swept_at)
     for run in runs.filter(status=RunStatus.PAUSED):
         yield _stuck_run(run, run.spent_budget or "Someone paused it.", run.swept_at)
-    for run, since in _long_queued(runs):
-        yield _stuck_run(run, run.why_no_progress("No agent has come for its next step."), since)
+    for run in _long_queued(runs):
+        yield _stuck_run(run, f"No agent has come for its next step. {run.cause or ''}".rstrip(), run.since)
 
 
-def _long_queued(runs: QuerySet[Run]) -> list[tuple[Run, datetime]]:
+def _long_queued(runs: QuerySet[Run]) -> QuerySet[Any]:
+    """Each has `since`, and as `cause` why a step that waits was last handed back."""
     in_progress = Exists(Step.objects.filter(run=OuterRef("id"), status=StepStatus.RUNNING))
     waiting = runs.filter(~in_progress, status=RunStatus.RUNNING, steps__status=StepStatus.PENDING)
-    found = waiting.annotate(since=Min("steps__ready_at")).filter(since__lt=timezone.now() - LONG_WAIT)
-    return [(run, run.since) for run in found]
+    found = waiting.annotate(since=Min("steps__ready_at"), cause=Min("steps__cause"))
+    return found.filter(since__lt=timezone.now() - LONG_WAIT)
 
 
 def _stuck_run(run: Run, reason: str, since: datetime) -> Stuck:

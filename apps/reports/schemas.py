@@ -3,6 +3,7 @@ from uuid import UUID
 
 from pydantic import Field
 
+from apps.backlog.work import WorkOut
 from apps.core.fields import Input, Line, Output
 from apps.hives.schemas import Priced
 from apps.inbox.needs import NeedOut
@@ -128,6 +129,9 @@ class ReportOut(TrackRecords):
     decisions: list[DecisionLine]
     stuck: list[Stuck]
     needs_you: list[NeedOut]
+    work: list[WorkOut] = Field(
+        [], description="Each item, and each run without one, that was worked on in the period or waits to be merged."
+    )
     runs: list[RunLine] = Field(description="Those that were going at any time in the period, the latest first.")
     backlog: dict[str, int] = Field(description="How many items have each status.")
     cost: Costs

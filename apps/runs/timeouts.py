@@ -16,6 +16,7 @@ from apps.hives.vocabulary import Rank
 from apps.runs import engine
 from apps.runs.board import OFFER_HEAD_START, RETRY_HEAD_START, Board
 from apps.runs.models import ACTIVE, OPEN, Run, RunStatus, Step, StepStatus
+from apps.runs.repositories import merge_queue
 from apps.runs.steps import attempts
 from apps.runs.team import scores
 from hivecenter.durations import spell
@@ -150,6 +151,7 @@ def _full_sweep(run: Run) -> None:
                     f"{step.agent_name} sent no heartbeat for {spell(board.lease.total_seconds())}, so its lease "
                     "lapsed.",
                 )
+        merge_queue.give_up_if_futile(change, board)
         _fail_unattended(change, board)
         engine.settle(change, board)
 

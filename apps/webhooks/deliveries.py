@@ -29,7 +29,7 @@ from apps.webhooks.schemas import DeliveryAttempt, Message
 from hivecenter import proxies
 from hivecenter.text import clip
 
-LONGEST_TEXT, LONGEST_LINE = 500, 120
+LONGEST_TEXT, LONGEST_LINE = 500, 240
 DISCORD_LIMIT = 2000
 MARKDOWN = re.compile(r"[\\*_~`|\[\]<]")
 

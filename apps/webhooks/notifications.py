@@ -10,6 +10,7 @@ from django.db.models import F, Func, QuerySet, Value
 from django.utils import timezone
 
 from apps.backlog.events import ItemEvent
+from apps.backlog.work import WorkOut
 from apps.decisions.events import ProposalEvent
 from apps.hives import changes
 from apps.hives.changes import Change
@@ -22,6 +23,7 @@ from apps.runs.events import RunEvent, VerdictReached
 from apps.webhooks import deliveries
 from apps.webhooks.deliveries import Notification
 from apps.webhooks.models import Topic, Webhook
+from hivecenter.text import clip
 
 # A round sends this many messages of one kind, and the last of them counts the rest.
 MOST_OF_A_KIND = 5
@@ -131,10 +133,20 @@ def _report(webhook: Webhook, query: ReportQuery) -> Notification:
 
 
 def _highlights(report: ReportOut) -> Iterator[str]:
+    told = {need.run or need.label for need in report.needs_you}
     for lines in (
-        [f"Needs you: {need.label} {need.title}" for need in report.needs_you],
+        [f"Needs you: {need.label} {_gist(need.work) if need.work else need.title}" for need in report.needs_you],
         [f"Stuck: {stuck.label} {stuck.reason}" for stuck in report.stuck],
-        [f"{'Pull request' if each.url else 'Merged'}: {each.item or each.run} {each.title}" for each in report.merged],
+        [
+            f"{each.delivery.heading}: {each.label} {_gist(each)}"
+            for each in report.work
+            if each.delivery and each.run not in told
+        ],
         [f"Vote: {each.label} {each.outcome}: {each.question}" for each in report.decisions],
     ):
         yield from lines[:LINES_OF_EACH]
+
+
+def _gist(work: WorkOut) -> str:
+    facts = [work.size and work.size.in_words, work.open and f"{len(work.open)} open", work.cost.in_words]
+    return f"{clip(work.summary or work.title, 120)} ({'; '.join(filter(None, facts))})"

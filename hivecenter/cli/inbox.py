@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from hivecenter.cli.client import HiveOption, JsonOption, RunArgument, every_page, path_to
+from hivecenter.cli.reports import work_facts
 from hivecenter.terminal import show, show_json
 from hivecenter_client.errors import HiveError
 from hivecenter_client.rest import Client, connect
@@ -47,8 +48,9 @@ def inbox(hive: HiveOption = None, as_json: JsonOption = False) -> None:
     for need in found["items"]:
         until = f", until {need['deadline'][:16].replace('T', ' ')} UTC" if need["deadline"] else ""
         show(f"{need['label']}  {need['heading']}{until}")
+        facts = work_facts(need["work"]) if need["work"] else []
         # Behind a bar, what an agent wrote cannot pass for another entry of this list, or for one of its commands.
-        show(indent("\n".join([need["title"], *need["details"]]), "  | ", lambda line: True))
+        show(indent("\n".join([need["title"], *need["details"], *facts]), "  | ", lambda line: True))
         for command in need["commands"]:
             show(f"  hivecenter {command}{f' --hive {shlex.quote(hive)}' if hive else ''}")
         show("")

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 import typer
+from more_itertools import flatten
 
 from hivecenter.cli.client import HiveOption, JsonOption
 from hivecenter.terminal import show, show_json
@@ -16,6 +17,8 @@ app = typer.Typer()
 
 BAR_WIDTH = 20
 ROWS = 12
+MOST_OPEN = 5
+STAGES = {"waiting": "Waiting for a human", "merged": "Merged", "going": "Under way", "ended": "Ended without a merge"}
 COUNTS = {
     "findings_against": "findings against its work",
     "findings_proved": "own findings proved",
@@ -34,7 +37,7 @@ def report(
     hive: HiveOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Say what merged, what was decided, what is stuck, what needs you, and what it cost."""
+    """Say what needs you, what is stuck, what came of each item and run, and what it cost."""
     found = (Client.from_environment() if everywhere else connect(hive)).get("/report", since=since, until=until)
     if as_json:
         show_json(found)
@@ -51,15 +54,19 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     )
     yield f"{report['name']}, from {since} to {until} ({zone})"
     yield report["headline"]
-    sections = {
-        "needs_you": ("Needs you (see `hivecenter inbox`)", _need),
-        "stuck": ("Stuck", lambda each: f"{each['label']:<6} {clip(each['title'], 80)}: {clip(each['reason'], 400)}"),
-        "merged": ("Merged", _merge),
-        "decisions": ("Decided", _decision),
-    }
-    for name, (heading, line) in sections.items():
-        more = [f"and {report['left_out'][name]} more"] if name in report["left_out"] else []
-        yield from _section(heading, [*map(line, report[name]), *more])
+    needs, more = report["needs_you"], {name: [f"and {count} more"] for name, count in report["left_out"].items()}
+    # What needs her is not told again further down.
+    told = {label for need in needs if need["work"] for label in (need["work"]["item"], need["work"]["run"])}
+    yield from _section("Needs you", [*flatten(map(_need, needs)), *more.get("needs_you", ())])
+    if len(ready := [each["run"] for each in reversed(report["work"]) if each["mergeable"]]) > 1:
+        yield from _section("To merge all that passed", [f"hivecenter merge {' '.join(ready)}"])
+    stuck = [_stuck(each) for each in report["stuck"] if each["label"] not in told]
+    yield from _section("Stuck", [*stuck, *more.get("stuck", ())])
+    for stage, heading in STAGES.items():
+        rows = (each for each in report["work"] if each["stage"] == stage and each["run"] not in told)
+        yield from _section(heading, list(flatten(map(_work, rows))))
+    yield from _section("Earlier work", more.get("work", []))
+    yield from _section("Decided", [*map(_decision, report["decisions"]), *more.get("decisions", ())])
     yield from _section("Cost by day", _bars(cost["by_day"], "day"))
     yield from _section("Cost by model", _bars(cost["by_model"], "model", ROWS))
     yield from _section("Cost by agent", _bars(cost["by_agent"], "agent", ROWS))
@@ -73,13 +80,44 @@ def _section(heading: str, lines: list[str]) -> list[str]:
     return ["", heading, *(f"  {line}" for line in lines)] if lines else []
 
 
-def _need(need: dict[str, Any]) -> str:
-    return f"{need['label']:<6} {need['kind'].replace('_', ' ')}: {clip(need['title'], 80)}"
+def _need(need: dict[str, Any]) -> list[str]:
+    own = [clip(text, 300) for text in need["details"] if text][:2]
+    if work := need["work"]:
+        own = [*own[:1], *(line for line in _story(work) if line.removeprefix("Open: ")[:60] not in "".join(own[:1]))]
+    commands = [f"{'':<6} hivecenter {clip(command, 300)}" for command in need["commands"]]
+    return [f"{need['label']:<6} {need['heading']}: {clip(need['title'], 80)}", *_quoted(own), *commands]
 
 
-def _merge(merge: dict[str, Any]) -> str:
-    how = f"pull request {merge['url']}" if merge["url"] else f"{merge['repository']} {(merge['commit'] or '')[:8]}"
-    return f"{merge['item'] or merge['run']:<6} {clip(merge['title'], 80)} ({how}, by {merge['by']})"
+def _stuck(stuck: dict[str, Any]) -> str:
+    return f"{stuck['label']:<6} {clip(stuck['title'], 80)}: {clip(stuck['reason'], 400)}"
+
+
+def _work(work: dict[str, Any]) -> list[str]:
+    delivery, merged = work["delivery"], work["merged"]
+    standing = (work["outcome"] or work["status"]).replace("_", " ")
+    if work["stage"] == "merged":
+        standing = f"{work['repository'] or 'merged as'} {merged['commit'][:8]}, by {merged['by']}"
+    elif delivery:
+        standing = clip(f"{delivery['heading']}. {delivery['reason'] or ''}", 300).rstrip(".")
+    return [f"{work['item'] or work['run']:<6} {clip(work['title'], 80)} ({standing})", *_quoted(_story(work))]
+
+
+def _story(work: dict[str, Any]) -> list[str]:
+    notes = [f"Open: {clip(note, 300)}" for note in work["open"][:MOST_OPEN]]
+    more = [f"Open: {len(work['open']) - MOST_OPEN} more, which --json lists"] if work["open"][MOST_OPEN:] else []
+    return [*filter(None, [work["summary"]]), *notes, *more, *work_facts(work)]
+
+
+def work_facts(work: dict[str, Any]) -> list[str]:
+    """Its evidence, and then its size and its whole cost."""
+    size = f"{work['size']['in_words']}. " if work["size"] else ""
+    cost = f"Cost of {', '.join(work['cost']['runs'])}: {work['cost']['in_words']}."
+    return [*filter(None, [" ".join(work["evidence"])]), size + cost]
+
+
+def _quoted(lines: list[str]) -> list[str]:
+    """Behind a bar, what an agent wrote cannot pass for another entry or for a command."""
+    return [f"{'':<6} | {clip(line, 1000)}" for line in lines]
 
 
 def _decision(decision: dict[str, Any]) -> str:

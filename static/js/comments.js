@@ -1,4 +1,5 @@
 // A click on a line's number starts a comment on that line. All of them are one text, which is what Send back takes.
+// Every form that sends a run back posts to the same address, so they all hold that text as one draft.
 document.addEventListener("click", ({ target }) => {
   const number = target.closest(".diff i button");
   const field = document.getElementById("comments")?.elements.text;

@@ -27,8 +27,16 @@ export const isDraft = (node) => drafts.size > 0 && node.matches?.(FIELDS) && po
 export const isSameField = (old, fresh) => posts(fresh.form) && keyOf(old) === keyOf(fresh);
 export const draftsIn = (root) => (drafts.size ? fieldsIn(root).filter(isDraft) : []);
 
+// Two forms that post to the same address share their drafts, so each shows what it would send.
+function mirror(field) {
+  const address = field.form.getAttribute("hx-post");
+  const twins = [...document.forms].filter((form) => address && form !== field.form && form.getAttribute("hx-post") === address);
+  for (const other of twins.flatMap(fieldsIn)) if (!isBox(other) && isSameField(field, other)) other.value = field.value;
+}
+
 function remember({ target }) {
   if (!target.matches(FIELDS) || !posts(target.form)) return;
+  mirror(target);
   // Ticking one radio button unticks another, which hears nothing of it.
   for (const field of fieldsIn(target.form).filter(({ name }) => name === target.name)) {
     const key = keyOf(field);
@@ -71,6 +79,7 @@ export function sending(form, { resets }) {
       else for (const option of field.options) option.defaultSelected = option.value === value;
     }
     if (resets) form.reset();
+    if (resets) fieldsIn(form).forEach(mirror);
     form.querySelector("[data-kept]")?.remove();
     restore(form);
     save();

@@ -3,6 +3,8 @@
 from ninja import Query, Router
 
 from apps.api.calls import AgentRequest, CallerRequest
+from apps.backlog import merge_order
+from apps.backlog.merge_order import OrderQuery, Turn
 from apps.core.paging import Page, PageQuery
 from apps.evals import results
 from apps.evals.schemas import Comparisons, EvaluationOut, OutcomeQuery, QuestionOutcome
@@ -34,6 +36,12 @@ def get_reports(request: CallerRequest, query: Query[ReportQuery]) -> Reports:
 def get_inbox(request: AgentRequest, query: Query[InboxQuery]) -> InboxOut:
     """What the panel's "Needs you" holds for the caller."""
     return inbox(request.auth, query.limit)
+
+
+@router.get("/merge-order", operation_id="get_merge_order", response=Page[Turn])
+def get_merge_order(request: AgentRequest, query: Query[OrderQuery]) -> dict[str, object]:
+    """The order in which to merge these runs, so that none comes before one that it needs."""
+    return {"items": merge_order.in_order(request.auth, query.run), "next": None}
 
 
 @router.get("/track-record", operation_id="get_track_record", response=TrackRecords)

@@ -1,22 +1,31 @@
 """The Report page, for one hive or all of a person's."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from operator import attrgetter
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
+from more_itertools import map_reduce
 
+from apps.backlog import merge_order, work
+from apps.backlog.work import WorkOut
 from apps.core.errors import BadInput
 from apps.hives.models import Agent
 from apps.panel import forms
-from apps.panel.pages.shell import SHELL
-from apps.panel.regions import Page
-from apps.panel.routes import filled, view
+from apps.panel.navigation import route
+from apps.panel.pages.overview import needs
+from apps.panel.pages.shell import RUN_TOPICS, SHELL
+from apps.panel.regions import Page, Parameters, region
+from apps.panel.routes import action, filled, view
 from apps.reports import reports
 from apps.reports.reports import of_all_hives, of_hive
-from apps.reports.schemas import Cost, ReportOut, ReportQuery
+from apps.reports.schemas import Cost, ReportOut, ReportQuery, Stuck
+from apps.runs.models import Run
+from apps.runs.repositories import merge_queue, offers
 
 MOST_BARS = 10
 # Up to this many days, those on which nothing was used get a line too.
@@ -24,7 +33,21 @@ FULL_CALENDAR = 14
 
 PERIODS = {"24h": "24 hours", "friday": "Since Friday", "7d": "7 days", "30d": "30 days"}
 
-PAGE = Page("report", "report", SHELL)
+
+@region(*RUN_TOPICS, reads=("merging",))
+def merge_results(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+    """How each of the runs stands that were just chosen for merging, in the order of their turns."""
+    labels = parameters.get("merging", "").split()[: merge_queue.MOST_AT_ONCE]
+    if not labels:
+        return {}
+    runs = Run.objects.filter(Q(*map(Run.called, labels), _connector=Q.OR), hive=viewer.hive)
+    found = {each.run: each for each in work.of_runs(runs)}
+    rows, served = [found[label] for label in labels if label in found], offers.served(viewer.hive)
+    merging = {each.repository for each in rows if each.stage == "going"}
+    return {"rows": rows, "no_worker": merging and not (served and merging - {None} <= {each.name for each in served})}
+
+
+PAGE = Page("report", "report", (*SHELL, merge_results, needs))
 
 
 @dataclass(frozen=True)
@@ -41,9 +64,20 @@ class Chart:
     bars: list[Bar]
 
 
+@dataclass(frozen=True)
+class Shown:
+    """What stands higher on the page is left out of `stuck` and `work`."""
+
+    report: ReportOut
+    stuck: list[Stuck]
+    # By stage.
+    work: dict[str, list[WorkOut]]
+    charts: list[Chart]
+
+
 @view("report/", "report")
 def report(request: HttpRequest, viewer: Agent) -> HttpResponse:
-    """It is not live: a page that is read from top to bottom should hold still."""
+    """Only what she can act on is live. The rest is read from top to bottom, and should hold still."""
     given = {name: value for name, value in filled(request.GET).items() if name in ("since", "until", "hives")}
     query = forms.read(ReportQuery, {name: given[name] for name in given.keys() - {"hives"}})
     context: dict[str, Any] = {"given": given, "periods": PERIODS.items()}
@@ -52,8 +86,31 @@ def report(request: HttpRequest, viewer: Agent) -> HttpResponse:
         reports = everything.items if everything else [of_hive(viewer, query)]
     except BadInput as refusal:
         return PAGE.respond(request, viewer, {}, fault=refusal.detail, **context)
-    shown = [(each, _charts(each)) for each in reports]
-    return PAGE.respond(request, viewer, {}, reports=shown, total=everything and everything.cost, **context)
+    chosen = request.GET.get("merging", "").split()
+    shown = [_shown(each, [] if everything else [*chosen, *_in_the_inbox(each)]) for each in reports]
+    context |= {"reports": shown, "total": everything and everything.cost}
+    return PAGE.respond(request, viewer, filled(request.GET), **context)
+
+
+@action("report/merge/", "merge-several")
+def merge_several(request: HttpRequest, actor: Agent) -> str:
+    """Each value is a run's label and the hash of the change that the page showed."""
+    seen = {label: digest for label, _, digest in (each.partition(" ") for each in request.POST.getlist("run"))}
+    if not seen:
+        raise BadInput("invalid_input", "Tick the changes to merge first.")
+    turns = merge_order.request_all(actor, seen)
+    period = {name: value for name, value in filled(request.GET).items() if name in ("since", "until")}
+    return route(actor.hive, "report", **period, merging=" ".join(turn.run for turn in turns))
+
+
+def _in_the_inbox(report: ReportOut) -> list[str]:
+    """The labels of the items and runs whose cards tell all that the report would."""
+    return [label for need in report.needs_you if need.work for label in (need.work.label, need.work.run)]
+
+
+def _shown(report: ReportOut, above: Collection[str]) -> Shown:
+    by_stage = map_reduce((each for each in report.work if each.run not in above), attrgetter("stage"))
+    return Shown(report, [each for each in report.stuck if each.label not in above], dict(by_stage), _charts(report))
 
 
 def _charts(report: ReportOut) -> list[Chart]:

@@ -94,6 +94,9 @@ class MergeRequest(BaseModel):
     diff_sha256: str | None = None
     # No human asked for it.
     unattended: bool = False
+    # Of the runs that were chosen together with it: those whose turn comes first, and those that must be merged first.
+    after: list[str] = []
+    needs: list[str] = []
     # It asks to undo the merge that is on record as this commit.
     reverts: str | None = None
 

@@ -1,6 +1,7 @@
 """Ask for a passed change to be merged, or a merged one reverted. A worker carries that out, as a step."""
 
 import re
+from collections.abc import Sequence
 from uuid import UUID
 
 from apps.core.errors import Conflict
@@ -140,7 +141,15 @@ def request(actor: Agent, reference: str | UUID, spec: MergeIn) -> Run:
     return board.run
 
 
-def request_within(change: Change, board: Board, spec: MergeIn, *, unattended: bool = False) -> None:
+def request_within(
+    change: Change,
+    board: Board,
+    spec: MergeIn,
+    *,
+    unattended: bool = False,
+    after: Sequence[str] = (),
+    needs: Sequence[str] = (),
+) -> None:
     """In the name of the change's actor. The caller has checked that it may."""
     require_mergeable(board, spec.diff_sha256)
     run, result, verdict = board.run, results.of(board), board.run.verdicts.latest("id")
@@ -154,6 +163,8 @@ def request_within(change: Change, board: Board, spec: MergeIn, *, unattended: b
         body=pull_request_text(board, result, verdict),
         diff_sha256=verdict.diff_sha256,
         unattended=unattended,
+        after=list(after),
+        needs=list(needs),
     )
     ask(change, board, asked, MergeRequested(pull_request=spec.pull_request))
 

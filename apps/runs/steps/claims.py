@@ -21,7 +21,7 @@ from apps.llm.usage import Usage
 from apps.runs import engine, notes, runs
 from apps.runs.board import Board, active_runs, charge, find_step
 from apps.runs.models import Run, RunStatus, Step, StepStatus
-from apps.runs.repositories import offers
+from apps.runs.repositories import merge_queue, offers
 from apps.runs.repositories.schemas import NO_OFFER, Offer
 from apps.runs.schemas import Asking, Heartbeat, HeartbeatReply, Release, StepDetail
 from apps.runs.steps import attempts, prompts, questions
@@ -124,7 +124,7 @@ def _on_offer(hive: Hive, agent: Agent, offer: Offer, now: datetime) -> tuple[Bo
         board = Board(hive, run, now)
         for step in board.with_status(StepStatus.PENDING) if board.may_start_steps else ():
             suits = Opening(step.kind, step.seat, run.repository).suits(agent, offer)
-            for mate in board.offered_to(step, agent) if suits else ():
+            for mate in board.offered_to(step, agent) if suits and not merge_queue.must_wait(run, step) else ():
                 if mate.id == agent.id:
                     return board, step, mate
     return None

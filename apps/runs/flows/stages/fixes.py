@@ -231,7 +231,7 @@ def with_merges(until_the_verdict: Callable[[Script], None]) -> Callable[[Script
 
 def _revert(script: Script, key: str, request: MergeRequest) -> None:
     """It happens whole or not at all, and never leads to a fix round."""
-    given = request.model_dump(exclude={"by"})
+    given = request.model_dump(exclude={"by", "after", "needs"})
     if not (ended := script.ask(key, StepKind.MERGE, "builder", "Revert", change=script.diff, **given)):
         return
     if not ended.output:
@@ -244,7 +244,9 @@ def _revert(script: Script, key: str, request: MergeRequest) -> None:
 
 def _merge(script: Script, key: str, request: MergeRequest) -> None:
     title = "Open a pull request" if request.pull_request else "Merge"
-    ended = script.ask(key, StepKind.MERGE, "builder", title, diff=script.diff, **request.model_dump(exclude={"by"}))
+    ended = script.ask(
+        key, StepKind.MERGE, "builder", title, diff=script.diff, **request.model_dump(exclude={"by", "after", "needs"})
+    )
     if not ended:
         return
     if not ended.output:
