@@ -5,6 +5,7 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
+from more_itertools import map_reduce
 
 from apps.core import fast_sql
 from apps.core.errors import Conflict
@@ -195,16 +196,21 @@ def _record_decision(change: Change, box: BallotBox) -> list[tuple[Proposal, Pro
 
 def _draft_decision(change: Change, box: BallotBox) -> Entry:
     proposal, poll = box.proposal, box.poll
-    dissent = [
+    # The queen's reason comes first, since a briefing shows only how a long entry begins.
+    voices = [
         {"agent": seat.name, "choice": ballot.choice, "rationale": ballot.rationale}
-        for seat in box.seats
-        if (ballot := poll.ballots.get(seat.id)) and ballot.choice not in (proposal.winner, ABSTAIN)
+        for seat in sorted(box.seats, key=lambda seat: not seat.queen)
+        if (ballot := poll.ballots.get(seat.id)) and ballot.choice != ABSTAIN
     ]
+    dissent = [voice for voice in voices if voice["choice"] != proposal.winner]
+    reasons = [voice for voice in voices if voice["choice"] == proposal.winner and voice["rationale"]]
+    given_by = map_reduce(reasons, lambda voice: voice["rationale"], lambda voice: voice["agent"] or "the queen")
     caveat = "" if proposal.ratified else "Advisory, not ratified. "
     paragraphs = [
         f"{caveat}{wording.result(poll.rule, proposal.winner or '')}: {proposal.question}",
         f"{proposal.label}, {wording.rule(poll.rule)}. {box.headline}.",
         *([f"Signed off by {proposal.closed_by}. {proposal.reason or ''}".strip()] if proposal.closed_by else []),
+        *(f"Reason from {', '.join(names)}: {reason}" for reason, names in given_by.items()),
         *(
             f"Dissent from {voice['agent']} ({voice['choice']}): {voice['rationale'] or 'No reason given.'}"
             for voice in dissent
@@ -226,6 +232,7 @@ def _draft_decision(change: Change, box: BallotBox) -> Entry:
             "value": proposal.value,
             "tally": poll.tally,
             "advisory": not proposal.ratified,
+            "reasons": reasons,
             "dissent": dissent,
             "absent": box.absent,
         },

@@ -123,7 +123,7 @@ class EntryOut(Output):
     correction: bool = Field(False, description="A human wrote it to put another entry right.")
     secret: str | None = Field(None, description="The kind of credential that it seems to hold.")
     newer: list[UUID] = Field([], description="Later live entries on the same matter, the latest first.")
-    conflicts_with: list[UUID] = Field([], description="Entries that the hive's model judged to contradict it.")
+    conflicts_with: list[UUID] = Field([], description="Entries that may contradict it, until a human decides.")
     cites: list[UUID]
     sources: list[UUID]
     superseded_by: UUID | None
@@ -285,7 +285,8 @@ class ConflictOut(Output):
     id: Serial
     older: EntryOut
     newer: EntryOut
-    reason: str | None = Field(description="The model's, which may be wrong.")
+    found_by: Literal["model", "rule"] = Field(description="`rule`: an agent's entry may contradict a human's word.")
+    reason: str | None = Field(description="Why it was raised. A model's reason may be wrong.")
     found_at: datetime
     vote: UUID | None = Field(description="The proposal that is deciding it.")
 

@@ -68,6 +68,20 @@ def test_a_decision_is_a_ratified_entry_with_the_dissent_word_for_word(hive):
     assert a.attempt(f"/entries/{entry['id']}/retract").status == 403
 
 
+def test_a_decision_has_the_queens_reason_first_and_then_the_winners_conditions(hive):
+    a, b, c = hive.workers(3)
+    proposal = a.propose("Drop the table?")
+    b.vote(proposal, "reject", rationale="It will lose data.")
+    c.vote(proposal, "approve", rationale="Only after a backup.")
+    entry = hive.entry({"id": hive.vote(proposal, "approve", rationale="Nobody reads it.")["entry"]})
+    assert entry["content"].split("\n\n")[2:] == [
+        "Reason from owner: Nobody reads it.",
+        "Reason from w3: Only after a backup.",
+        "Dissent from w2 (reject): It will lose data.",
+    ]
+    assert [voice["agent"] for voice in entry["data"]["reasons"]] == ["owner", "w3"]
+
+
 def test_a_rejection_is_stored_as_not_approved_with_the_tally(hive):
     decide(hive, hive, "reject", question="Rewrite it all?")
     [content] = hive.contents(kind="decision")

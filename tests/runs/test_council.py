@@ -29,6 +29,7 @@ def test_the_record_holds_the_dissent_word_for_word_whatever_the_synthesis_says(
     assert (verdict["outcome"], verdict["winner"], vote["tally"]) == ("decided", "approve", {"approve": 4, "reject": 1})
     assert verdict["summary"] == f"Approved 4 to 1.\n\nDissent from w5 (reject): {OBJECTION}\n\nAll agreed."
     assert OBJECTION in hive.contents(kind="decision")[0] and OBJECTION in text and vote["ratified"]
+    assert "Reason from w1, w2, w3, w4: It is sound." in hive.contents(kind="decision")[0]
     assert re.findall("^## (.+)", text, re.MULTILINE) == PARTS
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from apps.hives.agents import audience
@@ -40,28 +40,28 @@ def against_named(change: Change, hers: Entry, entry: Entry) -> None:
 
 
 def against_key(change: Change, hers: Entry, entry: Entry) -> None:
-    """The agent wrote under her entry's key. She is asked only about the latest such write."""
+    """The agent wrote under her entry's key. She is asked once, about the latest such write."""
     held_back = Link.objects.filter(hive=change.hive, relation=Relation.CONFLICT, likeness=Likeness.HELD_BACK)
-    asked_before, _ = held_back.filter(first=hers, vote=None).delete()
     Link.objects.filter(first__in=[hers, entry], second__in=[hers, entry]).delete()
-    link = Link(hive=change.hive, first=hers, second=entry, likeness=Likeness.HELD_BACK)
-    _raise(
-        change,
-        link,
-        f"{entry.author_name} wrote {entry.label} under the key of {hers.label}.",
-        quietly=asked_before > 0,
-    )
+    # This is no join, because the earlier write may be in the same batch, and so not be stored yet.
+    settled = Entry.objects.filter(id=OuterRef("second")).exclude(status=EntryStatus.SUPERSEDED)
+    asked = held_back.filter(~Exists(settled), first=hers, vote=None).first()
+    link = asked or Link(hive=change.hive, first=hers, likeness=Likeness.HELD_BACK)
+    link.second = entry
+    _raise(change, link, f"{entry.author_name} wrote {entry.label} under the key of {hers.label}.", quietly=bool(asked))
 
 
 def raise_unjudged(hive_id: int, up_to: int | None = None) -> None:
     """Ask about the entries that may contradict a human's word, and that no model has judged, up to a link's id."""
-    waiting = both_live(Link.objects.filter(hive=hive_id, relation=None, likeness=Likeness.CONTESTING))
-    waiting = waiting.filter(id__lte=up_to) if up_to else waiting
+    waiting = Link.objects.filter(hive=hive_id, relation=None, likeness=Likeness.CONTESTING)
+    # Without a model nothing looks again, so an unconfirmed entry is marked now and shows once it is confirmed.
+    waiting = both_live(waiting.filter(id__lte=up_to)) if up_to else waiting
     if waiting.exists():
         with upkeep(hive_id) as change:
             for link in waiting.select_related("first", "second").defer("first__data", "second__data").order_by("id"):
-                hers, entry = link.by_age
-                _raise(change, link, f"{entry.label} is close to {hers.label}, a human's word, and differs from it.")
+                hers, entry = sorted(link.by_age, key=lambda each: not each.author_human)
+                reason = f"{entry.label} is close to a human's word, and differs from it. No model has compared them."
+                _raise(change, link, reason, quietly=not (entry.trusted and hers.is_live(change.now)))
 
 
 def announce_on_both(change: Change, event_type: type[AboutEntry], link: Link, **fields: Any) -> None:

@@ -36,6 +36,9 @@ from hivecenter.text import clip
 # The inbox holds five conflicts at a time, and picks them from the latest hundred.
 IN_THE_INBOX, CONSIDERED = 5, 100
 
+# These conflicts were raised for a human's word, and no model was asked.
+CHALLENGES = (Likeness.CONTESTING, Likeness.HELD_BACK)
+
 BATCH, WIDTH, REASON = 8, 700, 300
 SECONDS = 30
 # A batch that is being judged, or that failed, delays the hive's next batch by this long.
@@ -73,11 +76,11 @@ def unsettled(reader: Agent) -> QuerySet[Link]:
 
 
 def awaiting(viewer: Agent) -> QuerySet[Link]:
-    """The conflicts for the inbox. It shows a few at a time, and no entry twice."""
+    """The conflicts for the inbox. It shows a few at a time, those of a human's entry first, and no entry twice."""
     chosen: list[int] = []
     shown: set[UUID] = set()
     if viewer.human and viewer.is_queen:
-        latest = unsettled(viewer).filter(vote=None).order_by("-id")
+        latest = unsettled(viewer).filter(vote=None).order_by(Exact(F("first__author_human"), True).desc(), "-id")
         for link, *ends in latest.values_list("id", "first", "second")[:CONSIDERED]:
             if len(chosen) < IN_THE_INBOX and shown.isdisjoint(ends):
                 chosen.append(link)
@@ -95,7 +98,15 @@ def present(reader: Agent, links: Iterable[Link]) -> list[ConflictOut]:
     links = list(links)
     pairs = chunked(read.present_all(reader, [entry for link in links for entry in link.by_age]), 2)
     return [
-        ConflictOut(id=link.id, older=older, newer=newer, reason=link.reason, found_at=link.judged_at, vote=link.vote)
+        ConflictOut(
+            id=link.id,
+            older=older,
+            newer=newer,
+            found_by="rule" if link.likeness in CHALLENGES else "model",
+            reason=link.reason,
+            found_at=link.judged_at,
+            vote=link.vote,
+        )
         for link, (older, newer) in zip(links, pairs, strict=True)
     ]
 
@@ -116,6 +127,8 @@ def settle(actor: Agent, reference: str, keep: Keep, reason: str | None = None) 
     require_may_settle(actor)
     with changing(actor) as change:
         link = find(actor, reference)
+        if keep == Keep.BOTH and link.second.status == EntryStatus.SUPERSEDED:
+            raise Conflict("one_entry_per_key", "Both entries have one key, which only one can hold. Keep one of them.")
         settle_within(change, link, keep, reason)
     return link
 
@@ -241,6 +254,8 @@ def _record(hive: Hive, batch: Sequence[Link], judgements: dict[int, Judgement])
             if judged is None or not row.filter(**unchanged).exists():
                 row.update(judged_at=None)
                 continue
-            row.update(relation=judged.relation, reason=clip(secrets.masked(hive, judged.reason), REASON))
+            likeness = Likeness.DIFFERING if link.likeness in CHALLENGES else link.likeness
+            reason = clip(secrets.masked(hive, judged.reason), REASON)
+            row.update(relation=judged.relation, reason=reason, likeness=likeness)
             if judged.relation == Relation.CONFLICT:
                 announce_on_both(change, ConflictFound, link)

@@ -18,8 +18,7 @@ from apps.memory.links.topics import Likeness, Wording
 MOST_NEWER = 3
 # A note that only guesses, or a record that no longer holds, updates nothing.
 STATES_NOTHING = re.compile(
-    r"\b(?:maybe|perhaps|might|suspects?|not sure|whether)\b|\(Status: \W*(?:super|deprec|reject|obsol|withdr|draft)",
-    re.IGNORECASE,
+    r"(?i:\b(?:maybe|perhaps|might|suspects?|suggests?|suppose|pretend|not sure|whether)\b)|\A.*\(Status: .*\)(?:\n|\Z)"
 )
 
 

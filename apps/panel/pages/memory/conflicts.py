@@ -14,6 +14,7 @@ from apps.decisions.events import ProposalEvent
 from apps.erasing import erasures
 from apps.erasing.erasures import Erased, ErasureOptions, TextErasure
 from apps.hives import secrets, undo
+from apps.hives.events import ModelEvent
 from apps.hives.models import Agent
 from apps.memory.entries import queries, read, rules
 from apps.memory.found_secrets import awaiting, dismiss
@@ -26,7 +27,7 @@ from apps.panel.routes import Done, action, allowed, filled, undo_address, view
 PER_PAGE = 20
 
 
-@region(*MEMORY_TOPICS, ProposalEvent, reads=("cursor",), personal=True)
+@region(*MEMORY_TOPICS, ProposalEvent, ModelEvent, reads=("cursor",), personal=True)
 def unsettled_conflicts(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     query = paging.PageQuery(limit=PER_PAGE, cursor=parameters.get("cursor"))
     links, cursor = paging.cut(conflicts.unsettled(viewer), query, "-id")
@@ -35,7 +36,8 @@ def unsettled_conflicts(viewer: Agent, parameters: Parameters) -> dict[str, Any]
         {"conflict": each, "sides": (each.older, each.newer), "may_settle": may_settle}
         for each in conflicts.present(viewer, links)
     ]
-    return {"cards": cards, "next": cursor, "model": viewer.hive.policy.model}
+    model = viewer.hive.policy.model
+    return {"cards": cards, "next": cursor, "model": model, "progress": model and conflicts.progress(viewer)}
 
 
 @region(*MEMORY_TOPICS, reads=("secrets",), personal=True)
