@@ -23,7 +23,7 @@ from apps.decisions.rules import tally
 from apps.hives.policy import Policy, WritePolicy
 from apps.hives.schemas import RoleName, Slug
 from apps.hives.vocabulary import Kind, QueenType, Rank, Strategy, Topology
-from apps.memory.links.similarity import Likeness
+from apps.memory.links.topics import Likeness
 from apps.memory.models import EntryStatus, Pin, Progress, Relation
 from apps.memory.schemas import Objection
 from apps.permission_requests.models import PermissionStatus

@@ -254,10 +254,11 @@ def _conflicts(viewer: Agent, links: list[Link]) -> Iterator[NeedOut]:
         pair = (conflict.older, conflict.newer)
         old, new = (entry.label for entry in pair)
         sides = [f"{each.label}, by {each.author} on {each.observed_at:%Y-%m-%d}: {each.content}" for each in pair]
-        keeping = [f"keep {new} --over {old}", f"keep {old} --over {new}", f"keep {old} --beside {new}"]
+        keeping = [f"keep {new} --over {old}", f"keep {old} --over {new}"]
+        keeping += [f"keep {old} --beside {new}"] * all(each.status != EntryStatus.SUPERSEDED for each in pair)
         yield _entry(
             conflict.newer,
-            f"{old} and {new} cannot both be true",
+            f"{old} and {new} {'cannot' if conflict.found_by == 'model' else 'may not'} both be true",
             [*sides, conflict.reason],
             [*map(Action, keeping), Action(f"put-to-vote {old} --against {new}")],
             id=str(conflict.id),
