@@ -1,11 +1,11 @@
-"""The repository around a folder, found without running git, since a hook has no time for that."""
+"""A repository's name, found without running git, since a hook has no time for that."""
 
 from contextlib import suppress
 from pathlib import Path
 
+from hivecenter_client import checkouts
 
-def root(folder: Path) -> Path | None:
-    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+root = checkouts.root
 
 
 def given_name(repository: Path) -> str | None:
@@ -20,10 +20,4 @@ def given_name(repository: Path) -> str | None:
 
 def name(repository: Path) -> str:
     """The one in `hivecenter.toml`, or else its folder's. A linked worktree has that of its main checkout."""
-    if given := given_name(repository):
-        return given
-    with suppress(OSError, ValueError):
-        main, linked, _ = (repository / ".git").read_text().partition("/.git/worktrees/")
-        if linked:
-            return (repository / main.removeprefix("gitdir: ")).resolve().name
-    return repository.name
+    return given_name(repository) or checkouts.main(repository).name

@@ -13,7 +13,7 @@ from urllib.parse import quote, urlencode
 
 from hivecenter_client import cancellation, settings, transport
 from hivecenter_client.errors import HiveError, failure, is_passing
-from hivecenter_client.settings import CONNECTION, SavedConnection
+from hivecenter_client.settings import CONNECTION, SavedConnection, SavedProject
 
 FIRST_PAUSE_SECONDS = 0.1
 LONGEST_PAUSE_SECONDS = 2
@@ -38,7 +38,7 @@ class Client:
         return cls(connection.url, connection.token).in_hive(connection.hive)
 
     def in_hive(self, slug: str | None) -> "Client":
-        """Without a slug: the only hive, or the one to which the project around the working folder is connected."""
+        """Without a slug: the only hive, or the one that the project around the working folder uses."""
         if self.prefix:  # A connection has its hive, whatever the shell around it names.
             return self
         return replace(self, prefix=f"/hives/{quote((slug or self._obvious_hive()).strip(), safe='')}")
@@ -47,9 +47,12 @@ class Client:
         slugs: list[str] = [hive["slug"] for hive in self.get("/hives", limit=500)["items"]]
         if len(slugs) == 1:
             return slugs[0]
-        if (here := settings.connection_here()) and here.hive in slugs:
-            return here.hive
-        known = f"This token can use: {', '.join(slugs)}." if slugs else "There is none yet; create one in the panel."
+        for here in (SavedProject.around(), settings.connection_here()):
+            if here and here.hive in slugs:
+                return here.hive
+        known = (
+            f"This token can use: {', '.join(slugs)}." if slugs else "There is none yet; `hivecenter init` makes one."
+        )
         raise HiveError(f"Name a hive with --hive or HIVECENTER_HIVE. {known}")
 
     @property
@@ -155,7 +158,9 @@ def connect(hive: str | None) -> Client:
     here = None if told else settings.connection_here()
     if here and hive in (None, "", here.hive) and not (settings.local_url() and transport.is_loopback(here.url)):
         return Client._of(here)
-    return Client.from_environment().in_hive(hive)
+    # If the project's hive is gone, its work must not land in the only other one.
+    project = None if told or hive else SavedProject.around()
+    return Client.from_environment().in_hive(project.hive if project else hive)
 
 
 def _given(values: dict[str, Any]) -> dict[str, Any]:

@@ -2,9 +2,11 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from hivecenter_client import checkouts
 from hivecenter_client.errors import HiveError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -28,6 +30,43 @@ class SavedConnection:
             return cls(saved["url"], saved["token"], saved["hive"], saved.get("project", ""))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise HiveError(f"Cannot read the connection {path}. Run `hivecenter connect` again.") from error
+
+
+@dataclass(frozen=True)
+class SavedProject:
+    """What `hivecenter init` chose for a repository. It suits only this machine, so it lives in the home folder."""
+
+    # The git folder that the repository's worktrees share.
+    git: str
+    url: str
+    hive: str
+    name: str
+    agent: str | None = None
+    command: str | None = None
+    # By this a repository is known again after it was moved.
+    first_commit: str = ""
+
+    @classmethod
+    def every(cls) -> list["SavedProject"]:
+        found = []
+        for file in sorted((home_folder() / "projects").glob("*.json")):
+            with suppress(OSError, ValueError, TypeError):  # The next `init` there replaces a damaged one.
+                found.append(cls(**json.loads(file.read_text())))
+        return found
+
+    @classmethod
+    def around(cls, folder: Path = Path()) -> "SavedProject | None":
+        with suppress(OSError):
+            if checkout := checkouts.root(folder.resolve()):
+                git = str(checkouts.git_folder(checkout))
+                return next((each for each in cls.every() if each.git == git), None)
+        return None
+
+    @property
+    def file(self) -> Path:
+        import hashlib
+
+        return home_folder() / "projects" / f"{hashlib.sha256(os.fsencode(self.git)).hexdigest()[:12]}.json"
 
 
 def variable(name: str) -> str:
@@ -69,6 +108,7 @@ def connection_here() -> SavedConnection | None:
     found = []
     try:
         here = Path.cwd()
+        places = [here, checkouts.main(checkouts.root(here) or here)]
         files = sorted((home_folder() / "connections").glob("*.json"))
     except OSError:
         return None
@@ -77,7 +117,7 @@ def connection_here() -> SavedConnection | None:
             saved = SavedConnection.read(file)
         except HiveError:  # It may be another project's, and `hivecenter doctor` reports it there.
             continue
-        if saved.project and here.is_relative_to(saved.project):
+        if saved.project and any(place.is_relative_to(saved.project) for place in places):
             found.append(saved)
     innermost = [each for each in found if len(each.project) == max(len(other.project) for other in found)]
     return innermost[0] if len({(each.url, each.hive) for each in innermost}) == 1 else None

@@ -35,11 +35,13 @@ MODULES = (
     "councils",
     "gate",
     "work",
+    "init",
     "merge",
     "backlog",
     "schedules",
     "reports",
     "inbox",
+    "hives",
     "archives",
     "evals",
 )

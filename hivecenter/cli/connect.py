@@ -20,7 +20,7 @@ TOOLS_HELP = "`ruflo` offers ruflo's hive-mind tools instead of ours, and `upstr
 
 @app.command()
 def connect(
-    program: Annotated[Program, typer.Argument(case_sensitive=False)],
+    program: Annotated[Program, typer.Argument(case_sensitive=False, help="The coding agent.")],
     name: Annotated[str | None, typer.Option(help="The new agent's name. By default the program's.")] = None,
     rank: Annotated[str | None, typer.Option(help="observer, worker or queen. A worker has a seat in votes.")] = None,
     role: Annotated[str | None, typer.Option(help="Such as coder or reviewer.")] = None,
@@ -41,7 +41,7 @@ def connect(
     """Give a coding agent in this project the hive's tools and memory."""
     from hivecenter.connect import enrolment, programs
 
-    project = this_project()
+    project = enrolment.project_of(program)
     earlier = Connection.find(program, project)
     if undo and earlier is None:
         show_json({"changed": []}) if as_json else show(f"{program} is not connected in {project}.")
@@ -70,9 +70,10 @@ def connect(
 def doctor(hive: HiveOption = None, as_json: JsonOption = False) -> None:
     """Prove the round trip for each program connected in this project or, with none, for your own token."""
     from hivecenter.connect.doctor import of_client, of_connection
+    from hivecenter.connect.enrolment import project_of
 
     project = this_project()
-    connections = [found for program in Program if (found := Connection.find(program, project))]
+    connections = [found for program in Program if (found := Connection.find(program, project_of(program)))]
     checks = [(each.program, check) for each in connections for check in of_connection(each)]
     checks = checks or [("", check) for check in of_client(rest.connect(hive))]
     if as_json:

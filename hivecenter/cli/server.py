@@ -1,6 +1,7 @@
 """Commands for the machine that runs the server."""
 
 import os
+import shlex
 import subprocess
 import sys
 from enum import StrEnum
@@ -9,16 +10,18 @@ from typing import Annotated
 
 import typer
 
-from hivecenter.cli.client import JsonOption
+from hivecenter.cli.client import HiveOption, JsonOption
+from hivecenter.cli.work import AgentOption, CommandOption, NoSandboxOption, SeatsOption
 from hivecenter.home import Home
 from hivecenter.terminal import say, show
 from hivecenter_client.errors import HiveError
-from hivecenter_client.rest import Client
+from hivecenter_client.rest import Client, connect
+from hivecenter_client.settings import SavedProject
 
 app = typer.Typer()
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
-Port = Annotated[int, typer.Option(min=1, max=65535)]
+Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
 WebProcesses = Annotated[int | None, typer.Option(min=1, max=16, help="By default one for every two cores, up to 4.")]
 
 SHARED = ("DATABASE_URL", "REDIS_URL", "HIVECENTER_SECRET_KEY")
@@ -55,7 +58,7 @@ def up(
 
 @app.command()
 def down() -> None:
-    """Stop the server that `up` started, from any terminal."""
+    """Stop the server that `up` or `init` started, from any terminal."""
     from hivecenter.local.server import shut_down
 
     home = Home.locate()
@@ -70,17 +73,58 @@ def service(
     manager: Annotated[
         Manager | None, typer.Option("--for", case_sensitive=False, help="By default this system's.")
     ] = None,
+    worker: Annotated[
+        bool, typer.Option("--worker", help="For this repository's worker, on this branch, instead of the server.")
+    ] = False,
+    agent: AgentOption = None,
+    command: CommandOption = None,
+    seats: SeatsOption = None,
+    no_sandbox: NoSandboxOption = False,
+    hive: HiveOption = None,
 ) -> None:
-    """Print a systemd unit or a launchd job that keeps the server running."""
+    """Print a systemd unit or a launchd job that keeps the server running, or with --worker a worker."""
     from hivecenter.local import units
 
     home = Home.locate()
-    flags = ["--host", host, "--port", str(port), *(["--web-processes", str(web_processes)] if web_processes else [])]
+    if worker:
+        name, folder, base, hive = _worker_here(agent, command, hive)
+        flags = _flags(base=base, hive=hive, agent=agent, command=command and _anchored(agent, command), seats=seats)
+        unit = units.Service.of_worker(home, name, folder, flags + ["--no-sandbox"] * no_sandbox)
+    elif agent or command or seats or no_sandbox:
+        raise HiveError("--agent, --command, --seats and --no-sandbox are a worker's. Give --worker too.")
+    else:
+        unit = units.Service.of_server(home, _flags(host=host, port=port, web_processes=web_processes))
     if manager == Manager.LAUNCHD or (manager is None and sys.platform == "darwin"):
         home.create()  # launchd makes no folder for the job's log.
-        show(units.launchd_job(home, flags))
+        show(units.launchd_job(unit))
     else:
-        show(units.systemd_unit(home, flags))
+        show(units.systemd_unit(unit))
+
+
+def _worker_here(agent: str | None, command: str | None, hive: str | None) -> tuple[str, Path, str, str]:
+    """The unit's name, and the worker's folder, base and hive. A restart must not follow the user to another branch."""
+    from hivecenter.onboarding import repository_here, slug_for
+    from hivecenter.worker.agent import programs
+
+    repository, project = repository_here(), SavedProject.around()
+    # This refuses now what would otherwise fail on Saturday.
+    programs.choose(*((project.agent, project.command) if project and not (agent or command) else (agent, command)))
+    hive = hive or (project.hive if project else connect(None).slug)
+    name = "-".join(dict.fromkeys(filter(None, map(slug_for, (hive, repository.name())))))
+    return name, repository.root, repository.base, hive
+
+
+def _anchored(agent: str | None, command: str) -> str:
+    from hivecenter import credentials
+    from hivecenter.worker.agent import programs
+
+    if credentials.find(command):
+        raise HiveError("--command holds a secret, and anyone may read a unit. Give it to `hivecenter init` instead.")
+    return shlex.join(programs.choose(agent, command).command)
+
+
+def _flags(**values: object) -> list[str]:
+    return [word for name, value in values.items() if value for word in (f"--{name.replace('_', '-')}", str(value))]
 
 
 @app.command()
@@ -125,7 +169,7 @@ def serve(
     ] = False,
 ) -> None:
     """Run one process of a server, under your own supervisor."""
-    from hivecenter.local.server import Role, command
+    from hivecenter.local.server import Role, allow_many_open_files, command
     from hivecenter.local.services import environment
 
     if role.lower() not in list(Role):
@@ -134,11 +178,12 @@ def serve(
         raise HiveError(f"Set {' and '.join(missing)}, the same for every process. Or use `hivecenter up`.")
     arguments, env = command(Role(role.lower()), host, port, proxy_headers=proxy_headers), environment(Home.locate())
     os.chdir("/")  # daphne and Celery import from their working directory.
+    allow_many_open_files()
     os.execve(arguments[0], arguments, env)
 
 
 @app.command()
-def backup(file: Path) -> None:
+def backup(file: Annotated[Path, typer.Argument(help="The file to write.")]) -> None:
     """Write the whole database to a file. The server may be running."""
     from hivecenter.local.backups import back_up
 
@@ -147,7 +192,9 @@ def backup(file: Path) -> None:
 
 
 @app.command()
-def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)]) -> None:
+def restore(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A file that `backup` wrote.")],
+) -> None:
     """Load a backup into a new home folder or an empty database, and migrate it."""
     from hivecenter.local.backups import restore as load
 

@@ -11,12 +11,20 @@ import typer
 from hivecenter.cli.client import HiveOption
 from hivecenter.terminal import say, show
 from hivecenter_client.rest import connect
+from hivecenter_client.settings import SavedProject
 
 if TYPE_CHECKING:
     from hivecenter.worker.steps import News
 
 app = typer.Typer()
 
+AgentOption = Annotated[
+    str | None, typer.Option("--agent", help="claude, codex or opencode. By default the one that `init` chose here.")
+]
+CommandOption = Annotated[
+    str | None, typer.Option("--command", help="Starts a program that speaks the Agent Client Protocol.")
+]
+SeatsOption = Annotated[int | None, typer.Option("--seats", min=1, max=100, help="Agents to work as; 4 by default.")]
 CheckOption = Annotated[
     list[str] | None,
     typer.Option("--check", help="A command that a change must pass, such as 'pytest -q'. Repeatable."),
@@ -34,9 +42,9 @@ NoSandboxOption = Annotated[
 
 @app.command()
 def work(
-    agent: Annotated[str | None, typer.Option(help="claude, codex or opencode.")] = None,
-    command: Annotated[str | None, typer.Option(help="Starts a program that speaks the Agent Client Protocol.")] = None,
-    seats: Annotated[int | None, typer.Option(min=1, max=100, help="Agents to work as; 4 by default.")] = None,
+    agent: AgentOption = None,
+    command: CommandOption = None,
+    seats: SeatsOption = None,
     name: Annotated[str | None, typer.Option(help="Seats are called NAME-1, NAME-2 and so on.")] = None,
     repo: Annotated[
         list[Path] | None,
@@ -65,6 +73,10 @@ def work(
     from hivecenter.worker.checks.config import Flags
     from hivecenter.worker.sandbox import canaries
 
+    if project := SavedProject.around(repo[0] if repo else Path()):
+        hive = hive or (project.hive if repo else None)
+        if agent is None and command is None:
+            agent, command = project.agent, project.command
     program, flags = programs.choose(agent, command), Flags(check or (), setup or (), check_timeout, not no_sandbox)
     first, *more = (Repository.at(folder, base) for folder in repo or [Path()])
     client = connect(hive)

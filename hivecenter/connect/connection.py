@@ -53,6 +53,8 @@ class Connection:
     capture: bool = True
     ask_in_panel: bool = False
     ask_seconds: int = ASK_SECONDS
+    # The project's linked worktrees that have the same settings, since a program looks for some in its own folder.
+    worktrees: list[str] = field(default_factory=list)
 
     @classmethod
     def find(cls, program: str, project: str) -> "Connection | None":

@@ -49,10 +49,11 @@ def _until_one_fails(checks: Mapping[str, Callable[[], str]]) -> Iterator[Check]
 
 
 def _settings(connection: Connection) -> str:
+    written = enrolment.reach_new_worktrees(connection)
     for file in programs.settings(connection):
         if (text := settings_files.read(connection.project, file.name)) != file.merged(text):
             raise HiveError(f"{file.name} lacks our part. Run `hivecenter connect {connection.program}` again.")
-    return ", ".join(connection.after)
+    return ", ".join(f"{name} (written now)" if name in written else name for name in connection.after)
 
 
 def _token(client: Client) -> str:

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, replace
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 from hivecenter.connect import programs, settings_files
-from hivecenter.connect.connection import Connection, Program, Tools
+from hivecenter.connect.connection import Connection, Program, Tools, this_project
+from hivecenter.git import Git
 from hivecenter.home import Home, write_private
+from hivecenter_client import checkouts
 from hivecenter_client.errors import HiveError, Refused
 from hivecenter_client.rest import Client
 
@@ -44,9 +47,15 @@ class Outcome:
     notes: list[str]
 
 
+def project_of(program: str) -> str:
+    """A linked worktree shares its main checkout's connection, unless an earlier release gave it one of its own."""
+    here = this_project()
+    return here if Connection.find(program, here) else str(checkouts.main(Path(here)))
+
+
 def link(client: Client, program: str, project: str, wishes: Wishes) -> Outcome:
     earlier = Connection.find(program, project)
-    connection = Connection(program, project, url=client.url)
+    connection = Connection(program, project, url=client.url, worktrees=_worktrees(program, project))
     for option in OPTIONS:
         wish = getattr(wishes, option)
         setattr(connection, option, getattr(earlier or connection, option) if wish is None else wish)
@@ -74,6 +83,30 @@ def unlink(connection: Connection) -> Outcome:
     note = _retire(connection)
     connection.file.unlink()
     return Outcome(connection, changed, [note])
+
+
+def reach_new_worktrees(connection: Connection) -> list[str]:
+    """Gives the settings to the worktrees that were added since `connect`. Returns the files that it wrote."""
+    texts, before = {}, connection.worktrees
+    connection.worktrees = _worktrees(connection.program, connection.project)
+    for file in (file for file in programs.settings(connection) if file.name not in connection.after):
+        connection.before[file.name] = settings_files.read(connection.project, file.name)
+        texts[file.name] = connection.after[file.name] = file.merged(connection.before[file.name])
+    if connection.worktrees != before:
+        connection.save()
+    return _write(connection.project, texts)
+
+
+def _worktrees(program: str, project: str) -> list[str]:
+    """A worker's own are left out, since its agents must not act as the user's."""
+    from hivecenter.worker.checkout.worktrees import PREFIX
+
+    listed = Git(Path(project)).maybe("worktree", "list", "--porcelain") or ""
+    folders = [Path(line.removeprefix("worktree ")) for line in listed.splitlines() if line.startswith("worktree ")]
+    linked = [each for each in folders[1:] if str(checkouts.main(each)) == project]
+    return [
+        str(each) for each in linked if not (each.parent.name.startswith(PREFIX) or Connection.find(program, str(each)))
+    ]
 
 
 def over_mcp(client: Client, method: str, tools: str = Tools.DEFAULT, **params: Any) -> Any:

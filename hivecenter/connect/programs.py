@@ -1,6 +1,7 @@
 """What each program's settings need. None of it holds the token: the commands find that through the connection."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from hivecenter.connect import settings_files
@@ -24,7 +25,9 @@ RUFLOS_MEMORY_TOOLS = ("memory_search", "memory_store")
 
 def settings(connection: Connection) -> list[File]:
     by_program = {Program.CLAUDE: _claude, Program.CODEX: _codex, Program.OPENCODE: _opencode, Program.GEMINI: _gemini}
-    return by_program[Program(connection.program)](connection)
+    files = by_program[Program(connection.program)](connection)
+    worktrees = [folder for folder in connection.worktrees if Path(folder, ".git").exists()]
+    return [*files, *(replace(file, name=f"{folder}/{file.name}") for folder in worktrees for file in files)]
 
 
 def bridge_command(connection: Connection) -> list[str]:
@@ -107,7 +110,9 @@ def _address(connection: Connection) -> str:
 
 
 def _handler(connection: Connection, name: str, timeout: int = TIMEOUT_SECONDS, **more: object) -> dict[str, object]:
-    return {"type": "command", "command": connection.shell_command("hook", name), "timeout": timeout, **more}
+    """Every program blocks on the status 2 and goes on after 1. They differ on others, such as a missing Python's."""
+    command = f"{connection.shell_command('hook', name)} || exit {2 if name == 'gate' else 1}"
+    return {"type": "command", "command": command, "timeout": timeout, **more}
 
 
 def _hooks(connection: Connection, gate: Handlers, **for_briefings: int) -> list[Hooks]:

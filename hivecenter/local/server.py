@@ -1,8 +1,12 @@
 """`hivecenter up` and `down`: the whole product under one supervisor."""
 
 import os
+import re
+import resource
 import signal
 import socket
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,14 +16,16 @@ from types import FrameType
 import httpx2
 
 from hivecenter.home import Home, Server, write_private
-from hivecenter.local.services import PYTHON, Environment, django, start_services
-from hivecenter.local.supervisor import HomeInUse, Program, Supervisor, supervising
+from hivecenter.local.services import PYTHON, Environment, django, environment, start_services
+from hivecenter.local.supervisor import START_SECONDS, HomeInUse, Program, Supervisor, supervising
 from hivecenter.terminal import Say
 from hivecenter_client.errors import HiveError
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 EVERY_ADDRESS = ("0.0.0.0", "::")
 DOWN_SECONDS = 60
+# macOS refuses more than its OPEN_MAX, even where the hard limit is "unlimited".
+OPEN_FILES = 10_240 if sys.platform == "darwin" else 65_536
 
 
 class Role(StrEnum):
@@ -67,6 +73,7 @@ def serve(
 
     for number in STOP_SIGNALS:
         signal.signal(number, stop)
+    allow_many_open_files()
     url_host = "localhost" if host in EVERY_ADDRESS else f"[{host}]" if ":" in host else host
     url = f"http://{url_host}:{port}"
     if warning := home.disk_warning():
@@ -90,6 +97,61 @@ def serve(
             _watch(supervisor)
     except Stopped:
         say("Stopped")
+
+
+def allow_many_open_files() -> None:
+    """Each connection takes one, and launchd starts a process with 256 and systemd with 1,024. Children inherit it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def is_running(home: Home) -> bool:
+    """Waits for a server that is starting. The lock tells, since a server that was killed leaves its files behind."""
+    deadline = time.monotonic() + START_SECONDS
+    while True:
+        with suppress(HomeInUse), supervising(home, lambda text: None):
+            return False
+        if (server := home.server()) and _healthy(server.url):
+            return True
+        if time.monotonic() > deadline:
+            raise HiveError(f"The server of {home.path} does not answer. See {home.logs}, or run `hivecenter down`.")
+        time.sleep(0.2)
+
+
+def free_port(first: int) -> int:
+    for port in range(first, first + 100):
+        with suppress(HiveError), _listen("127.0.0.1", port):
+            return port
+    return first
+
+
+def start_detached(home: Home, port: int) -> str:
+    """Starts `hivecenter up` so that it outlives this terminal. Returns its sign-in link once it is ready."""
+    home.create()
+    log = home.logs / "launcher.log"
+    with log.open("ab") as output, log.open(errors="replace") as new:
+        new.seek(0, os.SEEK_END)
+        launcher = subprocess.Popen(
+            [*PYTHON, "hivecenter", "up", "--port", str(port)],
+            env=environment(home),
+            cwd=home.path,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        said = ""
+        try:
+            while not (link := re.search(r"(http\S{1,300}/login/\S{1,300})\n", said := said + new.read())):
+                if launcher.poll() is not None:
+                    raise HiveError(f"The server did not start. It said:\n{(said + new.read()).strip()}")
+                time.sleep(0.1)
+        except KeyboardInterrupt:
+            launcher.terminate()
+            raise
+    return link[1]
 
 
 def shut_down(home: Home, say: Say) -> bool:

@@ -4,6 +4,7 @@ import tomllib
 
 import pytest
 
+from hivecenter.connect import programs
 from hivecenter.connect.connection import Connection
 
 THEIR_HOOK = {"type": "command", "command": "echo hello"}
@@ -154,3 +155,36 @@ def test_an_agent_that_never_calls_a_tool_has_every_pin_in_under_10000_character
     text = output["hookSpecificOutput"]["additionalContext"]
     assert output == {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": text}}
     assert all(f"Rule {number}." in text for number in range(30)) and len(text.encode("utf-16-le")) // 2 < 10_000
+
+
+@pytest.mark.parametrize("program", ["claude", "codex"])
+def test_one_connection_serves_a_checkout_and_all_its_linked_worktrees(hive, project, command, monkeypatch, program):
+    def add_worktree(name):
+        project.git("worktree", "add", project.path.with_name(name))
+        monkeypatch.chdir(project.path.with_name(name))
+        return project.path.with_name(name)
+
+    hooks = {"claude": ".claude/settings.local.json", "codex": ".codex/hooks.json"}[program]
+    early = add_worktree("early")
+    command("connect", program, "--gate")
+    late = add_worktree("late")
+    assert {check["ok"] for check in json.loads(command("doctor", "--json"))["items"]} == {True}
+    assert json.loads(command("connect", program, "--json"))["changed"] == []
+    assert agents(hive) == {program: "worker"}
+    assert (
+        "hook gate" in (project.path / hooks).read_text() == (early / hooks).read_text() == (late / hooks).read_text()
+    )
+
+    project.git("worktree", "remove", "--force", early)
+    command("connect", program, "--undo")
+    assert (agents(hive), list(project.files()), early.exists()) == ({}, ["README"], False)
+    assert {file.name for file in late.iterdir()} == {".git", "README"}
+
+
+@pytest.mark.parametrize("program", ["claude", "codex", "gemini"])
+def test_only_the_gate_hook_blocks_once_python_has_moved(program, tmp_path):
+    connection = Connection(program, str(tmp_path), gate=True, ask_in_panel=True, python=str(tmp_path / "gone"))
+    events = json.loads(programs.settings(connection)[-1].merged(None))["hooks"]
+    lines = [hook["command"] for groups in events.values() for group in groups for hook in group["hooks"]]
+    ends = {("hook gate" in line, subprocess.run(line, shell=True, capture_output=True).returncode) for line in lines}
+    assert ends == {(True, 2), (False, 1)}

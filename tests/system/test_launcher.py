@@ -142,6 +142,6 @@ def test_service_prints_a_unit_or_a_job_that_names_the_home_and_no_secret(own_se
     [command] = [shlex.split(value) for name, value in settings if name == "ExecStart"]
     assert ("Environment", f'"HIVECENTER_HOME={own_server.folder}/100%% \\"mine\\""') in settings
     plist = plistlib.loads(job.encode())
-    assert (plist["ProgramArguments"], plist["EnvironmentVariables"]["HIVECENTER_HOME"]) == (command, home)
+    assert (plist["ProgramArguments"][4:], plist["EnvironmentVariables"]["HIVECENTER_HOME"]) == (command, home)
     assert command[-5:] == ["up", "--host", "127.0.0.1", "--port", "8123"]
     assert "not-to-be-printed" not in unit + job

@@ -114,7 +114,10 @@ KNOWN = {
 def choose(agent: str | None, command: str | None) -> Program:
     """With both, the command starts that agent."""
     if agent is None and command is None:
-        raise HiveError(f"Name a coding agent with --agent ({', '.join(KNOWN)}), or give its --command.")
+        raise HiveError(
+            f"Name a coding agent with --agent ({', '.join(KNOWN)}), or give its --command. "
+            "`hivecenter init` finds one, and remembers it."
+        )
     program = Program("worker", ()) if agent is None else KNOWN.get(agent.strip().lower())
     if program is None:
         raise HiveError(f"--agent {agent} is unknown. Choose one of {', '.join(KNOWN)}, or give its --command.")

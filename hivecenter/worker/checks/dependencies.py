@@ -102,18 +102,19 @@ def virtual_environment(root: Path, project: Path, checks: Sequence[str]) -> Pat
 
 def _requirements(changed: Path, users: Path) -> list[str]:
     """What a pyproject.toml always needs or needs for development, and whatever it adds to another group."""
-    known = {each for group in _groups(users).values() for each in group}
+    known = {each for group in groups_in(_text(users)).values() for each in group}
     return [
         each
-        for name, group in _groups(changed).items()
+        for name, group in groups_in(_text(changed)).items()
         for each in group
         if name in ("", *FOR_DEVELOPMENT) or each not in known
     ]
 
 
-def _groups(file: Path) -> dict[str, list[str]]:
+def groups_in(pyproject: str) -> dict[str, list[str]]:
+    """Its extras and dependency groups by name. What it always needs has the empty name."""
     with suppress(ValueError, AttributeError, TypeError):
-        data = tomllib.loads(_read(file).decode("utf-8-sig"))
+        data = tomllib.loads(pyproject)
         project = data.get("project", {})
         groups = {"": project.get("dependencies", []), **project.get("optional-dependencies", {})}
         for name, group in data.get("dependency-groups", {}).items():
@@ -137,6 +138,10 @@ def _is_stale(worktree: Worktree, name: PurePosixPath, installed: Path | None) -
 def _differs(worktree: Worktree, name: PurePosixPath) -> bool:
     users = worktree.repository.root / name
     return not users.is_file() or _read(worktree.folder / name) != _read(users)
+
+
+def _text(file: Path) -> str:
+    return _read(file).decode("utf-8-sig", errors="replace")
 
 
 def _read(file: Path) -> bytes:
