@@ -112,7 +112,7 @@ def list_checkpoints(context: typer.Context, hive: SourceHive = None, as_json: J
 @checkpoints.command()
 def restore(
     context: typer.Context,
-    checkpoint_id: Annotated[str, typer.Argument(metavar="ID")],
+    checkpoint_id: Annotated[str, typer.Argument(metavar="ID", help="The id of a checkpoint of this hive.")],
     slug: Annotated[str, typer.Option("--as", help="The new hive's slug.")],
     hive: SourceHive = None,
     new_tokens: NewTokens = False,

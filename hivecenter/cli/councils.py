@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-from hivecenter.cli.client import FilesOption, HiveOption, JsonOption, attachments, path_to, repository_here
+from hivecenter.cli.client import (
+    FilesOption,
+    HiveOption,
+    JsonOption,
+    RunArgument,
+    attachments,
+    path_to,
+    repository_here,
+)
 from hivecenter.cli.progress import failing_without_verdict
 from hivecenter.cli.runs import AgentsOption, DetachOption, ModelOption, start, watch
 from hivecenter.terminal import link, say, show, show_json
@@ -33,7 +41,7 @@ SignOff = Annotated[bool, typer.Option("--sign-off", help="A winning tally waits
 @app.command()
 @failing_without_verdict()
 def council(
-    question: str,
+    question: Annotated[str, typer.Argument(help="What is to be decided.")],
     options: Options = None,
     rounds: Annotated[int, typer.Option(help="Of rebuttals.")] = 1,
     devils_advocate: Annotated[str | None, typer.Option(help="The agent that argues against.")] = None,
@@ -43,7 +51,9 @@ def council(
     strategy: Strategy = None,
     preset: Preset = None,
     sign_off: SignOff = False,
-    max_parallel: int | None = None,
+    max_parallel: Annotated[
+        int | None, typer.Option(help="How many steps may be in progress at once; 8 by default.")
+    ] = None,
     detach: DetachOption = False,
     hive: HiveOption = None,
     as_json: JsonOption = False,
@@ -79,7 +89,7 @@ def council(
 @app.command()
 @failing_without_verdict()
 def decide(
-    question: str,
+    question: Annotated[str, typer.Argument(help="What is to be decided.")],
     options: Options = None,
     model: ModelOption = None,
     agents: AgentsOption = None,
@@ -113,8 +123,8 @@ def decide(
 
 @app.command("question")
 def question_seats(
-    run: str,
-    text: str,
+    run: RunArgument,
+    text: Annotated[str, typer.Argument(help="What to ask.")],
     to: Annotated[list[str] | None, typer.Option(help="A seat to ask. Repeatable. By default all.")] = None,
     hive: HiveOption = None,
     as_json: JsonOption = False,
@@ -137,8 +147,8 @@ def question_seats(
 @app.command("follow-up")
 @failing_without_verdict()
 def follow_up(
-    run: str,
-    question: str,
+    run: RunArgument,
+    question: Annotated[str, typer.Argument(help="What is to be decided.")],
     is_open: Open = False,
     options: Options = None,
     detach: DetachOption = False,

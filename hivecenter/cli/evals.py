@@ -60,7 +60,7 @@ def compare(
 def serve(
     context: typer.Context,
     hive: Annotated[str, Option(envvar="HIVECENTER_HIVE", help="The hive's slug. It is created if need be.")],
-    port: Annotated[int, Option(min=1, max=65535)] = 8100,
+    port: Annotated[int, Option(min=1, max=65535, help="The port to listen on.")] = 8100,
 ) -> None:
     """Offer POST /learn, /answer and /reset on loopback, for an outside harness."""
     _evaluate("serve", context.params)

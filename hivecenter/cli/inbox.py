@@ -141,10 +141,10 @@ def send_back(
 @app.command()
 def resume(
     run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Such as R-3. Without one, the hive.")] = None,
-    usd: float | None = None,
-    tokens: int | None = None,
-    model_calls: int | None = None,
-    minutes: float | None = None,
+    usd: Annotated[float | None, typer.Option(help="The new cap on its cost, in dollars.")] = None,
+    tokens: Annotated[int | None, typer.Option(help="The new cap on its tokens.")] = None,
+    model_calls: Annotated[int | None, typer.Option(help="The new cap on its model calls.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="The new cap on its time.")] = None,
     daily_usd: Annotated[float | None, typer.Option(help="The hive's cap. Needs an admin.")] = None,
     daily_tokens: Annotated[int | None, typer.Option(help="The hive's cap. Needs an admin.")] = None,
     hive: HiveOption = None,
@@ -167,7 +167,12 @@ def resume(
 
 
 @app.command()
-def answer(label: LabelArgument, text: str, hive: HiveOption = None, as_json: JsonOption = False) -> None:
+def answer(
+    label: LabelArgument,
+    text: Annotated[str, typer.Argument(help="Your answer.")],
+    hive: HiveOption = None,
+    as_json: JsonOption = False,
+) -> None:
     """Answer a question. A step that asked it goes on."""
     kind, path = path_of(label, "Q" if label.strip().upper().startswith("Q-") else "M")
     reply = connect(hive).post(f"{path}/answer", content=text)
@@ -198,7 +203,12 @@ def keep(
 
 
 @app.command()
-def correct(entry: EntryArgument, text: str, hive: HiveOption = None, as_json: JsonOption = False) -> None:
+def correct(
+    entry: EntryArgument,
+    text: Annotated[str, typer.Argument(help="What it should say.")],
+    hive: HiveOption = None,
+    as_json: JsonOption = False,
+) -> None:
     """Replace an entry with the right text."""
     reply = connect(hive).post(f"{path_of(entry, 'M')[1]}/correct", content=text)
     show_json(reply) if as_json else show(f"{reply['label']} corrects {entry}.")

@@ -46,7 +46,7 @@ DimensionsOption = Annotated[
 @app.command()
 @failing_without_verdict()
 def run(
-    objective: str,
+    objective: Annotated[str, typer.Argument(help="What the agents should do.")],
     flow: Annotated[str, typer.Option(help="queen, review or implementation.")] = "queen",
     done_when: DoneWhenOption = None,
     model: ModelOption = None,
@@ -56,7 +56,9 @@ def run(
     small: Annotated[bool, typer.Option("--small", help="One writer and one reviewer, with no triage.")] = False,
     review: Annotated[str, typer.Option(help="gate, or critic for one advisory critique.")] = "gate",
     approve_plan: Annotated[bool, typer.Option("--approve-plan", help="Wait for a human to approve the plan.")] = False,
-    max_parallel: int | None = None,
+    max_parallel: Annotated[
+        int | None, typer.Option(help="How many steps may be in progress at once; 8 by default.")
+    ] = None,
     repository: RepositoryOption = None,
     fix_rounds: Annotated[
         int | None, typer.Option(min=0, max=5, help="How often a blocked change goes back to a writer; 2 with checks.")

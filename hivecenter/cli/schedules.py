@@ -52,7 +52,7 @@ def list_schedules(hive: HiveOption = None, as_json: JsonOption = False) -> None
 @schedule.command()
 def add(
     cron: Annotated[str, typer.Argument(help="In quotes, such as '0 2 * * MON-FRI'.")],
-    objective: str,
+    objective: Annotated[str, typer.Argument(help="What each item should do.")],
     done_when: DoneWhenOption = None,
     time_zone: ZoneOption = None,
     title: TitleOption = None,
@@ -71,8 +71,8 @@ def add(
 @schedule.command()
 def edit(
     reference: ScheduleArgument,
-    cron: str | None = None,
-    objective: str | None = None,
+    cron: Annotated[str | None, typer.Option(help="The new times, such as '0 2 * * MON-FRI'.")] = None,
+    objective: Annotated[str | None, typer.Option(help="What each item should do.")] = None,
     done_when: DoneWhenOption = None,
     time_zone: ZoneOption = None,
     title: TitleOption = None,

@@ -3,6 +3,7 @@ import plistlib
 import shlex
 import signal
 import socket
+from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -25,7 +26,12 @@ def test_a_life_of_starts_stops_and_crashes_keeps_the_data(own_server):
     server = own_server
     server.home = Home(server.folder / ("a long path, with spaces é " * 5).strip())
     server.from_nothing = True
+    server.program = ["sh", "-c", 'ulimit -Sn 256 && exec "$@"', "as-under-launchd", *server.program]
     server.start("--web-processes", "1")
+    with ExitStack() as held:
+        for _ in range(300):
+            held.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+        assert server.healthy()
     assert "Creating the database" in server.output
     assert server.children().keys() == CHILDREN
     listening = [
