@@ -7,7 +7,8 @@ import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
+from datetime import UTC, datetime
+from itertools import count, groupby
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,10 @@ OTHERS_CODE = ("node_modules", "vendor", "site-packages", "venv")
 REMOTE = re.compile(r"(?:\w+://)?(?:[^/]*@)?([^/:@]+)(?::\d+/|[:/])(.+)")
 # This many of the files under a name are compared with a repository's, to tell whether they came from it.
 COMPARED = 10
+# `git blame --incremental` names a commit, where its lines were, where they are now, and how many they are.
+BLAMED = re.compile(r"([0-9a-f]{40,64}) \d+ (\d+) (\d+)")
+UNCOMMITTED = "0" * 40
+MOST_MISSING = 2000
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,47 @@ class NoteFile:
         except OSError as error:
             raise HiveError(f"It cannot be read: {error.strerror}.") from error
 
+    def dates(self) -> dict[str, Any]:
+        """When the file and each of its lines last changed. A clone's files are all new, so git is asked first."""
+        if not self.size:
+            return {}
+        saved, git = int(self.path.stat().st_mtime), Git(self.path.parent)
+        # Blame follows renames, and lines that were moved or indented.
+        blame = (
+            "blame",
+            "--incremental",
+            "-w",
+            "-M",
+            "-C",
+            "--no-textconv",
+            "--no-ignore-revs-file",
+            "--",
+            self.path.name,
+        )
+        lines = _line_times(git.maybe(*blame) or "", saved) if self.repository else []
+        if not lines:
+            return {"modified_at": _moment(saved)}
+        edited = git.maybe("diff", "--quiet", "HEAD", "--", f":(literal){self.path.name}") is None
+        committed = git.maybe("log", "-1", "--format=%at", "--no-show-signature", "--", f":(literal){self.path.name}")
+        history = [{"count": len(list(run)), "changed_at": _moment(time)} for time, run in groupby(lines)]
+        return {"modified_at": _moment(saved if edited or not committed else int(committed)), "history": history}
+
+
+def _line_times(blame: str, saved: int) -> list[int]:
+    """Lines that are not committed yet have the time at which the file was saved."""
+    times, commits, commit = {UNCOMMITTED: saved}, {}, ""
+    for line in blame.split("\n"):
+        if found := BLAMED.fullmatch(line):
+            commit = found[1][:40]
+            commits |= dict.fromkeys(range(int(found[2]), int(found[2]) + int(found[3])), commit)
+        elif line.startswith("author-time "):
+            times.setdefault(commit, int(line.split()[1]))
+    return [times[commits[number]] for number in sorted(commits)]
+
+
+def _moment(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat()
+
 
 class Checkout:
     """What a repository is recognised by: its first commits, its remotes and where it is kept."""
@@ -66,10 +112,10 @@ class Checkout:
         urls = [line.partition(" ")[2] for line in self._lines("config", "--get-regexp", r"^remote\..*\.url$")]
         local = [path.resolve() for url in urls if (path := main / url.removeprefix("file://")).is_dir()]
         hosted = [found for url in urls if ":" in url.removeprefix("file:") and (found := REMOTE.match(url))]
-        shallow = self._lines("rev-parse", "--is-shallow-repository") == ["true"]
+        self.shallow = self._lines("rev-parse", "--is-shallow-repository") == ["true"]
         self.is_clone = bool(urls)
         self.own = {
-            "root": [] if shallow else self._lines("rev-list", "--max-parents=0", "HEAD")[-5:],
+            "root": [] if self.shallow else self._lines("rev-list", "--max-parents=0", "HEAD")[-5:],
             "remote": [f"{each[1]}/{each[2].strip('/').removesuffix('.git')}".lower() for each in hosted[:5]],
             "checkout": [hashlib.sha256(os.fsencode(main)).hexdigest()[:16]],
             # This is where the original is kept, if no host has it.
@@ -113,11 +159,12 @@ class Names:
     """Gives each repository the name under which the hive knows it, or else one that no other has."""
 
     def __init__(self, learned: Mapping[str, Any], preview: Callable[[str, str], Mapping[str, int]]) -> None:
-        """`learned` is the hive's list of sources. `preview` counts the outcomes that a source's text would have."""
+        """`learned` is the hive's list of sources. `preview` counts what learning a text as a source would do."""
         self.sources = {each["source"]: each for each in learned["items"]}
         self.known = {each["name"]: each["marks"] for each in learned["repositories"]}
         self.preview = preview
         self.repositories: dict[Path, Repository] = {}
+        self.shallow: list[str] = []
 
     def file(self, path: Path) -> NoteFile:
         """Its source is its repository's name and the path within it. Outside a repository, it is the whole path."""
@@ -127,9 +174,19 @@ class Names:
             checkout = Checkout(root)
             name = self._name(checkout)
             self.repositories[root] = Repository(name, checkout.marks)
+            self.shallow += [name] * checkout.shallow
             self.known[name] = [*self.known.get(name, ()), *checkout.marks]
         repository = self.repositories[root]
         return NoteFile(_spelt(Path(repository.name, path.relative_to(root))), repository, path)
+
+    def missing(self, file: NoteFile) -> list[str]:
+        """For a file that is new to the hive: the sources that it may have been moved from, as their files are gone."""
+        if file.source in self.sources:
+            return []
+        prefix = f"{file.repository.name}/" if file.repository else "/"
+        root = projects.root(file.path) or Path("/")
+        beside = (source for source in self.sources if source.startswith(prefix))
+        return [source for source in beside if not (root / source.removeprefix(prefix)).exists()][:MOST_MISSING]
 
     def _name(self, checkout: Checkout) -> str:
         wanted = _spelt(Path(projects.name(checkout.folder)))
@@ -151,7 +208,8 @@ class Names:
             # Where git cannot tell what the file said, it is enough that a section has the same heading.
             alike = ("unchanged", "skipped", *([] if certain else ["updated"]))
             counts = [self.preview(each["source"], text) for text in texts]
-            found += max((sum(counted.get(outcome, 0) for outcome in alike) for counted in counts), default=0)
+            by_outcome = [sum(counted.get(outcome, 0) for outcome in alike) for counted in counts]
+            found += max([0, *by_outcome, *(counted.get("recognised", 0) for counted in counts)])
         return 2 * found >= sum(each["entries"] for each in largest)
 
 

@@ -24,7 +24,8 @@ def _ends_quote(state: StateBlock, line: int, _end: int, in_quote: bool) -> bool
     """After its first lines, a quote ends at a line without `>`. Otherwise each quote would scan all that follows."""
     if not in_quote:
         state.env["block_start"] = line
-    return line - state.env["block_start"] > LAZY_LINES
+    # A table asks the same rules whether it ends.
+    return state.parentType == "blockquote" and line - state.env["block_start"] > LAZY_LINES
 
 
 def fenced(info: str, text: str) -> str:

@@ -41,6 +41,21 @@ class EntryRenewed(AboutEntry, name="entry.renewed"):
     expires_at: datetime | None
 
 
+class EntryMoved(AboutEntry, name="entry.moved"):
+    """The file that it was learned from has another name."""
+
+    outdates = False
+    key: str
+
+
+class EntryRedated(AboutEntry, name="entry.redated"):
+    """The history of its file shows that it is older than it seemed."""
+
+    phrase = "found an earlier date for"
+    outdates = False
+    observed_at: datetime
+
+
 class EntrySuperseded(AboutEntry, name="entry.superseded"):
     successor: str
 
@@ -54,7 +69,7 @@ class EntryExpired(AboutEntry, name="entry.expired"):
 
 
 class EntryDeleted(AboutEntry, name="entry.deleted"):
-    phrase = "erased"
+    phrase = "retired"
     changes_access = True
 
 

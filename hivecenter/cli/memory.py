@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -32,9 +32,11 @@ def remember(
     supersedes: Annotated[list[str] | None, typer.Option(help="An entry that this one replaces, such as M-12.")] = None,
     tag: Annotated[list[str] | None, typer.Option(help="May be given several times.")] = None,
     to: Annotated[list[str] | None, typer.Option(help="Address it to an agent, or to `humans`.")] = None,
-    thread: str | None = None,
-    confidence: float | None = None,
-    ttl_seconds: Annotated[float | None, typer.Option("--ttl-seconds", "--ttl")] = None,
+    thread: Annotated[str | None, typer.Option(help="The conversation or task that it belongs to.")] = None,
+    confidence: Annotated[float | None, typer.Option(help="How sure you are, from 0 to 1.")] = None,
+    ttl_seconds: Annotated[
+        float | None, typer.Option("--ttl-seconds", "--ttl", help="Let it expire after this long.")
+    ] = None,
     pin: Annotated[bool, typer.Option("--pin", help="Pin it too. Needs a queen.")] = False,
     hive: HiveOption = None,
     as_json: JsonOption = False,
@@ -68,14 +70,14 @@ def remember(
 
 @app.command()
 def recall(
-    query: str,
-    limit: int = 10,
+    query: Annotated[str, typer.Argument(help="Words, or a question.")],
+    limit: Annotated[int, typer.Option(help="The most entries to show.")] = 10,
     scope: Annotated[str | None, typer.Option(help="`federated` also searches other groups' facts.")] = None,
-    kind: str | None = None,
-    tag: str | None = None,
-    author: str | None = None,
+    kind: Annotated[str | None, typer.Option(help="Only entries of this kind.")] = None,
+    tag: Annotated[str | None, typer.Option(help="Only entries with this tag.")] = None,
+    author: Annotated[str | None, typer.Option(help="Only entries by this agent.")] = None,
     since: Annotated[str | None, typer.Option(help="Such as 2026-03-05, `5 March` or yesterday.")] = None,
-    until: str | None = None,
+    until: Annotated[str | None, typer.Option(help="The last day, written as for --since.")] = None,
     hive: HiveOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -96,7 +98,11 @@ def recall(
 
 
 @app.command()
-def ask(question: str, hive: HiveOption = None, as_json: JsonOption = False) -> None:
+def ask(
+    question: Annotated[str, typer.Argument(help="In plain words.")],
+    hive: HiveOption = None,
+    as_json: JsonOption = False,
+) -> None:
     """Answer a question from memory, or say that memory does not know."""
     reply = connect(hive).post("/ask", question=question)
     if as_json:
@@ -110,7 +116,7 @@ def ask(question: str, hive: HiveOption = None, as_json: JsonOption = False) -> 
 @app.command()
 def briefing(
     query: Annotated[str | None, typer.Argument(help="What the agent is about to work on.")] = None,
-    max_chars: int | None = None,
+    max_chars: Annotated[int | None, typer.Option(help="Its greatest length. By default, 9,000.")] = None,
     agent: Annotated[str | None, typer.Option(help="Show another agent's briefing. Needs a human or a queen.")] = None,
     hive: HiveOption = None,
     as_json: JsonOption = False,
@@ -136,13 +142,24 @@ def learn(
 ) -> None:
     """Put notes into memory, an entry for each section. Again, it updates what changed and retires what went."""
     client = connect(hive)
-    files = notes.gather(paths, notes.Names(client.get("/learn/sources"), partial(_preview, client)))
-    results, failures = [], []
+    names = notes.Names(client.get("/learn/sources"), partial(_preview, client))
+    # Files that are gone come last, since another file may take over their entries.
+    files = sorted(notes.gather(paths, names), key=lambda file: not file.path.exists())
+    for name in names.shallow:
+        say(
+            f"{name} is a shallow clone, so its notes may be older than git says. "
+            "To date them, run `git fetch --unshallow` and learn again."
+        )
+    results: list[Any] = []
+    failures = []
     for number, file in enumerate(files, 1):
+        if file.source not in names.sources and not file.path.exists():
+            continue
         if len(files) > 1 or file.size > 50_000:
             say(f"[{number}/{len(files)}] {file.source}")
         try:
-            results.append(_send(client, file, dry_run))
+            results.append(_send(client, file, names.missing(file), dry_run))
+            names.sources.pop(results[-1]["moved_from"], None)
         except HiveError as error:
             # Only a fault of this one file lets the others go on.
             if isinstance(error, ServerAway) or (isinstance(error, Refused) and error.status not in FAULTS_OF_A_FILE):
@@ -183,15 +200,15 @@ def _marks(entry: dict[str, Any], listed: list[dict[str, Any]]) -> Iterator[str]
         yield f"said {entry['restatements'] + 1} times"
 
 
-def _send(client: Client, file: notes.NoteFile, dry_run: bool) -> Any:
-    modified = datetime.fromtimestamp(file.path.stat().st_mtime, UTC).isoformat() if file.size else None
-    about = {"source": file.source, "modified_at": modified, "repository": file.repository and asdict(file.repository)}
-    return client.post("/learn", **about, text=file.read(), dry_run=dry_run)
+def _send(client: Client, file: notes.NoteFile, missing: list[str], dry_run: bool) -> Any:
+    about = {"source": file.source, "missing": missing, "repository": file.repository and asdict(file.repository)}
+    return client.post("/learn", **about, text=file.read(), **file.dates(), dry_run=dry_run)
 
 
 def _preview(client: Client, source: str, text: str) -> Any:
     try:
-        return client.post("/learn", source=source, text=text, dry_run=True)["counts"]
+        reply = client.post("/learn", source=source, text=text, dry_run=True)
+        return reply["counts"] | {"recognised": reply["recognised"]}
     except Refused as refusal:
         if refusal.status not in FAULTS_OF_A_FILE:
             raise
@@ -199,6 +216,8 @@ def _preview(client: Client, source: str, text: str) -> Any:
 
 
 def _show(result: dict[str, Any]) -> None:
+    if result["moved_from"]:
+        show(f"{'moved':<16} {result['source']}: was {result['moved_from']}")
     for section in result["sections"]:
         if section["outcome"] != "unchanged":
             line = f"{section['outcome']:<8} {section['entry'] or '':<7} {result['source']}: {section['title']}"

@@ -1,3 +1,5 @@
+import os
+
 from playwright.sync_api import expect
 
 DROP = """(zone, text) => {
@@ -16,6 +18,27 @@ def test_dropped_notes_are_previewed_learned_and_then_seen_reaching_a_session(pa
     zone.get_by_label("Where they are from").fill("shop")
     zone.get_by_role("button", name="Learn", exact=True).click()
     expect(zone).to_contain_text("shop/CLAUDE.md 1 added")
+    page.reload()
+    zone.locator(".drop-zone").evaluate(DROP, "# Staging <b>\n\nThe database is on port 6432, behind a pool.")
+    expect(zone).to_contain_text("shop/CLAUDE.md 1 updated")
+    (edited := tmp_path / "edited.md").write_text("One wording.")
+    zone.locator("input[type=file]").set_input_files(edited)
+    zone.get_by_role("button", name="Preview").click()
+    expect(zone).to_contain_text("Would be added: One wording.")
+    edited.write_text("Another wording.")
+    os.utime(edited, (0, 1e9))
+    zone.get_by_role("button", name="Learn", exact=True).click()
+    expect(zone).to_contain_text("edited.md has changed or moved since you chose it")
+    box = zone.locator(".drop-zone").bounding_box()
+    drag = {
+        "x": box["x"] + 9,
+        "y": box["y"] + 9,
+        "data": {"items": [], "files": [str(tmp_path)], "dragOperationsMask": 1},
+    }
+    devtools = page.context.new_cdp_session(page)
+    for step in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": step, **drag})
+    expect(zone).to_contain_text(f"{tmp_path.name} is a folder.")
     (wide := tmp_path / "wide.md").write_text("Text.", encoding="utf-16")
     zone.locator("input[type=file]").set_input_files(wide)
     zone.get_by_role("button", name="Learn", exact=True).click()

@@ -1,6 +1,7 @@
 """`hivecenter learn` tells repositories apart, whatever their folders are called."""
 
 import shutil
+from datetime import UTC, datetime
 
 import pytest
 
@@ -78,3 +79,31 @@ def test_notes_that_0_2_0_learned_go_to_their_own_repository_whichever_comes_fir
     shop.write("CLAUDE.md", NOTES.format("check", 8080))
     assert [learn(blog.path), learn(shop.path)] == ["3 added.", "2 updated, 1 unchanged."]
     assert sources(hive) == ["api/CLAUDE.md", "api/docs/shop.md", "api~2/CLAUDE.md", "api~2/docs/blog.md"]
+
+
+def test_sections_keep_the_dates_of_their_commits_through_clones_edits_and_moves(hive, repository, command, tmp_path):
+    def years():
+        entries = hive.everything("/entries")
+        return {each["key"].partition("/")[2]: each["observed_at"][:4] for each in entries if "CLAUDE" in each["key"]}
+
+    shop, now = repository("shop"), str(datetime.now(UTC).year)
+    shop.git("commit", "--amend", "--no-edit", "--date=2021-06-01T12:00")
+    shop.write("CLAUDE.md", NOTES.format("shop", 8080))
+    shop.git("commit", "-am", "Another port", "--date=2023-06-01T12:00")
+    shop.git("clone", "--depth=1", f"file://{shop.path}", str(clone := tmp_path / "clone"))
+    command("learn", str(clone))
+    assert years() == {"CLAUDE.md#testing": "2023", "CLAUDE.md#ports": "2023"}
+    shop.git("-C", str(clone), "fetch", "--unshallow")
+    (clone / "CLAUDE.md").write_text(NOTES.format("shop", 8080) + "\n## Logs\n\nIn /var/log.\n")
+    assert "1 added, 3 unchanged" in command("learn", str(clone))
+    assert years() == {"CLAUDE.md#testing": "2021", "CLAUDE.md#ports": "2023", "CLAUDE.md#logs": now}
+
+    hive.post("/entries/M-2/correct", content="It listens on 9090.")
+    moved = (clone / "CLAUDE.md").rename(clone / "docs/CLAUDE.md")
+    moved.write_text(moved.read_text().replace("## Testing", "## Tests"))
+    for options in (["--dry-run"], []):
+        assert "1 added, 1 retired, 1 skipped, 2 unchanged" in command("learn", str(clone), *options)
+    assert years() == {"docs/CLAUDE.md#tests": "2021", "docs/CLAUDE.md#ports": now, "docs/CLAUDE.md#logs": now}
+    moved.rename(clone / "CLAUDE.md")
+    assert "1 skipped, 2 unchanged" in command("learn", str(clone / "CLAUDE.md"))
+    assert len(hive.contents()) == 4 and "8080" not in str(hive.contents())

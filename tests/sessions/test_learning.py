@@ -1,4 +1,5 @@
 import random
+import re
 import time
 from collections import Counter
 
@@ -6,7 +7,8 @@ import pytest
 from django.db import connection
 from markdown_it.rules_block import StateBlock
 
-from apps.core.errors import TooLarge
+from apps.core.errors import BadInput, TooLarge
+from apps.hives.models import Agent
 from apps.memory import notes, tasks
 from apps.memory.note_sections import LONGEST, MAX_HEADINGS, split
 from tests.support.archives import exported, imported
@@ -65,10 +67,130 @@ def test_a_file_without_headings_loses_nothing_and_every_part_fits(text):
     assert all(len(part.body) <= LONGEST for part in parts) and len({part.anchor for part in parts}) == len(parts)
 
 
-def test_each_section_of_a_record_that_no_longer_holds_says_so():
+def test_each_entry_of_a_record_that_no_longer_holds_says_so():
     record = "# 3. Use Mongo\n\n## Status\n\nSuperseded by 7\n\n## Decision\n\nWe use Mongo."
-    assert split(record)[-1].content == "3. Use Mongo › Decision (Status: Superseded by 7)\n\nWe use Mongo."
-    assert "(Status" not in split(record.replace("Superseded by 7", "Accepted"))[-1].content
+    assert [each.content for each in split(record)] == [
+        "3. Use Mongo (Status: Superseded by 7)\n\n## Status\n\nSuperseded by 7\n\n## Decision\n\nWe use Mongo."
+    ]
+    first, second = split(f"{record}\n\n## Consequences\n\n{'It has no joins. ' * 235}")
+    assert first.title == "3. Use Mongo › Decision (Status: Superseded by 7)" and first.body.endswith("We use Mongo.")
+    assert second.title == "3. Use Mongo › Consequences (Status: Superseded by 7)"
+
+
+RECORD = "# 3. Use Mongo\n\n{}\n\n## Context\n\nOrders vary.\n\n## Decision\n\nWe use Mongo."
+
+
+@pytest.mark.parametrize(
+    ("header", "status"),
+    [
+        (
+            "Date: 2023-04-05\n\n## Status\n\nAccepted\n\nSuperceded by [7. Use SQL](0007.md)",
+            "Superceded by 7. Use SQL",
+        ),
+        ("Date: 2023-04-05\n\n## Status\n\nAccepted\n\nSupersedes [1. Use files](0001.md)", None),
+        ("## Date\n\n5 April 2023\n\n## Status\n\n~~Accepted~~ **Deprecated**", "Deprecated"),
+        ("## Date\n\n2023/4/5\n\n## Status\n\n- 2023-04-01: Proposed\n- 2023-04-05: Accepted", None),
+        ("Date: 2023-04-05\n\n## Status\n\n- [x] Accepted\n- [ ] Rejected", None),
+        ("Date: 2023-04-05\n\n## Status: Rejected", "Rejected"),
+        ("* Status: proposed\n* Deciders: the team\n* Date: 2023-04-05", "proposed"),
+        ("- Status: Accepted, then superseded by ADR-7\n- Date: April 5, 2023", "superseded by ADR-7"),
+        ("- Status: Accepted (deprecated calls go in May)\n- Date: 2023-04-05\n- Superseded by: N/A", None),
+        ("**Status:** ✅ Accepted  \n**Date:** 2023-04-05  \n**Superseded by:** ADR-7", "Superseded by ADR-7"),
+        ("**Date**: 2023-04-05 | **Status**: Draft, awaiting review", "Draft, awaiting review"),
+        ("| Field | Value |\n|---|---|\n| **Status** | Superseded |\n| Date | 2023-04-05 |", "Superseded"),
+        ("| Status | Date |\n|:--|:--|\n| Withdrawn | 2023-04-05 |", "Withdrawn"),
+        ("| Date | Owner | Status |\n|-|-|-|\n| 2023-04-05 | data | Rejected |", "Rejected"),
+        ("## Metadata\n\n| | |\n|-|-|\n| Status | Obsolete |\n| Date | 2023-04-05 |", "Obsolete"),
+        ("> **Status**: superseded in part by 7\n> **Date**: 2023-04-05", "superseded in part by 7"),
+        ("> [!WARNING]\n> This ADR has been replaced by ADR-7.\n\nDate: 2023-04-05", "replaced by ADR-7"),
+        ("> **Note:** Superseded by ADR-7\n\nDate: 2023-04-05\n\n## Status\n\nAccepted", "Superseded by ADR-7"),
+        ("> **Deprecated.** See ADR-7\n\nDate: 2023-04-05", "Deprecated. See ADR-7"),
+        ("```\nPEP: 3\nStatus: Final\nCreated: 05-Apr-2023\nSuperseded-By: 7\n```", "Superseded by 7"),
+        ('---\nstatus: "superseded by ADR-7"\ndate: 2023-04-05\n---\n', "superseded by ADR-7"),
+        (
+            "---\nstatus: implemented\ncreation-date: 2023-04-05\nsuperseded-by:\n  - kep-7\n---\n",
+            "Superseded by kep-7",
+        ),
+        ("---\nstatus: implementable\ncreation-date: 2023-04-05\nsuperseded-by: []\n---\n", None),
+    ],
+)
+def test_a_short_record_stays_whole_with_the_status_and_date_that_a_reader_would_see(header, status):
+    [record] = split(header + RECORD.format("") if header.startswith("---") else RECORD.format(header))
+    assert (record.title, str(record.day)) == ("3. Use Mongo" + f" (Status: {status})" * bool(status), "2023-04-05")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "- status: draft, published or archived",
+        "- Status: draft | published",
+        "- title: any text\n- status: draft",
+        "A new post has:\n\n- Status: draft",
+        "```yaml\nStatus: draft\n```",
+        "| Record | Status |\n|-|-|\n| 1 | Superseded |\n| 2 | Accepted |",
+        "## Status\n\nDraft pull requests are not reviewed.",
+        "Deprecated fields stay for a year.",
+        "Date: 01/02/2024",
+    ],
+)
+def test_what_only_looks_like_a_status_or_a_date_marks_nothing(text):
+    found = split(f"# Blog\n\n{text}\n\n## Testing\n\nRun make.")
+    assert [(each.day, "(Status" in each.title) for each in found] == [(None, False)] * 2
+
+
+def test_each_record_of_a_log_has_its_own_status():
+    log = "# Log\n\n## Mongo\n\nStatus: Rejected\n\n### Why\n\nNo joins.\n\n## SQL\n\nStatus: Accepted\n\nIt has joins."
+    assert [each.title for each in split(log)] == ["Log › Mongo (Status: Rejected)", "Log › SQL"]
+
+
+@pytest.mark.parametrize(
+    ("before", "unit", "after", "opening"),
+    [
+        ("", "Rule {} holds, e.g. For the\nshop. ", "", "Rule "),
+        ("", "- Rule {} is wrapped\n  over two lines.\n", "", "- Rule "),
+        ("- Rules\n", "  - Rule {} is wrapped\n    over two lines.\n", "", ("Rules", "- Rule ")),
+        ("", "> Rule {} is wrapped\n> over two lines.\n", "", "Rule "),
+        ("| Rule | Owner |\n|-|-|\n", "| Number {} | the team |\n", "", "| Rule | Owner |\n|-|-|\n| Number"),
+        ("```sh\n", "make target-{}\n\n", "```", "```sh\n"),
+        ("", "Run this:\n\n```sh\nmake target-{}\n```\n\n", "", "Run this:"),
+    ],
+)
+def test_the_parts_of_a_long_section_stand_alone(before, unit, after, opening):
+    parts = split(f"# Rules\n\n{before}{''.join(map(unit.format, range(1000, 1500)))}{after}")
+    assert len({part.title for part in parts}) == len(parts) > 2
+    assert all(part.body.startswith(opening) and part.body.count("```") % 2 == 0 for part in parts)
+    assert re.findall(r"\d{4}", "".join(part.body for part in parts)) == list(map(str, range(1000, 1500)))
+
+
+def test_badges_and_navigation_are_no_content():
+    readme = """<p align="center">\n  <a href="/"><img src="logo.png"\n alt="Shop"></a>\n</p>
+
+# Shop [![CI](ci.svg)](ci)
+
+[![Version][v]][index] ![Licence](l_(1).svg)
+
+English | [Deutsch](README.de.md) | [中文](README.zh.md)
+
+## Contents
+
+- [Use](#use)
+  - [Flags](#flags)
+
+## Use
+
+<details><summary>On Linux</summary>
+
+Run `shop <name>`, as [the guide][guide] says.
+
+</details>
+
+[v]: v.svg
+[index]: /index
+[guide]: /guide
+"""
+    assert [each.content for each in split(readme)] == [
+        "Shop › Use\n\nOn Linux\n\nRun `shop <name>`, as [the guide][guide] says.\n[guide]: /guide"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +216,7 @@ def test_a_mebibyte_of_headings_is_refused_before_it_is_parsed(unit, monkeypatch
 
 
 def test_headings_in_code_do_not_count_toward_the_limit():
-    assert len(split("```sh\n" + "# a comment\n" * 5000 + "```")) == 16
+    assert len(split("```sh\n" + "# a comment\n" * 5000 + "```")) == 20
 
 
 @pytest.mark.parametrize(
@@ -105,8 +227,12 @@ def test_headings_in_code_do_not_count_toward_the_limit():
         ("# a", "\u0301\u0316", "\nText.", 1),
         ("", "> # a\nb\n", "", 63),
         ("# ", "a", "\n" + "## b\nText.\n" * 2000, 2000),
+        ("", "[![a](", "", 50),
+        ("", "- [a](#b) ", "x", 50),
+        ("", "[a](b) | ", "", 51),
+        ("Status: a", ", a", "", 51),
     ],
-    ids=["title", "status", "marks", "quotes", "heading"],
+    ids=["title", "status", "marks", "quotes", "heading", "images", "contents", "row", "choices"],
 )
 def test_a_long_run_of_one_character_is_read_in_linear_time(before, unit, after, sections):
     started = time.process_time()
@@ -243,6 +369,40 @@ def test_a_section_is_not_outdated_by_its_neighbour_nor_by_a_superseded_record(h
     text = hive.get("/briefing", q="orders decision PostgreSQL")["text"]
     assert 0 < text.find("PostgreSQL 16") < text.find("PostgreSQL 12")
     assert "see also M-3" in text and "see the later" not in text
+
+
+def test_a_record_that_0_2_0_cut_into_sections_becomes_one_entry_with_its_own_date(hive):
+    record, key = RECORD.format("Date: 2023-04-05"), "shop/3.md#"
+    for anchor, text in (("3-use-mongo", "\n\nDate: 2023-04-05"), ("decision", " › Decision\n\nWe use Mongo.")):
+        hive.write(
+            f"3. Use Mongo{text}", key=key + anchor, tags=["notes"], session="learn-1", data={"source": key[:-1]}
+        )
+    assert hive.post("/learn", source=key[:-1], text=record, dry_run=True)["recognised"] == 2
+    assert learn(hive, record, key[:-1]) == ["updated", "retired"]
+    assert [each["observed_at"][:10] for each in hive.everything("/entries")] == ["2023-04-05"]
+
+
+def test_a_masked_key_does_not_shift_the_dates_of_the_lines_below_it(hive):
+    key = "\n".join(
+        ["-----BEGIN RSA " + "PRIVATE KEY-----", *["MIIEow" + "a1B2" * 14] * 5, "-----END RSA PRIVATE KEY-----"]
+    )
+    history = [{"count": 9, "changed_at": "2021-01-01T00:00Z"}, {"count": 2, "changed_at": "2022-01-01T00:00Z"}]
+    learn(hive, f"# Key\n{key}\n\n# Ports\nUse 80.", history=history)
+    assert [each["observed_at"][:4] for each in hive.everything("/entries")] == ["2022", "2021"]
+
+
+def test_a_file_known_only_by_its_name_is_the_one_that_it_resembles(hive):
+    def called(text):
+        return notes.source_called(Agent.objects.get(hive__slug=hive.slug), "CLAUDE.md", text)
+
+    learn(hive, NOTES, "CLAUDE.md")
+    assert learn(hive, NOTES) == ["unchanged"] * 3 and len(hive.contents()) == 3
+    learn(hive, "# Blog\n\nPosts are Markdown.", "blog/CLAUDE.md")
+    texts = [NOTES.replace("Tuesdays", "Fridays"), "# Blog\n\nPosts are HTML.", "# Wiki\n\nAnyone edits."]
+    assert list(map(called, texts)) == ["shop/CLAUDE.md", "blog/CLAUDE.md", "CLAUDE.md"]
+    learn(hive, NOTES, "fork/CLAUDE.md")
+    with pytest.raises(BadInput, match=r"fork/CLAUDE.md or shop/CLAUDE.md"):
+        called(NOTES)
 
 
 def test_an_archive_keeps_the_names_of_repositories(hive):

@@ -139,16 +139,18 @@ def learn(request: HttpRequest, actor: Agent) -> HttpResponse:
     names = [upload.name for upload in uploads]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise BadInput("invalid_input", f"files: two are called {twice}. Learn them one by one, each with its folder.")
-    results = [_learn(actor, posixpath.join(folder, each.name or ""), each, preview) for each in uploads]
+    results = [_learn(actor, folder, each, preview) for each in uploads]
     return render(request, "panel/parts/learned.html", common_context(actor) | {"results": results, "preview": preview})
 
 
-def _learn(actor: Agent, source: str, upload: UploadedFile, preview: bool) -> Result:
+def _learn(actor: Agent, folder: str, upload: UploadedFile, preview: bool) -> Result:
+    source = posixpath.join(folder, upload.name or "")
     if (upload.size or 0) > 2 * MAX_CHARACTERS:
         return Result(source, fault=f"It has {upload.size:,} bytes, which is too large for notes. Split it.")
     try:
         spec = LearnIn(source=source, text=upload.read().decode("utf-8-sig"), dry_run=preview)
-        return Result(source, notes.learn(actor, spec))
+        spec.source = spec.source if folder else notes.source_called(actor, spec.source, spec.text)
+        return Result(spec.source, notes.learn(actor, spec))
     except UnicodeDecodeError as error:
         return Result(source, fault=f"It is not UTF-8 text (byte {error.start}). Save it as UTF-8.")
     except (ValidationError, BadInput, TooLarge, TooMany) as error:
