@@ -55,13 +55,13 @@ def _hive(size: int) -> int:
 
 
 def _link(hive_id: int) -> float:
-    from apps.memory.links import similarity
+    from apps.memory.links import topics
     from apps.memory.links.linker import link_new
     from apps.memory.models import Link, SearchRow
 
     Link.objects.filter(hive=hive_id).delete()
     SearchRow.objects.filter(hive_id=hive_id).update(linked_with="")
-    similarity.read.cache_clear()
+    topics.read.cache_clear()
     started = time.perf_counter()
     while link_new():
         pass

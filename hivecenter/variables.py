@@ -35,6 +35,12 @@ VARIABLES = {
     "HIVECENTER_HTTPS": Variable(
         "off", "`true` turns on secure cookies, the redirect and HSTS, for use behind a TLS proxy.", carried=True
     ),
+    "HIVECENTER_INDEX_MEGABYTES": Variable(
+        "1024",
+        "The memory that each process may use for search indexes. Beyond it, those of the hives that were searched "
+        "longest ago are dropped. 100,000 short entries take about 85.",
+        carried=True,
+    ),
     "HIVECENTER_EMBEDDING_MODEL": Variable(
         "`Xenova/all-MiniLM-L6-v2`",
         "Any model that the fastembed library lists, or `none`. A change embeds every entry again in the background.",

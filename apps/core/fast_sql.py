@@ -14,9 +14,9 @@ Other = TypeVar("Other", bound=models.Model)
 Names = tuple[str, ...]
 
 
-def columns(model: type[models.Model]) -> str:
+def columns(model: type[models.Model], without: Names = ()) -> str:
     """For a SELECT whose rows go to `load`."""
-    return _Reading.of(model, ()).columns
+    return _Reading.of(model, without).columns
 
 
 def load(model: type[Row], values: Sequence[Any], without: Names = ()) -> Row:

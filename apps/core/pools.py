@@ -25,8 +25,6 @@ Result = TypeVar("Result")
 
 _at_work: dict[int, set[int]] = defaultdict(set)
 _threads = ThreadPoolExecutor(MOST_THREADS, "requests")
-# A query that runs aside takes a second connection. If many did so at once, they could all wait for the pool.
-_asides = Semaphore(4)
 
 
 def release_connection() -> None:
@@ -72,18 +70,3 @@ def run(work: Callable[[], Result]) -> asyncio.Future[Result]:
     if getattr(AsyncToSync.executors, "current", None):
         return asyncio.ensure_future(sync_to_async(work)())
     return asyncio.get_running_loop().run_in_executor(_threads, contextvars.Context().run, work)
-
-
-def aside(read: Callable[[], Result]) -> Callable[[], Result]:
-    """Starts a slow query on another connection if one can be spared. What it returns gives the result either way."""
-    if connection.in_atomic_block or not _asides.acquire(blocking=False):
-        return read
-
-    def on_its_own() -> Result:
-        try:
-            return read()
-        finally:
-            _asides.release()
-            connection.close()
-
-    return _threads.submit(on_its_own).result

@@ -1,17 +1,18 @@
 """Text as vectors, from a small model that runs inside the process."""
 
 import logging
-import math
 import re
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from itertools import combinations
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from django.conf import settings
 from django.utils import timezone
+from numpy.typing import NDArray
 
 from apps.core import transactions
 from apps.llm.models import EmbedderFault
@@ -21,8 +22,13 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+# Each has the length 1.
+Vectors = NDArray[np.float32]
+
 RETRY_AFTER = timedelta(minutes=1)
 CUSTOM_MODEL = "Xenova/all-MiniLM-L6-v2"
+# Its weights in 8 bits are three times as fast and a quarter of the size, and give nearly the same vectors.
+CUSTOM_FILE = "onnx/model_quantized.onnx"
 MAX_CHARS = 2000
 IDLE_SECONDS = 30
 
@@ -37,7 +43,10 @@ PREFIXES = {
     r"qwen3-embedding": ("Instruct: Given a question, retrieve notes that answer it\nQuery:", ""),
 }
 ENGLISH_ONLY = re.compile(r"all-minilm|-en\b|english|arctic-embed|mxbai-embed|nomic-embed-text|gte-", re.IGNORECASE)
-LATIN, OTHER_SCRIPTS = re.compile(r"[A-Za-z]+"), re.compile(r"[\u0900-\u0e7f\u3040-\u9fff\uac00-\ud7a3]")
+LATIN, OTHER_SCRIPTS = (
+    re.compile(r"[A-Za-z]+"),
+    re.compile(r"[\u0900-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7a3]"),
+)
 # Recall's thresholds assume a cosine of about 0 between these sentences. Many models give them 0.7.
 UNRELATED = ("The invoice is due on Friday.", "Otters sleep in kelp.", "Rebuild the index.", "She plays the cello.")
 
@@ -51,14 +60,14 @@ def model_name() -> str | None:
     return None if settings.EMBEDDING_MODEL.lower() in ("", "none", "off") else settings.EMBEDDING_MODEL
 
 
-def embed_documents(texts: Sequence[str]) -> list[list[float]] | None:
+def embed_documents(texts: Sequence[str]) -> Vectors | None:
     """For background work: downloads the model if it must. None means that there is no model to use now."""
     transactions.before_slow_work("An embedding")
     name = model_name()
     if name is None or EmbedderFault.objects.filter(model=name, at__gt=timezone.now() - RETRY_AFTER).exists():
         return None
     try:
-        vectors = _documents(_load(name, download=True), name, texts)
+        vectors = documents(load(name, download=True), name, texts)
     except Exception as error:
         logger.warning("The embedding model %s failed: %s", name, error)
         EmbedderFault.objects.update_or_create(model=name, defaults={"cause": str(error)[:300], "at": timezone.now()})
@@ -67,32 +76,29 @@ def embed_documents(texts: Sequence[str]) -> list[list[float]] | None:
     return vectors
 
 
-def embed_query(text: str) -> list[float] | None:
+def embed_query(text: str) -> Vectors | None:
     """For requests: never waits for a download."""
-    transactions.before_slow_work("An embedding")
-    if (name := model_name()) is None:
+    if (name := model_name()) is None or (model := _at_hand(name)) is None:
         return None
-    try:
-        return next(iter(_load(name, download=False).query_embed(prefixes(name)[0] + text[:MAX_CHARS]))).tolist()
-    except Exception as error:
-        logger.warning("The embedding model %s is not available for queries: %s", name, error)
+    return _unit(model.query_embed(prefixes(name)[0] + text[:MAX_CHARS]))[0]
+
+
+def embed_fresh(texts: Sequence[str]) -> Vectors | None:
+    """For requests: the vectors of an entry that the background has not come to yet."""
+    if (name := model_name()) is None or (model := _at_hand(name)) is None:
         return None
+    return documents(model, name, texts)
 
 
-def similarities(text: str, others: Sequence[str]) -> list[float]:
-    """For requests: how near each of the others is to a text. Empty if the model is not loaded."""
-    transactions.before_slow_work("An embedding")
-    if (name := model_name()) is None or (model := _loaded.get(name)) is None:
-        return []
-    first, *rest = _documents(model, name, [text, *others])
-    calibrated = calibration()
-    return [calibrated(_cosine(first, other)) for other in rest]
+def ensure_downloaded() -> None:
+    """Requests never download the model, so the background does, even if it has nothing to embed."""
+    if (name := model_name()) and name not in _floors:
+        embed_documents(UNRELATED[:1])
 
 
-def calibration() -> Callable[[float], float]:
-    """Puts a cosine on a scale where unrelated texts are near 0, whatever the model."""
-    floor = _floors.get(model_name() or "", 0)
-    return lambda cosine: (cosine - floor) / (1 - floor)
+def floor() -> float:
+    """The cosine that the model gives unrelated texts. It is known once the model has been loaded."""
+    return _floors.get(model_name() or "", 0)
 
 
 def understands(text: str) -> bool:
@@ -115,13 +121,13 @@ def trouble() -> str | None:
 
 
 def unload_if_idle() -> None:
-    """The model is a third of a background worker's memory, and that worker can wait half a second to load it again."""
+    """A background worker can wait half a second to load the model again."""
     if time.monotonic() - _last_used > IDLE_SECONDS:
         with _loading:
             _loaded.clear()
 
 
-def _load(name: str, *, download: bool) -> "TextEmbedding":
+def load(name: str, *, download: bool) -> "TextEmbedding":
     global _last_used
     with _loading:
         _last_used = time.monotonic()
@@ -130,20 +136,31 @@ def _load(name: str, *, download: bool) -> "TextEmbedding":
             from fastembed.common.model_description import ModelSource, PoolingType
 
             if name == CUSTOM_MODEL and all(known["model"] != name for known in TextEmbedding.list_supported_models()):
-                TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, ModelSource(hf=name), dim=384)
-            _loaded[name] = TextEmbedding(
+                source = ModelSource(hf=name)
+                TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, source, dim=384, model_file=CUSTOM_FILE)
+            model = TextEmbedding(
                 name, cache_dir=str(settings.EMBEDDING_CACHE), threads=1, local_files_only=not download
             )
-            if name != CUSTOM_MODEL:
-                pairs = combinations(_documents(_loaded[name], name, UNRELATED), 2)
-                _floors[name] = max(0, min(_cosine(*pair) for pair in pairs))
+            pairs = () if name == CUSTOM_MODEL else combinations(documents(model, name, UNRELATED), 2)
+            _floors[name] = max(0, min((float(one @ other) for one, other in pairs), default=0))
+            _loaded[name] = model
         return _loaded[name]
 
 
-def _documents(model: "TextEmbedding", name: str, texts: Sequence[str]) -> list[list[float]]:
-    prefixed = [prefixes(name)[1] + text[:MAX_CHARS] for text in texts]
-    return [vector.tolist() for vector in model.passage_embed(prefixed, batch_size=8)]
+def documents(model: "TextEmbedding", name: str, texts: Sequence[str]) -> Vectors:
+    """They go one at a time, since a quantised model gives a text another vector in other company."""
+    return _unit(model.passage_embed([prefixes(name)[1] + text[:MAX_CHARS] for text in texts], batch_size=1))
 
 
-def _cosine(one: Sequence[float], other: Sequence[float]) -> float:
-    return sum(a * b for a, b in zip(one, other, strict=True)) / (math.hypot(*one) * math.hypot(*other) or 1)
+def _at_hand(name: str) -> "TextEmbedding | None":
+    transactions.before_slow_work("An embedding")
+    try:
+        return load(name, download=False)
+    except Exception as error:
+        logger.warning("The embedding model %s is not available for queries: %s", name, error)
+        return None
+
+
+def _unit(vectors: Iterable[Any]) -> Vectors:
+    stacked = np.array(list(vectors), np.float32)
+    return stacked / np.linalg.norm(stacked, axis=1, keepdims=True).clip(min=1e-9)

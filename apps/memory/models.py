@@ -3,9 +3,8 @@ from functools import cached_property
 from typing import Any
 
 from django.contrib.postgres.fields import ArrayField
-from django.contrib.postgres.search import SearchVectorField
 from django.db import models
-from django.db.models import Q
+from django.db.models import Func, Q
 from django.utils import timezone
 
 from apps.core import fast_sql
@@ -217,18 +216,20 @@ class Entry(Numbered):
             fast_sql.save(self)
 
 
-class SearchRow(models.Model):
-    """An entry's indexed words, and whether they are filed on its shard, embedded and linked yet.
+THIS_TRANSACTION = Func(template="pg_current_xact_id()::text::bigint", output_field=models.BigIntegerField())
 
-    The write makes this row, so it never waits for a shard, and recall searches it here until it is filed.
+
+class SearchRow(models.Model):
+    """When an entry last changed for the search indexes, and whether it is filed on its shard, embedded and linked.
+
+    The write makes this row, so it never waits for a shard.
     """
 
     entry = models.OneToOneField(Entry, models.CASCADE, primary_key=True, related_name="search")
     hive_id = models.BigIntegerField()
     number = models.BigIntegerField()
-    audience = ArrayField(models.TextField())
-    federated = models.BooleanField()
-    words = SearchVectorField()
+    # The transaction that last changed what an index holds of the entry. A trigger on the entry keeps it.
+    changed = models.BigIntegerField(db_default=THIS_TRANSACTION)
     # A trigger on the entry's status keeps this, and has the row filed again. Shards hold only what is live.
     live = models.BooleanField()
     filed = models.BooleanField(default=False)
@@ -242,6 +243,7 @@ class SearchRow(models.Model):
         indexes = [
             models.Index("hive_id", "number", condition=Q(filed=False), name="search_unfiled"),
             models.Index("embedded_with", condition=Q(filed=True, live=True), name="search_by_model"),
+            models.Index("hive_id", "changed", name="search_by_change"),
             models.Index("edition", name="search_by_edition"),
             models.Index("linked_with", "hive_id", "number", condition=Q(live=True), name="search_by_linking"),
         ]

@@ -8,7 +8,10 @@ from apps.llm import embeddings
 from apps.memory import consolidations
 from apps.memory.entries import lifecycle
 from apps.memory.links import conflicts, linker
-from apps.memory.search import indexer
+from apps.memory.search import indexer, indexes
+
+# The linker keeps a hive's index this long after its last new entry.
+LINKER_IDLE_SECONDS = 600
 
 
 @shared_task
@@ -41,6 +44,7 @@ def embed_new() -> None:
         indexer.embed_new()
     linker.link_new()
     embeddings.unload_if_idle()
+    indexes.drop_idle(LINKER_IDLE_SECONDS)
 
 
 @shared_task

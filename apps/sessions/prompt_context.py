@@ -13,9 +13,8 @@ from apps.memory import lessons
 from apps.memory.briefings.briefing import item
 from apps.memory.entries import queries, quotes, readers
 from apps.memory.links import neighbours
-from apps.memory.links.similarity import LIGHT
 from apps.memory.models import Entry, EntryStatus, Telling
-from apps.memory.search import answers, recall
+from apps.memory.search import answers, recall, words
 from apps.memory.search.ranking import Ranked
 from apps.sessions import sessions
 from apps.sessions.models import ConnectedSession
@@ -99,7 +98,7 @@ def _relevant(actor: Agent, spec: PromptIn) -> Iterator[Line]:
         return
     yield from map(Line, lessons.about(actor, spec.prompt, repository=spec.repository)[:MOST])
     by_meaning = sessions.model_is_ready(WAIT_FOR_THE_MODEL)
-    found = recall.search(actor, spec.prompt, SEARCHED, relevant_only=True, by_meaning=by_meaning)
+    found = recall.search(actor, spec.prompt, SEARCHED, by_meaning=by_meaning, patience=recall.BRIEFLY)
     entries = {entry.id: entry for entry in found.entries}
     chosen = {hit.number for hit in _worth_adding([found.ranks[each] for each in entries])}
     best = [entry for entry in found.entries if entry.number in chosen and not entry.asks_humans]
@@ -155,7 +154,7 @@ def _worth_adding(ranked: Sequence[Ranked]) -> list[Ranked]:
 
 
 def _fits(hit: Ranked) -> bool:
-    shared = min(len(hit.terms - LIGHT), 3)
+    shared = min(len(hit.terms - words.LIGHT), 3)
     if hit.similarity is None:
         return hit.coverage >= NEEDED_COVERAGE[shared]
     return hit.similarity >= NEEDED_SIMILARITY[shared] or (shared > 0 and hit.coverage >= 0.6)

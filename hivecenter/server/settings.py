@@ -120,6 +120,7 @@ CELERY_TASK_DEFAULT_QUEUE = "upkeep"
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 
 EMBEDDING_MODEL = os.environ.get("HIVECENTER_EMBEDDING_MODEL", "Xenova/all-MiniLM-L6-v2").strip()
+INDEX_MEGABYTES = int(os.environ.get("HIVECENTER_INDEX_MEGABYTES") or 1024)
 EMBEDDING_CACHE = cache_folder() / "models"
 
 LOGGING = {

@@ -1,15 +1,6 @@
-"""Beyond the latest entries, recall relies on what the shards put forward."""
-
-import pytest
+"""An old entry is found among many later ones."""
 
 from apps.memory import tasks
-from apps.memory.search import candidates
-
-
-@pytest.fixture(autouse=True)
-def short_memory(monkeypatch):
-    monkeypatch.setattr(candidates, "RECENT", 40)
-    monkeypatch.setattr(candidates, "OLDER_BY_WORDS", 10)
 
 
 def write_all(writer, contents, **fields):

@@ -1,12 +1,14 @@
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from apps.memory.search import clues, words
+from apps.memory.search import clues
 from apps.memory.search.clues import Period
-from apps.memory.search.ranking import Candidate, Match, Ranking
+from apps.memory.search.index import Document, Index, Reader, highest
+from apps.memory.search.ranking import Ranking
 
 
 @pytest.mark.parametrize(
@@ -26,42 +28,65 @@ def test_a_date_is_read_as_people_write_it(query, named):
     assert clues.named_in(query) == named
 
 
-def test_a_day_also_counts_for_the_week_after_it():
-    nearness = [Period(2, 2024, 28).nearness(date(2024, 2, 28) + timedelta(days)) for days in (-1, 0, 7, 8)]
-    assert nearness == [0, 1, 0.6, 0]
-
-
 def test_a_name_is_taken_out_of_the_meaning_unless_it_is_a_noun_or_all_there_is():
     assert clues.without_names("What is Ann's plan for annual leave?", ["ann"]) == "What is plan for annual leave?"
     assert clues.without_names("Ann?", ["ann"]) == "Ann?"
     assert not clues.names("Who is the owner of billing?", "owner")
 
 
+NOW = datetime(2024, 6, 1, tzinfo=UTC)
+
+
+def ranked(text, documents, scopes=None):
+    """A text's vector has a dimension for each letter."""
+
+    def vector(text):
+        counts = np.bincount([ord(letter) % 70 for letter in text], minlength=70).astype(np.float32)
+        return counts / np.linalg.norm(counts)
+
+    index = Index()
+    for each in documents:
+        index.put([each])
+        index.set_vectors([each.number], vector(each.content)[None])
+    mask = index.live(Reader(scopes), NOW.timestamp())
+    return Ranking(index, mask, clues.Query(text, NOW, index.authors_named(text, mask)), vector(text)).best(10)
+
+
 def first(text, *entries):
-    """Each entry is found by its meaning, and is newer than the one before."""
-    start = datetime(2024, 1, 1, tzinfo=UTC)
-    matches, candidates = {}, []
-    for number, entry in enumerate(entries, 1):
-        matches[number] = Match(entry.pop("marks", {}), entry.pop("length", 8), entry.pop("cosine", 0.5))
-        candidates.append(Candidate(number, start + timedelta(number), None, **entry))
-    return Ranking(clues.Query(text, ["port"], {}), matches).rank(candidates)[0].number
+    """Each entry is a day later than the one before."""
+    days = ((NOW - timedelta(30 - place)).timestamp() for place in range(30))
+    fields = ({"content": "The port changed.", "observed": next(days)} | entry for entry in entries)
+    return ranked(text, [Document(number, **each) for number, each in enumerate(fields, 1)])[0].number
 
 
 def test_what_tips_the_balance_between_like_entries():
     assert first("port", {}, {}) == 2
     assert first("port", {"confirmed": True}, {}) == first("port", {}, {"disputed": True}) == 1
-    assert first("port", {"length": 8}, {"length": 1}) == 1
-    assert first("When did the port change?", {"marks": {clues.TELLS_TIME: 1}}, {}) == 1
-    assert (first("port", {"cosine": 0.52}, {}), first("current port", {"cosine": 0.52}, {})) == (1, 2)
+    assert first("When did the port change?", {"content": "The port changed yesterday."}, {}) == 1
+    assert first("port on 2 May 2024", {}, {}) == first("port, says Ann", {"author": "Ann"}, {}) == 1
+    assert first("port", {}, {"content": "Maybe the port changed."}) == 1
 
 
-@given(st.lists(st.integers(1, 9), max_size=11), st.integers(0, 40), st.sets(st.integers(0, 10)))
-def test_the_query_for_older_entries_misses_none_that_outweighs_the_bar(weights, bar, held):
-    query = words.outweighing({str(term): weight for term, weight in enumerate(weights)}, bar)
-    clauses = [{int(term.strip("'")) for term in clause.split(" & ")} for clause in query.split(" | ") if clause]
-    matches = any(clause <= held for clause in clauses)
-    outweighs = sum(weight for term, weight in enumerate(weights) if term in held) > bar
-    if len(weights) <= words.MOST_COMBINED:
-        assert matches == outweighs
-    elif outweighs and sum(sorted(weights)[: -words.MOST_COMBINED]) <= bar:
-        assert matches
+TEXTS = st.lists(st.sampled_from(["port", "disk", "ann", "Ada Berg", "svc-a", "May", "why?"]), min_size=1, max_size=4)
+HIDING = [{}, {}, {}, {"audience": ["other"]}, {"live": False}, {"trusted": False}, {"expires": 0}]
+
+
+@settings(max_examples=60)
+@given(TEXTS, st.lists(st.tuples(TEXTS, st.sampled_from([None, "t"]), st.sampled_from(HIDING)), max_size=12))
+def test_what_a_reader_may_not_see_never_changes_its_results(query, notes):
+    documents = [
+        Document(number, " ".join(text), number, "ann" if hidden else "bob", thread, **{"audience": ["all"]} | hidden)
+        for number, (text, thread, hidden) in enumerate(notes, 1)
+    ]
+    seen = [each for each in documents if each.author == "bob"]
+    with_hidden, without = (ranked(" ".join(query), each, {"all"}) for each in (documents, seen))
+    assert [(hit.number, hit.score, hit.coverage) for hit in with_hidden] == [
+        (hit.number, pytest.approx(hit.score), pytest.approx(hit.coverage)) for hit in without
+    ]
+
+
+@settings(max_examples=40)
+@given(st.lists(st.integers(0, 5), max_size=400), st.integers(1, 40))
+def test_the_highest_are_those_that_a_sort_gives(values, count):
+    best = sorted((value, place) for place, value in enumerate(values) if value)[-count:]
+    assert sorted(highest(np.array(values), count, np.arange(len(values)))) == sorted(place for _, place in best)

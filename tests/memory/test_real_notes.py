@@ -23,12 +23,17 @@ NOTES = {
     "Shipped v3.2.0 to customers.": ["3.2.0", "V3.2.0"],
     "Pinned sdk-4.1.7 for now; see PAY-1042.": ["v4.1.7", "1042", "pay-1042"],
     "数据库的端口是6432，每天凌晨备份。": ["端口", "备份", "数据库端口是多少？"],
+    "ฐานข้อมูลจะสำรองทุกวันตอนเที่ยงคืน": ["สำรอง", "ฐานข้อมูล", "เที่ยงคืน"],
+    "ເຊີບເວີຈະປິດໃນວັນສຸກ": ["ວັນສຸກ"],
+    "ម៉ាស៊ីនមេនឹងបិទនៅថ្ងៃសុក្រ": ["ថ្ងៃសុក្រ"],
+    "ဆာဗာကိုသောကြာနေ့တွင်ပိတ်မည်": ["သောကြာ"],
+    "सर्वर शुक्रवार को बंद रहेगा।": ["शुक्रवार"],
     "フロントエンドはReactで書かれています。": ["React", "フロントエンド", "ｒｅａｃｔ"],
     "本番環境のデプロイは火曜日です。": ["デプロイ", "本番環境のデプロイはいつですか？"],
 }
 
 
-def test_identifiers_versions_chinese_and_japanese_are_found_by_words(hive):
+def test_identifiers_versions_and_scripts_without_spaces_are_found_by_words(hive):
     write_all(hive, [*NOTES, "Shipped 3.2.1 and 2.0 to customers.", "缓存每小时清空。"])
     for note, queries in NOTES.items():
         for query in queries:
@@ -172,7 +177,7 @@ def test_a_model_that_needs_prefixes_gets_them(transactional_db, settings, monke
     class Recorder:
         def query_embed(self, texts, **options):
             seen.append(texts)
-            return iter(())
+            return [[1.0]]
 
         passage_embed = query_embed
 

@@ -63,8 +63,8 @@ def test_the_author_the_date_and_the_thread_count(hive):
     assert hive.recalled("billing region") == ["Which region hosts billing?", "Frankfurt."]
 
 
-def test_meaning_follows_in_the_background(hive, notes, embedder):
-    assert (hive.get()["memory"]["unembedded"], hive.recalled("reimbursing a client")) == (4, [])
+def test_a_write_is_found_by_its_meaning_before_the_background_has_embedded_it(hive, notes, embedder):
+    assert (hive.get()["memory"]["unembedded"], hive.recalled("reimbursing a client")) == (4, [NOTES[1]])
     tasks.embed_new()
     found = hive.get("/recall", q="reimbursing a client")
     assert (found["items"][0]["content"], found["method"], found["notice"]) == (NOTES[1], "words+meaning", None)

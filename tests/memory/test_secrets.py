@@ -74,6 +74,6 @@ def test_a_human_can_say_that_it_is_no_secret(hive):
 def test_entries_from_an_earlier_release_are_searched_and_indexed_again(hive):
     hive.write(f"renderInvoiceFooter uses {STRIPE}")
     Entry.objects.update(secret=None)
-    SearchRow.objects.update(edition=0, words="")
+    SearchRow.objects.update(edition=0)
     tasks.embed_new()
     assert (flagged(), len(hive.recalled("invoice"))) == (["M-1"], 1)

@@ -1,4 +1,4 @@
-"""The search index on three real PostgreSQL servers."""
+"""The vectors on three real PostgreSQL servers."""
 
 from contextlib import ExitStack, contextmanager
 
@@ -8,10 +8,9 @@ import pytest
 from django.db import connection
 
 from apps.core.errors import BadInput
-from apps.llm import embeddings
 from apps.memory import tasks
 from apps.memory.models import SearchRow
-from apps.memory.search import candidates, index, indexer, placement, shards
+from apps.memory.search import indexer, indexes, placement, shards
 from hivecenter.local.services import scratch_postgres, start_postgres
 from tests.memory.test_recall import embedder  # noqa: F401
 from tests.support.api import at_once
@@ -63,13 +62,12 @@ def stopped(server):
         start_postgres(server, durable=False)
 
 
-@pytest.mark.parametrize("recent", [2000, 5])
-def test_three_servers_answer_as_one_does(hive, urls, embedder, monkeypatch, recent):  # noqa: F811
+def test_three_servers_answer_as_one_does(hive, urls, embedder):  # noqa: F811
     def answers():
+        indexes.drop_idle(0)
         found = [hive.get("/recall", q=q) for q in ("crate 7", "shipping container at the docks", "refund")]
         return [(each["partial"], [(hit["id"], hit["score"]) for hit in each["items"]]) for each in found]
 
-    monkeypatch.setattr(candidates, "RECENT", recent)
     write_all(hive, ["Customers get their money back.", *NOTES])
     tasks.embed_new()
     alone = answers()
@@ -80,59 +78,38 @@ def test_three_servers_answer_as_one_does(hive, urls, embedder, monkeypatch, rec
     assert (answers(), sizes(urls), hive.get()["memory"]["unembedded"]) == (alone, [], 0)
 
 
-def test_a_shard_sends_its_best_and_no_vector(hive, urls, embedder, monkeypatch):  # noqa: F811
-    def explain(execute, sql, parameters, many, context):
-        if table in sql:
-            execute(f"EXPLAIN VERBOSE {sql}", parameters, many, context)
-            remote.extend(line for (line,) in context["cursor"].fetchall() if "Remote SQL" in line)
-        return execute(sql, parameters, many, context)
+def test_a_shard_that_is_down_costs_a_new_process_some_vectors(stocked, servers, urls, embedder, monkeypatch):  # noqa: F811
+    def by_meaning():
+        found = stocked.get("/recall", q="shipping container at the docks", limit=100)
+        return len(found["items"]), found["partial"]
 
-    def in_this_thread(each, ask):
-        with shards.using(each[0]) as cursor, connection.execute_wrapper(explain):
-            return {shard.table: ask(cursor, shard) for shard in each}
-
-    remote = []
-    write_all(hive, NOTES)
-    placement.place(urls)
+    monkeypatch.setattr(indexes, "FRESH_SECONDS", 0)
     tasks.embed_new()
-    table = shards.layout()[0].table
-    on_server(urls[0], "ANALYZE {}")
-    monkeypatch.setattr(candidates, "OLDER_BY_WORDS", 1)
-    monkeypatch.setattr(candidates, "OLDER_BY_MEANING", 1)
-    monkeypatch.setattr(candidates, "RECENT", 5)
-    monkeypatch.setattr(index, "ask_each", in_this_thread)
-    hive.agent("reader").recalled("crate 7", limit=1)
-    compared, by_words, by_meaning, _ = remote
-    assert "<=>" in compared and embeddings.CUSTOM_MODEL in compared
-    assert all(part in by_words for part in ("@@", "audience &&", "LIMIT"))
-    assert all(part in by_meaning for part in ("<~>", "audience &&", "LIMIT"))
-
-
-def test_with_a_shard_down_writes_succeed_recall_is_partial_and_it_catches_up(stocked, servers, urls):
-    lost = sizes(urls)[1]
-    later = [f"Barrel {number} is on the quay." for number in range(20)]
+    lost, later = sizes(urls)[1], [f"Invoice {number} was paid." for number in range(20)]
     with stopped(servers[1]):
-        found = stocked.get("/recall", q="harbour", limit=100)
-        assert (len(found["items"]), found["partial"]) == (40 - lost, True)
-        assert "1 of 3 search shards did not answer" in found["notice"]
+        assert by_meaning() == (40, False)
+        indexes.drop_idle(0)
+        assert by_meaning() == (40 - lost, True)
+        assert len(stocked.recalled("harbour", limit=100)) == 40
         assert "partial" in stocked.get("/briefing", q="harbour")["text"]
-        assert "partial" in stocked.post("/ask", question="Where is crate 3?")["notice"]
+        assert "shard did not answer" in stocked.post("/ask", question="Where is crate 3?")["notice"]
         write_all(stocked, later)
         stocked.act("retract", {"id": "M-1"})
         tasks.embed_new()
-        assert sorted(stocked.recalled("quay", limit=100)) == sorted(later)
+        assert sorted(stocked.recalled("invoice", limit=100)) == sorted(later)
         assert [(bool(each.fault), bool(each.waiting)) for each in placement.statuses()] == [
             (False, False),
             (True, True),
             (False, False),
         ]
     tasks.embed_new()
-    found = stocked.get("/recall", q="harbour quay", limit=100)
-    assert (len(found["items"]), found["partial"], sum(sizes(urls))) == (59, False, 59)
+    assert (by_meaning(), sum(sizes(urls))) == ((39, False), 59)
 
 
-def test_a_frozen_shard_is_given_up_on_and_leaves_connections_for_writers(stocked, servers):
-    assert not stocked.get("/recall", q="harbour")["partial"]
+def test_a_frozen_shard_is_given_up_on_and_leaves_connections_for_writers(stocked, servers, embedder, monkeypatch):  # noqa: F811
+    tasks.embed_new()
+    indexes.drop_idle(0)
+    monkeypatch.setattr(shards, "PATIENCE", 2)
     postmaster = psutil.Process(servers[0].children["postgres"].process.pid)
     postmaster.suspend()
     family = [postmaster, *postmaster.children()]
@@ -188,10 +165,11 @@ def test_a_restored_copy_leaves_the_shard_tables_to_its_original(stocked, urls):
         on_server(url, "DROP TABLE {}")
 
 
-def test_erasing_reaches_every_shard(stocked, urls):
+def test_erasing_reaches_every_shard(stocked, urls, embedder):  # noqa: F811
+    tasks.embed_new()
     stocked.delete("/entries/M-1")
     stocked.post("/erase", text="harbour")
-    holding = [count for url in urls for count in on_server(url, "SELECT FROM {} WHERE words @@ 'harbour'")]
+    holding = [count for url in urls for count in on_server(url, "SELECT FROM {} WHERE vector IS NOT NULL")]
     assert (holding, sum(sizes(urls))) == ([0, 0, 0], 39)
 
 

@@ -28,6 +28,8 @@ from hivecenter.text import clip
 
 PER_SECTION = 100
 RECENT_DECISIONS = 10
+# An entry of this relevance bears on a task.
+BEARS = 0.2
 
 LEARNED = f"starts_with(coalesce(session, ''), '{LEARNING}')"
 NEWEST = "ORDER BY number DESC LIMIT"
@@ -115,7 +117,7 @@ def for_task(
         sections = Sections(reader, live, [*gathered.pinned, *gathered.addressed])
         sections.add_standing(gathered)
         if text.strip():
-            found = recall.search(reader, text, most, within=within, relevant_only=True)
+            found = recall.search(reader, text, most, within=within, at_least=BEARS)
             sections.add_found("What bears on this", found, width)
         return sections
 

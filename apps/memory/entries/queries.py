@@ -20,6 +20,18 @@ from apps.memory.search import clues
 
 # This is in bytes as stored, which PostgreSQL knows without reading the value.
 SMALL_DATA = 1500
+SMALL = f"""
+    CASE WHEN pg_column_size(memory_entry.data) <= {SMALL_DATA} THEN left(memory_entry.data::text, {2 * SMALL_DATA}) END
+"""
+# Each takes an array and a hive's id. The LIMIT makes it one look-up for each, however stale the statistics are.
+NUMBERED = """
+    unnest(%s::bigint[]) AS wanted (n),
+    LATERAL (SELECT * FROM memory_entry WHERE hive_id = %s AND number = n LIMIT 1) AS memory_entry
+"""
+IDENTIFIED = """
+    unnest(%s::uuid[]) AS wanted (n), LATERAL (SELECT * FROM memory_entry WHERE id = n LIMIT 1) AS memory_entry
+    WHERE hive_id = %s
+"""
 
 
 def visible(reader: Agent) -> QuerySet[Entry]:
@@ -45,9 +57,29 @@ def live(reader: Agent, *, federated: bool = False) -> QuerySet[Entry]:
     return Entry.objects.filter(reach(reader, federated=federated), unexpired(timezone.now()), trusted)
 
 
-def numbered(numbers: Collection[int]) -> RawSQL:
-    """`number__in`, without Django's cost for each of several hundred values."""
-    return RawSQL("memory_entry.number = ANY(%s::bigint[])", [fast_sql.array(numbers)], BooleanField())
+def is_live_for(reader: Agent, entry: Entry, *, federated: bool = False) -> bool:
+    """`live`, for a row of the reader's hive that has just been read."""
+    sees = reader.member.sees(entry.audience) or (federated and entry.federated)
+    return sees and entry.is_live(timezone.now()) and (entry.trusted or entry.author_id == reader.id)
+
+
+def by_number(hive_id: int, numbers: Collection[int]) -> list[Entry]:
+    """These entries, whoever may see them, as `with_small_data` gives them and in one prepared query."""
+    return _fetched(NUMBERED, numbers, hive_id)
+
+
+def by_id(hive_id: int, ids: Collection[UUID]) -> list[Entry]:
+    return _fetched(IDENTIFIED, ids, hive_id)
+
+
+def _fetched(source: str, wanted: Collection[int] | Collection[UUID], hive_id: int) -> list[Entry]:
+    statement = f"SELECT {fast_sql.columns(Entry, ('data',))}, {SMALL}, data IS NULL FROM {source}"
+    entries = []
+    for *values, small_data, no_data in fast_sql.fetch(statement, fast_sql.array(wanted), hive_id) if wanted else ():
+        entry = fast_sql.load(Entry, values, ("data",))
+        vars(entry).update(small_data=small_data, **{"data": None} if no_data else {})
+        entries.append(entry)
+    return entries
 
 
 def with_ids(ids: Collection[UUID]) -> RawSQL:
@@ -56,8 +88,7 @@ def with_ids(ids: Collection[UUID]) -> RawSQL:
 
 def with_small_data(entries: QuerySet[Entry]) -> QuerySet[Entry]:
     """Leaves `data` in the database, and gives it as the text `small_data` where that costs nothing."""
-    small = "CASE WHEN pg_column_size(memory_entry.data) <= %s THEN left(memory_entry.data::text, %s) END"
-    return entries.defer("data").annotate(small_data=RawSQL(small, [SMALL_DATA, 2 * SMALL_DATA], TextField()))
+    return entries.defer("data").annotate(small_data=RawSQL(SMALL, [], TextField()))
 
 
 def stale(hive: Hive, now: datetime) -> QuerySet[Entry]:
@@ -97,13 +128,15 @@ def filters(query: EntryQuery) -> Q:
     return Q(**{name: value for name, value in wanted.items() if value is not None})
 
 
+def period(hive: Hive, query: Dated) -> tuple[datetime | None, datetime | None]:
+    zone = ZoneInfo(hive.policy.time_zone)
+    since = _span("since", query.since, zone)[0] if query.since else None
+    return since, _span("until", query.until, zone)[1] if query.until else None
+
+
 def observed(hive: Hive, query: Dated) -> Q:
-    zone, wanted = ZoneInfo(hive.policy.time_zone), Q()
-    if query.since:
-        wanted &= Q(observed_at__gte=_span("since", query.since, zone)[0])
-    if query.until:
-        wanted &= Q(observed_at__lte=_span("until", query.until, zone)[1])
-    return wanted
+    since, until = period(hive, query)
+    return (Q(observed_at__gte=since) if since else Q()) & (Q(observed_at__lte=until) if until else Q())
 
 
 def find(reader: Agent, reference: str | UUID) -> Entry:

@@ -4,7 +4,7 @@ import math
 import re
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,12 +13,10 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 from uuid import UUID
 
-import numpy as np
 from django.db import transaction
 from django.db.models import BooleanField, ExpressionWrapper, Q, QuerySet
 from django.db.models.functions import MD5, Left, Length
 from more_itertools import chunked
-from numpy.typing import NDArray
 from pydantic_core import to_json
 
 from apps.core import fast_sql
@@ -30,12 +28,10 @@ from apps.llm import embeddings
 from apps.memory.links import challenges, topics
 from apps.memory.links.topics import OPENING, Likeness, Nearby, Wording
 from apps.memory.models import LEARNING, LIVE, STATING, Entry, SearchRow, is_human_word
-from apps.memory.search.index import Index
+from apps.memory.search import indexes
 
-# An entry is compared with the hive's latest WINDOW entries, and the NEAREST of them are considered.
-WINDOW, NEAREST = 100_000, 32
-# Vectors that differ in more than this share of their signs are too far apart to be worth fetching.
-FARTHEST = 0.42
+# An entry is compared with this many of the nearest.
+NEAREST = 32
 
 BY_WORDS = "words"
 CHUNK = 200
@@ -43,8 +39,6 @@ SECONDS = 30
 # An entry gets this many links to entries that share its readers, and as many to those that only queens see with it.
 # Of those, this many may go to entries with its own words, so that a series leaves room for where it began.
 MOST_LINKS, MOST_ALIKE = 6, 4
-# Without a vector, an entry is compared with those among the latest that share most of its words.
-WORDS_WINDOW, PER_WORD, NEAREST_BY_WORDS = 5000, 40, 16
 # Of the server's entries, only summaries state something.
 STATES_SOMETHING = Q(kind__in=STATING) & (Q(author__isnull=False) | ~Q(sources=[]))
 
@@ -217,21 +211,16 @@ class Linker:
     def __init__(self, hive_id: int, model: str | None) -> None:
         self.hive_id, self.model = hive_id, model
         self.entries = Entry.objects.filter(hive_id=hive_id)
-        self.vectors = Vectors(hive_id, model) if model else None
         self.contested = False
         self.known: dict[int, Stated | None] = {}
 
     def link(self, numbers: Sequence[int]) -> bool:
         """Returns False if a shard did not answer. The entries then wait for a later round."""
         new = self._read(numbers)
-        by_meaning = [entry for entry in new if self.vectors and embeddings.understands(entry.text)]
-        nearest = self.vectors.nearest([entry.number for entry in by_meaning]) if self.vectors else {}
-        if self.vectors and self.vectors.partial:
+        if (nearest := indexes.nearest(self.hive_id, {entry.number: entry.text for entry in new}, NEAREST)) is None:
             return False
         self._read({number for found in nearest.values() for number in found})
-        links = [
-            link for entry in new for link in self._links(entry, nearest.get(entry.number) or self._by_words(entry))
-        ]
+        links = [link for entry in new for link in self._links(entry, nearest[entry.number])]
         self.contested |= any(link.likeness == Likeness.CONTESTING for link in links)
         fast_sql.fetch(STORE, self.hive_id, to_json([link._asdict() for link in dict.fromkeys(links)]).decode())
         ours = SearchRow.objects.filter(entry__in=self.entries.filter(number__in=numbers))
@@ -245,83 +234,5 @@ class Linker:
             self.known |= dict.fromkeys(unread) | stated(self.entries.filter(number__in=unread))
         return [entry for number in numbers if (entry := self.known[number])]
 
-    @cached_property
-    def _holders(self) -> dict[str, list[int]]:
-        latest = self.entries.filter(status__in=LIVE).order_by("-number").values_list("number", flat=True)
-        holders = defaultdict(list)
-        for entry in self._read(list(latest[:WORDS_WINDOW])):
-            for unit in entry.wording.words:
-                holders[unit].append(entry.number)
-        return holders
-
-    def _by_words(self, entry: Stated) -> dict[int, float | None]:
-        if self.vectors and embeddings.understands(entry.text):
-            return {}
-        weights: Counter[int] = Counter()
-        for unit in sorted(entry.wording.words):
-            holders = self._holders.get(unit, ())
-            weights.update(dict.fromkeys(holders[:PER_WORD], 1 + (len(holders) <= PER_WORD)))
-        del weights[entry.number]
-        return {number: None for number, _ in weights.most_common(NEAREST_BY_WORDS)}
-
     def _links(self, entry: Stated, nearest: dict[int, float | None]) -> list[Pair]:
         return links_of(entry, [(other, cosine) for number, cosine in nearest.items() if (other := self.known[number])])
-
-
-class Vectors:
-    """Picks by the signs of the vectors, as recall does, and then compares the vectors themselves."""
-
-    def __init__(self, hive_id: int, model: str) -> None:
-        self.index = Index(hive_id, None)
-        self.model = model
-        self.fetched: dict[int, NDArray[np.float16]] = {}
-
-    @property
-    def partial(self) -> bool:
-        return self.index.missing > 0
-
-    @cached_property
-    def _signs(self) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
-        """The number of each row, and a column of its signs. A long note has several rows."""
-        rows = self.index.signs(self.model, WINDOW)
-        return np.array([number for number, _ in rows]), _columns([signs for _, signs in rows])
-
-    def nearest(self, numbers: Sequence[int]) -> dict[int, dict[int, float | None]]:
-        """For each entry, the others with their cosine similarity."""
-        self._fetch(numbers)
-        numbers = [number for number in numbers if number in self.fetched]
-        if not numbers or not len(self._signs[0]):
-            return {}
-        picked = self._pick(numbers)
-        self._fetch({other for others in picked.values() for other in others})
-        return {number: self._compare(number, others) for number, others in picked.items()}
-
-    def _pick(self, numbers: Sequence[int]) -> dict[int, list[int]]:
-        everyone, theirs = self._signs
-        ours = _columns([np.packbits(self.fetched[number] > 0).tobytes() for number in numbers])
-        limit = FARTHEST * len(self.fetched[numbers[0]])
-        picked = {}
-        for place, number in enumerate(numbers):
-            distances = np.bitwise_count(theirs ^ ours[:, place : place + 1]).sum(axis=0, dtype=np.int32)
-            near = np.argpartition(distances, min(NEAREST, len(distances) - 1))[: NEAREST + 1]
-            picked[number] = sorted(set(everyone[near[distances[near] <= limit]].tolist()) - {number})
-        return picked
-
-    def _compare(self, number: int, others: Sequence[int]) -> dict[int, float | None]:
-        if not (others := [other for other in others if other in self.fetched]):
-            return {}
-        theirs = np.array([self.fetched[other] for other in others], np.float32)
-        cosines = theirs @ self.fetched[number].astype(np.float32)
-        calibrated = embeddings.calibration()
-        return {other: calibrated(cosine) for other, cosine in zip(others, cosines.tolist(), strict=True)}
-
-    def _fetch(self, numbers: Collection[int]) -> None:
-        for number, raw in self.index.vectors(self.model, [n for n in numbers if n not in self.fetched]):
-            vector = np.frombuffer(raw, ">f2").astype(np.float32)
-            self.fetched[number] = (vector / (np.linalg.norm(vector) or 1)).astype(np.float16)
-
-
-def _columns(signs: Sequence[bytes]) -> NDArray[np.uint64]:
-    width = -(-len(signs[0]) // 8) if signs else 1
-    padded = b"".join(each.ljust(8 * width, b"\0") for each in signs)
-    return np.ascontiguousarray(np.frombuffer(padded, np.uint64).reshape(-1, width).T)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache, lru_cache
 
-from apps.memory.links.similarity import terms
+from apps.memory.search.words import terms
 
 # This much of a note is compared.
 OPENING = 600

@@ -5,7 +5,6 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Literal, Self
 
-from django.db.models import Q
 from django.template.loader import render_to_string
 from django.utils import timezone
 from pydantic import BaseModel, Field, ValidationInfo, model_validator
@@ -16,16 +15,18 @@ from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import Kind, Rank
 from apps.llm.usage import ModelFailed
 from apps.memory.entries import quotes, readers
-from apps.memory.links import similarity
 from apps.memory.models import Entry, EntryStatus
 from apps.memory.schemas import Reply
-from apps.memory.search import candidates, recall
+from apps.memory.search import clues, recall, words
+from apps.memory.search.index import Only
 from apps.memory.search.recall import Found
 from hivecenter.text import clip
 
 MOST = 3
-# Only entries with all the question's words are an answer. One this near is offered as the closest.
-NEAR_COVERAGE, NEAR_SIMILARITY = 0.6, 0.7
+# An entry of this relevance answers a question, as does one with all its words.
+ANSWERS = 0.75
+# An entry of this relevance is offered as the closest, if it has this share of the best score. Words alone need more.
+NEAR, NEAR_BY_WORDS, OF_THE_BEST = 0.3, 0.6, 0.7
 JOINT = re.compile(r"[?;,？；，、]|\b(?:and|also|as well as)\b|[和と]", re.IGNORECASE)
 
 EVIDENCE = 10
@@ -50,7 +51,7 @@ class Answered(BaseModel):
 
 
 def ask(actor: Agent, question: str) -> Reply:
-    found = recall.search(actor, question, EVIDENCE, within=~Q(kind=Kind.QUESTION))
+    found = recall.search(actor, question, EVIDENCE, only=Only(kinds=set(Kind) - {Kind.QUESTION}))
     # An observer only reads, and so spends nothing.
     if not (model := actor.hive.policy.model) or not found.entries or not actor.has(Rank.WORKER):
         return _quote(actor, question, found, found.notice)
@@ -78,20 +79,13 @@ def compose(actor: Agent, model: str, question: str, found: Found) -> Reply:
 
 def with_later(entries: Sequence[Entry], found: Found) -> list[Entry]:
     """These entries, each with the later ones on its topic, in the order that recall gave them."""
-    chosen: list[Entry] = []
-    for entry in entries:
-        wanted = {entry.id}
-        for _ in range(MOST):
-            wanted |= {note.id for each in wanted for note in found.around.newer(each)}
-        for other in found.entries:
-            if other not in chosen and not wanted.isdisjoint([other.id, *found.order.restated_by[other.id]]):
-                chosen.append(other)
-    return chosen
+    rows = {entry.id: entry for entry in found.entries}
+    return [rows[each] for each in found.order.with_company(entry.id for entry in entries)]
 
 
 def _quote(actor: Agent, question: str, found: Found, notice: str | None) -> Reply:
     parts = [part for part in JOINT.split(question) if part.strip()][: 2 * MOST]
-    chosen, known = _choose(found, [candidates.terms(part) for part in parts] if len(parts) > 1 else [])
+    chosen, known = _choose(found, [words.terms(part) for part in parts] if len(parts) > 1 else [])
     quoted, hive = readers.tell(actor, chosen, "ask"), actor.hive
     if len(quoted) == 1:
         answer = quotes.text(hive, quoted[0])
@@ -105,18 +99,21 @@ def _quote(actor: Agent, question: str, found: Found, notice: str | None) -> Rep
 
 def _choose(found: Found, parts: Sequence[Collection[str]]) -> tuple[list[Entry], bool]:
     """The entries to quote, and whether they answer it. `parts` has the terms of each part of a compound question."""
-    stating = [entry for entry in found.entries if not similarity.is_tentative(entry.content[: similarity.OPENING])]
-    whole = [entry for entry in (*stating, *found.entries) if found.ranks[entry.id].complete]
+    ranks = found.ranks
+    stating = [entry for entry in found.entries if not clues.is_tentative(entry.content)]
+    sure = [
+        e
+        for e in (*stating, *found.entries)
+        if ranks[e.id].complete or (found.by_meaning and ranks[e.id].relevance >= ANSWERS)
+    ]
     chain = _chain(found)
     covered = found.coverage(chain)
-    if answer := whole[:1] or _one_for_each(found, stating, parts) or (chain if covered > 0.999 else []):
+    if answer := sure[:1] or _one_for_each(found, stating, parts) or (chain if covered > 0.999 else []):
         return _fitted(answer, found), True
-    near = [
-        entry
-        for entry in found.entries
-        if (rank := found.ranks[entry.id]).coverage >= NEAR_COVERAGE or (rank.similarity or 0) >= NEAR_SIMILARITY
-    ]
-    return _fitted(chain if covered >= NEAR_COVERAGE else near[:1], found), False
+    least = NEAR if found.by_meaning else NEAR_BY_WORDS
+    near = [entry for entry in found.entries if ranks[entry.id].relevance >= least]
+    near = [entry for entry in near if ranks[entry.id].score >= OF_THE_BEST * ranks[near[0].id].score]
+    return _fitted(chain if covered >= NEAR_BY_WORDS else near[:MOST], found), False
 
 
 def _fitted(answer: Sequence[Entry], found: Found) -> list[Entry]:
@@ -130,9 +127,9 @@ def _fitted(answer: Sequence[Entry], found: Found) -> list[Entry]:
 def _one_for_each(found: Found, entries: Sequence[Entry], parts: Sequence[Collection[str]]) -> list[Entry]:
     """Words that are merely spread over entries answer nothing, so each part needs an entry of its own."""
     chosen = []
-    for part in filter(None, (set(part) - similarity.LIGHT for part in parts)):
+    for part in filter(None, (set(part) - words.LIGHT for part in parts)):
         # In "the port and the region of staging", the first part has left its subject to the second.
-        fits = (e for e in entries if part <= (held := found.ranks[e.id].terms) and len(held - similarity.LIGHT) > 1)
+        fits = (e for e in entries if part <= (held := found.ranks[e.id].terms) and len(held - words.LIGHT) > 1)
         if (entry := next(fits, None)) is None:
             return []
         chosen.append(entry)

@@ -1,14 +1,14 @@
-"""What a query says besides its words, and the marks that let the index look for it.
-
-A mark is indexed like a word. It holds a space, so no text can produce one.
-"""
+"""What a query or an entry says besides its words: dates, authors and names."""
 
 import re
 from calendar import monthrange
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, tzinfo
 from functools import cached_property
+from itertools import islice
+
+from apps.memory.search import words
 
 MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
@@ -40,10 +40,11 @@ RELATIVE = re.compile(
     rf"|(?:last|past) (?P<past>{_COUNT}) days|(?P<which>this|last) (?P<whole>week|month)"
     rf"|(?P<since>on|last) (?P<weekday>{'|'.join(WEEKDAYS)}))(?![a-z])"
 )
-# Things are written down on the day that they happen or a little later.
-REPORTED_WITHIN = 7
 
-TELLS_TIME = "tells time"
+MAX_TERMS, MAX_PERIODS = 64, 8
+# A date without a year is looked for in this many years.
+YEARS = 20
+
 TIME_WORDS = re.compile(
     r"\b(?:yesterday|today|tonight|tomorrow|ago|recently|since|(?:mon|tues|wednes|thurs|fri|satur|sun)day"
     r"|(?:last|next|this) (?:morning|night|week|weekend|month|quarter|year|spring|summer|autumn|fall|winter)"
@@ -53,6 +54,19 @@ ASKS_WHEN = re.compile(r"^\W*when\b|\bhow long\b|\b(?:what|which) (?:year|month|
 ASKS_LATEST = re.compile(
     r"\b(?:now|current|currently|latest|newest|these days|at present|at the moment)\b", re.IGNORECASE
 )
+TENTATIVE = re.compile(
+    r"\b(?:maybe|perhaps|might|suspects?|guess|suggests?|propos(?:e|es|ed|al)|pretend|suppose|hypothetically|rumou?r"
+    r"|wonder(?:s|ed|ing)?|not sure|ask(?:s|ed) (?:whether|if|who|what|which|when|where|why|how))\b"
+    r"|\(status: \W*(?:superseded|deprecated|rejected|obsolete|withdrawn|draft)"
+)
+NAME = re.compile(
+    r"\b(?:[A-Z][a-z]++(?: [A-Z][a-z]++)++"  # Ada Berg
+    r"|\d++(?:\.\d++){3}"  # 192.0.2.7
+    r"|[A-Za-z]\w*+(?:[-./]\w++)++"  # svc-export
+    r"|[A-Za-z][a-z]*+[A-Z\d_]\w++)"  # renderFooter, R2041
+)
+# An entry's names and its tone are read from this much of it.
+OPENING, MOST_NAMES = 600, 4
 
 
 @dataclass(frozen=True)
@@ -74,36 +88,43 @@ class Period:
         first = date(year, self.month, self.day)
         return first, first + timedelta(self.days - 1)
 
-    def holds(self, day: date) -> bool:
-        if self.days > 1 and (span := self.span(day)):
-            return span[0] <= day <= span[1]
-        return day.month == self.month and self.year in (None, day.year) and self.day in (None, day.day)
-
-    def nearness(self, day: date) -> float:
-        """1 within the period, and less in the week after it."""
-        if self.holds(day):
-            return 1
-        return 0.6 if any(self.holds(day - timedelta(days)) for days in range(1, REPORTED_WITHIN + 1)) else 0
+    def spans(self, today: date) -> list[tuple[date, date]]:
+        years = [self.year] if self.year else range(today.year - YEARS, today.year + 1)
+        return [span for year in years if (span := Period(self.month, year, self.day, self.days).span(today))]
 
 
 @dataclass(frozen=True)
 class Query:
     text: str
-    terms: Sequence[str]
-    # The marks of the authors that it names, each with the terms that spell the name.
-    authors: Mapping[str, Sequence[str]]
-    # The time in the hive's zone, and the terms that spell the query's dates.
-    now: datetime | None = None
-    date_terms: Sequence[str] = ()
+    # The time in the hive's zone.
+    now: datetime
+    # The authors that it names, in lower case.
+    authors: Sequence[str] = ()
 
     @cached_property
-    def periods(self) -> list[Period]:
-        return named_in(self.text, self.now and self.now.date())
+    def terms(self) -> list[str]:
+        return list(dict.fromkeys(words.terms(self.text)))[:MAX_TERMS]
 
-    def nearness(self, observed_at: datetime) -> float:
-        """How well a moment fits the dates that it names, from 0 to 1."""
-        day = (observed_at.astimezone(self.now.tzinfo) if self.now else observed_at).date()
-        return max((period.nearness(day) for period in self.periods), default=0)
+    @cached_property
+    def _dates(self) -> list[tuple[str, Period]]:
+        return list(islice(_find(self.text, self.now.date()), MAX_PERIODS))
+
+    @cached_property
+    def date_terms(self) -> set[str]:
+        return {term for spelling, _ in self._dates for term in words.terms(spelling)}
+
+    @cached_property
+    def spans(self) -> list[tuple[float, float]]:
+        """The start and the end of each period that it names, in seconds since 1970."""
+        zone = self.now.tzinfo
+        return [
+            (start_of(first, zone).timestamp(), start_of(last + timedelta(1), zone).timestamp())
+            for _, period in self._dates
+            for first, last in period.spans(self.now.date())
+        ]
+
+    def nearness(self, moment: datetime) -> bool:
+        return any(start <= moment.timestamp() < end for start, end in self.spans)
 
     @cached_property
     def asks_when(self) -> bool:
@@ -113,38 +134,27 @@ class Query:
     def asks_latest(self) -> bool:
         return ASKS_LATEST.search(self.text) is not None
 
-    @cached_property
-    def dates(self) -> list[list[str]]:
-        """The marks of each period that it names."""
-        return [_dated(period.month, period.year) for period in self.periods]
-
-    @cached_property
-    def sought(self) -> list[str]:
-        """The terms, and the marks that an entry may be found by."""
-        return list(dict.fromkeys([*self.terms, *self.authors, *(mark for date in self.dates for mark in date)]))
-
 
 def named_in(query: str, today: date | None = None) -> list[Period]:
     """With `today`, it also reads "yesterday", "last week" and the like."""
     return [period for _, period in _find(query, today)]
 
 
-def spellings(query: str, today: date) -> list[str]:
-    return [spelling for spelling, _ in _find(query, today)]
-
-
 def start_of(day: date, zone: tzinfo | None) -> datetime:
     return datetime.combine(day, time(), zone)
 
 
-def by(author: str) -> str:
-    """The mark of an author."""
-    return f"by {author.lower()}"
+def tells_time(content: str) -> bool:
+    return TIME_WORDS.search(content[:OPENING].lower()) is not None
 
 
-def marks_of(author: str, observed_at: datetime, content: str) -> list[str]:
-    tells_time = TIME_WORDS.search(content.lower())
-    return [by(author), *_dated(observed_at.month, observed_at.year), *([TELLS_TIME] if tells_time else [])]
+def is_tentative(content: str) -> bool:
+    """Whether it only guesses, supposes or reports a question."""
+    return TENTATIVE.search(content[:OPENING].lower()) is not None
+
+
+def names_in(content: str) -> list[str]:
+    return list(dict.fromkeys(name.removeprefix("The ") for name in NAME.findall(content[:OPENING])))[:MOST_NAMES]
 
 
 def names(text: str, author: str) -> bool:
@@ -200,10 +210,6 @@ def _relative(at: re.Match[str], today: date) -> Period:
 
 def _number(digits: str | None) -> int | None:
     return int(digits) if digits else None
-
-
-def _dated(month: int, year: int | None) -> list[str]:
-    return [f"month {month}", *([f"year {year}"] if year else [])]
 
 
 def _name(author: str) -> re.Pattern[str]:

@@ -1,202 +1,321 @@
-"""Put one query to every shard, and to the rows that are not filed yet."""
+"""One hive's entries as arrays in memory: their attributes, their terms and their vectors.
 
-import re
-from collections.abc import Callable, Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, suppress
-from functools import cache, partial
-from threading import Semaphore
-from typing import Any, TypeVar
-
-from django.db import connection
-from django.db.backends.utils import CursorWrapper
-from django.db.models import Q
-from pgvector import HalfVector
-
-from apps.core import pools
-from apps.core.fast_sql import array
-from apps.core.pools import release_connection
-from apps.llm import embeddings
-from apps.memory.models import SearchRow
-from apps.memory.search import shards, words
-from apps.memory.search.ranking import Match
-from apps.memory.search.shards import PATIENCE, Shard, ShardDown, record_fault, using
-
-# postgres_fdw keeps a connection for half a minute after a server freezes. Writers must still find one in the pool.
-CONNECTIONS = 12
-
-Result = TypeVar("Result")
-
-UNFILED = "(SELECT *, NULL::varbit AS bits, NULL::halfvec AS vector FROM memory_searchrow WHERE live AND NOT filed)"
-
-# postgres_fdw has another server compute a column only if it is an aggregate. Otherwise every vector would travel.
-MATCH = """
-    SELECT number, ts_filter(setweight(words, 'A', %s::text[]), '{{a}}'), length(ts_filter(words, '{{d}}')), similarity
-    FROM (
-        SELECT number, words, 1 - min(vector <=> %s::halfvec) FILTER (WHERE embedded_with = %s) AS similarity
-        FROM {table} AS shard WHERE hive_id = %s AND number = ANY(%s::bigint[]) GROUP BY number, words
-    ) AS compared
+An entry has a slot, which is its place in every array. Slot 0 stands for no entry, and nobody sees it. Terms are kept
+as hashes, which hold only within one process.
 """
-# The table takes the name that Django gave it in the filter.
-BEST = "SELECT number FROM {sorter} AS memory_searchrow WHERE %s AND %s ORDER BY %s, number DESC LIMIT %s"
-HOLDING = (
-    "(SELECT {place}, number FROM {{sorter}} AS memory_searchrow WHERE {where} AND words @@ %s::tsquery LIMIT {limit})"
-)
-ALL_TERMS = "SELECT plainto_tsquery('english', name)::text FROM unnest(%s::text[]) AS name"
-# The binary forms start with their lengths. A row without words is a passage of a long note.
-SIGNS = """
-    SELECT number, substr(varbit_send(bits), 5) FROM {table} AS shard
-    WHERE hive_id = %s AND bits IS NOT NULL AND embedded_with = %s ORDER BY number DESC LIMIT %s
-"""
-VECTORS = """
-    SELECT number, substr(halfvec_send(vector), 5) FROM {table} AS shard
-    WHERE hive_id = %s AND number = ANY(%s::bigint[])
-    AND vector IS NOT NULL AND embedded_with = %s AND length(words) > 0
-"""
-# The best of a note's many passages is near a query more often by chance.
-PASSAGE = 0.9
-LEXEME = re.compile(r"(?<!\S)'((?:[^']|'')++)':(\S+)")
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import chain
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from apps.memory.search import clues, words
+
+Slots = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+Floats = NDArray[np.floating[Any]]
+
+# Merging more postings than this at once would hold up the process.
+LARGEST_SEGMENT = 1_000_000
+
+
+class Document(NamedTuple):
+    """What the index is told of an entry. Times are in seconds since 1970."""
+
+    number: int
+    content: str
+    observed: float
+    author: str = ""
+    thread: str | None = None
+    # Its key and data, which are searched along with the content.
+    more: str = ""
+    tags: Sequence[str] = ()
+    kind: str = "fact"
+    audience: Sequence[str] = ()
+    author_id: int = 0
+    expires: float = inf
+    live: bool = True
+    trusted: bool = True
+    federated: bool = False
+    confirmed: bool = False
+    disputed: bool = False
+
+
+@dataclass(frozen=True)
+class Reader:
+    # None for someone who sees every audience.
+    scopes: Collection[str] | None = None
+    id: int = -1
+    federated: bool = False
+
+
+@dataclass(frozen=True)
+class Only:
+    """The filters that the index applies by itself."""
+
+    kinds: Collection[str] | None = None
+    tag: str | None = None
+    author: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+class Columns:
+    """Arrays of one length, which grow together."""
+
+    def __init__(self, **types: Any) -> None:
+        self.size = 0
+        self.arrays: dict[str, NDArray[Any]] = {name: np.zeros(16, kind) for name, kind in types.items()}
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.arrays[name][: self.size]
+
+    def extend(self, count: int) -> int:
+        """Add rows of zeros, and return the place of the first."""
+        self.size += count
+        for name, array in self.arrays.items():
+            if len(array) < self.size:
+                self.arrays[name] = np.zeros((self.size + self.size // 4, *array.shape[1:]), array.dtype)
+                self.arrays[name][: len(array)] = array
+        return self.size - count
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays.values())
+
+
+class Codes(dict[Any, int]):
+    """A small number for each distinct value."""
+
+    def __missing__(self, value: Hashable) -> int:
+        return self.setdefault(value, len(self))
+
+
+class Postings:
+    """For each term, the slots that hold it and how often. New ones form a sorted segment, and small segments merge."""
+
+    def __init__(self) -> None:
+        self.segments: list[tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.uint8]]] = []
+
+    def add(self, first: int, counted: Sequence[Counter[str]]) -> None:
+        terms = np.fromiter(map(hash, chain.from_iterable(counted)), np.int64)
+        slots = np.repeat(np.arange(first, first + len(counted), dtype=np.int32), [len(each) for each in counted])
+        counts = np.fromiter(chain.from_iterable(each.values() for each in counted), np.int32).clip(max=255)
+        new: Sequence[NDArray[Any]] = terms, slots, counts.astype(np.uint8)
+        while self.segments and len(self.segments[-1][0]) < min(4 * len(new[0]) + 1, LARGEST_SEGMENT - len(new[0])):
+            new = [np.concatenate(pair) for pair in zip(self.segments.pop(), new, strict=True)]
+        order = np.argsort(new[0], kind="stable")
+        self.segments.append((new[0][order], new[1][order], new[2][order]))
+
+    def find(self, terms: Sequence[str | int], mask: Mask) -> list[tuple[Slots, NDArray[np.uint8]]]:
+        """The slots within `mask` that hold each term, which may be given as its hash."""
+        sought = np.array([hash(term) if isinstance(term, str) else term for term in terms], np.int64)
+        bounds = [(held.searchsorted(sought), held.searchsorted(sought, "right")) for held, _, _ in self.segments]
+        found = []
+        for place in range(len(terms)):
+            cuts = [(each, slice(a[place], b[place])) for each, (a, b) in zip(self.segments, bounds, strict=True)]
+            slots = np.concatenate([each[1][cut] for each, cut in cuts], dtype=np.intp)
+            seen = mask[slots]
+            found.append((slots[seen], np.concatenate([each[2][cut] for each, cut in cuts])[seen]))
+        return found
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for segment in self.segments for array in segment)
+
+
+class Vectors:
+    """Each dimension is kept twice: as a bit, to scan all vectors, and as a byte, to compare the nearest."""
+
+    def __init__(self, dimensions: int) -> None:
+        self.signs = [f"signs {place}" for place in range(-(-dimensions // 64))]
+        signs = dict.fromkeys(self.signs, np.uint64)
+        self.rows = Columns(slot=np.int32, number=np.int64, scale=np.float32, bytes=(np.int8, (dimensions,)), **signs)
+        self.rows.extend(1)
+
+    def add(self, slots: Slots, numbers: Slots, vectors: Floats) -> int:
+        first = self.rows.extend(len(slots))
+        exact = vectors.astype(np.float32)
+        rounded = np.rint(exact * (127 / np.abs(exact).max(axis=1, keepdims=True).clip(min=1e-9)))
+        self.rows["slot"][first:], self.rows["bytes"][first:] = slots, rounded
+        self.rows["number"][first:] = numbers
+        self.rows["scale"][first:] = 1 / np.linalg.norm(rounded, axis=1).clip(min=1)
+        for name, column in zip(self.signs, self._signs(exact).T, strict=True):
+            self.rows[name][first:] = column
+        return first
+
+    def unit(self, rows: Slots) -> Floats:
+        return self.rows["bytes"][rows] * self.rows["scale"][rows, None]
+
+    def cosines(self, rows: Slots, vector: Floats) -> Floats:
+        # A matrix product would wake the threads of BLAS, which cost more than they save here.
+        return np.vecdot(self.rows["bytes"].take(rows, axis=0).astype(np.float32), vector) * self.rows["scale"][rows]
+
+    def nearest(self, vector: Floats, mask: Mask, count: int) -> Slots:
+        """The rows within `mask` that share most signs with the vector."""
+        shared = np.ones(self.rows.size, np.int16)
+        for name, signs in zip(self.signs, ~self._signs(vector[None])[0], strict=True):
+            shared += np.bitwise_count(self.rows[name] ^ signs)
+        return highest(shared * mask.take(self.rows["slot"]), count, self.rows["number"])
+
+    def _signs(self, vectors: Floats) -> NDArray[np.uint64]:
+        bits = np.zeros((len(vectors), 64 * len(self.signs)), bool)
+        bits[:, : vectors.shape[1]] = vectors > 0
+        return np.packbits(bits, axis=1).view(np.uint64)
 
 
 class Index:
-    """Shards are asked by name, because through their parent table a LIMIT would stay on this server."""
+    """It is not safe for several threads at once."""
 
-    def __init__(self, hive_id: int, vector: list[float] | None) -> None:
-        self.hive_id = hive_id
-        self.vector = HalfVector(vector).to_text() if vector else None
-        self.shards = shards.layout()
-        self.silent = {shard.table for shard in self.shards if shard.avoided}
+    def __init__(self) -> None:
+        flags = ("live", "trusted", "federated", "confirmed", "disputed", "tells_time", "asks", "tentative")
+        self.entries = Columns(
+            **dict.fromkeys(("number", "author_id", "digest", "text", "thread"), np.int64),
+            **dict.fromkeys(("author", "kind", "audience", "length", "vector", "vectors"), np.int32),
+            **dict.fromkeys(("observed", "expires"), np.float64),
+            **dict.fromkeys(flags, np.bool_),
+            names=(np.int64, (clues.MOST_NAMES,)),
+        )
+        self.entries.extend(1)
+        self.by_number = Columns(slot=np.int32)
+        self.by_number.extend(1)
+        self.authors, self.kinds, self.audiences, self.threads = Codes(), Codes(), Codes(), Codes({None: 0})
+        self.postings = Postings()
+        self.postings.add(0, [])
+        self.vectors: Vectors | None = None
 
     @property
-    def answering(self) -> list[Shard]:
-        return [shard for shard in self.shards if shard.table not in self.silent]
+    def nbytes(self) -> int:
+        parts = (self.entries, self.by_number, self.postings, *([self.vectors.rows] if self.vectors else []))
+        return sum(part.nbytes for part in parts) + 100 * len(self.threads)
 
-    @property
-    def missing(self) -> int:
-        return len(self.silent)
+    def slots(self, numbers: Iterable[int]) -> Slots:
+        """An unknown number has the slot 0."""
+        wanted = np.fromiter(numbers, np.int64)
+        return self.by_number["slot"][wanted * (wanted < self.by_number.size)]
 
-    def match(self, numbers: Collection[int], sought: Sequence[str]) -> dict[int, Match]:
-        if not numbers:
-            return {}
-        listed, calibrated = array(numbers), embeddings.calibration()
-        rows = self._rows(MATCH, [list(sought), self.vector, embeddings.model_name(), self.hive_id, listed])
-        counts = {found: _counts(found) for found in {row[1] for row in rows}}
-        matches: dict[int, Match] = {}
-        # An entry's own row has more words than those of its passages, which have none.
-        for number, found, length, cosine in sorted(rows, key=lambda row: (-row[2], -len(row[1]))):
-            similarity = None if cosine is None else calibrated(cosine)
-            if number not in matches:
-                matches[number] = Match(counts[found], length, similarity)
-            elif similarity is not None:
-                matches[number].similarity = max(matches[number].similarity or 0, PASSAGE * similarity)
-        return matches
+    def among(self, numbers: Iterable[int]) -> Mask:
+        mask = np.zeros(self.entries.size, bool)
+        mask[self.slots(numbers)] = True
+        mask[0] = False
+        return mask
 
-    def holding(self, among: Q, names: Sequence[str], limit: int) -> list[list[int]]:
-        """For each name, some entries that hold all its words."""
-        found: list[list[int]] = [[] for _ in names]
-        if names:
-            with connection.cursor() as cursor:
-                sought = [terms for (terms,) in cursor.execute(ALL_TERMS, [list(names)])]
-            where, parameters = _compiled(among)
-            parts = (HOLDING.format(place=place, where=where, limit=limit) for place in range(len(names)))
-            values = [value for each in sought for value in (*parameters, each)]
-            for place, number in self._rows(" UNION ALL ".join(parts), values):
-                found[place].append(number)
-        return [sorted(set(numbers)) for numbers in found]
+    def padded(self, mask: Mask) -> Mask:
+        """An earlier mask, without the entries that have come since."""
+        return mask if len(mask) == self.entries.size else np.pad(mask, (0, self.entries.size - len(mask)))
 
-    def signs(self, model: str, limit: int) -> list[tuple[int, bytes]]:
-        """The signs of the latest vectors, a bit for each dimension."""
-        return self._rows(SIGNS, [self.hive_id, model, limit // len(self.shards)])
+    def has_text(self, number: int, content: str) -> bool:
+        return bool(self.entries["text"][self.slots([number])[0]] == hash(content))
 
-    def vectors(self, model: str, numbers: Sequence[int]) -> list[tuple[int, bytes]]:
-        """Each vector comes as big-endian floats of two bytes."""
-        return self._rows(VECTORS, [self.hive_id, list(numbers), model]) if numbers else []
+    def authors_named(self, text: str, mask: Mask) -> list[str]:
+        """The agents that the text names, and that wrote something within the mask."""
+        named = [(name, code) for name, code in self.authors.items() if name and clues.names(text, name)]
+        # A name without any term, such as "a", is too common a word to mean the agent.
+        return [name for name, code in named if words.terms(name) and mask[self.entries["author"] == code].any()]
 
-    def best_by_words(self, among: Q, weights: Mapping[str, float], bar: float, limit: int) -> list[int]:
-        """Each shard's heaviest entries, of those whose terms weigh more than `bar`."""
-        if not (wanted := words.outweighing(weights, bar)):
-            return []
-        covered = " + ".join(["(words @@ %s::tsquery)::int * %s::float8"] * len(weights))
-        pairs = [value for term, weight in weights.items() for value in (words.quoted(term), weight)]
-        return self._best(among, "words @@ %s::tsquery", f"{covered} DESC", [wanted, *pairs], limit)
+    def put(self, documents: Sequence[Document]) -> None:
+        """Add entries, or bring them up to date. One whose text has changed gets a new slot, and has no vector."""
+        if not documents:
+            return
+        columns = dict(zip(Document._fields, zip(*documents, strict=True), strict=True))
+        digests = np.array([hash((each.content, each.more, *each.tags)) for each in documents])
+        slots = self.slots(columns["number"])
+        new = np.flatnonzero(self.entries["digest"][slots] != digests)
+        if len(new):
+            self.remove(slots[new])
+            slots[new] = self._add([documents[place] for place in new])
+        self.by_number.extend(max(0, max(columns["number"]) + 1 - self.by_number.size))
+        self.by_number["slot"][list(columns["number"])] = slots
+        values = columns | {
+            "digest": digests,
+            "author": [self.authors[name.lower()] for name in columns["author"]],
+            "kind": [self.kinds[kind] for kind in columns["kind"]],
+            "audience": [self.audiences[tuple(scopes)] for scopes in columns["audience"]],
+            "thread": [self.threads[thread and hash(thread)] for thread in columns["thread"]],
+        }
+        for name in values.keys() & self.entries.arrays.keys():
+            self.entries[name][slots] = values[name]
 
-    def best_by_meaning(self, among: Q, limit: int) -> list[int]:
-        """Every row of the hive is compared, so no other hive can crowd it out, as it would in a graph index."""
-        if self.vector is None:
-            return []
-        distance = "bits <~> binary_quantize(%s::halfvec)"
-        return self._best(among, "embedded_with = %s", distance, [embeddings.model_name(), self.vector], limit)
+    def remove(self, slots: Slots) -> None:
+        self.by_number["slot"][self.entries["number"][slots]] = 0
+        self.entries["number"][slots] = self.entries["live"][slots] = 0
 
-    def start_by_meaning(self, among: Q, limit: int) -> Callable[[], list[int]]:
-        """The slowest query runs beside the others, unless shards on other servers need the spare connections."""
-        search = partial(self.best_by_meaning, among, limit)
-        return search if any(shard.server for shard in self.shards) else pools.aside(search)
+    def set_vectors(self, numbers: Sequence[int], vectors: Floats) -> None:
+        """An entry's vectors stand together: first that of its whole text, and then those of its passages.
 
-    def _best(self, among: Q, condition: str, order: str, values: Sequence[Any], limit: int) -> list[int]:
-        where, parameters = _compiled(among)
-        return [number for (number,) in self._rows(BEST % (where, condition, order, limit), [*parameters, *values])]
+        Vectors follow from the text, so an entry that has them keeps them.
+        """
+        slots = self.slots(numbers)
+        wanted = (slots > 0) & (self.entries["vector"][slots] == 0)
+        if wanted.any():
+            self.vectors = self.vectors or Vectors(vectors.shape[1])
+            first = self.vectors.add(slots[wanted], self.entries["number"][slots[wanted]], vectors[wanted])
+            owners, starts, counts = np.unique(slots[wanted], return_index=True, return_counts=True)
+            self.entries["vector"][owners], self.entries["vectors"][owners] = first + starts, counts
 
-    def _rows(self, sql: str, parameters: Sequence[Any]) -> list[Any]:
-        def ask(cursor: CursorWrapper, shard: Shard) -> list[Any]:
-            return cursor.execute(sql.format(table=shard.table, sorter=shard.sorter), parameters).fetchall()
+    def visible(self, reader: Reader) -> Mask:
+        """The entries of any status whose audience holds the reader."""
+        known = self.entries["number"] > 0
+        sees = [reader.scopes is None or any(scope in reader.scopes for scope in each) for each in self.audiences]
+        if all(sees):
+            return known
+        return known & (np.take(sees, self.entries["audience"]) | (self.entries["federated"] & reader.federated))
 
-        # A row is on its shard before it counts as filed, so in this order none slips between the two.
-        with connection.cursor() as cursor:
-            unfiled = cursor.execute(sql.format(table=UNFILED, sorter=UNFILED), parameters).fetchall()
-        answers = ask_each(asked := self.answering, ask)
-        self.silent.update(shard.table for shard in asked if shard.table not in answers)
-        return [row for rows in (unfiled, *answers.values()) for row in rows]
+    def live(self, reader: Reader, now: float) -> Mask:
+        """What the reader may rely on now. Another's unconfirmed fact is not part of it."""
+        trusted = self.entries["trusted"] | (self.entries["author_id"] == reader.id)
+        return self.visible(reader) & self.entries["live"] & (self.entries["expires"] > now) & trusted
 
+    def narrowed(self, mask: Mask, only: Only) -> Mask:
+        if only.kinds is not None:
+            mask = mask & np.take([kind in only.kinds for kind in self.kinds] or [False], self.entries["kind"])
+        if only.author is not None:
+            mask = mask & (self.entries["author"] == self.authors.get(only.author.lower(), -1))
+        if only.since:
+            mask = mask & (self.entries["observed"] >= only.since.timestamp())
+        if only.until:
+            mask = mask & (self.entries["observed"] <= only.until.timestamp())
+        if only.tag is not None:
+            [(tagged, _)] = self.postings.find([f"tag {only.tag}"], mask)
+            mask = np.zeros_like(mask)
+            mask[tagged] = True
+        return mask
 
-def ask_each(shards: Sequence[Shard], ask: Callable[[CursorWrapper, Shard], Result]) -> dict[str, Result]:
-    """What each shard that answers says, by its table."""
-    answered: dict[str, Result] = {}
-    under_way = Semaphore(0)
-
-    def ask_one(shard: Shard) -> None:
-        with suppress(ShardDown), using(shard) as cursor:
-            answered[shard.table] = ask(cursor, shard)
-
-    def ask_aside(shard: Shard) -> None:
-        lanes = _lanes(shard.table, shard.count)
-        with ExitStack() as held:
-            try:
-                if not lanes.acquire(timeout=PATIENCE):
-                    return
-                held.callback(lanes.release)
-                held.callback(connection.close)
-                connection.ensure_connection()
-            finally:
-                under_way.release()
-            ask_one(shard)
-
-    if not any(shard.server for shard in shards):
-        for shard in shards:
-            ask_one(shard)
-        return answered
-    release_connection()
-    pool = ThreadPoolExecutor(len(shards), "shard")
-    asked = {pool.submit(ask_aside, shard): shard for shard in shards}
-    pool.shutdown(wait=False)
-    for _ in shards:
-        under_way.acquire()  # The wait for a connection of our own is not held against a shard.
-    done, late = wait(asked, PATIENCE)
-    for future in done:
-        future.result()
-    for future in late:
-        record_fault(asked[future], f"It gave no answer within {PATIENCE} s.")
-    return dict(answered)
+    def _add(self, documents: Sequence[Document]) -> Slots:
+        first, counted, lengths = self.entries.extend(len(documents)), [], []
+        names = self.entries["names"]
+        for slot, each in enumerate(documents, first):
+            terms = words.indexed(" ".join([each.content, each.more, *each.tags]))
+            # A name or a tag is filed like a term. It holds a space, so no word can be taken for it.
+            named = [f"name {name}" for name in clues.names_in(each.content)]
+            names[slot, : len(named)] = [hash(name) for name in named]
+            counted.append(Counter([*terms, *named, *(f"tag {tag}" for tag in each.tags)]))
+            lengths.append(len(terms))
+        self.postings.add(first, counted)
+        self.entries["text"][first:] = [hash(each.content) for each in documents]
+        self.entries["length"][first:] = lengths
+        self.entries["tells_time"][first:] = [clues.tells_time(each.content) for each in documents]
+        self.entries["tentative"][first:] = [clues.is_tentative(each.content) for each in documents]
+        self.entries["asks"][first:] = [each.content.rstrip().endswith("?") for each in documents]
+        return np.arange(first, self.entries.size)
 
 
-@cache
-def _lanes(table: str, shards: int) -> Semaphore:
-    return Semaphore(max(1, CONNECTIONS // shards))
-
-
-def _compiled(among: Q) -> tuple[str, Sequence[Any]]:
-    query = SearchRow.objects.filter(among).query
-    return query.get_compiler(connection=connection).compile(query.where)
-
-
-def _counts(vector: str) -> dict[str, int]:
-    return {term.replace("''", "'"): positions.count(",") + 1 for term, positions in LEXEME.findall(vector)}
+def highest(values: NDArray[Any], count: int, numbers: Slots) -> Slots:
+    """The places of the highest values above 0, in no order. Of equals, those with the highest numbers are taken."""
+    # A sample gives a bar that spares the selection most of the values.
+    sample = np.sort(values[::16])[-(count // 8 + 8) :]
+    places = np.flatnonzero(values >= sample[0]) if len(sample) and sample[0] > 0 else None
+    if places is None or len(places) < count:
+        places = np.flatnonzero(values > 0)
+    if len(places) <= count:
+        return places
+    kept = values[places]
+    bar = np.sort(kept)[-count]
+    above, equal = places[kept > bar], places[kept == bar]
+    return np.concatenate([above, equal[np.argsort(numbers[equal])[len(above) - count :]]])

@@ -1,6 +1,5 @@
-"""Keep the search index: words with the write, the shards and the vectors afterwards."""
+"""Keep what the search indexes are made from: a row with each write, and afterwards its vectors on a shard."""
 
-import json
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,71 +10,52 @@ from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 from django.db.models import Q, QuerySet
 from more_itertools import map_reduce
 from pgvector import HalfVector
-from pydantic_core import to_json
 
-from apps.core.fast_sql import fetch
+from apps.core.fast_sql import array, fetch
 from apps.hives.changes import upkeep
 from apps.hives.vocabulary import Kind
 from apps.llm import embeddings
 from apps.memory import found_secrets
-from apps.memory.models import LIVE, Entry, SearchRow
-from apps.memory.search import clues, shards, words
+from apps.memory.models import LIVE, THIS_TRANSACTION, Entry, SearchRow
+from apps.memory.search import shards, words
 from apps.memory.search.shards import PARENT, Shard, ShardDown
-from apps.memory.search.words import quoted
 
 CHUNK = 2000
 SHIP_SECONDS = 30
 LOCK = "hashtext('hivecenter: filing')"
 
-# Through the parent, so that PostgreSQL picks the partition. A passage of a long note has a row without words.
+# Through the parent, so that PostgreSQL picks the partition.
 SHIP = f"""
     INSERT INTO {PARENT}
-    SELECT hive_id, number, audience, federated, CASE WHEN whole THEN words ELSE '' END,
-        %s, binary_quantize(vector), vector
+    SELECT hive_id, number, '{{}}', false, CASE WHEN whole THEN 'whole'::tsvector ELSE '' END, %s, NULL, vector
     FROM unnest(%s::uuid[], %s::bool[], %s::halfvec[]) AS new (entry_id, whole, vector)
     JOIN memory_searchrow USING (entry_id)
 """
 
-Vectors = Sequence[list[float] | None]
-
-MAX_INDEXED = 40_000
-MAX_DATA_INDEXED = 2_000
 EMBED_CHUNK, EMBED_TEXTS, REINDEX_CHUNK = 64, 256, 200
 EMBED_SECONDS = 30
-# Raise it when the rules for words or passages change, and the background indexes every entry again.
+# Raise it when the rules for passages or credentials change, and the background indexes every entry again.
 EDITION = 1
 
 INSERT = f"""
-    INSERT INTO memory_searchrow
-        (entry_id, hive_id, number, audience, federated, live, words, filed, embedded_with, edition)
-    SELECT id, hive_id, number, audience, federated, live, to_tsvector('english', text) || marks, false, '', {EDITION}
-    FROM json_to_recordset(%s) AS new (
-        id uuid, hive_id bigint, number bigint, audience text[], federated bool, live bool, text text, marks tsvector
-    )
-    ON CONFLICT (entry_id) DO UPDATE SET words = excluded.words, filed = false, embedded_with = '', edition = {EDITION}
+    INSERT INTO memory_searchrow (entry_id, hive_id, number, live, filed, embedded_with, edition)
+    SELECT *, false, '', {EDITION} FROM unnest(%s::uuid[], %s::bigint[], %s::bigint[], %s::bool[])
+    ON CONFLICT (entry_id) DO UPDATE SET filed = false, embedded_with = '', edition = {EDITION}, changed = DEFAULT
 """
 
 _embedding = threading.Lock()
 
 
 def index_words(entries: Sequence[Entry]) -> None:
+    """Have every process read these entries afresh, and the background embed them."""
     rows = [
-        {
-            "id": entry.id,
-            "hive_id": entry.hive_id,
-            "number": entry.number,
-            "audience": entry.audience,
-            "federated": entry.federated,
-            "live": entry.status in LIVE,
-            "text": words.for_index(_words(entry)),
-            "marks": _marks(entry),
-        }
+        (entry.id, entry.hive_id, entry.number, entry.status in LIVE)
         for entry in entries
         # The server's signal about an entry may quote a retracted claim, which recall must not find.
         if not (entry.kind == Kind.SIGNAL and entry.author_id is None and entry.cites)
     ]
     if rows:
-        fetch(INSERT, to_json(rows).decode())
+        fetch(INSERT, *map(array, zip(*rows, strict=True)))
 
 
 @contextmanager
@@ -99,7 +79,7 @@ def turn(*, wait: bool = True) -> Iterator[bool]:
 
 
 def file_new(*, wait: bool = False) -> None:
-    """File the words of every waiting row. A shard that is down gets its rows in a later round."""
+    """File every waiting row. A shard that is down gets its rows in a later round."""
     with turn(wait=wait) as ours:
         if ours:
             catch_up_all()
@@ -127,6 +107,8 @@ def embed_new(seconds: float = EMBED_SECONDS, *, wait: bool = False) -> int:
         return 0
     done, deadline = 0, time.monotonic() + seconds
     try:
+        if SearchRow.objects.filter(embedded_with=model, filed=True, live=True).exists():
+            embeddings.ensure_downloaded()
         while time.monotonic() < deadline and (more := sum(_embed(shard, model) for shard in shards.layout())):
             done += more
     finally:
@@ -150,18 +132,6 @@ def reindex_some() -> int:
     return len(ids)
 
 
-def _words(entry: Entry) -> str:
-    # The data of what the server writes is bookkeeping.
-    data = json.dumps(entry.data, ensure_ascii=False)[:MAX_DATA_INDEXED] if entry.data and entry.author_id else ""
-    return " ".join([entry.key or "", *entry.tags, entry.content, data])[:MAX_INDEXED]
-
-
-def _marks(entry: Entry) -> str:
-    """Their weight, B, tells them from words."""
-    marks = clues.marks_of(entry.author_name, entry.observed_at, entry.content)
-    return " ".join(f"{quoted(mark)}:1B" for mark in marks)
-
-
 def _catch_up(shard: Shard) -> None:
     waiting = SearchRow.objects.filter(shard.holds, filed=False).only("hive_id", "number", "live")
     while rows := list(waiting.order_by("hive_id", "number")[:CHUNK]):
@@ -170,7 +140,10 @@ def _catch_up(shard: Shard) -> None:
 
 
 def _ship(
-    shard: Shard, rows: Sequence[SearchRow], vectors: Mapping[UUID, Vectors] | None = None, model: str = ""
+    shard: Shard,
+    rows: Sequence[SearchRow],
+    vectors: Mapping[UUID, Sequence[embeddings.Vectors]] | None = None,
+    model: str = "",
 ) -> int:
     """Replace these rows on their shard, during a turn. Returns how many are now filed.
 
@@ -184,7 +157,7 @@ def _ship(
                 f"DELETE FROM {shard.table} WHERE hive_id = %s AND number = ANY(%s::bigint[])", [hive_id, numbers]
             )
         new = [
-            (entry, place == 0, vector and HalfVector(vector).to_text())
+            (entry, place == 0, None if vector is None else HalfVector(vector).to_text())
             for entry in live
             for place, vector in enumerate(vectors[entry] if vectors else [None])
         ]
@@ -192,7 +165,8 @@ def _ship(
     with transaction.atomic():
         # If an entry comes back, it is linked to what was written while it was gone.
         dropped = _unchanged(gone, live=False).update(filed=True, embedded_with=model, linked_with="")
-        return dropped + _unchanged(live, live=True).update(filed=True, embedded_with=model)
+        news = {"changed": THIS_TRANSACTION} if vectors else {}
+        return dropped + _unchanged(live, live=True).update(filed=True, embedded_with=model, **news)
 
 
 def _unchanged(ids: Sequence[UUID], *, live: bool) -> QuerySet[SearchRow]:
@@ -209,11 +183,9 @@ def _embed(shard: Shard, model: str) -> int:
     texts: dict[SearchRow, list[str]] = {}
     for row in [] if shard.fault else needed[:EMBED_CHUNK]:
         if sum(map(len, texts.values())) < EMBED_TEXTS:
-            whole = f"{row.entry.key}: {row.entry.content}" if row.entry.key else row.entry.content
-            texts[row] = [whole, *words.passages(row.entry.content)]
-    # Texts of a like length are embedded together with less padding.
-    distinct = sorted({text for each in texts.values() for text in each}, key=lambda text: (len(text), text))
-    if distinct and (embedded := embeddings.embed_documents(distinct)):
+            texts[row] = words.to_embed(row.entry.key, row.entry.content)
+    distinct = list({text for each in texts.values() for text in each})
+    if distinct and (embedded := embeddings.embed_documents(distinct)) is not None:
         vector_of = dict(zip(distinct, embedded, strict=True))
         with turn(), suppress(ShardDown):
             # An erasure meanwhile has changed the text, and its vectors must not come back.

@@ -1,4 +1,4 @@
-"""Put the search index on other PostgreSQL servers, bring it back, or make it afresh from the entries."""
+"""Put the vectors on other PostgreSQL servers, bring them back, or make them afresh from the entries."""
 
 import secrets
 from collections.abc import Iterator, Sequence
@@ -23,12 +23,7 @@ LOGIN = ("user", "password")
 TUNING = {"extensions": "vector", "batch_size": "500", "fetch_size": "1000", "tcp_user_timeout": "5000"}
 NEXT = f"{PARENT}_next"
 
-# A search by meaning reads the first index alone, as far as vacuum has marked the table's pages.
-INDEXES = """
-    CREATE INDEX ON {0} (hive_id, number) INCLUDE (audience, federated, embedded_with, bits);
-    CREATE INDEX ON {0} USING gin (words) WITH (gin_pending_list_limit = 256);
-    ALTER TABLE {0} SET (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_insert_scale_factor = 0.02)
-"""
+INDEXES = "CREATE INDEX ON {0} (hive_id, number)"
 BOUNDS = "FOR VALUES WITH (MODULUS {count}, REMAINDER {place})"
 
 # libpq's connection parameters.
@@ -153,8 +148,6 @@ def _attach(cursor: CursorWrapper, server: Server, table: str, bounds: str) -> N
     cursor.execute(f"CREATE SERVER {table} FOREIGN DATA WRAPPER postgres_fdw {options(address | TUNING)}")
     cursor.execute(f"CREATE USER MAPPING FOR CURRENT_USER SERVER {table} {options(login)}")
     cursor.execute(f"CREATE FOREIGN TABLE {table} PARTITION OF {NEXT} {bounds} SERVER {table}")
-    twin = options({"table_name": table, "use_remote_estimate": "true"})
-    cursor.execute(f"CREATE FOREIGN TABLE {shards.estimated(table)} ({shards.COLUMNS}) SERVER {table} {twin}")
     # The database server connects by itself, and may not reach what this process does.
     cursor.execute(f"SELECT number FROM {table}")
 

@@ -1,73 +1,58 @@
-"""Order the entries that might answer a query. Entries are known here by their numbers."""
+"""Order the entries that might answer a query, by a weighted sum of named features.
 
-import heapq
+Nothing outside the mask is scored or counted, so a score says nothing about what the reader may not see.
+"""
+
 import math
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
-from itertools import chain
+from itertools import compress, islice
 
-from apps.memory.links import similarity
-from apps.memory.search.clues import TELLS_TIME, Query
-from apps.memory.search.words import without_bridges
+import numpy as np
+
+from apps.memory.search import clues, words
+from apps.memory.search.clues import Query
+from apps.memory.search.index import Floats, Index, Mask, Slots, highest
+
+# `python -m benchmarks.ranking` fits these. Each is the name of a property of `Ranking`.
+WEIGHTS = {
+    "words": 0.96,
+    "meaning": 3.71,
+    "opener": 1.07,
+    "author": 3.03,
+    "date": 3.96,
+    "time": 2.04,
+    "substance": 1.58,
+    "previous": 0.81,
+    "beside": 1.57,
+    "thread_words": 1.32,
+    "chain": 2.18,
+    "thread": 1.87,
+    "latest": 1.0,
+    "tentative": -0.6,
+}
+# No data set has these, so they are set by rule.
+FIXED = {"confirmed": 0.3, "disputed": -1.0}
 
 K1, B = 0.9, 0.4
-# Cosine similarity: unrelated texts stay under the first, and an entry that shares no word needs the second.
-UNRELATED, RELATED = 0.1, 0.3
-MEANING = 1.8
-# Words are scored against the best entry and against the whole query, so that the best of poor matches stays poor.
-OF_BEST, OF_QUERY = 0.5, 0.3
-# The shares that an entry gets of its neighbours' scores and of the best score in its thread.
-PREVIOUS, NEXT, THREAD = 0.5, 0.25, 0.25
-# The share by which each of these raises a score.
-AUTHOR, DATE, TIME, LATEST, OPENER, CONFIRMED, DISPUTED = 0.6, 0.8, 0.25, 0.3, 0.2, 0.1, -0.2
-# The same for an entry that only guesses, supposes or reports a question, and for one that ends in a question.
-TENTATIVE, QUESTION = -0.3, -0.1
-# An entry that a chain reaches gets this share of the way from its own score to that of the entry before it.
-CHAIN = 0.8
-# An entry bears on a text at this similarity, or at RELATED if it shares a word.
-BEARS = 0.45
-# "Thanks, will do" matches many queries and answers none. An entry has its full substance at this many words.
-SUBSTANCE, SUBSTANTIAL = 0.3, 15
-
-
-@dataclass(slots=True)
-class Match:
-    """What the index knows of an entry."""
-
-    # How often each of the query's terms and marks occurs in it, and how many distinct words it has.
-    counts: Mapping[str, int]
-    length: int
-    # None until it is embedded.
-    similarity: float | None
-
-
-@dataclass(frozen=True)
-class Candidate:
-    number: int
-    observed_at: datetime
-    thread: str | None
-    confirmed: bool = False
-    disputed: bool = False
-    previous: int | None = None
-    next: int | None = None
-    text: str = ""
-
-    @cached_property
-    def conversational(self) -> bool:
-        """A turn of a conversation, where a name is mentioned in passing."""
-        return self.thread is not None and similarity.CHAT.search(self.text) is not None
-
-    @cached_property
-    def tentative(self) -> bool:
-        return not self.conversational and similarity.is_tentative(self.text)
+# An entry that shares no word with the query needs this cosine.
+RELATED = 0.3
+# The best of a note's many passages is near a query more often by chance.
+PASSAGE = 0.9
+# So many entries are compared exactly, by each of words and meaning. The best of them bring their neighbours.
+BY_WORDS, BY_MEANING, POOL = 200, 400, 100
+WEEK = 7 * 86_400
+STARTS, STEPS, RARE = 3, 2, 4
+# A difference of this much in the sum makes a score e times as large.
+SPREAD = 4
 
 
 @dataclass(frozen=True)
 class Ranked:
     number: int
+    # The best result of a query has 1.
     score: float
     # The share of the query's weight that its words cover.
     coverage: float
@@ -77,131 +62,326 @@ class Ranked:
     after: int | None = None
 
     @property
-    def complete(self) -> bool:
-        return math.isclose(self.coverage, 1)
+    def relevance(self) -> float:
+        return self.coverage if self.similarity is None else (self.coverage + max(0, self.similarity)) / 2
 
     @property
-    def bears(self) -> bool:
-        """Whether it is relevant to the query, and not merely the best of poor matches."""
-        shared = len(self.terms - similarity.LIGHT)
-        if self.similarity is None:
-            return shared > 1 or (shared == 1 and self.coverage >= 0.2)
-        return self.similarity >= (RELATED if shared else BEARS) or (shared > 0 and self.coverage >= 0.6)
-
-
-def chained(ranked: Sequence[Ranked], steps: Mapping[int, int]) -> list[Ranked]:
-    """Raise the entries that chains reach."""
-    hits = {hit.number: hit for hit in ranked}
-    for number, before in steps.items():
-        if number in hits and before in hits:
-            gap = max(0.0, hits[before].score - hits[number].score)
-            hits[number] = replace(hits[number], score=hits[number].score + CHAIN * gap, after=before)
-    return sorted(hits.values(), key=lambda hit: -hit.score)
-
-
-def weigh(terms: Iterable[str], counts: Collection[Mapping[str, int]]) -> dict[str, float]:
-    """Inverse document frequency. A word that occurs nowhere weighs as one that occurs once."""
-    seen = Counter(chain.from_iterable(counts))
-    frequencies = {term: max(1, seen[term]) for term in terms}
-    return {
-        term: math.log(1 + (max(len(counts), count) - count + 0.5) / (count + 0.5))
-        for term, count in frequencies.items()
-    }
+    def complete(self) -> bool:
+        return self.coverage > 0.999
 
 
 class Ranking:
-    """BM25 and cosine, added; then an entry's place in its thread, and what the query says of author and time."""
+    """Words and meaning pick a pool from all entries within the mask. Each feature has a value for each of the pool."""
 
-    def __init__(self, query: Query, matches: Mapping[int, Match], on_the_day: Collection[int] = ()) -> None:
-        self.query = query
-        self.on_the_day = on_the_day
-        self.only_a_date = bool(query.date_terms) and similarity.LIGHT.union(query.date_terms).issuperset(query.terms)
-        self.matches = dict(matches)
-        # Most entries hold the same few terms, and the index gives all of those one mapping.
-        alike = {id(match.counts): match for match in matches.values()}
-        held = {key: self._terms_in(match) for key, match in alike.items()}
-        self.terms = {number: held[id(match.counts)] for number, match in matches.items()}
-        known = {term for terms in held.values() for term in terms}
-        self.weights = weigh(without_bridges(query.terms, known), self.terms.values())
-        self.whole = sum(self.weights.values()) or 1
-        self.usual_length = max(1, sum(match.length for match in matches.values()) / (len(matches) or 1))
-        words = {number: self._bm25(number) for number, terms in self.terms.items() if terms}
-        self.scale = OF_BEST * max(words.values(), default=0) + OF_QUERY * self.whole
-        self.own = {n: _blend(words.get(n, 0) / self.scale, match.similarity) for n, match in matches.items()}
+    def __init__(
+        self, index: Index, mask: Mask, query: Query, vector: Floats | None, floor: float = 0, limit: int = 0
+    ) -> None:
+        self.index, self.entries, self.mask, self.query = index, index.entries, mask, query
+        self.vector, self.floor = vector if index.vectors else None, floor
+        self._match_words()
+        numbers = self.entries["number"]
+        wanted = [highest(self.bm25, BY_WORDS + limit, numbers), self._match_meaning(BY_MEANING + limit)]
+        if query.spans:
+            wanted.append(highest((self.bm25 + 1) * (self.dated > 0), BY_WORDS, numbers))
+        found = np.unique(np.concatenate(wanted))
+        self._compare(found)
+        on_the_day = self.dated[found] == 1 if self._is_about_a_date() else False
+        found = found[(self.bm25[found] > 0) | (self.cosine[found] >= RELATED) | on_the_day]
+        lift = self._by_author(found) + (self.dated[found] if query.spans else 0)
+        leaders = found[highest(self._own(found) + 0.5 * lift + 1, POOL + limit, numbers[found])]
+        self._read_threads(leaders)
+        self._follow_names(leaders)
+        self.pool = np.unique(np.concatenate([leaders, *self._beside(leaders), np.fromiter(self.after, int)]))
+        self.pool = self.pool[self.pool > 0]
+        self.before, self.behind = self._beside(self.pool)
+        self._compare(np.unique(np.concatenate([self.pool, self.before, self.behind])))
+        self.own = self._own(self.pool)
 
-    def admit(self, matches: Mapping[int, Match]) -> None:
-        """Score more entries, with the weights and the scale that the first ones set."""
-        for number, match in matches.items():
-            self.matches[number], self.terms[number] = match, self._terms_in(match)
-            self.own[number] = _blend(self._bm25(number) / self.scale, match.similarity)
+    def best(self, limit: int, at_least: float = 0, weights: Mapping[str, float] = WEIGHTS) -> list[Ranked]:
+        if not len(self.pool):
+            return []
+        total = sum(weight * getattr(self, name) for name, weight in {**weights, **FIXED}.items())
+        self.scores = np.exp((total - np.max(total)) / SPREAD)
+        order = np.lexsort((-self._of("number"), -self._of("observed"), -self.scores.round(6)))
+        hits = (self._ranked(place) for place in order.tolist())
+        return list(islice((hit for hit in hits if hit.relevance >= at_least), limit))
 
-    def shortlist(self, size: int) -> list[int]:
-        """The best entries by what the index alone knows of them. It does not know their threads."""
+    def by_words(self, count: int) -> list[int]:
+        """The numbers of the entries that hold a word of the query, by BM25 alone."""
+        numbers = self.entries["number"]
+        slots = highest(self.bm25, count, numbers)
+        return numbers[slots[np.lexsort((-numbers[slots], -self.bm25[slots]))]].tolist()
 
-        def estimate(number: int) -> tuple[float, int]:
-            dated = 1.2 if number in self.on_the_day else self._in_the_month(number)
-            return self._raised(number, self.own[number], dated), number
+    # The features.
 
-        return heapq.nlargest(size, filter(self._found, self.matches), key=estimate)
+    @property
+    def words(self) -> Floats:
+        """BM25, against that of the best entry and of the whole query, so that the best of poor matches stays poor."""
+        return self.bm25[self.pool]
 
-    def rank(self, candidates: Sequence[Candidate]) -> list[Ranked]:
-        candidates = sorted(
-            (each for each in candidates if each.number in self.matches),
-            key=lambda candidate: (candidate.observed_at, candidate.number),
-            reverse=True,
-        )
-        thread_best: dict[str | None, float] = {}
-        for candidate in candidates:
-            thread_best[candidate.thread] = max(thread_best.get(candidate.thread, 0), self.own[candidate.number])
-        ranked = []
-        for age, candidate in enumerate(candidates):
-            number, nearness = candidate.number, self.query.nearness(candidate.observed_at)
-            own = self.own[number]
-            # An entry without a thread is the opener and the best of a thread of one.
-            score = own + THREAD * (thread_best[candidate.thread] if candidate.thread else own)
-            score += PREVIOUS * self.own.get(candidate.previous or 0, 0) + NEXT * self.own.get(candidate.next or 0, 0)
-            score *= 1 + QUESTION * candidate.text.rstrip().endswith("?")
-            score *= 1 + OPENER * (candidate.previous is None)
-            score = self._raised(number, score, nearness)
-            score *= 1 + CONFIRMED * candidate.confirmed + DISPUTED * candidate.disputed
-            score *= 1 + LATEST * self.query.asks_latest * (1 - age / len(candidates))
-            score *= 1 + TENTATIVE * candidate.tentative
-            held = frozenset([*self.terms[number], *(self.query.date_terms if nearness == 1 else ())])
-            coverage = sum(self.weights.get(term, 0) for term in held) / self.whole
-            ranked.append(Ranked(number, score, coverage, self.matches[number].similarity, held))
-        return sorted(ranked, key=lambda hit: -hit.score)  # Of equals, the latest stays first.
+    @property
+    def coverage(self) -> Floats:
+        return np.array(list(self.shares.values())) @ self.held if self.shares else 0 * self.own
 
-    def _terms_in(self, match: Match) -> dict[str, int]:
-        """An entry counts as holding its author's name."""
-        terms = {term: count for term, count in match.counts.items() if term in self.query.terms}
-        for mark, name in self.query.authors.items():
-            if mark in match.counts:
-                terms = {term: 1 for term in name if term in self.query.terms} | terms
-        return terms
+    @property
+    def meaning(self) -> Floats:
+        return self._meaning(self.pool)
 
-    def _bm25(self, number: int) -> float:
-        damping = K1 * (1 - B + B * self.matches[number].length / self.usual_length)
-        return sum(self.weights.get(term, 0) * n * (K1 + 1) / (n + damping) for term, n in self.terms[number].items())
+    @property
+    def previous(self) -> Floats:
+        return self._own(self.before)
 
-    def _in_the_month(self, number: int) -> bool:
-        return any(all(mark in self.matches[number].counts for mark in date) for date in self.query.dates)
+    @property
+    def reply(self) -> Floats:
+        return self._own(self.before) * self.entries["asks"][self.before]
 
-    def _found(self, number: int) -> bool:
-        if self.only_a_date and number in self.on_the_day:
-            return True
-        if self.only_a_date and self._in_the_month(number) and not any(period.day for period in self.query.periods):
-            return True
-        return bool(self.terms[number]) or (self.matches[number].similarity or 0) >= RELATED
+    @property
+    def next(self) -> Floats:
+        return self._own(self.behind)
 
-    def _raised(self, number: int, score: float, dated: float) -> float:
-        match = self.matches[number]
-        score *= 1 + AUTHOR * (not self.query.authors.keys().isdisjoint(match.counts))
-        score *= 1 + TIME * (self.query.asks_when and TELLS_TIME in match.counts)
-        score *= 1 + SUBSTANCE * min(1, match.length / SUBSTANTIAL)
-        return score + DATE * dated * (1 + score)
+    @property
+    def beside(self) -> Floats:
+        return np.maximum(self.own, np.maximum(self.previous, self.next))
+
+    @property
+    def lift_previous(self) -> Floats:
+        return np.maximum(0, self.previous - self.own)
+
+    @property
+    def lift_next(self) -> Floats:
+        return np.maximum(0, self.next - self.own)
+
+    @property
+    def thread(self) -> Floats:
+        """An entry without a thread is a thread of one."""
+        threads, place = np.unique(self._of("thread"), return_inverse=True)
+        best = np.zeros(len(threads), np.float32)
+        np.maximum.at(best, place, self.own)
+        return np.where(self._of("thread") > 0, best[place], self.own)
+
+    @property
+    def thread_words(self) -> Floats:
+        _, place = np.unique(self._of("thread"), return_inverse=True)
+        total = 0 * self.own
+        for share, held in zip(self.shares.values(), self.held, strict=True):
+            total += share * np.where(self._of("thread") > 0, (np.bincount(place, held) > 0)[place], held)
+        return total
+
+    @property
+    def window_words(self) -> Floats:
+        held = self.held | self._held(self.before) | self._held(self.behind)
+        return np.array(list(self.shares.values())) @ held if self.shares else 0 * self.own
+
+    @property
+    def opener(self) -> Mask:
+        return self.before == 0
+
+    @property
+    def author(self) -> Mask:
+        return self._by_author(self.pool)
+
+    @property
+    def date(self) -> Floats:
+        return self.dated[self.pool] if self.query.spans else 0 * self.own
+
+    @property
+    def time(self) -> Mask:
+        return self._of("tells_time") & self.query.asks_when
+
+    @property
+    def told_time(self) -> Mask:
+        return self._of("tells_time")
+
+    @property
+    def later(self) -> Floats:
+        observed = self._of("observed")
+        return np.sort(observed).searchsorted(observed) / len(observed)
+
+    @property
+    def latest(self) -> Floats:
+        return self.later * self.query.asks_latest
+
+    @property
+    def substance(self) -> Floats:
+        return np.minimum(1, self._of("length") / 15)
+
+    @property
+    def length(self) -> Floats:
+        return np.log1p(self._of("length"))
+
+    @property
+    def question(self) -> Mask:
+        return self._of("asks")
+
+    @property
+    def tentative(self) -> Mask:
+        return self._of("tentative")
+
+    @property
+    def chain(self) -> Floats:
+        lift = np.zeros(len(self.pool), np.float32)
+        for slot, (_, start) in self.after.items():
+            place = self.pool.searchsorted(slot)
+            lift[place] = max(0, self.own[self.pool.searchsorted(start)] - self.own[place])
+        return lift
+
+    @property
+    def confirmed(self) -> Mask:
+        return self._of("confirmed")
+
+    @property
+    def disputed(self) -> Mask:
+        return self._of("disputed")
+
+    # What the features are made from.
+
+    def _match_words(self) -> None:
+        found = dict(zip(self.query.terms, self.index.postings.find(self.query.terms, self.mask), strict=True))
+        sought = words.without_bridges(self.query.terms, [term for term, (slots, _) in found.items() if len(slots)])
+        self.holders = {term: found[term][0] for term in sought}
+        size, lengths = np.count_nonzero(self.mask), self.entries["length"]
+        usual = max(1, int((lengths * self.mask).sum()) / max(1, size))
+        self.bm25 = np.zeros(len(self.mask), np.float32)
+        self.of_authors = {name: set(words.terms(name)) for name in self.query.authors}
+        weights = {}
+        for term in sought:
+            slots, counts = found[term]
+            if named := [self.index.authors[name] for name, its in self.of_authors.items() if term in its]:
+                # An entry counts as holding its author's name.
+                own = np.isin(self.entries["author"], named) & self.mask
+                own[slots] = True
+                slots = self.holders[term] = np.flatnonzero(own)
+                counts = np.ones(len(slots), np.uint8)
+            # A word that occurs nowhere weighs as one that occurs once.
+            holding = max(1, len(slots))
+            weights[term] = math.log(1 + (max(size, holding) - holding + 0.5) / (holding + 0.5))
+            damping = lengths[slots].astype(np.float32) * (K1 * B / usual) + K1 * (1 - B)
+            self.bm25[slots] += counts / (counts + damping) * (weights[term] * (K1 + 1))
+        whole = sum(weights.values()) or 1
+        self.bm25 /= 0.5 * self.bm25.max() + 0.3 * whole
+        if not words.LIGHT.issuperset(weights):
+            weights |= dict.fromkeys(words.LIGHT.intersection(weights), 0)
+        whole = sum(weights.values())
+        self.shares = {term: weight / whole for term, weight in weights.items()}
+
+    def _match_meaning(self, count: int) -> Slots:
+        self.cosine = np.full(len(self.mask), np.nan, np.float32)
+        self.passage = np.zeros(len(self.mask), np.float32)
+        if self.vector is None or not (vectors := self.index.vectors):
+            return np.zeros(0, int)
+        rows = vectors.nearest(self.vector, self.mask, count)
+        slots = vectors.rows["slot"][rows]
+        passages = rows != self.entries["vector"][slots]
+        np.maximum.at(self.passage, slots[passages], PASSAGE * self._cosines(rows[passages]))
+        return slots
+
+    def _cosines(self, rows: Slots) -> Floats:
+        assert self.index.vectors and self.vector is not None
+        return (self.index.vectors.cosines(rows, self.vector) - self.floor) / (1 - self.floor)
+
+    def _compare(self, slots: Slots) -> None:
+        if self.vector is not None:
+            slots = slots[(self.entries["vector"][slots] > 0) & np.isnan(self.cosine[slots])]
+            self.cosine[slots] = np.maximum(self._cosines(self.entries["vector"][slots]), self.passage[slots])
+
+    def _meaning(self, slots: Slots) -> Floats:
+        """An entry without a vector is taken to mean what it says, so that it is not ranked down."""
+        cosine = self.cosine[slots]
+        return np.where(np.isnan(cosine), 0.5 * self.bm25[slots], cosine)
+
+    def _own(self, slots: Slots) -> Floats:
+        """How well entries match by themselves."""
+        return self.bm25[slots] + 2 * self._meaning(slots)
+
+    def _of(self, column: str) -> Floats:
+        return self.entries[column][self.pool]
+
+    def _by_author(self, slots: Slots) -> Mask:
+        named = np.zeros(len(self.index.authors) + 1, bool)
+        named[[self.index.authors[name] for name in self.query.authors]] = True
+        return named[self.entries["author"][slots]]
+
+    @cached_property
+    def dated(self) -> Floats:
+        """1 within a period that the query names. Things are also written down later, so the next week counts."""
+        starts, ends = np.sort(self.query.spans, axis=0).T
+        observed = self.entries["observed"]
+        begun = starts.searchsorted(observed, "right")
+        within, soon_after = (begun > (ends + delay).searchsorted(observed, "right") for delay in (0, WEEK))
+        return np.where(within, 1, 0.6 * soon_after) * self.mask
+
+    def _is_about_a_date(self) -> bool:
+        """As in "what happened yesterday?", the query names a date and nothing else."""
+        return bool(self.query.spans) and words.LIGHT.union(self.query.date_terms).issuperset(self.query.terms)
+
+    def _read_threads(self, leaders: Slots) -> None:
+        """Find the neighbours of each entry of the leaders' threads, among those that the reader sees."""
+        threads = self.entries["thread"]
+        wanted = np.zeros(len(self.index.threads), bool)
+        wanted[threads[leaders]] = True
+        wanted[0] = False
+        members = np.flatnonzero(wanted[threads] & self.mask) if wanted.any() else leaders[:0]
+        members = members[np.argsort(threads[members] << 36 | self.entries["number"][members], kind="stable")]
+        joined = threads[members[1:]] == threads[members[:-1]]
+        self.neighbours = np.zeros((2, len(threads)), np.int32)
+        self.neighbours[0, members[1:][joined]] = members[:-1][joined]
+        self.neighbours[1, members[:-1][joined]] = members[1:][joined]
+
+    def _beside(self, slots: Slots) -> Slots:
+        return self.neighbours[:, slots]
+
+    def _follow_names(self, leaders: Slots) -> None:
+        """ "Ada wrote the client" leads to "Ada reports to Bo", if few entries hold her name."""
+        self.after: dict[int, tuple[int, int]] = {}
+        own = self._own(leaders)
+        best = np.argsort(-own, kind="stable")[:STARTS]
+        step = {slot: slot for slot in leaders[best[own[best] >= 0.8 * own.max(initial=0)]].tolist()}
+        seen, asked = set(step), {hash(f"name {name}") for name in clues.names_in(self.query.text)}
+        for _ in range(STEPS):
+            names = {n: slot for slot in reversed(step) for n in self.entries["names"][slot].tolist() if n}
+            names = {name: slot for name, slot in names.items() if name not in asked}
+            following = {}
+            for slot, (holders, _) in zip(
+                names.values(), self.index.postings.find(list(names), self.mask), strict=True
+            ):
+                for other in set(holders.tolist()) - seen if len(holders) <= RARE else ():
+                    self.after[other], following[other] = (slot, step[slot]), step[slot]
+                    seen.add(other)
+            step = following
+
+    def _held(self, slots: Slots) -> Mask:
+        """For each term, whether each of these holds it."""
+        held = np.zeros((len(self.holders), len(slots)), bool)
+        for row, (term, holders) in zip(held, self.holders.items(), strict=True):
+            if len(holders):
+                row[:] = holders.take(holders.searchsorted(slots), mode="clip") == slots
+            if term in self.query.date_terms:
+                row |= self.dated[slots] == 1
+        return held
+
+    @cached_property
+    def held(self) -> Mask:
+        return self._held(self.pool)
+
+    def _ranked(self, place: int) -> Ranked:
+        slot, numbers = int(self.pool[place]), self.entries["number"]
+        terms = frozenset(compress(self.shares, self.held[:, place].tolist()))
+        cosine, coverage = float(self.cosine[slot]), sum(self.shares[term] for term in terms)
+        after = int(numbers[self.after[slot][0]]) if slot in self.after else None
+        similarity = None if math.isnan(cosine) else cosine
+        return Ranked(int(numbers[slot]), float(self.scores[place]), coverage, similarity, terms, after)
 
 
-def _blend(words: float, similarity: float | None) -> float:
-    """An entry that is not embedded yet is taken to mean what it says, so a fresh write is not ranked down."""
-    meaning = 0.5 * words if similarity is None else max(0.0, similarity - UNRELATED)
-    return words + MEANING * meaning
+def nearest(index: Index, number: int, text: str, count: int, floor: float | None) -> dict[int, float | None]:
+    """The live entries nearest to one, by the vectors of their whole texts. Without a `floor` it goes by words."""
+    entries, [slot] = index.entries, index.slots([number])
+    others = entries["live"].copy()
+    others[slot] = False
+    if floor is None or not index.vectors or not entries["vector"][slot]:
+        hits = Ranking(index, others, Query(text, datetime.now(UTC)), None).best(count, weights={"words": 1})
+        return {hit.number: None for hit in hits}
+    [vector] = index.vectors.unit(entries["vector"][[slot]])
+    slots = np.unique(index.vectors.rows["slot"][index.vectors.nearest(vector, others, 4 * count)])
+    cosines = (index.vectors.cosines(entries["vector"][slots], vector) - floor) / (1 - floor)
+    best = np.lexsort((-entries["number"][slots], -cosines))[:count]
+    return dict(zip(entries["number"][slots[best]].tolist(), cosines[best].tolist(), strict=True))

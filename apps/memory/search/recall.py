@@ -1,13 +1,13 @@
 """Find entries by words and meaning together: live ones for an agent, and any, page by page, for a person."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID
 
-from django.contrib.postgres.search import SearchQuery, SearchRank
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.contrib.postgres.aggregates import ArrayAgg
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from apps.core import paging, transactions
@@ -16,24 +16,25 @@ from apps.hives.vocabulary import Kind
 from apps.llm import embeddings
 from apps.memory.entries import queries, quotes, read, readers
 from apps.memory.links import neighbours, precedence, topics
-from apps.memory.links.linker import STATES_SOMETHING
 from apps.memory.links.precedence import Neighbourhood, Note
-from apps.memory.models import LIVE, Entry, EntryStatus, SearchRow
-from apps.memory.schemas import Browsed, BrowseQuery, EntryQuery, Hit, Recalled, RecallQuery, Related, Scope
-from apps.memory.search import candidates, clues, words
-from apps.memory.search.index import Index
-from apps.memory.search.ranking import Ranked
+from apps.memory.models import STATING, Entry
+from apps.memory.schemas import Browsed, BrowseQuery, Hit, Recalled, RecallQuery, Related, Scope
+from apps.memory.search import clues, indexes, words
+from apps.memory.search.index import Only, Reader
+from apps.memory.search.ranking import Ranked, Ranking
 from hivecenter.text import clip
 
 # A result is worth its place with this much of its text.
 LEAST = 300
 
-# How many more results than asked for are ranked, to fill the places that restatements leave.
-SPARE = 10
+# So many more results than asked for are fetched. If restatements or deletions leave too few, then ten times as many.
+SPARE = 2
 RESTATEMENTS_NAMED = 20
 
-# A writer is shown three related entries out of the twelve best results, with this much of their text.
-MOST, LOOKED_AT, SHOWN = 3, 12, 1000
+# A writer is shown up to three entries of this relevance, with this much of their text.
+MOST, RELATED, SHOWN = 3, 0.35, 1000
+# A caller that has other work waits this many seconds for an index that is loading.
+BRIEFLY = 1
 
 # This many results come in recall's order. Whatever else holds a word of the query follows them.
 RANKED = 100
@@ -59,9 +60,8 @@ class Found:
 
 
 def recall(reader: Agent, query: RecallQuery) -> Recalled:
-    within = queries.filters(EntryQuery(kind=query.kind, tag=query.tag, author=query.author))
-    within &= queries.observed(reader.hive, query)
-    found = search(reader, query.q, query.limit, federated=query.scope == Scope.FEDERATED, within=within)
+    only = Only(query.kind and [query.kind], query.tag, query.author, *queries.period(reader.hive, query))
+    found = search(reader, query.q, query.limit, federated=query.scope == Scope.FEDERATED, only=only)
     hits = read.present_as(Hit, reader, found.entries, around=found.around)
     for hit in hits:
         restated_by = found.order.restated_by[hit.id]
@@ -83,67 +83,137 @@ def search(
     limit: int,
     *,
     federated: bool = False,
+    only: Only | None = None,
     within: Q | None = None,
-    relevant_only: bool = False,
-    plain: bool = False,
+    at_least: float = 0,
     by_meaning: bool = True,
+    patience: float = indexes.PATIENCE,
 ) -> Found:
-    """`relevant_only` leaves out the weak matches that fill a list. `plain` follows no links and no chains."""
-    transactions.before_slow_work("A search")
-    everything = queries.live(reader, federated=federated)
-    live = everything.filter(within or Q())
-    query, authors = candidates.parse(reader, live, text)
-    trouble = embeddings.trouble() if by_meaning else "The embedding model is still loading."
-    if not trouble and not embeddings.understands(text):
-        trouble = "The embedding model does not read this script."
-    vector = None if trouble else embeddings.embed_query(clues.without_names(text, authors))
-    index = Index(reader.hive_id, vector)
-    searching = candidates.Search(query, index, live, queries.reach(reader, federated=federated))
-    ranked, weights = searching.rank(limit, chains=not plain)
-    ranked = [hit for hit in ranked if hit.bears or not relevant_only][: limit + SPARE * (not plain)]
-    hits = queries.with_small_data(live.filter(number__in=[hit.number for hit in ranked]))
-    rows = {entry.number: entry for entry in hits}
-    entries = [rows[hit.number] for hit in ranked if hit.number in rows]
-    ranks = {rows[hit.number].id: hit for hit in ranked if hit.number in rows}
-    notices = []
-    if vector is None:
-        notices.append(f"Searched by words alone. {trouble or 'The embedding model is not downloaded yet.'}")
-    if index.missing:
-        notices.append(f"This is partial: {index.missing} of {len(index.shards)} search shards did not answer.")
-    found = Found(entries, ranks, vector is not None, index.missing > 0, " ".join(notices) or None, weights=weights)
-    if plain:
-        return found
-    unfiltered = _fetcher(everything) if within else None
-    entries, around, order = neighbours.in_order(entries, _asked(query), limit, _fetcher(live), unfiltered=unfiltered)
-    return replace(found, entries=entries, ranks=_reranked(entries, ranks, order), around=around, order=order)
+    """The best live entries of at least this relevance, each with those that its links bring along.
+
+    `within` is for a filter that `only` cannot express. It costs a pass over the hive's entries in PostgreSQL.
+    """
+    rows = queries.live(reader, federated=federated).filter(within) if within else None
+    searched = Search(reader, text, limit, federated, only or Only(), rows, by_meaning=by_meaning, patience=patience)
+    for spare in (max(SPARE, neighbours.COMPARED - limit), 10 * SPARE + limit):
+        hits = searched.ranking.best(limit + spare, at_least)
+        entries, ranks = searched.fetch(hits)
+        entries, around, order = neighbours.in_order(
+            entries,
+            searched.asked,
+            limit,
+            searched.allowed,
+            unfiltered=searched.live if searched.filtered else None,
+            cosines=searched.replica.cosines,
+        )
+        if len(entries) >= limit or len(hits) < limit + spare:
+            break
+    by_meaning, partial = searched.trouble is None, bool(searched.replica.gaps)
+    ranks = _reranked(entries, ranks, order)
+    return Found(entries, ranks, by_meaning, partial, searched.notice, around, order, searched.ranking.shares)
 
 
 def related_to(writer: Agent, entry: Entry) -> list[Related]:
-    """The live entries on a new entry's topic, which its writer may want to supersede. Fresh ones are embedded here."""
+    """The live entries on a new entry's topic, which its writer may want to supersede."""
     text = entry.content[: topics.OPENING]
-    found = search(writer, text, LOOKED_AT, within=STATES_SOMETHING & ~Q(id=entry.id), plain=True)
-    similarities = {other.id: found.ranks[other.id].similarity for other in found.entries}
-    if found.by_meaning and (fresh := [other for other in found.entries if similarities[other.id] is None]):
-        cosines = embeddings.similarities(text, [other.content[: topics.OPENING] for other in fresh])
-        similarities |= dict(zip((other.id for other in fresh), cosines, strict=False))
-    nearby = [topics.Nearby(topics.read(other.content), similarities[other.id]) for other in found.entries]
-    closest = [found.entries[place] for place in topics.same_topic(topics.read(text), nearby)[:MOST]]
+    searched = Search(writer, text, MOST, only=Only(kinds=STATING), like=entry, patience=BRIEFLY)
+    found, _ = searched.fetch(searched.ranking.best(MOST + SPARE, RELATED))
+    closest = [other for other in found if other.author_id or other.sources][:MOST]
     return [
         Related.from_row(other, content=clip(quotes.text(writer.hive, other), SHOWN), author=other.author_name)
         for other in readers.tell(writer, closest, "related")
     ]
 
 
-def _asked(query: clues.Query) -> precedence.Asked:
-    def prefers(one: Note, other: Note) -> bool:
-        by_author = clues.by(one.author) in query.authors and clues.by(other.author) not in query.authors
-        return by_author or query.nearness(one.observed_at) > query.nearness(other.observed_at)
+class Search:
+    """The one way to the index. It ranks, and then each entry's own row in PostgreSQL decides whether it is given.
 
-    return precedence.Asked(topics.read(query.text).terms, prefers)
+    With `rows`, those are searched, whatever their status. With `like`, the text is that entry's, and it is left out.
+    """
 
+    def __init__(
+        self,
+        reader: Agent,
+        text: str,
+        limit: int,
+        federated: bool = False,
+        only: Only = Only(),  # noqa: B008
+        rows: QuerySet[Entry] | None = None,
+        *,
+        like: Entry | None = None,
+        by_meaning: bool = True,
+        patience: float = indexes.PATIENCE,
+    ) -> None:
+        transactions.before_slow_work("A search")
+        self.reader, self.federated, self.filtered = reader, federated, rows is not None or only != Only()
+        self.replica = indexes.current(reader.hive_id, patience)
+        now, member = quotes.local(reader.hive, timezone.now()), reader.member
+        who = Reader(None if member.sees_all else member.scopes, reader.id, federated)
+        numbers = None if rows is None else rows.aggregate(all=ArrayAgg("number", default=[]))["all"]
+        with self.replica.held() as index:
+            self.index = index
+            self.mask = index.narrowed(
+                index.live(who, now.timestamp()) if numbers is None else index.among(numbers), only
+            )
+            self.mask[index.slots([like.number] if like else [])] = False
+            self.query = clues.Query(text, now, [] if like else index.authors_named(text, self.mask))
+        self.trouble = self._trouble(text) if by_meaning else "The embedding model is still loading."
+        vector = None if self.trouble else self._embed(like)
+        if vector is None:
+            self.trouble = self.trouble or "The embedding model is not downloaded yet."
+        else:
+            self.replica.embed_fresh(index, self.mask)
+        with self.replica.held():
+            self.ranking = Ranking(index, index.padded(self.mask), self.query, vector, embeddings.floor(), limit)
 
-def _fetcher(live: QuerySet[Entry]) -> neighbours.Fetch:
-    return lambda ids: queries.with_small_data(live.filter(queries.with_ids(ids)))
+    @property
+    def notice(self) -> str | None:
+        by_words = [f"Searched by words alone. {self.trouble}"] if self.trouble else []
+        return " ".join([*by_words, *(f"This is partial. {gap}" for gap in self.replica.gaps)]) or None
+
+    @property
+    def asked(self) -> precedence.Asked:
+        def prefers(one: Note, other: Note) -> bool:
+            authors, nearness = self.query.authors, self.query.nearness
+            by_author = one.author.lower() in authors and other.author.lower() not in authors
+            return by_author or nearness(one.observed_at) > nearness(other.observed_at)
+
+        return precedence.Asked(topics.read(self.query.text).terms, prefers)
+
+    def fetch(self, hits: Sequence[Ranked]) -> tuple[list[Entry], dict[UUID, Ranked]]:
+        by_number = {hit.number: hit for hit in hits}
+        rows = {entry.number: entry for entry in self._relied_on(queries.by_number(self.reader.hive_id, by_number))}
+        entries = [rows[number] for number in by_number if number in rows]
+        return entries, {entry.id: by_number[entry.number] for entry in entries}
+
+    def live(self, ids: Collection[UUID]) -> list[Entry]:
+        return self._relied_on(queries.by_id(self.reader.hive_id, ids))
+
+    def allowed(self, ids: Collection[UUID]) -> list[Entry]:
+        """Those that are live and pass the search's filters."""
+        entries = self.live(ids)
+        with self.replica.held():
+            passing = self.index.padded(self.mask)[self.index.slots(entry.number for entry in entries)]
+        return [entry for entry, passes in zip(entries, passing, strict=True) if passes or not self.filtered]
+
+    def _relied_on(self, entries: Sequence[Entry]) -> list[Entry]:
+        return [entry for entry in entries if queries.is_live_for(self.reader, entry, federated=self.federated)]
+
+    def _trouble(self, text: str) -> str | None:
+        if self.replica.model is None or self.replica.embedder_fault:
+            return embeddings.trouble()
+        return None if embeddings.understands(text) else "The embedding model does not read this script."
+
+    def _embed(self, like: Entry | None) -> embeddings.Vectors | None:
+        if like is None:
+            return embeddings.embed_query(clues.without_names(self.query.text, self.query.authors))
+        whole, *passages = words.to_embed(like.key, like.content)
+        if (vectors := embeddings.embed_fresh([whole[: topics.OPENING] if passages else whole])) is None:
+            return None
+        with self.replica.held():
+            if not passages and self.index.has_text(like.number, like.content):
+                self.index.set_vectors([like.number], vectors)
+        return vectors[0]
 
 
 def _reranked(entries: Sequence[Entry], ranks: dict[UUID, Ranked], order: precedence.Order) -> dict[UUID, Ranked]:
@@ -207,43 +277,20 @@ def browse(viewer: Agent, query: BrowseQuery) -> Browsed:
         page, cursor = named, None
     else:
         start = paging.position(query.cursor or "0", 10**9)
-        best, notice = _ranked(viewer, query, query.q, rows, wanted)
-        page = best[start : start + query.limit + 1]
-        others = _holding(viewer, rows.exclude(id__in=[entry.id for entry in best]), query.q)
-        skipped = max(0, start - len(best))
-        page += others[skipped : skipped + query.limit + 1 - len(page)]
-        page, cursor = page[: query.limit], str(start + query.limit) if len(page) > query.limit else None
+        numbers, notice = _ranked(viewer, query.q, rows, start + query.limit + 1)
+        shown = {entry.number: entry for entry in rows.filter(number__in=numbers[start : start + query.limit])}
+        page = [shown[number] for number in numbers[start:] if number in shown]
+        cursor = str(start + query.limit) if len(numbers) > start + query.limit else None
     return Browsed(items=read.present_all(viewer, page), next=cursor, notice=notice)
 
 
-def _ranked(
-    viewer: Agent, query: BrowseQuery, text: str, rows: QuerySet[Entry], wanted: Q
-) -> tuple[list[Entry], str | None]:
-    """Recall knows only what is live. An entry that it cannot know goes first if it holds every word."""
-    inactive = rows.filter(~Q(status=EntryStatus.ACTIVE) | queries.overdue(timezone.now()))
-    unknown = inactive.exclude(Exists(queries.live(viewer).filter(id=OuterRef("id"))))
-    exact = list(_holding(viewer, unknown, text, every=True)[:RANKED])
-    if query.status not in (None, "all", *LIVE):
-        return exact, None
-    status = Q(status=query.status) if query.status in LIVE else Q()
-    found = search(viewer, text, RANKED, within=wanted & status, plain=True)
-    whole = [entry for entry in found.entries if found.ranks[entry.id].complete]
-    return [*whole, *exact, *(entry for entry in found.entries if entry not in whole)], found.notice
-
-
-def _holding(viewer: Agent, rows: QuerySet[Entry], text: str, *, every: bool = False) -> QuerySet[Entry]:
-    literally = Q(content__icontains=text.strip())
-    if not (terms := candidates.terms(text)):
-        return rows.filter(literally).order_by("-number")
-    sought = Lexemes((" & " if every else " | ").join(map(words.quoted, terms)))
-    indexed = SearchRow.objects.filter(hive_id=viewer.hive_id, words=sought).values("entry_id")
-    # The server's signals are not in the index.
-    signals = Entry.objects.filter(literally, hive_id=viewer.hive_id, kind=Kind.SIGNAL, search=None).values("id")
-    found = rows.filter(id__in=indexed.union(signals, all=True))
-    return found.alias(rank=SearchRank(F("search__words"), sought)).order_by(F("rank").desc(nulls_last=True), "-number")
-
-
-class Lexemes(SearchQuery):
-    """A query whose words are stemmed already."""
-
-    template = "%(expressions)s::tsquery"
+def _ranked(viewer: Agent, text: str, rows: QuerySet[Entry], count: int) -> tuple[list[int], str | None]:
+    """The first numbers of those rows that match. The server's signals are not in the index, and match literally."""
+    searched = Search(viewer, text, RANKED, rows=rows)
+    literally = rows.filter(Q(kind=Kind.SIGNAL) if searched.query.terms else Q(), content__icontains=text.strip())
+    numbers = [
+        *(hit.number for hit in searched.ranking.best(RANKED)),
+        *searched.ranking.by_words(count + RANKED),
+        *literally.order_by("-number").values_list("number", flat=True)[:count],
+    ]
+    return list(dict.fromkeys(numbers))[:count], searched.notice

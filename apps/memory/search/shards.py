@@ -1,10 +1,12 @@
-"""Where the parts of the search index are, and which of them answer."""
+"""Where the entries' vectors are stored, and which of those shards answer."""
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import chain
 
 from django.db import DatabaseError, connection, transaction
 from django.db.backends.utils import CursorWrapper
@@ -13,11 +15,13 @@ from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
 from apps.core import transactions
+from apps.core.fast_sql import array
 from apps.memory.models import ShardFault
 from hivecenter.text import clip
 
 PARENT = "memory_shardrow"
-# `bits` holds the signs of `vector`: a sixteenth of its size, and close enough to pick what is worth comparing.
+# Tables on other servers outlive a release, so the columns stay as they were first made. Today `words` only marks the
+# row of an entry's whole text, as against its passages, and `audience`, `federated` and `bits` hold nothing.
 COLUMNS = """
     hive_id bigint NOT NULL, number bigint NOT NULL, audience text[] NOT NULL, federated boolean NOT NULL,
     words tsvector NOT NULL, embedded_with text NOT NULL, bits varbit, vector halfvec
@@ -37,6 +41,12 @@ LAYOUT = f"""
     LEFT JOIN memory_shardfault AS fault ON fault.table = relname
     WHERE inhparent = '{PARENT}'::regclass ORDER BY length(relname), relname
 """
+VECTORS = """
+    SELECT number, length(words) = 0, substr(halfvec_send(vector), 5) FROM {}
+    WHERE hive_id = %s AND number = ANY(%s::bigint[]) AND embedded_with = %s AND vector IS NOT NULL
+"""
+
+_readers = ThreadPoolExecutor(8, "shards")
 
 
 class ShardDown(Exception):
@@ -56,11 +66,6 @@ class Shard:
     @property
     def address(self) -> str:
         return address(self.server) if self.server else "this database"
-
-    @property
-    def sorter(self) -> str:
-        """The table to ask for its best rows."""
-        return estimated(self.table) if self.server else self.table
 
     @property
     def holds(self) -> RawSQL:
@@ -89,18 +94,36 @@ def using(shard: Shard, seconds: float = PATIENCE) -> Iterator[CursorWrapper]:
     try:
         with transaction.atomic(), connection.cursor() as cursor:
             if shard.server:
-                # A planner that expects few rows would fetch them all and sort them here.
-                cursor.execute("SET LOCAL enable_sort = off; SET LOCAL statement_timeout = %s", [int(seconds * 1000)])
-            else:
-                # At the default costs, a search by meaning reads the table in parallel, three times slower than
-                # one process reads the covering index.
-                cursor.execute("SET LOCAL random_page_cost = 1.1; SET LOCAL max_parallel_workers_per_gather = 0")
+                cursor.execute("SET LOCAL statement_timeout = %s", [int(seconds * 1000)])
             yield cursor
     except DatabaseError as error:
         if not shard.server and shard in layout():
             raise
         record_fault(shard, clip(str(error), 300))
         raise ShardDown(shard.address) from error
+
+
+def read_vectors(hive_id: int, model: str, numbers: Sequence[int]) -> tuple[list[tuple[int, bytes]], bool]:
+    """The vectors as big-endian floats of two bytes, each entry's whole text first, and whether all shards answered."""
+
+    def read(shard: Shard) -> list[tuple[int, bool, bytes]]:
+        with using(shard) as cursor:
+            return cursor.execute(VECTORS.format(shard.table), [hive_id, array(numbers), model]).fetchall()
+
+    def read_aside(shard: Shard) -> list[tuple[int, bool, bytes]]:
+        with closing(connection):
+            return read(shard)
+
+    shards, answered = layout(), []
+    for shard in (shard for shard in shards if not shard.avoided):
+        try:
+            # postgres_fdw takes half a minute to give up on a frozen server, so another thread waits for it.
+            answered.append(_readers.submit(read_aside, shard).result(PATIENCE) if shard.server else read(shard))
+        except TimeoutError:
+            record_fault(shard, f"It gave no answer within {PATIENCE} s.")
+        except ShardDown:
+            continue
+    return [(number, vector) for number, _, vector in sorted(chain(*answered))], len(answered) == len(shards)
 
 
 def record_fault(shard: Shard, cause: str) -> None:
@@ -117,14 +140,6 @@ def answers(shard: Shard) -> bool:
         ShardFault.objects.filter(table=shard.table).delete()
         return True
     return False
-
-
-def estimated(table: str) -> str:
-    """A second name for a foreign partition, under which the planner asks the other server for its estimates.
-
-    Only then does it send a LIMIT there. The partition itself does without, or it might stop sending aggregates.
-    """
-    return f"{table}_estimated"
 
 
 def address(server: dict[str, str]) -> str:
