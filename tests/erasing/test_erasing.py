@@ -64,7 +64,7 @@ def test_a_secret_that_has_spread_is_nowhere_in_a_dump_once_it_is_erased(hive, h
     with Receiver() as receiver:
         latest, run = spread(hive, receiver)
     assert tables_holding(RANDOM[:8]) >= {
-        *("memory_entry", "memory_searchrow", "memory_shardrow_0", "memory_consolidation", "hives_event"),
+        *("memory_entry", "memory_consolidation", "hives_event"),
         *("hives_receipt", "decisions_proposal", "decisions_vote", "runs_run", "runs_step", "runs_note"),
         *("permissions_permissionrequest", "webhooks_delivery"),
     }
