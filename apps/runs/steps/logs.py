@@ -68,7 +68,7 @@ def append(actor: Agent, reference: str | UUID, batch: LogBatch) -> None:
                 position, serial = position + item.serial - serial, item.serial
                 size += len(item.text) + OVERHEAD
                 # The sender's clock may be wrong.
-                at = min(max(item.at or now, started), now)
+                at = max(min(item.at or now, now), started)
                 rows.append((position, size, serial, at, item.kind.value, item.text))
         if rows:
             fast_sql.fetch(INSERT, step.run_id, step.id, batch.attempt, *map(list, zip(*rows, strict=True)))
