@@ -139,5 +139,4 @@ def caps_holding(viewer: Agent, runs: list[Run]) -> list[Caps]:
     # The second sentence tells a program which field to change, and the form has that field.
     day_in_words = day and day.partition(". ")[0] + "."
     may_raise_day = day is not None and viewer.has(Rank.ADMIN) and not viewer.hive.archived
-    reached = [run.spent_budget and board.budget_reached(viewer.hive, run) for run in runs]
-    return [Caps(None if cap == day else cap, day_in_words, may_raise_day) for cap in reached]
+    return [Caps(run.spent_budget and board.own_cap_reached(run), day_in_words, may_raise_day) for run in runs]

@@ -255,9 +255,9 @@ def _rests(hive: Hive) -> Iterator[Stuck]:
 def _unstaffed(hive: Hive) -> Iterator[Stuck]:
     ready = items.with_status(hive, ItemStatus.READY)
     alike = dict(ready.values_list("team_key").annotate(Count("id")))
-    available = dispatch.Available(hive, timezone.now())
+    available, halted = dispatch.Available(hive, timezone.now()), dispatch.hive_is_halted(hive)
     for item in dispatch.first_of_each_team(hive):
-        if reason := dispatch.hive_is_halted(hive) or available.lack(item):
+        if reason := halted or available.lack(item):
             others = alike.get(item.team_key, 1) - 1
             yield _stuck_item(item, f"{reason}{f' Items that wait for the same: {others}.' if others else ''}")
 
@@ -267,12 +267,13 @@ def _stuck_item(item: Item, reason: str) -> Stuck:
 
 
 def _stuck_runs(hive: Hive) -> Iterator[Stuck]:
-    runs = Run.objects.filter(hive=hive).only("number", "objective", "spent_budget", "swept_at").order_by("number")
+    shown = ("number", "objective", "spent_budget", "swept_at", "delivery", "delivery_reason")
+    runs = Run.objects.filter(hive=hive).only(*shown).order_by("number")
     blocked = list(runs.filter(blocked=True, item=None))
     verdicts = {verdict.run_id: verdict for verdict in Verdict.objects.filter(run__in=blocked).order_by("id")}
     for run in blocked:
         yield _stuck_run(run, " ".join(["It is blocked.", *verdicts[run.id].reasons[:3]]), verdicts[run.id].created_at)
-    for run in delivery.needing_human(hive).only("number", "objective", "swept_at", "delivery", "delivery_reason"):
+    for run in runs.filter(id__in=delivery.needing_human(hive).values("id")):
         what = "Not merged." if run.delivery == DeliveryState.REFUSED else ""
         yield _stuck_run(run, f"{what} {run.delivery_reason}".strip(), run.swept_at)
     for run in runs.filter(status=RunStatus.PAUSED):

@@ -299,6 +299,10 @@ def charge(change: Change, run: Run, usage: Usage | None, agent: Agent | None = 
 
 def budget_reached(hive: Hive, run: Run) -> str | None:
     """The cap that the run, or its hive today, has reached."""
+    return own_cap_reached(run) or ledger.exhausted(hive)
+
+
+def own_cap_reached(run: Run) -> str | None:
     budget = Budget.model_validate(run.budget)
     caps = [
         (run.calls, budget.model_calls, f"{budget.model_calls:,} model calls"),
@@ -306,9 +310,7 @@ def budget_reached(hive: Hive, run: Run) -> str | None:
         (float(run.priced_usd), budget.usd, f"{budget.usd:g} USD"),
         (run.running_seconds / 60, budget.minutes, f"{budget.minutes:g} minutes"),
     ]
-    return next(
-        (f"{run.label} has used its {words}." for used, cap, words in caps if used >= cap), None
-    ) or ledger.exhausted(hive)
+    return next((f"{run.label} has used its {words}." for used, cap, words in caps if used >= cap), None)
 
 
 def about_run(change: Change, run: Run, event: RunEvent) -> None:

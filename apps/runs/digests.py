@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import accumulate, pairwise
 from uuid import UUID
 
+from markdown_it.token import Token
 from pydantic import Field
 
 from apps.core import markdown
@@ -89,17 +90,22 @@ def _what_changed(result: RunResult, account: str) -> str:
 def opening(text: str) -> str:
     """The first sentence of a Markdown text as plain words, without its headings and blocks of code."""
     tokens = PARSER.parse(text[:READ_AT_MOST])
-    paragraphs = [
-        "".join(" " if part.type.endswith("break") else part.content for part in token.children or ())
-        for before, token in pairwise(tokens)
-        if before.type == "paragraph_open"
-    ]
+    paragraphs = [_words(token) for before, token in pairwise(tokens) if before.type == "paragraph_open"]
     sentences = [each for words in paragraphs for each in SENTENCE_END.split(clip(words, READ_AT_MOST)) if each]
     found = ""
     for found in accumulate(sentences, "{} {}".format):
         if len(found) >= SHORTEST and not found.endswith(":"):
             break
     return clip(found, LONGEST)
+
+
+def without_markdown(text: str) -> str:
+    """Each paragraph, heading and item of a list on a line of its own."""
+    return "\n".join(_words(token).rstrip() for token in PARSER.parse(text) if token.content)
+
+
+def _words(block: Token) -> str:
+    return "".join(" " if part.type.endswith("break") else part.content for part in block.children or [block])
 
 
 def _size(files: Sequence[diffs.FileDiff]) -> ChangeSize:

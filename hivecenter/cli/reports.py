@@ -1,5 +1,6 @@
 """The report in a terminal."""
 
+import shlex
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Any
@@ -10,7 +11,7 @@ from more_itertools import flatten
 
 from hivecenter.cli.client import HiveOption, JsonOption
 from hivecenter.terminal import show, show_json
-from hivecenter.text import clip
+from hivecenter.text import clip, one_line
 from hivecenter_client.rest import Client, connect
 
 app = typer.Typer()
@@ -42,12 +43,12 @@ def report(
     if as_json:
         show_json(found)
         return
-    show("\n\n".join("\n".join(_lines(each)) for each in found.get("items", [found])))
+    show("\n\n".join("\n".join(_lines(each, bool(hive or everywhere))) for each in found.get("items", [found])))
     if "items" in found:
         show(f"\nAll hives: {found['cost']['in_words']}.")
 
 
-def _lines(report: dict[str, Any]) -> Iterator[str]:
+def _lines(report: dict[str, Any], names_hive: bool) -> Iterator[str]:
     zone, cost = ZoneInfo(report["time_zone"]), report["cost"]
     since, until = (
         f"{datetime.fromisoformat(report[end]).astimezone(zone):%a %d %b %H:%M}" for end in ("since", "until")
@@ -57,9 +58,11 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     needs, more = report["needs_you"], {name: [f"and {count} more"] for name, count in report["left_out"].items()}
     # What needs her is not told again further down.
     told = {label for need in needs if need["work"] for label in (need["work"]["item"], need["work"]["run"])}
-    yield from _section("Needs you", [*flatten(map(_need, needs)), *more.get("needs_you", ())])
-    if len(ready := [each["run"] for each in reversed(report["work"]) if each["mergeable"]]) > 1:
-        yield from _section("To merge all that passed", [f"hivecenter merge {' '.join(ready)}"])
+    flag = f" --hive {shlex.quote(report['hive'])}" if names_hive else ""
+    waiting = [*flatten(_need(need, flag) for need in needs), *more.get("needs_you", ())]
+    yield from _section("Needs you (`hivecenter inbox` has each in full)", waiting)
+    if clean := [each["run"] for each in reversed(report["work"]) if each["mergeable"] and not each["open"]]:
+        yield from _section("To merge those with nothing open", [f"hivecenter merge {' '.join(clean)}{flag}"])
     stuck = [_stuck(each) for each in report["stuck"] if each["label"] not in told]
     yield from _section("Stuck", [*stuck, *more.get("stuck", ())])
     for stage, heading in STAGES.items():
@@ -80,12 +83,14 @@ def _section(heading: str, lines: list[str]) -> list[str]:
     return ["", heading, *(f"  {line}" for line in lines)] if lines else []
 
 
-def _need(need: dict[str, Any]) -> list[str]:
-    own = [clip(text, 300) for text in need["details"] if text][:2]
+def _need(need: dict[str, Any], flag: str) -> list[str]:
+    """Its first detail says why it waits, and may already hold some of the rest."""
+    told = [clip(text, 300) for text in need["details"][: 1 if need["work"] else 2]]
     if work := need["work"]:
-        own = [*own[:1], *(line for line in _story(work) if line.removeprefix("Open: ")[:60] not in "".join(own[:1]))]
-    commands = [f"{'':<6} hivecenter {clip(command, 300)}" for command in need["commands"]]
-    return [f"{need['label']:<6} {need['heading']}: {clip(need['title'], 80)}", *_quoted(own), *commands]
+        story = _story(work | {"summary": work["size"] and work["summary"]})
+        told += [line for line in story if line.removeprefix("Open: ")[:60] not in "".join(told)]
+    commands = [f"{'':<6} hivecenter {one_line(command, 300)}{flag}" for command in need["commands"]]
+    return [f"{need['label']:<6} {need['heading']}: {clip(need['title'], 80)}", *_quoted(told), *commands]
 
 
 def _stuck(stuck: dict[str, Any]) -> str:

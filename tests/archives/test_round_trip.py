@@ -4,9 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from django.db import connection
 
 from apps.archives import exports
+from apps.backlog.models import Item, ItemRun
 from apps.hives.models import Person, Token
 from apps.llm.models import Endpoint
 from apps.runs import tasks
+from apps.runs.models import Run
 from hivecenter.demo import OBJECTIVE, OUTPUTS
 from tests.support.api import Caller
 from tests.support.archives import (
@@ -25,6 +27,7 @@ from tests.support.archives import (
 
 def test_a_busy_hive_comes_back_equal_for_every_reader_and_goes_on_from_there(owner, clock):
     busy = busy_hive(owner)
+    ItemRun.objects.create(item=Item.objects.get(number=1), run=Run.objects.get(number=1))  # As after a retry.
     file, before = exported(busy.hive), busy.hive.get()
     empty = {part for part, rows in parsed(file).items() if not rows}
     assert empty <= {"spending", "charges", "links", "note_origins", "ruflo_hive", "ruflo_workers"}

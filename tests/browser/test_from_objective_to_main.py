@@ -60,7 +60,7 @@ def watch_the_log(page, more):
     expect(view.locator(".log-command")).to_contain_text(TESTS)
 
 
-def test_two_bugs_are_caught_fixed_and_merged_though_the_worker_is_killed_twice(
+def test_two_bugs_are_caught_fixed_merged_and_reverted_though_the_worker_is_killed_twice(
     server, hive, provider, page, visit, press, tmp_path
 ):
     hold, seconds = tmp_path / "shared/hold", long_sleep()
@@ -113,16 +113,32 @@ def test_two_bugs_are_caught_fixed_and_merged_though_the_worker_is_killed_twice(
         checkout.commit({"README": "A shop\n"})
         checkout.write({"README": "Unsaved words\n"})
         hold.touch()
-        press("Merge", page.locator("#merge"))
+        visit("report/")
+        waiting = page.get_by_role("region", name="Waiting for a human")
+        for fact in ("Orders take a discount.", "in test_discount.py, shop.py", "tests passed", "Findings fixed: 1."):
+            expect(waiting).to_contain_text(fact)
+        waiting.get_by_label("Tick R-1").check()
+        press("Merge the ticked ones")
         kill_during_the_slow_check(working)
     assert (checkout.path / "shop.py").read_text() == VERSIONS["base"]
 
     with worker():
-        expect(page.locator("#merge")).to_contain_text("Merged", timeout=120_000)
-    run = hive.get("/runs/R-1")
+        expect(page.get_by_role("region", name="Your merges")).to_contain_text("Merged as", timeout=120_000)
+        assert_merged(hive.get("/runs/R-1"), checkout)
+        page.get_by_role("link", name="R-1 Add discounts").click()
+        page.locator("#revert summary").click()
+        press("Revert R-1")
+        expect(page.locator("#merge")).to_contain_text("Reverted", timeout=120_000)
+    assert checkout.git("diff", "main~2", "main") == ""
+    assert (checkout.git("status", "--porcelain"), checkout.worktrees()) == (" M README\n", [])
+    visit("report/")
+    expect(page.get_by_role("region", name="Ended without a merge")).to_contain_text("Reverted")
+    assert [record["checked"] for record in hive.get("/report")["models"]] == [1]
+
+
+def assert_merged(run, checkout):
     assert (run["merged"]["commit"], run["merged"]["by"]) == (checkout.git("rev-parse", "main").strip(), "owner")
     assert checkout.git("log", "--format=%s").splitlines() == ["Add discounts", "Change", "Change"]
     assert run["verdict"]["diff_sha256"] in checkout.git("log", "-1")
     assert checkout.git("show", "--name-only", "--format=").split() == ["shop.py", "test_discount.py"]
     assert (checkout.path / "shop.py").read_text() == VERSIONS["right"]
-    assert (checkout.git("status", "--porcelain"), checkout.worktrees()) == (" M README\n", [])

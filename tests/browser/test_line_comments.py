@@ -24,7 +24,12 @@ def test_comments_on_lines_outlast_updates_and_reach_the_next_writer(page, hive,
     expect(page.get_by_role("button", name="Open a pull request")).to_be_hidden()
     hive.post("/resume")
     expect(page.get_by_role("button", name="Open a pull request")).to_be_visible()
-    press("Send the comments back")
+    expect(page.get_by_role("button", name="Send the comments back")).to_be_visible()
+    page.locator("#send-back summary").click()
+    page.get_by_label("What to do differently").press("Control+End")
+    page.keyboard.type("\nBe brief.")
+    assert page.get_by_label("Comments on lines").input_value().endswith("Keep.\nBe brief.")
+    press("Start the linked run")
     expect(page.locator("#run-head")).to_contain_text("follows R-1")
     step = next(filter(None, map(claim, team)))
-    assert step["key"] == "fix:1" and "tax.py:1: Cache it.\napp.py:1 (removed): Keep." in step["prompt"]
+    assert step["key"] == "fix:1" and "tax.py:1: Cache it.\napp.py:1 (removed): Keep.\nBe brief." in step["prompt"]

@@ -96,8 +96,6 @@ def report(request: HttpRequest, viewer: Agent) -> HttpResponse:
 def merge_several(request: HttpRequest, actor: Agent) -> str:
     """Each value is a run's label and the hash of the change that the page showed."""
     seen = {label: digest for label, _, digest in (each.partition(" ") for each in request.POST.getlist("run"))}
-    if not seen:
-        raise BadInput("invalid_input", "Tick the changes to merge first.")
     turns = merge_order.request_all(actor, seen)
     period = {name: value for name, value in filled(request.GET).items() if name in ("since", "until")}
     return route(actor.hive, "report", **period, merging=" ".join(turn.run for turn in turns))

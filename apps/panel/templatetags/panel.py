@@ -13,12 +13,14 @@ from apps.hives.schemas import AgentOut
 from apps.hives.vocabulary import State
 from apps.panel import navigation
 from apps.panel.display import activity, lanes, tallies, text
+from apps.runs.digests import without_markdown
 from apps.webhooks.schemas import DeliveryOut
 from hivecenter.durations import spell
 from hivecenter.text import clip
 
 register = template.Library()
 for _filter in (
+    without_markdown,
     *(clip, spell, html.unescape, text.as_stored, text.folded, text.markdown, text.pretty_json),
     *(activity.place, results.points, results.change, tallies.stance, tallies.blocs, tallies.bar, tallies.decides),
 ):

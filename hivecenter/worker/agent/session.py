@@ -132,7 +132,7 @@ class Session:
             )
             self.id = opened.session_id
             models = (each.current_value for each in opened.config_options or () if "model" in (each.category, each.id))
-            self.listener.meter.model = one_line(str(next(models, ""))) or None
+            self.listener.meter.model = one_line(str(next(models, ""))) or f"{self.program.name}'s default"
             if mode := self.setup.mode:
                 await self.connection.set_config_option(config_id="mode", session_id=self.id, value=mode)
 
