@@ -59,7 +59,7 @@ def slug_for(name: str) -> str:
 
 
 def step(title: str, text: str) -> None:
-    show(f"{title:<8}{indent(text, ' ' * 8).lstrip()}")
+    show(f"{title:<8}{indent(text, ' ' * 8)[8:]}")
 
 
 @dataclass(frozen=True)
@@ -168,7 +168,7 @@ class Onboarding:
             step("Checks", "The project's files suggest:")
             for plan in (plans[0] for plans in candidates.values()):
                 step("", "\n".join(f"  {line}" for line in (*plan.setup, *plan.checks.values())))
-        tries = any(plans[0].checks for plans in candidates.values()) and self.agrees("Try them now?")
+        tries = bool(candidates) and self.agrees("Try them now?")
         trials = {
             part: proposals.best(plans, self._try) if tries else Trial(plans[0]) for part, plans in candidates.items()
         }

@@ -3,7 +3,8 @@
 import shlex
 import shutil
 import sys
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
+from io import StringIO
 from typing import Annotated
 
 import typer
@@ -76,9 +77,11 @@ def init(
     committed = steps.commit()
     if notes := steps.notes():
         step("Notes", ", ".join(str(path.relative_to(repository.root)) for path in notes))
-        with suppress(typer.Exit):  # It has named each file that it could not learn.
-            if steps.agrees("Put them into the hive's memory?"):
+        if steps.agrees("Put them into the hive's memory?"):
+            # It names each file that fails on standard error. Its last line sums up the rest.
+            with redirect_stdout(StringIO()) as said, suppress(typer.Exit):
                 learn(notes, hive=client.slug)
+            step("", said.getvalue().strip().rpartition("\n")[2])
     else:
         step("Notes", "There is no CLAUDE.md, AGENTS.md or README.md. `hivecenter learn` takes any Markdown.")
     if (daily := program or usual) and daily.name in programs.KNOWN:

@@ -10,6 +10,7 @@ import pytest
 
 from hivecenter.git import Git
 from hivecenter.worker.checks import proposals
+from hivecenter.worker.checks.checker import CheckResult
 from hivecenter.worker.checks.scripts import Tree
 from tests.connecting.conftest import Project
 from tests.work.rig import NO_USER_SETTINGS
@@ -102,7 +103,12 @@ def pyproject(*lines):
             f"cd './my app' && {NPM}",
             {"tests": "cd './my app' && npm test"},
         ),
-        ({"Cargo.toml": "[workspace]"}, "", "cargo fetch", {"tests": "cargo test --offline --workspace"}),
+        (
+            {"Cargo.toml": "[workspace]", "ci/test_release.py": ""},
+            "",
+            "cargo fetch",
+            {"tests": "cargo test --offline --workspace"},
+        ),
         (
             {"go.mod": "", "Makefile": "test: all\r\n"},
             "",
@@ -119,6 +125,26 @@ def test_a_projects_own_files_say_how_it_is_installed_and_checked(project, insta
     project.commit()
     [(plan, *_)] = proposals.candidates(Tree(Git(project.path), "HEAD"), project.path).values()
     assert (plan.setup[-1] if plan.setup else None, plan.checks) == (install_line, checks)
+
+
+@pytest.mark.parametrize(
+    ("failing", "written"),
+    [
+        ("", {"setup": ["install"], "checks": {"tests": "first", "lint": "lint"}}),
+        ("first lint", {"setup": ["install"], "checks": {"tests": "second"}}),
+        ("first second", {"setup": ["install"], "checks": {"tests": "first", "lint": "lint"}}),
+        ("install", {"checks": {"tests": "first", "lint": "lint"}}),
+    ],
+)
+def test_what_fails_today_is_left_out_except_for_the_tests(failing, written):
+    def run(plan):
+        steps = {"setup": "install"} if plan.setup and "install" in failing else plan.checks
+        return [
+            CheckResult(name, line, "failed" if line in failing else "passed", 0, 0, "") for name, line in steps.items()
+        ]
+
+    plans = [proposals.Plan(["install"], {"tests": line, "lint": "lint"}) for line in ("first", "second")]
+    assert tomllib.loads(proposals.written("a", {"node": proposals.best(plans, run)})) == {"name": "a"} | written
 
 
 def test_it_commits_only_its_file_and_running_it_again_keeps_everything(owner, project, command, install, monkeypatch):

@@ -79,7 +79,7 @@ def _python(part: Part) -> Iterator[Plan]:
     declared += [*map(part.text, lists), *re.findall(r"\w+", str(tools.get("poetry", "")))]
 
     def declares(package: str) -> bool:
-        return any(re.search(rf"(?im)^{package}(?![\w.-])", text) for text in declared)
+        return any(re.search(rf"(?im)(?:^|\r){package}(?![\w.-])", text) for text in declared)
 
     runner = _python_runner(part, "pytest" in tools or declares("pytest"))
     checks = {TESTS: runner} if runner else {}
@@ -119,7 +119,7 @@ def _python(part: Part) -> Iterator[Plan]:
     elif lists:
         yield plan(python, *create, f"{pip} {shlex.join(wanted)}")
     yield plan(python if own else "python3")
-    if lacking and not (lists or project):
+    if lacking and not (lists or packaged or "project" in project):
         yield plan(python, *create, f"{pip} {shlex.join(wanted)}")
 
 
@@ -167,7 +167,7 @@ def _node(part: Part) -> Iterator[Plan]:
                 run = f"{manager} test" if name == "test" and manager != "bun" else f"{manager} run {name}"
                 yield "CI=true " * ("-scripts" in line) + run
 
-    tests = list(commands("test", "test:ci", "test:run", "test:unit"))
+    tests = list(commands("test", "test:ci", "test:run", "test:unit", "unit", "tests-only"))
     suspects = [name for name in part.files("*js") if file_roles.is_test(name)][:20]
     if not tests and any("node:test" in part.text(name) for name in suspects):
         tests = ["node --test"]
@@ -193,11 +193,11 @@ def _maven(part: Part) -> Iterator[Plan]:
 
 
 LANGUAGES = {
-    "python": (_python, ("pyproject.toml", "setup.py", "requirements.txt")),
     "node": (_node, ("package.json",)),
     "rust": (_cargo, ("Cargo.toml",)),
     "go": (_go, ("go.mod",)),
     "java": (_maven, ("pom.xml",)),
+    "python": (_python, ("pyproject.toml", "setup.py", "requirements.txt")),
 }
 
 
@@ -207,8 +207,8 @@ def candidates(tree: Tree, checkout: Path) -> dict[str, list[Plan]]:
     for language, (plans, manifests) in LANGUAGES.items():
         folders = {posixpath.dirname(path) for path in tree.entries if posixpath.basename(path) in manifests}
         below = sorted(each for each in folders if "/" not in each and not file_roles.named([each], SIDE_FOLDERS))
-        # Python needs no manifest to have tests.
-        for folder in [""] if "" in folders or (language == "python" and not below) else below:
+        # Python needs no manifest to have tests, but beside another language they are likely to be a helper's.
+        for folder in [""] if "" in folders or (language == "python" and not (below or found)) else below:
             part = replace(root, folder=folder)
             try:
                 proposed = [part.placed(plan) for plan in plans(part)]
@@ -253,9 +253,11 @@ def best(plans: Sequence[Plan], run: Callable[[Plan], Sequence[CheckResult]]) ->
     """The first plan whose tests pass. If there is none, it is the first in which they at least ran."""
     trials = []
     for plan in plans:
-        trials.append(trial := Trial(plan, run(plan) if plan.checks else ()))
-        if trial.was_set_up and TESTS not in trial.failed:
+        trials.append(trial := Trial(plan, results := run(plan)))
+        if trial.was_set_up and (TESTS not in trial.failed or any(each.status == "timed_out" for each in results)):
             return trial
+    if not any(each.was_set_up for each in trials):  # A set-up that fails would stop every step.
+        return best([replace(plans[0], setup=())], run)
     return min(trials, key=lambda each: (TESTS not in each.plan.checks, not each.was_set_up))
 
 
