@@ -121,6 +121,54 @@ def test_meaning_links_other_words_and_hides_no_restatement(hive, embedder):  # 
     assert {each["id"] for each in related} == {old["id"], new["id"]}
 
 
+UPDATES = {
+    "when do we release?": (
+        "We release on the first Tuesday of the month",
+        "Releases have moved to every second Thursday",
+    ),
+    "which port does the proxy server listen on?": ("The proxy server listens on port 81.", "Proxy runs on port 82."),
+    "when does an invitation expire?": ("An invitation expires after 48 hours.", "Invitations last 7 days."),
+}
+REPORT = "Checkout outage on 3 March: a migration locked the orders table, and the connection pool ran dry."
+SERVICES = ["billing", "search", "ledger", "gateway", "mailer", "catalog"]
+
+
+def test_what_answers_comes_first_wherever_memory_is_read(hive, embedder):  # noqa: F811
+    writer, reader = hive.agent("ada", quota=1000), hive.agent("bo")
+    statuses = {name: f"Status of the {name} service: healthy, {n} pods" for n, name in enumerate(SERVICES, 2)}
+    notes = [
+        *(text for pair in UPDATES.values() for text in pair),
+        "Release badges: build passing, latest release on PyPI.",
+        REPORT,
+        *(f"Checkout outage: still being watched on {day} March, nothing new." for day in range(4, 12)),
+        *statuses.values(),
+    ]
+    ids = {text: writer.write(text)["id"] for text in notes}
+    tasks.embed_new()
+    firsts = [
+        *((question, later) for question, (_, later) in UPDATES.items()),
+        *((question, REPORT) for question in ("What caused the checkout outage?", "why was there a checkout outage?")),
+        *((f"What is the status of the {name} service?", statuses[name]) for name in ("search", "ledger")),
+    ]
+    for question, first in firsts:
+        assert reader.recalled(question)[0] == first
+        assert reader.post("/ask", question=question)["citations"][:1] == [ids[first]], question
+        assert reader.get("/briefing", q=question)["entries"][0] == ids[first], question
+        assert reader.post("/sessions/prompt", prompt=question)["entries"][:1] == [ids[first]], question
+
+
+def test_a_history_is_whole_and_does_not_crowd_out_a_second_thing(hive):
+    versions = [f"The API timeout is {seconds} seconds." for seconds in range(10, 35)]
+    owner = "Ada owns the wiki."
+    for text in (owner, *versions):
+        hive.write(text)
+    tasks.embed_new()
+    history = hive.recalled("How did the API timeout change?", limit=25)
+    assert (history[0], sorted(history)) == (versions[-1], versions)
+    assert hive.recalled("Was the API timeout 12 seconds?", limit=1) == [versions[2]]
+    assert {owner, versions[-1]} <= set(hive.recalled("Who owns the wiki, and what is the API timeout?", limit=3))
+
+
 def test_notes_in_one_form_about_many_things_are_not_linked(hive):
     for number, name in enumerate(["wren", "ibis", "tern", "lark", "rook", "teal"]):
         hive.write(f"The request timeout of {name}-api is {100 + number} ms.")

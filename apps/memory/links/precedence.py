@@ -5,7 +5,7 @@ A result brings at most one later entry along, so a long history or a run of fol
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Set
+from collections.abc import Callable, Collection, Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import IntEnum
@@ -16,10 +16,10 @@ from apps.memory.links.topics import Likeness, Wording
 
 # An entry names this many of the later entries on its topic.
 MOST_NEWER = 3
-# A note that only guesses, or a record that no longer holds, updates nothing.
-STATES_NOTHING = re.compile(
-    r"(?i:\b(?:maybe|perhaps|might|suspects?|suggests?|suppose|pretend|not sure|whether)\b)|\A.*\(Status: .*\)(?:\n|\Z)"
-)
+# This many of the best results may bring a later entry that has earned no place of its own.
+BRINGING = 3
+# A note that only guesses updates nothing.
+GUESS = re.compile(r"\b(?:maybe|perhaps|might|suspects?|suggests?|suppose|pretend|not sure|whether)\b", re.IGNORECASE)
 
 
 class Standing(IntEnum):
@@ -54,6 +54,12 @@ class Note:
     @property
     def wording(self) -> Wording:
         return topics.read(self.text)
+
+    @property
+    def states_nothing(self) -> bool:
+        """It only guesses, or it is a learned record whose first line says that it is not in force."""
+        heading = self.text.partition("\n")[0]
+        return GUESS.search(self.text) is not None or ("(Status: " in heading and heading.endswith(")"))
 
 
 @dataclass(frozen=True)
@@ -183,16 +189,25 @@ class Order:
 
 
 def arrange(
-    ranked: Iterable[UUID], around: Neighbourhood, limit: int, asked: Asked | None = None, barred: Collection[UUID] = ()
+    ranked: Sequence[UUID], around: Neighbourhood, limit: int, asked: Asked | None = None, barred: Collection[UUID] = ()
 ) -> Order:
     """Each result keeps its place, together with the entries that come with it. `barred` entries are never given."""
     order, placed = Order(), set(barred)
     company = _Company(around, asked or Asked(), barred)
-    for hit in ranked:
+    earned = set(ranked[:limit])
+    for place, hit in enumerate(ranked):
         if len(order.entries) >= limit:
             break
         for each in () if hit in placed else company.of(around.notes[hit]):
             shown, group = company.representative(each)
+            # Further down a list, a result's later entry would push out a better result, so `newer` only names it.
+            weak = place >= BRINGING and company.asked.terms and each.age > around.notes[hit].age
+            if (
+                weak
+                and each.standing <= around.notes[hit].standing
+                and all(it.id not in earned and it.id != hit for it in group)
+            ):
+                continue
             if shown.id not in placed and len(order.entries) < limit:
                 order.entries.append(shown.id)
                 order.brought_by[shown.id] = hit
@@ -209,7 +224,7 @@ def is_update(around: Neighbourhood, older: Note, later: Note) -> bool:
         return False
     if later.standing == Standing.PROTECTED or (later.standing >= older.standing and edge and edge.contested):
         return True
-    states_something = not (STATES_NOTHING.search(later.text) or topics.is_emptier(later.wording, older.wording))
+    states_something = topics.covers(later.wording, older.wording) and not later.states_nothing
     return later.standing >= older.standing and states_something
 
 
@@ -235,7 +250,12 @@ class _Company:
         updates = (
             each for each in (whole if len(later) >= topics.CROWD else later) if is_update(self.around, note, each)
         )
-        notes = [update, note] if (update := next(updates, None)) else [*self._source(note), note, *whole[:1]]
+        if update := next(updates, None):
+            notes = [*self._source(note, update), update, note]
+        else:
+            # A later note that is no update follows it, unless it is a long one with a subject of its own.
+            brief = [each for each in whole if len(each.wording.words - note.wording.words) <= 2 * topics.UNSAID]
+            notes = [*self._source(note, note), note, *brief[:1]]
         outranking = [other for each in notes for other in self.around.outranking(each.id)]
         return [other for other in outranking if other.id not in self.barred] + notes
 
@@ -244,21 +264,25 @@ class _Company:
         if not any(edge.restates for edge in self.around.edges[note.id].values()):
             return note, [note]
         group = [each for each in self.around.restatements(note.id) if each.id not in self.barred]
-        return max(group, key=lambda it: (it.standing, it is note or not self.asked.prefers(note, it))), group
+        # A later copy of the very same text has nothing over the one that was found, which may be in the right thread.
+        rivals = (it for it in group if it is note or it.text != note.text or it.standing > note.standing)
+        return max(rivals, key=lambda it: (it.standing, not self.asked.prefers(note, it)), default=note), group
 
     def _fits(self, note: Note, other: Note) -> bool:
         return other.id not in self.barred and not self.asked.tells_apart(note, other)
 
-    def _source(self, note: Note) -> list[Note]:
-        """The earlier entry that goes before it: one of a higher standing, or the report that it only follows up."""
+    def _source(self, note: Note, first: Note) -> list[Note]:
+        """The earlier entry that goes before `first`: one of a higher standing, or the report that it follows up."""
         for other in sorted(self.around.linked(note.id), key=lambda it: it.age, reverse=True):
             fits = other.age < note.age and self._fits(note, other) and not self.asked.misses(note, other)
-            if fits and (other.standing > note.standing or (self.asked.terms and self._follows_up(note, other))):
+            if fits and (other.standing > first.standing or self._follows_up(first, other)):
                 return [other]
         return []
 
     def _follows_up(self, note: Note, report: Note) -> bool:
-        """One short note may be a correction. Several are follow-ups, unless their standing is higher."""
+        """One short note may be a correction. Several, and none that covers the report, only follow it up."""
         later = [each for each in self.around.linked(report.id) if each.age > report.age]
-        emptier = [each for each in later if topics.is_emptier(each.wording, report.wording)]
-        return note in emptier and len(emptier) > 1 and note.standing == report.standing
+        if not self.asked.terms or len(later) < 2 or note.standing > report.standing:
+            return False
+        size = max(len(report.wording.words), 2 * topics.UNSAID)
+        return all(len(it.wording.words) <= size and not topics.covers(it.wording, report.wording) for it in later)

@@ -7,6 +7,7 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache, lru_cache
+from itertools import pairwise
 
 from apps.memory.search.words import terms
 
@@ -46,6 +47,9 @@ class Wording:
     frame: tuple[str, ...]
     words: frozenset[str]
     figures: frozenset[str]
+    # These words follow a figure, as in "2 approvals".
+    counted: frozenset[str]
+    text: str
 
     @property
     def terms(self) -> frozenset[str]:
@@ -75,7 +79,8 @@ class Nearby:
 def read(text: str) -> Wording:
     found = terms(text[:OPENING])
     frame = tuple(term for term in found if not term[0].isdigit())
-    return Wording(frame, frozenset(frame), frozenset(found).difference(frame))
+    counted = frozenset(word for figure, word in pairwise(found) if figure[0].isdigit()).intersection(frame)
+    return Wording(frame, frozenset(frame), frozenset(found).difference(frame), counted, text)
 
 
 def nearness(note: Wording, other: Nearby) -> float:
@@ -124,26 +129,42 @@ def same_topic(note: Wording, nearby: Sequence[Nearby]) -> list[int]:
 def contests(hers: Wording, later: Nearby) -> bool:
     """Whether a later note on her topic may contradict hers: it is very near, or has her words with another figure.
 
-    One that has her sentence about another thing does not: it differs in its subject, and in its value too.
+    One that has her sentence about another thing does not: it differs in its subject, and in its value too. Nor
+    does one that only repeats hers.
     """
     theirs = later.wording
+    if hers.text.casefold().rstrip(".! ") == theirs.text.casefold().rstrip(".! "):
+        return False
     other_figure = bool(hers.figures - theirs.figures and theirs.figures - hers.figures)
     if len(hers.swapped(theirs) - set(hers.frame[-1:] if other_figure else ())) + other_figure > 1:
         return False
-    return nearness(hers, later) >= CONTESTING or (other_figure and hers.overlap(theirs) >= 0.5)
+    same_thing = hers.overlap(theirs) > MOST or not hers.counted.isdisjoint(theirs.counted)
+    return nearness(hers, later) >= CONTESTING or (other_figure and same_thing)
 
 
 def tells_apart(asked: Set[str], one: Wording, other: Wording) -> bool:
     """Whether a query names what `one` is about and the other is not, as "read timeout" does beside a write timeout.
 
-    The other may lack one word of the query, since an update is often worded anew. It may not lack the opening word,
-    a figure, or a word that it has swapped for another.
+    An update is often worded anew, so the other may lack a word of the query, or two if it shares most of its own. It
+    may not lack the opening word or a figure, nor have another word for a qualifier or for the closing word.
     """
-    lacking = (asked & one.terms) - other.terms
-    return len(lacking) > 1 or not lacking.isdisjoint({*one.frame[:1], *one.figures, *one.swapped(other)})
+    if not (lacking := (asked & one.terms) - other.terms):
+        return False
+    if len(lacking) > 1 + (one.overlap(other) > MOST) or not lacking.isdisjoint({*one.frame[:1], *one.figures}):
+        return True
+    qualifiers = {word for word, following in _adjacent(one.text) if following in other.words}
+    telling = lacking if len(lacking) > 1 else lacking & one.swapped(other)
+    return not telling.isdisjoint({*qualifiers, *one.frame[-1:]})
 
 
-def is_emptier(later: Wording, older: Wording) -> bool:
-    """It leaves most of a long note unsaid, as a follow-up does with a report, and does not just change a figure."""
+def covers(later: Wording, older: Wording) -> bool:
+    """Whether it can stand for the older note: it leaves little of it unsaid, or it is short and changes a figure."""
+    unsaid = len(older.words - later.words)
     changes_a_figure = later.overlap(older) > MOST and bool(later.figures - older.figures and older.figures)
-    return len(older.words - later.words) > max(UNSAID, len(later.words - older.words)) and not changes_a_figure
+    return unsaid <= max(UNSAID, len(older.words) / 3) or (changes_a_figure and len(later.words) <= 2 * UNSAID)
+
+
+@lru_cache(1000)
+def _adjacent(text: str) -> list[tuple[str, str]]:
+    """The pairs of words that no stop word separates."""
+    return [(one[-1], other[0]) for one, other in pairwise(map(terms, text[:OPENING].split())) if one and other]

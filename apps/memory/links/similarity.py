@@ -1,3 +1,0 @@
-from apps.memory.links.topics import Likeness
-
-__all__ = ["Likeness"]
