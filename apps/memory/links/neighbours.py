@@ -79,6 +79,7 @@ def in_order(
     rows: dict[UUID, Entry] = {entry.id: entry for entry in entries}
     around = without_links(entries)
     around.live.update(rows)
+    around.asked = asked
 
     def load(ids: Collection[UUID]) -> list[Entry]:
         allowed = list(fetch(ids))
@@ -97,7 +98,7 @@ def in_order(
         frontier = {note.id for found in latest for note in found} - expanded
         expanded |= frontier
     around.allow_for_clock()
-    order = precedence.arrange(ranked, around, limit, asked, barred=around.notes.keys() - rows.keys())
+    order = precedence.arrange(ranked, around, limit, barred=around.notes.keys() - rows.keys())
     return [rows[each] for each in order.entries], around, order
 
 

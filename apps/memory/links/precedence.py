@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import IntEnum
+from itertools import takewhile
 from uuid import UUID
 
 from apps.memory.links import topics
@@ -81,12 +82,29 @@ class Edge:
         return self.relation == "conflict" or (self.relation is None and self.likeness == Likeness.CONTESTING)
 
 
+@dataclass(frozen=True)
+class Asked:
+    """What a query asks for. An empty one tells no two entries apart."""
+
+    terms: Set[str] = frozenset()
+    # Whether it names the author or the day of one note, and not that of the other.
+    prefers: Callable[[Note, Note], bool] = lambda one, other: False
+
+    def tells_apart(self, one: Note, other: Note) -> bool:
+        return topics.tells_apart(self.terms, one.wording, other.wording) or self.prefers(one, other)
+
+    def misses(self, one: Note, other: Note) -> bool:
+        """Whether the other lacks any word of the query that `one` holds."""
+        return not self.terms & one.wording.terms <= other.wording.terms
+
+
 @dataclass
 class Neighbourhood:
     notes: dict[UUID, Note]
     # These entries are known to be live and visible.
     live: set[UUID] = field(default_factory=set)
     edges: dict[UUID, dict[UUID, Edge]] = field(default_factory=lambda: defaultdict(dict))
+    asked: Asked = field(default_factory=Asked)
 
     def connect(self, one: UUID, other: UUID, edge: Edge) -> None:
         for start, end in ((one, other), (other, one)):
@@ -115,8 +133,10 @@ class Neighbourhood:
         return sorted(found, key=lambda it: it.age, reverse=True)
 
     def needs(self, entry: UUID) -> set[UUID]:
-        """The entries without which this one may mislead."""
-        return {note.id for note in (*self.outranking(entry), *self.newer(entry))}
+        """The entries that go before it, and without which it may mislead."""
+        company = _Company(self, self.asked, ())
+        shown = [company.representative(each)[0].id for each in company.of(self.notes[entry])]
+        return set(takewhile(entry.__ne__, shown)) if entry in shown else set()
 
     def linked(self, entry: UUID) -> list[Note]:
         """The entries on its topic that nobody has found compatible with it."""
@@ -157,22 +177,6 @@ class Neighbourhood:
         return group
 
 
-@dataclass(frozen=True)
-class Asked:
-    """What a query asks for. An empty one tells no two entries apart."""
-
-    terms: Set[str] = frozenset()
-    # Whether it names the author or the day of one note, and not that of the other.
-    prefers: Callable[[Note, Note], bool] = lambda one, other: False
-
-    def tells_apart(self, one: Note, other: Note) -> bool:
-        return topics.tells_apart(self.terms, one.wording, other.wording) or self.prefers(one, other)
-
-    def misses(self, one: Note, other: Note) -> bool:
-        """Whether the other lacks any word of the query that `one` holds."""
-        return not self.terms & one.wording.terms <= other.wording.terms
-
-
 @dataclass
 class Order:
     entries: list[UUID] = field(default_factory=list)
@@ -184,16 +188,18 @@ class Order:
 
     def with_company(self, entries: Iterable[UUID]) -> list[UUID]:
         """These entries, each with those that come with it, as far as they are given and in the order given."""
-        wanted = (self.company.get(entry, [entry]) for entry in entries)
-        return list(dict.fromkeys(each for group in wanted for each in self.entries if each in group))
+        found: list[UUID] = []
+        for entry in entries:
+            wanted = set(self.company.get(entry, [entry]))
+            wanted |= {other for each in wanted for other in takewhile(each.__ne__, self.company.get(each, ()))}
+            found += [each for each in self.entries if each in wanted and each not in found]
+        return found
 
 
-def arrange(
-    ranked: Sequence[UUID], around: Neighbourhood, limit: int, asked: Asked | None = None, barred: Collection[UUID] = ()
-) -> Order:
+def arrange(ranked: Sequence[UUID], around: Neighbourhood, limit: int, barred: Collection[UUID] = ()) -> Order:
     """Each result keeps its place, together with the entries that come with it. `barred` entries are never given."""
     order, placed = Order(), set(barred)
-    company = _Company(around, asked or Asked(), barred)
+    company = _Company(around, around.asked, barred)
     earned = set(ranked[:limit])
     for place, hit in enumerate(ranked):
         if len(order.entries) >= limit:
