@@ -2,13 +2,14 @@
 
 import asyncio
 import json
+import re
 import sys
 from types import SimpleNamespace
 
 import pytest
 
 from hivecenter.worker.checkout.repository import Repository
-from hivecenter.worker.checks import config
+from hivecenter.worker.checks import checker, config
 from hivecenter.worker.checks.checker import Checker
 from hivecenter.worker.checks.config import BadConfig, Config, Flags
 from hivecenter.worker.sandbox import keeper
@@ -142,3 +143,11 @@ def test_a_command_is_ended_only_if_it_is_what_fills_the_memory(monkeypatch, fre
     monkeypatch.setattr(keeper.psutil, "virtual_memory", lambda: SimpleNamespace(total=100, available=free))
     process = SimpleNamespace(memory_info=lambda: SimpleNamespace(rss=used))
     assert keeper.Tree.exhausts_memory(SimpleNamespace(known=[process])) == ended
+
+
+@pytest.mark.parametrize("middle", [0, 50_000])
+def test_a_cut_in_long_output_leaves_no_part_of_a_key(middle):
+    key, output = "sk_live_" + "a1B2c3D4e5F6g7H8i9J0k1L2" * 2, checker.Output()
+    for text in ("a " * 1485, key, " b" * middle + " ", key, " c" * 5985):
+        output.add(text.encode())
+    assert re.fullmatch(r"(a ){1485}\n\[… [\d,]+ bytes left out …\]\n( c){5985}", output.text())

@@ -10,6 +10,7 @@ from typing import Literal
 
 from filelock import AsyncFileLock
 
+from hivecenter import credentials
 from hivecenter.step_log import LogKind
 from hivecenter.text import plain_text
 from hivecenter.worker import log
@@ -23,6 +24,8 @@ from hivecenter.worker.sandbox.confinement import Rights, Sandbox, Unconfined
 
 # The start says what ran, and the end what went wrong.
 HEAD_BYTES, TAIL_BYTES = 3000, 12_000
+# This much is read beyond each cut, to recognise a credential that the cut would divide.
+MARGIN_BYTES = 4000
 LEFT_OUT = " bytes left out …]\n"
 # For how long this process may be frozen before the command is ended.
 PATIENCE_SECONDS = 120
@@ -59,14 +62,21 @@ class Output:
         self.size = 0
 
     def add(self, chunk: bytes) -> None:
-        room = HEAD_BYTES - len(self.head)
-        self.head, self.tail = self.head + chunk[:room], (self.tail + chunk[room:])[-TAIL_BYTES:]
+        room = HEAD_BYTES + MARGIN_BYTES - len(self.head)
+        self.head, self.tail = self.head + chunk[:room], (self.tail + chunk[room:])[-TAIL_BYTES - MARGIN_BYTES :]
         self.size += len(chunk)
 
     def text(self) -> str:
-        missing = self.size - len(self.head) - len(self.tail)
-        gap = f"\n[… {missing:,}{LEFT_OUT}".encode() if missing else b""
-        return plain_text((self.head + gap + self.tail).decode(errors="replace"))
+        """The server could not mask part of a credential, so one that stands at a cut is left out whole."""
+        kept = self.head + self.tail
+        if self.size > HEAD_BYTES + TAIL_BYTES:
+            end, start = HEAD_BYTES, len(kept) - TAIL_BYTES
+            for found in credentials.find(kept.decode("latin-1")):  # Each byte is one character there.
+                end = found.start if found.start < end < found.end else end
+                start = found.end if found.start < start < found.end else start
+            missing = self.size - end - len(kept[start:])
+            kept = kept[:end] + f"\n[… {missing:,}{LEFT_OUT}".encode() + kept[start:]
+        return plain_text(kept.decode(errors="replace"))
 
 
 async def run_command(
@@ -93,7 +103,7 @@ async def run_command(
     )
     ending = "Ended at its time limit" if exit_code is None else f"Exit status {exit_code}"
     step_log.add(LogKind.RESULT if exit_code == 0 else LogKind.ERROR, f"{ending}, after {seconds:g} s")
-    text = output.text()
+    text = await asyncio.to_thread(output.text)
     text += await asyncio.to_thread(sandbox.explain, command, text) if exit_code != 0 else ""
     return CheckResult(name, command, status, exit_code, seconds, text, sandboxed=sandbox.confined)
 
