@@ -1,5 +1,6 @@
-"""`notifications/cancelled`. The server keeps no sessions, so a call is known by its caller's token and its id.
+"""`notifications/cancelled`. A call is known by its caller's token, its session's id and its own id.
 
+The server keeps nothing for a session. It hands out an id only to tell apart two clients that share a token.
 A cancellation may reach another web process than its call did, so it is also sent to the others as a hint.
 """
 
@@ -16,12 +17,13 @@ from weakref import WeakKeyDictionary
 
 from channels.layers import get_channel_layer
 from pydantic_core import from_json
-from starlette.datastructures import Headers
-from starlette.types import Message, Receive, Scope
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import Message, Receive, Scope, Send
 
 logger = logging.getLogger(__name__)
 
 GROUP = "mcp-cancellations"
+SESSION = "mcp-session-id"
 # A longer request is neither a cancellation nor a claim, and is left to the SDK to read.
 LONGEST_BYTES = 65_536
 PATIENCE_SECONDS = 1
@@ -36,6 +38,7 @@ class Preview:
     message: object = None
     call: str | None = None
     cancels: str | None = None
+    starts_session: bool = False
 
 
 async def preview(scope: Scope, receive: Receive) -> Preview:
@@ -48,7 +51,9 @@ async def preview(scope: Scope, receive: Receive) -> Preview:
         return unread.pop(0) if unread else await receive()
 
     def named(request_id: object) -> str:
-        return hashlib.sha256(json.dumps([Headers(scope=scope).get("authorization"), request_id]).encode()).hexdigest()
+        headers = Headers(scope=scope)
+        parts = [headers.get("authorization"), headers.get(SESSION), request_id]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
     with suppress(ValueError):
         match message := from_json(body) if len(body) <= LONGEST_BYTES else None:
@@ -56,7 +61,18 @@ async def preview(scope: Scope, receive: Receive) -> Preview:
                 return Preview(again, message, call=named(request_id))
             case {"method": "notifications/cancelled", "params": {"requestId": request_id}}:
                 return Preview(again, cancels=named(request_id))
+            case {"method": "initialize"}:
+                return Preview(again, starts_session=True)
     return Preview(again)
+
+
+def with_new_session(send: Send) -> Send:
+    async def naming(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            MutableHeaders(scope=message)[SESSION] = uuid.uuid4().hex
+        await send(message)
+
+    return naming
 
 
 class Calls:

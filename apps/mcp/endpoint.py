@@ -94,6 +94,8 @@ async def mcp(scope: Scope, receive: Receive, send: Send) -> None:
             return
         if request.cancels:
             await calls.cancel(request.cancels)
+        if request.starts_session:
+            send = cancellation.with_new_session(send)
         # The SDK takes a second to import, which should neither delay every start nor hold up other requests.
         _protocol = _protocol or await asyncio.to_thread(import_module, "apps.mcp.protocol")
         await _protocol.serve(admission, {**scope, "cancelled": cancelled}, request.receive, send)

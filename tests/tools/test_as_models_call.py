@@ -119,6 +119,25 @@ def test_a_cancelled_wait_claims_nothing_and_only_its_caller_can_cancel_it(hive)
         assert start()["id"] == waiting.result()["run"]
 
 
+def test_of_two_windows_with_one_token_each_cancels_only_its_own_wait(hive):
+    agent, cursor = hive.agent("a"), str(hive.get()["last_seq"])
+
+    def send(headers, **message):
+        headers = JSON | {"Authorization": f"Bearer {agent.token}"} | headers
+        return hive.transport.http.post("/mcp", json={"jsonrpc": "2.0", **message}, headers=headers)
+
+    def window():
+        about = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+        return {"Mcp-Session-Id": send({}, id=0, method="initialize", params=about).headers["Mcp-Session-Id"]}
+
+    windows, news = [window(), window()], {"name": "wait_for_news", "arguments": {"after": cursor, "wait": 50}}
+    with ThreadPoolExecutor() as pool:
+        other, own = (pool.submit(send, each, id=1, method="tools/call", params=news) for each in windows)
+        eventually(lambda: send(windows[1], method="notifications/cancelled", params={"requestId": 1}) and own.done())
+        hive.write("Still listening.")
+        assert "caller_gone" in own.result().text and "entry.written" in other.result().text
+
+
 def test_a_cancellation_reaches_a_call_in_another_process(transactional_db):
     async def cancel_from_elsewhere():
         here, elsewhere = cancellation.Calls(), cancellation.Calls()
