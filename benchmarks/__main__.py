@@ -62,6 +62,7 @@ BENCHMARKS = {
         archives.archives,
         load.idle,
         load.throughput,
+        load.listeners,
         load.crowd,
         load.idle_hives,
         load.neighbours,

@@ -22,6 +22,7 @@ from tests.support.sockets import sign_in
 
 POLLERS, PAGES, WRITERS, CROWD_SECONDS = 200, 100, 32, 120
 IDLE_HIVES, IDLE_SECONDS, BURST_SECONDS, BURST_WRITERS = 200, 60, 10, 8
+WRITES_A_SECOND = 20
 Call = Callable[..., Any]
 
 
@@ -77,14 +78,17 @@ def idle(server: Server) -> Iterator[Result]:
 
 
 @asynccontextmanager
-async def line(port: int, caller: Caller) -> AsyncIterator[Call]:
+async def line(port: int, caller: Caller, prefix: str | None = None) -> AsyncIterator[Call]:
     """One kept-alive connection, thin enough to leave the cores to the server."""
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
 
     async def call(method: str, path: str, body: object = None) -> tuple[int, Any]:
         data = b"" if body is None else json.dumps(body).encode()
         head = f"Host: localhost\r\nAuthorization: Bearer {caller.token}\r\nContent-Length: {len(data)}"
-        writer.write(f"{method} {caller.prefix}{path} HTTP/1.1\r\n{head}\r\n\r\n".encode() + data)
+        head += "\r\nContent-Type: application/json\r\nAccept: application/json"
+        writer.write(
+            f"{method} {caller.prefix if prefix is None else prefix}{path} HTTP/1.1\r\n{head}\r\n\r\n".encode() + data
+        )
         reply = (await reader.readuntil(b"\r\n\r\n")).lower()
         length = int(reply.partition(b"content-length:")[2].split()[0])
         return int(reply.split()[1]), json.loads(await reader.readexactly(length))
@@ -152,6 +156,61 @@ def neighbours(server: Server) -> Iterator[Result]:
 
     during, calm = asyncio.run(both())
     yield Result("A read during another hive's burst / without", during / calm, milliseconds(during, calm), at_most=2)
+
+
+async def _news_over_rest(call: Call, hive: Caller, cursor: str) -> Any:
+    return (await call("GET", f"{hive.prefix}/events?after={cursor}&wait=50&limit=500"))[1]
+
+
+async def _news_over_mcp(call: Call, hive: Caller, cursor: str) -> Any:
+    asked = {"name": "wait_for_news", "arguments": {"after": cursor}}
+    _, reply = await call("POST", "/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": asked})
+    return json.loads(reply["result"]["content"][0]["text"])
+
+
+def listeners(server: Server) -> Iterator[Result]:
+    yield _listening(server, "REST", _news_over_rest)
+    yield _listening(server, "MCP", _news_over_mcp)
+
+
+def _listening(server: Server, adapter: str, news: Call) -> Result:
+    """200 agents follow the log while others write at a steady rate. A delay counts from when the write was sent."""
+    hive = server.owner.new_hive(max_agents=POLLERS + BURST_WRITERS)
+    agents = hive.workers(POLLERS + BURST_WRITERS, quota=10**9)
+    first, total = hive.get()["last_seq"], WRITES_A_SECOND * BURST_SECONDS * 2
+    sent, writes, delays = dict[str, float](), list[float](), list[float]()
+    web = psutil.Process(server.children()["web"])
+
+    async def listen(agent: Caller) -> None:
+        cursor, heard = str(first), []
+        async with line(server.port, agent, prefix="") as call:
+            while len(heard) < total:
+                page = await news(call, hive, cursor)
+                cursor, now = page["cursor"], time.monotonic()
+                heard += [(event["subject"], now) for event in page["items"] if event["type"] == "entry.written"]
+        await asyncio.sleep(1)  # The last writer may not have its reply yet.
+        delays.extend(at - sent[entry] for entry, at in heard)
+
+    async def write(agent: Caller, moments: Sequence[float]) -> None:
+        async with line(server.port, agent) as call:
+            for moment in moments:
+                await asyncio.sleep(moment - time.monotonic())
+                _, entry = await call("POST", "/entries", note())
+                sent[entry["id"]] = moment
+                writes.append(time.monotonic() - moment)
+
+    async def everyone() -> None:
+        moments = [time.monotonic() + 3 + number / WRITES_A_SECOND for number in range(total)]
+        writers = (write(agent, moments[place::BURST_WRITERS]) for place, agent in enumerate(agents[POLLERS:]))
+        async with asyncio.timeout(CROWD_SECONDS):
+            await asyncio.gather(*map(listen, agents[:POLLERS]), *writers)
+
+    before = sum(web.cpu_times()[:2])
+    asyncio.run(everyone())
+    share = (sum(web.cpu_times()[:2]) - before) / (total / WRITES_A_SECOND)
+    detail = f"median {statistics.median(delays):.2f} s; a write takes {milliseconds(statistics.median(writes))}"
+    detail += f"; {share:.0%} of a core"
+    return Result(f"Longest delay to 200 listeners over {adapter}, in seconds", max(delays), detail, at_most=1)
 
 
 @dataclass(frozen=True)

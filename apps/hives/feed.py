@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -31,15 +31,21 @@ KEPT_SECONDS = 10
 # While events keep coming, the log is read at most this often, and so much less often for each writer at work.
 BREATH_SECONDS = 0.02
 # The replies to a hive's long-polls are this far apart for each writer at work in it. Each then holds more events, and
-# a crowd of readers leaves time to the writers. A second's worth of replies may go out at once.
-GAP_SECONDS, BURST_SECONDS = 0.015, 1
+# a crowd of readers leaves time to the writers.
+GAP_SECONDS = 0.015
+# The gap shrinks so that every reader has its turn within a round, but not below about twice what a reply costs.
+ROUND_SECONDS, LEAST_GAP_SECONDS = 0.6, 0.003
+# After a quiet spell, this many replies go out at once.
+BURST = 40
 
 
-def read(reader: Agent, after: str | None, limit: int) -> Feed:
+def read(reader: Agent, after: str | None, limit: int, *, own: bool = True) -> Feed:
+    """Without `own`, the events that the reader caused are passed over."""
     # Read first: every event up to this number has committed, so the cursor can safely pass those that are hidden.
     last = Hive.objects.only("counters").get(id=reader.hive_id).last_seq
     start = position(after or "0", last)
-    events = list(Event.objects.filter(reader.visible, seq__gt=start, seq__lte=last).order_by("seq")[:limit])
+    later = Event.objects.filter(reader.visible, seq__gt=start, seq__lte=last).order_by("seq")
+    events = list((later if own else later.exclude(actor=reader.name))[:limit])
     if after and start < last and not (events and events[0].seq == start + 1):
         _require_kept(reader, start + 1)
     cursor = events[-1].seq if len(events) == limit else last
@@ -84,10 +90,13 @@ class Follower:
     woken_at: float = field(default_factory=time.monotonic)
     must_check: bool = False
 
+    def pick(self, news: Iterable[Kept]) -> Iterator[EventOut]:
+        sees = self.reader.member.sees
+        return (each.event for each in news if sees(each.audience) and self.wants(each.event))
+
     def is_due(self, news: list[Kept], states: States) -> bool:
         """A step's head start can end without an event, so a follower whose condition holds also wakes on a timer."""
-        sees = self.reader.member.sees
-        wanted = any(sees(each.audience) and self.wants(each.event) for each in news)
+        wanted = any(self.pick(news))
         if self.condition is None or self.condition.read not in states:
             return wanted
         rested = time.monotonic() - self.woken_at >= long_poll.RECHECK_SECONDS
@@ -107,14 +116,14 @@ class Tail:
         self.changed, self.has_read = asyncio.Event(), asyncio.Event()
         self.task = asyncio.create_task(self._run(), context=contextvars.Context())
 
-    def page(self, reader: Agent, after: int, limit: int) -> Feed:
-        sees, later = reader.member.sees, islice(self.kept, after - self.start, None)
-        events = list(islice((each.event for each in later if sees(each.audience)), limit))
+    def page(self, follower: Follower, after: int, limit: int) -> Feed:
+        events = list(islice(follower.pick(islice(self.kept, after - self.start, None)), limit))
         return Feed(items=events, cursor=str(events[-1].seq if len(events) == limit else max(after, self.last)))
 
     async def take_turn(self, deadline: float) -> None:
-        now = time.monotonic()
-        self.next_turn = max(self.next_turn, now - BURST_SECONDS) + GAP_SECONDS * writers_at_work(self.hive_id)
+        now, gap = time.monotonic(), GAP_SECONDS * writers_at_work(self.hive_id)
+        gap = max(LEAST_GAP_SECONDS, min(gap, ROUND_SECONDS / len(self.followers)))
+        self.next_turn = max(self.next_turn, now - BURST * gap) + gap
         if self.next_turn > now:
             await asyncio.sleep(min(self.next_turn, deadline) - now)
 
@@ -194,18 +203,19 @@ def watching_for(
         yield follower.woken
 
 
-async def follow(reader: Agent, after: str | None, limit: int, seconds: float) -> Feed:
+async def follow(reader: Agent, after: str | None, limit: int, seconds: float, *, own: bool = True) -> Feed:
     """The events after the cursor, as soon as there are any. The reader must have been authenticated just now."""
     if not seconds or not after:
-        return await long_poll.until(reader, seconds, lambda: read(reader, after, limit), lambda page: bool(page.items))
+        look = partial(read, reader, after, limit, own=own)
+        return await long_poll.until(reader, seconds, look, lambda page: bool(page.items))
     cursor = position(after, reader.hive.last_seq)
     deadline = time.monotonic() + seconds
 
     def read_as_member() -> Feed:
         access.confirm_membership(reader)
-        return read(reader, str(cursor), limit)
+        return read(reader, str(cursor), limit, own=own)
 
-    follower = Follower(reader, lambda event: True)
+    follower = Follower(reader, lambda event: own or event.actor != reader.name)
     with _joined(follower) as tail:
         while True:
             if 0 < max(tail.last, reader.hive.last_seq) - cursor < limit:
@@ -218,7 +228,7 @@ async def follow(reader: Agent, after: str | None, limit: int, seconds: float) -
                 follower.must_check = False
                 page = await long_poll.with_database(read_as_member)
             else:
-                page = tail.page(reader, cursor, limit)
+                page = tail.page(follower, cursor, limit)
             if page.items or time.monotonic() >= deadline:
                 return page
             cursor = int(page.cursor)

@@ -17,7 +17,6 @@ from apps.decisions.schemas import BallotIn, ProposalIn
 from apps.hives import feed, long_poll
 from apps.hives.events import AgentJoined
 from apps.hives.models import Agent, Event
-from apps.hives.schemas import Feed
 from apps.hives.vocabulary import HUMANS, Kind, Rank, Word
 from apps.mcp import replies, size_limits
 from apps.mcp.tool_sets import Reply, ToolSet, as_meant, shortened
@@ -162,7 +161,8 @@ async def get(agent: Agent, given: Lookup) -> Reply:
 @tool(rank=Rank.OBSERVER, read_only=True)
 async def wait_for_news(agent: Agent, given: NewsQuery) -> Reply:
     """Wait for what others do: entries, answers, proposals, outcomes. Pass `cursor` on as `after` to miss nothing."""
-    page = await _news(agent, given.after, given.wait)
+    after = given.after or await long_poll.with_database(lambda: _last_action(agent))
+    page = await feed.follow(agent, after, PAGE, given.wait, own=False)
     return page.model_dump(mode="json")
 
 
@@ -301,25 +301,10 @@ def _is_a_step(agent: Agent, reference: str) -> bool:
         return False
 
 
-async def _news(reader: Agent, after: str | None, seconds: float) -> Feed:
-    cursor = after
-
-    def look() -> Feed:
-        nonlocal cursor
-        while True:
-            page = feed.read(reader, cursor or _last_action(reader), PAGE)
-            cursor = page.cursor
-            news = [event for event in page.items if event.actor != reader.name]
-            if news or len(page.items) < PAGE:
-                return Feed(items=news, cursor=cursor)
-
-    by_others = feed.watching_for(reader, lambda event: event.actor != reader.name)
-    return await long_poll.until(reader, seconds, look, lambda page: bool(page.items), by_others)
-
-
 def _last_action(reader: Agent) -> str | None:
     own = Q(actor=reader.name) | Q(type=AgentJoined.event_name, subject=reader.name)
-    latest = Event.objects.filter(own, hive_id=reader.hive_id).order_by("-seq").values_list("seq", flat=True).first()
+    so_far = Event.objects.filter(own, hive_id=reader.hive_id, seq__lte=reader.hive.last_seq)
+    latest = so_far.order_by("-seq").values_list("seq", flat=True).first()
     return str(latest) if latest else None
 
 

@@ -17,7 +17,7 @@ from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.exception import convert_exception_to_response
 from django.db import connections
 from django.http import HttpRequest, HttpResponseBase
-from django.urls import Resolver404, resolve
+from django.urls import Resolver404, ResolverMatch, resolve
 from django.utils.module_loading import import_string
 
 from apps.core import pools
@@ -25,7 +25,17 @@ from apps.core import pools
 Respond = Callable[[HttpRequest], Awaitable[HttpResponseBase]]
 
 
-class OneTripHandler(ASGIHandler):
+_resolved = lru_cache(4096)(resolve)
+
+
+class Handler(ASGIHandler):
+    def resolve_request(self, request: HttpRequest) -> ResolverMatch:
+        """Django would try some hundreds of patterns for each request."""
+        request.resolver_match = _resolved(request.path_info)
+        return request.resolver_match
+
+
+class OneTripHandler(Handler):
     """For a view that is not async: the middleware and the view run in one go, on a thread of the pool."""
 
     def __init__(self) -> None:
@@ -56,7 +66,7 @@ class OneTripHandler(ASGIHandler):
             return response
 
 
-class LongPollHandler(ASGIHandler):
+class LongPollHandler(Handler):
     """For the async views of the REST API. They give back their own connections, so no signal needs a thread."""
 
     def load_middleware(self, is_async: bool = True) -> None:
@@ -101,9 +111,8 @@ def _on_the_loop(middleware: Any, inner: Respond) -> Any:
 _one_trip, _long_polls = OneTripHandler(), LongPollHandler()
 
 
-@lru_cache(4096)
 def for_path(path: str) -> ASGIHandler:
     try:
-        return _long_polls if path.startswith("/api/") and iscoroutinefunction(resolve(path).func) else _one_trip
+        return _long_polls if path.startswith("/api/") and iscoroutinefunction(_resolved(path).func) else _one_trip
     except Resolver404:
         return _one_trip

@@ -97,5 +97,6 @@ class Command(cli.CommandLineInterface):
 
 if __name__ == "__main__":
     http_protocol.WebRequest = BoundedRequest
+    http_protocol.HTTPFactory.log = lambda factory, request: None  # Twisted would format a line that nobody reads.
     server.serverFromString = _endpoint
     Command.entrypoint()

@@ -97,7 +97,8 @@ def test_a_follower_with_a_small_limit_misses_and_repeats_nothing(hive):
 
 def test_in_a_busy_hive_a_long_poll_waits_its_turn_and_gets_more_at_once(hive, monkeypatch):
     monkeypatch.setattr(feed, "writers_at_work", lambda hive_id: 1)
-    monkeypatch.setattr(feed, "GAP_SECONDS", 1000)
+    for name, value in {"GAP_SECONDS": 1000, "ROUND_SECONDS": 1000, "BURST": 0}.items():
+        monkeypatch.setattr(feed, name, value)
     reader = access.authenticate(hive.agent("a").token)
 
     async def story():
