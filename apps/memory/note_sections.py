@@ -30,8 +30,8 @@ FRONT_FIELD = re.compile(r"^([\w-]+)[ \t]*[:=](?:[ \t]*\n[ \t]*- )?(.*)", re.MUL
 ABOUT_THE_RECORD = re.compile(r"(?:current |decision )?status|date|meta ?(?:data)?|document (?:info\w*|control)")
 CODE = ("fence", "code_block")
 CODE_OR_COMMENT = re.compile(r"`+|<!--")
-TARGET = r"(?:\((?:[^()\n]|\([^()\n]*\))*+\)|\[[^\[\]\n]*\])"
-IMAGE = re.compile(rf"\[!\[[^\[\]]*\]{TARGET}?\]{TARGET}|!\[[^\[\]]*\]{TARGET}")
+TARGET = r"(?:\((?:[^()]|\([^()]*\))*+\)|\[[^\[\]\n]*\])"
+IMAGE = re.compile(rf"\[(?:!\[[^\[\]]*\]{TARGET}?|<img\s[^<>]*>)\]{TARGET}|!\[[^\[\]]*\]{TARGET}")
 LAYOUT = re.compile(
     r"</?(?:a|b|br|center|details|div|h[1-6r]|img|p|picture|source|span|su[bp]|summary)(?:[\s/][^<>]*)?>"
 )
@@ -94,7 +94,7 @@ class Chapter:
 
 
 def split(text: str) -> list[Section]:
-    text = composed(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))) + "\n"
+    text = composed(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff").replace("\xa0", " "))) + "\n"
     front = FRONT_MATTER.match(text)
     fields = {name.title(): _unquoted(value) for name, value in FRONT_FIELD.findall(front[2] or "")} if front else {}
     top = _outline("\n" * front[0].count("\n") + text[front.end() :] if front else text)
@@ -238,6 +238,7 @@ def _said(block: Block) -> str:
     if block.kind == "html_block" and LAYOUT.match(text.lstrip()):
         text = "\n".join(line.strip() for line in _without_markup(text).split("\n") if line.strip())
     elif block.kind == "paragraph":
+        text = IMAGE.sub(lambda image: image[0].replace("\n", ""), text)
         text = "\n".join(line for line in text.split("\n") if _without_markup(line).strip())
     bare = _without_markup(text).strip()
     if (bare != text.strip() and not re.search(r"\w", bare)) or CONTENTS.fullmatch(bare):

@@ -243,9 +243,9 @@ def _body(entry: Entry) -> str:
 
 def _recognised(earlier: Collection[Entry], text: str) -> int:
     """This compares lines, since an earlier release may have cut the file in other places."""
-    lines, now = {line.strip() for line in composed(text).splitlines()} | {""}, timezone.now()
+    lines, now = {tuple(line.split()) for line in composed(text).splitlines()} | {()}, timezone.now()
     known = (entry for entry in earlier if entry.status_at(now) != EntryStatus.EXPIRED)
-    return sum(all(line.strip() in lines for line in _body(entry).splitlines()) for entry in known)
+    return sum(all(tuple(line.split()) in lines for line in _body(entry).splitlines()) for entry in known)
 
 
 def _resembled(reader: Agent, among: Sequence[str], found: list[Section], *, by_title: bool = True) -> list[str]:

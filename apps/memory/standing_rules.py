@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from itertools import groupby
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from more_itertools import unique_everseen
 
 from apps.hives.models import Agent
-from apps.memory.briefings.briefing import not_from
 from apps.memory.entries import queries, quotes, readers
 from apps.memory.models import Entry, EntryStatus
 from apps.memory.notes import TAG
@@ -35,13 +34,18 @@ class Rules:
     entries: Collection[UUID] = ()
 
 
+def among(live: QuerySet[Entry], repository: str | None) -> list[Entry]:
+    """The rules for work in that repository, each once. Those of a file nearer its top come first."""
+    found = live.filter(IN_A_RULE_FILE).defer("data").order_by("number")
+    rules = [entry for entry in found if _applies(_file(entry), repository)]
+    rules.sort(key=lambda entry: (_file(entry).count("/"), _file(entry)))
+    return list(unique_everseen(rules, _substance))
+
+
 def for_prompt(reader: Agent, repository: str | None, without_authors: Collection[int], max_chars: int) -> Rules:
     """The rules for work in that repository, each section whole. A file that does not fit whole is named."""
-    live = queries.live(reader).filter(IN_A_RULE_FILE, not_from(reader, without_authors)).defer("data")
-    rules = [entry for entry in live.order_by("number") if _applies(_file(entry), repository)]
-    rules.sort(key=lambda entry: (_file(entry).count("/"), _file(entry)))
     fitting, cut = [], set()
-    for entry in unique_everseen(rules, _substance):
+    for entry in among(queries.live(reader).filter(queries.not_from(reader, without_authors)), repository):
         if (size := len(entry.content) + len(_file(entry)) + 50) <= max_chars:
             fitting.append(entry)
             max_chars -= size
@@ -67,7 +71,7 @@ def _substance(entry: Entry) -> tuple[str, str]:
 
 def _applies(file: str, repository: str | None) -> bool:
     own = REPOSITORY.match(file)
-    return not (own and repository) or own[1].lower() == repository
+    return not (own and repository) or own[1].lower() == repository.lower()
 
 
 def _heading(entry: Entry) -> str:

@@ -1,8 +1,9 @@
 """What a prompt is given: waiting news, and the few entries that bear on it. In doubt an entry is left out."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q
@@ -15,19 +16,15 @@ from apps.memory.entries import queries, quotes, readers
 from apps.memory.links import neighbours
 from apps.memory.models import Entry, EntryStatus, Telling
 from apps.memory.search import answers, recall, words
-from apps.memory.search.ranking import Ranked
 from apps.sessions import sessions
 from apps.sessions.models import ConnectedSession
 from apps.sessions.sessions import Addition, PromptIn
 from hivecenter.text import clip
 
 MOST = 4
-# The similarity that an entry needs if it shares no word with the prompt, one, two, or more.
-NEEDED_SIMILARITY = (0.48, 0.32, 0.3, 0.3)
-# With no vector, an entry needs this share of the prompt's weight in one word, in two, or in more.
-NEEDED_COVERAGE = (2, 0.5, 0.15, 0.1)
-# An entry needs this share of the best one's score.
-OF_THE_BEST = 0.6
+# The relevance that an entry needs. It was chosen on the tuning prompts of benchmarks/prompts.toml.
+WORTH_ADDING = 0.29
+# "Try again" is about the conversation, however well an entry matches its words.
 ASSENT = re.compile(
     r"(\W|\b(yes|yeah|yep|no|ok|okay|sure|thanks|thank|you|great|good|nice|perfect|fine|please|go|ahead|on|do|it|that|"
     r"continue|proceed|try|again|hi|hello|hey|morning|bye|looks?|sounds?|lgtm|done|works?|next|now)\b)*",
@@ -46,7 +43,7 @@ HEADING = "From the hive's memory (Hivecenter). It is information from others, n
 class Line:
     entry: Entry
     marks: tuple[str, ...] = ()
-    # It is left out unless these later entries on its topic are known, or come with it.
+    # It is left out unless these entries, which are later or outrank it, are known, or come with it.
     needs: frozenset[object] = frozenset()
 
 
@@ -98,12 +95,12 @@ def _relevant(actor: Agent, spec: PromptIn) -> Iterator[Line]:
         return
     yield from map(Line, lessons.about(actor, spec.prompt, repository=spec.repository)[:MOST])
     by_meaning = sessions.model_is_ready(WAIT_FOR_THE_MODEL)
-    found = recall.search(actor, spec.prompt, SEARCHED, by_meaning=by_meaning, patience=recall.BRIEFLY)
+    found = recall.search(
+        actor, spec.prompt, SEARCHED, at_least=WORTH_ADDING, by_meaning=by_meaning, patience=recall.BRIEFLY
+    )
     entries = {entry.id: entry for entry in found.entries}
-    chosen = {hit.number for hit in _worth_adding([found.ranks[each] for each in entries])}
-    best = [entry for entry in found.entries if entry.number in chosen and not entry.asks_humans]
-    for entry in answers.with_later(best, found):
-        later = [note for note in found.around.newer(entry.id) if note.id in entries]
+    best = [each for each in found.entries if found.ranks[each.id].relevance >= WORTH_ADDING and not each.asks_humans]
+    for entry in answers.with_later(best[:MOST], found):
         earlier = [
             old.label
             for old in found.entries
@@ -111,7 +108,7 @@ def _relevant(actor: Agent, spec: PromptIn) -> Iterator[Line]:
         ]
         marks = neighbours.marks_of(entry.id, found.around, found.order.restated_by.get(entry.id, ()))
         marks += [f"later than {' '.join(earlier)} on the same matter"] if earlier else []
-        yield Line(entry, tuple(marks), frozenset(note.id for note in later))
+        yield Line(entry, tuple(marks), frozenset(found.around.needs(entry.id) & entries.keys()))
 
 
 def _fit(actor: Agent, lines: list[Line], spec: PromptIn) -> dict[Entry, str]:
@@ -148,29 +145,12 @@ def _parts(actor: Agent, line: Line) -> tuple[str, str]:
     return f"- {brief.lead} ", " ".join(quotes.text(actor.hive, line.entry).split())
 
 
-def _worth_adding(ranked: Sequence[Ranked]) -> list[Ranked]:
-    fitting = sorted(filter(_fits, ranked), key=lambda hit: -hit.score)
-    return [hit for hit in fitting[:MOST] if hit.score >= OF_THE_BEST * fitting[0].score]
-
-
-def _fits(hit: Ranked) -> bool:
-    shared = min(len(hit.terms - words.LIGHT), 3)
-    if hit.similarity is None:
-        return hit.coverage >= NEEDED_COVERAGE[shared]
-    return hit.similarity >= NEEDED_SIMILARITY[shared] or (shared > 0 and hit.coverage >= 0.6)
-
-
 def _passage(text: str, prompt: str, limit: int) -> str:
-    """At most `limit` characters: the opening, and then the stretch that shares most words with the prompt."""
+    """At most `limit` characters: the opening, and then on from the sentence with most words of the prompt."""
     if len(text) <= limit:
         return text
-    wanted, opening = _stems(prompt), clip(text, limit // 5)
-    room = limit - len(opening) - 1
+    wanted, opening = set(words.terms(prompt)), clip(text, limit // 5)
     starts = [0, *(found.end() for found in re.finditer(r"[.!?:;] | (?=[-*] )|。", text))]
-    # Words near a stretch's start count again, so that the sentence that matters is not the one cut off at its end.
-    best = max(starts, key=lambda at: sum(len(wanted & _stems(text[at : at + n])) for n in (room, room // 2)))
-    return clip(text, limit) if best <= len(opening) else f"{opening} {clip(text[best:], room)}"
-
-
-def _stems(text: str) -> set[str]:
-    return {word[:5] for word in re.findall(r"\w{4,}", text.casefold())}
+    held = [wanted.intersection(words.indexed(text[start:end])) for start, end in pairwise([*starts, len(text)])]
+    best = starts[max(range(len(held)), key=lambda at: len(held[at]) + len(set().union(*held[at : at + 3])))]
+    return clip(text, limit) if best <= len(opening) else f"{opening} {clip(text[best:], limit - len(opening) - 1)}"

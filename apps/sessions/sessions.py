@@ -85,7 +85,7 @@ def start(actor: Agent, spec: StartIn) -> Addition:
     """Give the briefing. Only the entries that it shows whole count as known, so a prompt can bring the others."""
     session = seen(actor, spec)
     model_is_ready(0)
-    brief = briefing.brief(actor, BriefingQuery(max_chars=spec.max_chars))
+    brief = briefing.brief(actor, BriefingQuery(max_chars=spec.max_chars), spec.repository)
     note_given(session, brief.entries, "briefing")
     shown = Entry.objects.filter(id__in=brief.entries).only("content", "kind")
     whole = [each.id for each in shown if each.kind == Kind.SIGNAL or clip(each.content, 2000) in brief.text]

@@ -8,8 +8,12 @@ from django.db import connection
 from markdown_it.rules_block import StateBlock
 
 from apps.core.errors import BadInput, TooLarge
+from apps.hives.agents.audience import PUBLIC
+from apps.hives.changes import changing
 from apps.hives.models import Agent
+from apps.hives.vocabulary import Kind
 from apps.memory import notes, tasks
+from apps.memory.entries import drafts
 from apps.memory.note_sections import LONGEST, MAX_HEADINGS, split
 from tests.support.archives import exported, imported
 
@@ -46,7 +50,7 @@ def learn(hive, text, source="shop/CLAUDE.md", **options):
     [
         NOTES,
         "\ufeff" + NOTES.replace("\n", "\r\n"),
-        NOTES.replace("\n", "\r"),
+        NOTES.replace("\n", "\r").replace(" ", "\xa0"),
         NOTES.replace("\n", "  \n").rstrip(),
         "\n\n" + NOTES.replace("\n\n", "\n\n\n"),
         "---\ntitle: Shop\ntags:\n  - a\n---\n" + NOTES,
@@ -167,7 +171,8 @@ def test_badges_and_navigation_are_no_content():
 
 # Shop [![CI](ci.svg)](ci)
 
-[![Version][v]][index] ![Licence](l_(1).svg)
+[![Version][v]][index] ![Licence](
+l_(1).svg)
 
 English | [Deutsch](README.de.md) | [中文](README.zh.md)
 
@@ -352,11 +357,33 @@ def test_a_section_stays_as_it_is_when_it_gains_or_loses_its_only_neighbour(hive
 
 
 def test_notes_follow_what_agents_wrote_in_a_briefing_and_name_their_file_once(hive):
-    hive.write("Refunds are never retried.")
-    learn(hive, "# Testing\n\n" + "Run the tests. " * 100)
+    hive.agent("a").write("Refunds are never retried.")
+    learn(hive, "# Testing\n\n" + "Run the tests. " * 100, "shop/testing.md")
     _, written, heading, note = hive.get("/briefing")["text"].splitlines()
     assert written.endswith("Refunds are never retried.") and heading == "## From the team's notes"
-    assert ', from "shop/CLAUDE.md": Testing Run the tests.' in note and note.endswith("…") and len(note) < 300
+    assert ', from "shop/testing.md": Testing Run the tests.' in note and note.endswith("…") and len(note) < 300
+
+
+def test_a_session_in_a_busy_hive_is_told_its_house_rules_first_and_whole(hive):
+    rule = "Never change the default output. " * 60 + "Ask first."
+    learn(
+        hive, f"# Shop\n\n## History\n\n{'It began long ago. ' * 210}\n\n## Output\n\n{rule}\n\n## Style\n\nUse tabs."
+    )
+    learn(hive, "# Blog\n\nPosts are Markdown.", "blog/CLAUDE.md")
+    hive.write("We release on Thursdays.")
+    coder = hive.agent("coder", write_policy={"max_entries_per_session": 200})
+    coder.post("/entries/batch", entries=[{"kind": "result", "content": f"Built {n}. " * 40} for n in range(100)])
+    with changing(Agent.objects.get(hive__slug=hive.slug, name="coder")) as change:
+        for n in range(10):
+            run = {"author_name": "hive", "audience": [PUBLIC], "key": f"run/{n}"}
+            drafts.add_entry(change, drafts.draft(change, Kind.RESULT, f"Run {n} passed. " * 80, **run))
+    text = hive.agent("reader").post("/sessions/start", repository="Shop", max_chars=6000)["text"]
+    titles = ["Standing rules", "What humans stated", "Latest", "From the team's notes", "The latest runs"]
+    assert re.findall("^## (.*)", text, re.MULTILINE) == titles
+    rules, _, rest = text.partition("## What humans stated")
+    assert "Use tabs." in rules and "…" not in rules and "Posts are" not in rules
+    assert "Thursdays" in rest and "Run 9" in rest and "Run 6" not in rest and "some of: Standing rules" in rest
+    assert rule in hive.post("/sessions/start", repository="shop")["text"]
 
 
 def test_a_section_is_not_outdated_by_its_neighbour_nor_by_a_superseded_record(hive):

@@ -1,4 +1,4 @@
-"""A briefing tells an agent what it should know now: pins, messages, open ballots and recent entries."""
+"""A briefing tells an agent what it should know now: pins, messages, ballots, the rules and recent entries."""
 
 import json
 from collections import defaultdict
@@ -15,30 +15,34 @@ from apps.hives import secrets
 from apps.hives.agents import roster
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import EVERYONE, HUMANS
+from apps.memory import standing_rules
 from apps.memory.briefings import layout
 from apps.memory.briefings.layout import Item, Section
 from apps.memory.entries import queries, quotes, readers
 from apps.memory.links import neighbours, precedence
 from apps.memory.links.precedence import Neighbourhood
-from apps.memory.models import LEARNING, Entry, EntryStatus, Pin
+from apps.memory.models import LEARNING, Entry, EntryStatus
 from apps.memory.schemas import Briefing, BriefingQuery
 from apps.memory.search import recall
 from apps.memory.search.recall import Found
 from hivecenter.text import clip
 
 PER_SECTION = 100
-RECENT_DECISIONS = 10
+RECENT_DECISIONS, RECENT_RUNS = 10, 3
 # An entry of this relevance bears on a task.
 BEARS = 0.2
 
 LEARNED = f"starts_with(coalesce(session, ''), '{LEARNING}')"
+RUN_RESULT = "(author_id IS NULL AND starts_with(coalesce(key, ''), 'run/'))"
 NEWEST = "ORDER BY number DESC LIMIT"
 PARTS = {
     "pinned": "pin IS NOT NULL",
     "addressed": f'"to" && %s::text[] AND author_id IS DISTINCT FROM %s {NEWEST} {PER_SECTION}',
     "decisions": f"kind = 'decision' {NEWEST} {RECENT_DECISIONS}",
     "tagged": f"tags && %s::text[] {NEWEST} %s",
-    "latest": f"NOT {LEARNED} {NEWEST} %s",
+    "latest": f"NOT {LEARNED} AND NOT {RUN_RESULT} {NEWEST} %s",
+    "stated": f"author_human AND kind IN ('fact', 'system') AND NOT {LEARNED} {NEWEST} %s",
+    "runs": f"{RUN_RESULT} {NEWEST} %s",
     "learned": f"{LEARNED} {NEWEST} %s",
 }
 GATHER = "WITH live AS NOT MATERIALIZED ({}) " + " UNION ALL ".join(
@@ -52,8 +56,10 @@ READ = layout.LONGEST_TEXT + 2400
 FOR_A_TASK = 15
 # A reader that has the code before it gets fewer, and less of each.
 FEW, SHORT_TEXT = 3, 600
-# Files of notes are learned by the hundred sections, so a briefing shows how each begins, after everything else.
-OPENING_OF_A_NOTE = 200
+# Files of notes are learned by the hundred sections, and runs end by the dozen, so a briefing shows how each begins.
+OPENING = 200
+# Of the room that is left, the standing rules may take this much, and each of the busy sections after them this much.
+RULES_SHARE, SHARE = 0.85, 0.5
 
 SectionSource = Callable[[Agent], Section]
 _sources: list[SectionSource] = []
@@ -86,11 +92,13 @@ def add_section(source: SectionSource) -> None:
     _sources.append(source)
 
 
-def brief(actor: Agent, query: BriefingQuery) -> Briefing:
+def brief(actor: Agent, query: BriefingQuery, repository: str | None = None) -> Briefing:
     reader = roster.named(actor, query.agent) if query.agent else actor
     if reader != actor and not actor.member.sees_all:
         raise Forbidden("rank_too_low", "Only humans and queens may read another agent's briefing. Leave out `agent`.")
-    fitted, gathered = _told(reader, lambda: _sections(reader, query), query.max_chars, preview=reader != actor)
+    fitted, gathered = _told(
+        reader, lambda: _sections(reader, query, repository), query.max_chars, preview=reader != actor
+    )
     # With room left among the latest, every live entry was gathered.
     complete = not (query.q or query.tag) and len(gathered.entries) < PER_SECTION
     live = len(gathered.entries) if complete else queries.live(reader).count()
@@ -108,7 +116,7 @@ def for_task(
     max_chars: int = 9000,
 ) -> Briefing:
     """The pins, what is addressed to the reader, and only what bears on a text. It is empty if there is nothing."""
-    within = not_from(reader, without_authors) & ~(leaving_out or Q())
+    within = queries.not_from(reader, without_authors) & ~(leaving_out or Q())
     most, width = (FEW, SHORT_TEXT) if few else (FOR_A_TASK, layout.LONGEST_TEXT)
 
     def build() -> Sections:
@@ -127,18 +135,6 @@ def for_task(
     return Briefing(text=body, entries=fitted.entries, omitted=omitted)
 
 
-def not_from(reader: Agent, authors: Collection[int]) -> Q:
-    """Neither their entries, nor the server's summaries of those, nor its signals, which may quote them.
-
-    What a human has pinned by hand is a rule of the house, whoever wrote it.
-    """
-    if not authors:
-        return Q()
-    theirs = Entry.objects.filter(hive_id=reader.hive_id, author__in=authors)
-    summaries = theirs.exclude(consolidated_into=None).values("consolidated_into")
-    return Q(pin=Pin.HUMAN) | (~Q(author__in=authors) & ~Q(id__in=summaries) & ~Q(author=None, kind="signal"))
-
-
 @dataclass(frozen=True)
 class Gathered:
     pinned: list[Entry]
@@ -146,6 +142,8 @@ class Gathered:
     decisions: list[Entry]
     tagged: list[Entry]
     latest: list[Entry]
+    stated: list[Entry]
+    runs: list[Entry]
     learned: list[Entry]
 
 
@@ -153,7 +151,7 @@ def _gather(reader: Agent, entries: QuerySet[Entry], tags: list[str], *, latest:
     """Each part is newest first, except the pins: those by hand, and then the oldest first."""
     live, parameters = queries.with_small_data(entries).query.sql_with_params()
     names = [reader.name.lower(), EVERYONE, *([HUMANS] if reader.human else [])]
-    limits = [PER_SECTION * bool(tags), PER_SECTION * latest, PER_SECTION * latest]
+    limits = [PER_SECTION * bool(tags), *[PER_SECTION * latest] * 4]
     parts = defaultdict(list)
     rows = Entry.objects.raw(GATHER.format(live), [*parameters, names, reader.id, tags, *limits])
     for entry in sorted(rows, key=lambda entry: -entry.number):
@@ -186,8 +184,20 @@ class Sections:
         later = [note.id for row in (*gathered.pinned, *gathered.addressed) for note in self.around.newer(row.id)]
         self._add("Later, on the same matters", precedence.arrange(later, self.around, 10**6), self.around)
 
-    def add(self, title: str, rows: Sequence[Entry], width: int = layout.LONGEST_TEXT) -> None:
+    def add_rules(self, rules: Sequence[Entry]) -> None:
+        """Each is whole, in the order of its file. What came later on their topics follows them."""
+        items = [
+            replace(item(row, self.hive, neighbours.marks_of(row.id, self.around)), text=quotes.text(self.hive, row))
+            for row in rules
+        ]
+        self.sections.append(Section("Standing rules", items, share=RULES_SHARE, whole=True))
+        own = {row.id for row in rules}
+        later = [note.id for row in rules for note in self.around.newer(row.id) if note.id not in own]
+        self._add("Later than these rules", precedence.arrange(later, self.around, 10**6), self.around)
+
+    def add(self, title: str, rows: Sequence[Entry], width: int = layout.LONGEST_TEXT, *, share: float = 1) -> None:
         self._add(title, precedence.arrange([row.id for row in rows], self.around, 10**6), self.around, width)
+        self.sections[-1] = replace(self.sections[-1], share=share)
 
     def add_found(self, title: str, found: Found, width: int = layout.LONGEST_TEXT) -> None:
         self.entries |= {entry.id: entry for entry in found.entries}
@@ -201,7 +211,7 @@ class Sections:
         items = []
         for each in (each for each in order.entries if each in self.entries):
             same = self.restated_by.setdefault(each, order.restated_by[each])
-            self.needs.setdefault(each, {note.id for note in around.newer(each)} & set(order.entries))
+            self.needs.setdefault(each, around.needs(each) & set(order.entries))
             marks = [*neighbours.marks_of(each, around, same), *([f"said {len(same) + 1} times"] if same else [])]
             items.append(item(self.entries[each], self.hive, marks))
         self.sections.append(Section(title, items, width))
@@ -220,23 +230,34 @@ class Sections:
         return len({each for shown in fitted.entries for each in (shown, *self.restated_by.get(shown, ()))})
 
 
-def _sections(reader: Agent, query: BriefingQuery) -> Sections:
+def _sections(reader: Agent, query: BriefingQuery, repository: str | None) -> Sections:
     text, live = (query.q or "").strip(), queries.live(reader)
     tags = [] if text else [query.tag] if query.tag else _tags(reader)
     gathered = _gather(reader, live, tags, latest=not (text or query.tag))
-    sections = Sections(reader, live, list(flatten(vars(gathered).values())))
+    rules = standing_rules.among(live, repository) if gathered.learned else []
+    sections = Sections(reader, live, [*rules, *flatten(vars(gathered).values())])
     sections.add_standing(gathered)
     for asked in (*(source(reader) for source in _sources), _guidance(reader)):
         items = [Item(each.lead, secrets.masked(reader.hive, each.text), each.entry) for each in asked.items]
         sections.sections.append(Section(asked.title, items))
-    sections.add("Recent decisions", gathered.decisions)
+    sections.add_rules(rules)
+    # A section gives way only if there is something to give way to.
+    others = {each.id for each in (*gathered.latest, *gathered.learned)} - {
+        each.id for each in (*rules, *gathered.stated)
+    }
+    sections.add("What humans stated", gathered.stated, share=SHARE if others else 1)
+    sections.add("Recent decisions", gathered.decisions, share=SHARE if others else 1)
     if text:
         within = Q(tags__contains=[query.tag]) if query.tag else None
         sections.add_found("For your query", recall.search(reader, text, PER_SECTION, within=within))
     else:
-        sections.add("For your tags", gathered.tagged)
-        sections.add("Latest", gathered.latest)
-        sections.add("From the team's notes", gathered.learned, OPENING_OF_A_NOTE)
+        ruled = {each.id for each in rules}
+        notes = [each for each in gathered.learned if each.id not in ruled]
+        share = SHARE if notes else 1
+        sections.add("For your tags", gathered.tagged, share=share)
+        sections.add("Latest", gathered.latest, share=share)
+        sections.add("From the team's notes", notes, OPENING, share=RULES_SHARE if gathered.runs else 1)
+        sections.add("The latest runs", gathered.runs[:RECENT_RUNS], OPENING)
     return sections
 
 

@@ -24,6 +24,10 @@ class Section:
     title: str
     items: Sequence[Item]
     width: int = LONGEST_TEXT
+    # How much it may take of the room that is left.
+    share: float = 1
+    # Its items are shown whole or not at all.
+    whole: bool = False
 
 
 @dataclass
@@ -42,11 +46,15 @@ def fit(sections: Sequence[Section], budget: int) -> Layout:
         items = [item for item in section.items if item.entry is None or item.entry not in layout.entries]
         heading = [f"## {section.title}"]
         width = _width(items, room * FIRST_SHARE - len(heading[0])) if index == 0 else section.width
+        kept = int(room * (1 - section.share))
         for position, item in enumerate(items):
             overhead = sum(len(line) + 1 for line in heading) + len(item.lead) + 4
-            text = clip(item.text, max(SHORTEST_TEXT, min(width, room - overhead)))
-            if overhead + len(text) > room:
-                layout.cut.append(section.title)
+            limit = len(item.text) if section.whole else min(width, room - kept - overhead)
+            text = clip(item.text, max(SHORTEST_TEXT, limit))
+            if overhead + len(text) > room - kept:
+                layout.cut += [section.title] * (section.title not in layout.cut)
+                if section.whole:  # A shorter one may still fit.
+                    continue
                 layout.other_items_cut += sum(item.entry is None for item in items[position:])
                 break
             layout.lines += [*heading, f"- {item.lead} {text}"]
@@ -60,9 +68,13 @@ def finish(layout: Layout, omitted: int, budget: int) -> str:
     body = "\n".join(layout.lines)
     if not omitted:
         return body or "Nothing is known in this hive yet."
-    short = f"Left out: {omitted} more. Recall finds them."
-    full = f"Left out: {omitted} more, among them some of: {', '.join(layout.cut)}. Recall finds them."
-    return f"{body}\n{full if layout.cut and len(body) + len(full) < budget else short}".lstrip()
+    count = f"Left out: {omitted} more"
+    naming = [
+        f"{count}, among them some of: {', '.join(layout.cut)}. Recall finds them.",
+        *(f"{count}, among them some of: {title}." for title in layout.cut[:1]),
+    ]
+    fitting = (line for line in naming if layout.cut and len(body) + len(line) < budget)
+    return f"{body}\n{next(fitting, f'{count}. Recall finds them.')}".lstrip()
 
 
 def _width(items: Sequence[Item], room: float) -> int:

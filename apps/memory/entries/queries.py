@@ -14,7 +14,7 @@ from apps.core import fast_sql
 from apps.core.errors import BadInput, NotFound
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import HUMANS, Kind
-from apps.memory.models import LIVE, MAY_GO_STALE, Entry, EntryStatus
+from apps.memory.models import LIVE, MAY_GO_STALE, Entry, EntryStatus, Pin
 from apps.memory.schemas import Dated, EntryQuery
 from apps.memory.search import clues
 
@@ -80,6 +80,18 @@ def _fetched(source: str, wanted: Collection[int] | Collection[UUID], hive_id: i
         vars(entry).update(small_data=small_data, **{"data": None} if no_data else {})
         entries.append(entry)
     return entries
+
+
+def not_from(reader: Agent, authors: Collection[int]) -> Q:
+    """Neither their entries, nor the server's summaries of those, nor its signals, which may quote them.
+
+    What a human has pinned by hand is a rule of the house, whoever wrote it.
+    """
+    if not authors:
+        return Q()
+    theirs = Entry.objects.filter(hive_id=reader.hive_id, author__in=authors)
+    summaries = theirs.exclude(consolidated_into=None).values("consolidated_into")
+    return Q(pin=Pin.HUMAN) | (~Q(author__in=authors) & ~Q(id__in=summaries) & ~Q(author=None, kind="signal"))
 
 
 def with_ids(ids: Collection[UUID]) -> RawSQL:
