@@ -14,6 +14,9 @@ class BacklogConfig(AppConfig):
             BasePassed,
             DeliveryChanged,
             MergeRequested,
+            PullRequestClosed,
+            PullRequestMerged,
+            PullRequestRound,
             RunCancelled,
             RunDone,
             RunFailed,
@@ -25,7 +28,10 @@ class BacklogConfig(AppConfig):
         undo.register(Item, items.follow_undo)
         for event_type in (RunDone, RunFailed, RunCancelled, VerdictReached, DeliveryChanged):
             changes.subscribe(event_type, progress.on_run_event)
+        for event_type in (PullRequestRound, PullRequestClosed):
+            changes.subscribe(event_type, progress.on_run_event)
         changes.subscribe(MergeRequested, progress.on_merge)
+        changes.subscribe(PullRequestMerged, progress.on_merge)
         changes.subscribe(RunReverted, progress.on_reverted)
         changes.subscribe(ItemStatusChanged, progress.on_status_changed)
         changes.subscribe(RunSentBack, progress.on_sent_back)

@@ -1,4 +1,4 @@
-"""Let the items of a repository merge by themselves, one at a time."""
+"""Let the items of a repository merge, or open pull requests, by themselves and one at a time."""
 
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
@@ -6,6 +6,7 @@ from django.utils import timezone
 from apps.backlog import dispatch, progress
 from apps.backlog.events import AutoMergeAllowed, AutoMergeEnded
 from apps.backlog.models import IN_ORDER, AutoMerge, Item, ItemStatus
+from apps.backlog.schemas import AutoMergeIn
 from apps.core.errors import NotFound
 from apps.hives.agents import roster
 from apps.hives.changes import Change, changing, upkeep
@@ -22,15 +23,14 @@ def allowed_in(hive: Hive) -> QuerySet[AutoMerge]:
     return AutoMerge.objects.filter(hive=hive).order_by("repository")
 
 
-def allow(actor: Agent, repository: str) -> AutoMerge:
+def allow(actor: Agent, spec: AutoMergeIn) -> AutoMerge:
     """It also covers the items that are waiting to be merged already."""
     actor.require(Rank.ADMIN, "let a repository merge by itself", human=True)
     with changing(actor) as change:
-        allowed, new = AutoMerge.objects.get_or_create(
-            hive=change.hive, repository=repository, defaults={"allowed_by": actor.name, "allowed_at": change.now}
-        )
-        if new:
-            change.emit(AutoMergeAllowed(repository=repository), repository)
+        if not (allowed := allowed_in(change.hive).filter(**dict(spec)).first()):
+            given = {"pull_request": spec.pull_request, "allowed_by": actor.name, "allowed_at": change.now}
+            allowed, _ = AutoMerge.objects.update_or_create(given, hive=change.hive, repository=spec.repository)
+            change.emit(AutoMergeAllowed(**dict(spec)), spec.repository)
             reconsider(change)
     return allowed
 
@@ -63,7 +63,7 @@ def next_in_each_repository() -> QuerySet[Item]:
         kind=StepKind.MERGE, status__in=OPEN, run__hive=OuterRef("hive"), run__repository=OuterRef("run__repository")
     )
     waiting = Item.objects.filter(~Exists(under_way), status=ItemStatus.REVIEW, merging=True, hive__paused=False)
-    waiting = waiting.exclude(run__status__in=ACTIVE).select_related("hive")
+    waiting = waiting.filter(run__merged__isnull=True).exclude(run__status__in=ACTIVE).select_related("hive")
     return waiting.order_by("hive", "run__repository", *IN_ORDER).distinct("hive", "run__repository")
 
 
@@ -77,4 +77,5 @@ def request(found: Item) -> None:
             progress.follow(change, item)  # The trigger paths may have changed since it passed.
             if item.merging:
                 board = Board(change.hive, item.run, change.now)
-                merges.request_within(change, board, MergeIn.model_validate({}), unattended=True)
+                way = allowed_in(change.hive).values("pull_request").get(repository=item.run.repository)
+                merges.request_within(change, board, MergeIn.model_validate(way), unattended=True)

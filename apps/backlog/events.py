@@ -57,7 +57,8 @@ class AutoMergeEvent(EventType):
 
 
 class AutoMergeAllowed(AutoMergeEvent, name="auto_merge.allowed"):
-    phrase = "let passing changes merge by themselves in {repository}"
+    phrase = "let passing changes go on by themselves in {repository}"
+    pull_request: bool = False
 
 
 class AutoMergeEnded(AutoMergeEvent, name="auto_merge.ended"):

@@ -123,6 +123,8 @@ class AutoMerge(models.Model):
 
     hive = models.ForeignKey(Hive, models.CASCADE, related_name="+", db_index=False)
     repository = models.TextField()
+    # They open pull requests instead.
+    pull_request = models.BooleanField(default=False, db_default=False)
     allowed_by = models.TextField()
     allowed_at = models.DateTimeField()
 

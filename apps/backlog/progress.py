@@ -84,14 +84,16 @@ def follow(change: Change, item: Item) -> None:
     elif run.delivery == DeliveryState.MERGING:
         reason = run.delivery_reason or "Its merge is under way. A conflict would be fixed and reviewed first."
         items.set_status(change, item, ItemStatus.REVIEW, reason, merging=True)
+    elif run.delivery == DeliveryState.PULL_REQUEST_OPEN:
+        reason, followed = f"Its pull request is open: {run.delivery_reason}", not run.merged.get("problem")
+        items.set_status(change, item, ItemStatus.REVIEW, clip(reason, 2000), merging=followed)
+    elif run.delivery == DeliveryState.PULL_REQUEST_CLOSED:
+        items.set_status(change, item, ItemStatus.BLOCKED, _not_merged(run))
     elif run.active and run.delivery == DeliveryState.REFUSED:
         items.set_status(change, item, ItemStatus.REVIEW, _not_merged(run))
     elif run.active:
         items.set_status(change, item, ItemStatus.RUNNING)
-    elif run.merged and run.merged["url"]:
-        reason = f"Its pull request is {run.merged['url']}. Once it is merged, pull and run `hivecenter backlog sync`."
-        items.set_status(change, item, ItemStatus.REVIEW, reason)
-    elif run.merged:
+    elif run.delivery in delivery.IN_BASE:
         items.set_status(change, item, ItemStatus.DONE)
     elif failure := _failure(run, run.verdicts.order_by("id").last()):
         items.set_status(change, item, ItemStatus.BLOCKED, clip(failure, 1000))
@@ -143,7 +145,7 @@ def _await_merge(change: Change, item: Item, board: Board) -> None:
         reason = obstacle
     elif (result.merge_error and not _base_was_mended(board, result.merge_error)) or run.status == RunStatus.CANCELLED:
         reason = _not_merged(run)
-    elif not AutoMerge.objects.filter(hive=change.hive, repository=run.repository).exists():
+    elif not (allowed := AutoMerge.objects.filter(hive=change.hive, repository=run.repository).first()):
         waits = _not_merged(run) if run.delivery_reason else f"{run.label} passed, and waits for a human to merge it."
         reason = " ".join([waits, *result.unanswered])
     elif unmet := item.dependencies.exclude(earlier__status=ItemStatus.DONE).first():
@@ -153,7 +155,8 @@ def _await_merge(change: Change, item: Item, board: Board) -> None:
     ):
         reason = f"{run.label} passed, but a human must merge it. {objection}"
     else:
-        reason = f"It merges by itself, one change at a time, once a worker that serves {run.repository} is free."
+        does = "opens a pull request" if allowed.pull_request else "merges"
+        reason = f"It {does} by itself, one change at a time, once a worker that serves {run.repository} is free."
         items.set_status(change, item, ItemStatus.REVIEW, reason, merging=True)
         return
     items.set_status(change, item, ItemStatus.REVIEW, clip(reason, 1000))

@@ -172,9 +172,11 @@ class ScheduleOut(Output):
 
 class AutoMergeIn(Input):
     repository: Repository
+    pull_request: bool = Field(False, description="Its items open pull requests in place of merging.")
 
 
 class AutoMergeOut(Output):
     repository: str
+    pull_request: bool
     allowed_by: str
     allowed_at: datetime

@@ -55,6 +55,7 @@ class Policy(Input):
     secrets: Secrets = Field(Secrets.WITHHOLD, description="What happens to an entry that holds a credential.")
     small_change_lines: Count = Field(200, description="A change of more lines gets the full review.")
     small_change_files: Count = Field(5, description="A change of more files gets the full review.")
+    pull_request_rounds: Count = Field(3, description="How many fix rounds a pull request's feedback may start.")
     max_active_items: Positive = Field(3, description="How many backlog items may run at once.")
 
     @field_validator("trigger_paths")

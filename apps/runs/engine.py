@@ -17,6 +17,7 @@ from apps.runs import results, run_votes
 from apps.runs.board import Board, about_run, active_runs, budget_reached, find_run
 from apps.runs.events import (
     MergeRefused,
+    PullRequestPushed,
     RevertRefused,
     RunCancelled,
     RunDone,
@@ -94,6 +95,9 @@ def _note_progress(board: Board, script: Script) -> None:
     if script.merge.new_base and script.merge.new_base != run.base_commit:
         run.base_commit = script.merge.new_base
         run.save(update_fields=["base_commit"])
+    if run.merged and script.merge.head and script.merge.head != run.merged.get("head"):
+        run.merged["head"] = script.merge.head
+        run.save(update_fields=["merged"])
 
 
 def _conclude(change: Change, board: Board, script: Script) -> None:
@@ -104,8 +108,11 @@ def _conclude(change: Change, board: Board, script: Script) -> None:
         verdicts.reach(change, board, script)
     elif run.merge_requests[-1].get("reverts"):
         _conclude_revert(change, board, script)
+    elif run.merged and (script.merge.report or run.merge_requests[-1].get("feedback")):
+        _conclude_fix(change, board, script)
     elif (report := script.merge.report) and report.commit:
-        merged = Merged(commit=report.commit, by=run.merge_requests[-1]["by"], at=change.now, url=report.url)
+        by, head = run.merge_requests[-1]["by"], report.url and script.merge.head
+        merged = Merged(commit=report.commit, by=by, at=change.now, url=report.url, head=head)
         run.merged = merged.model_dump(mode="json")
         was_reverted, run.reverted = run.reverted, None
         run.save(update_fields=["merged", "reverted"])
@@ -115,6 +122,15 @@ def _conclude(change: Change, board: Board, script: Script) -> None:
     else:
         about_run(change, run, MergeRefused(cause=script.merge.error or ""))
     end(change, board, RunStatus.FAILED if script.conclusion.failed else RunStatus.DONE)
+
+
+def _conclude_fix(change: Change, board: Board, script: Script) -> None:
+    """The pull request lacks nothing now: the fix was pushed, or its round changed nothing."""
+    run, commit = board.run, script.merge.report and script.merge.report.commit
+    run.merged |= {"unpushed": False, "problem": None, "commit": commit or run.merged["commit"]}
+    run.save(update_fields=["merged"])
+    if commit:
+        about_run(change, run, PullRequestPushed(url=run.merged["url"], commit=commit))
 
 
 def _conclude_revert(change: Change, board: Board, script: Script) -> None:

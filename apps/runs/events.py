@@ -151,6 +151,29 @@ class DeliveryChanged(RunEvent, name="run.delivery_changed"):
     reason: str | None
 
 
+class PullRequestEvent(RunEvent):
+    url: str
+
+
+class PullRequestRound(PullRequestEvent, name="pull_request.round"):
+    phrase = "began fix round {round} for the pull request of"
+    round: int
+
+
+class PullRequestPushed(PullRequestEvent, name="pull_request.pushed"):
+    phrase = "pushed a fix to the pull request of"
+    commit: str
+
+
+class PullRequestMerged(PullRequestEvent, name="pull_request.merged"):
+    phrase = "saw the merge of the pull request of"
+    commit: str
+
+
+class PullRequestClosed(PullRequestEvent, name="pull_request.closed"):
+    phrase = "saw the closing of the pull request of"
+
+
 class BaseEvent(EventType):
     repository: str
     base: str

@@ -24,6 +24,7 @@ from apps.runs.flows.stages import fixes
 from apps.runs.models import Attachment, Run
 from apps.runs.options import Options, ReviewMode, RunIn, Settings
 from apps.runs.repositories import delivery, offers
+from apps.runs.repositories.schemas import DeliveryState
 from apps.runs.review import diffs
 from apps.runs.schemas import NoteIn
 from apps.runs.steps.kinds import Taker
@@ -72,8 +73,7 @@ def send_back(actor: Agent, reference: str | UUID, note: NoteIn) -> Run:
     actor.require(Rank.QUEEN, "send a run back")
     with changing(actor) as change:
         earlier = _finished(change, find_run(actor, reference))
-        # A pull request is only a proposal, so its change is not in the base yet.
-        in_the_base = earlier.run.merged and earlier.run.merged["url"] is None
+        in_the_base = earlier.run.delivery in delivery.IN_BASE
         board = _successor(change, earlier, None if in_the_base else _carried(earlier))
         notes.add(change, actor, board.run, note)
         engine.settle(change, board)
@@ -85,7 +85,7 @@ def recheck(actor: Agent, reference: str | UUID) -> Run:
     actor.require(Rank.QUEEN, "recheck a run")
     with changing(actor) as change:
         earlier = _finished(change, old := find_run(actor, reference))
-        if old.merged and old.merged["url"] is None:
+        if old.delivery in delivery.IN_BASE:
             raise Conflict("already_merged", f"{old.label} is merged already, as {old.merged['commit'][:12]}.")
         if (later := delivery.last_successor(old)) != old:
             raise Conflict("sent_back", f"The work of {old.label} goes on in {later.label}. Recheck that run.")
@@ -124,8 +124,13 @@ def _successor(change: Change, earlier: Board, carried: SentBack | None) -> Boar
     previous = carried.model_dump(mode="json") if carried else _account_of(earlier)
     # The first starter stays the author, so that sending back does not let it review its own change.
     board = create(change, old.starter, old.settings, own, **inherited, follows=old, previous=previous)
+    if carried and old.delivery == DeliveryState.PULL_REQUEST_OPEN:  # The linked run's change goes to that request.
+        where = {"head": old.merged.get("head") or old.merged["commit"], "problem": None}
+        board.run.merged, old.merged = old.merged | where | {"unpushed": True, "rounds": 0}, None
+        board.run.save(update_fields=["merged"])
+        delivery.refresh(board)
     old.blocked = False
-    old.save(update_fields=["blocked"])
+    old.save(update_fields=["blocked", "merged"])
     delivery.refresh(earlier)
     about_run(change, old, RunSentBack(successor=board.run.label))
     return board

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,6 +15,8 @@ from hivecenter.cli.client import HiveOption, JsonOption, every_page, path_to, r
 from hivecenter.cli.runs import DoneWhenOption
 from hivecenter.git import Git
 from hivecenter.terminal import say, show, show_json
+from hivecenter.worker.merge.github import Pull, documents, ending
+from hivecenter.worker.merge.remotes import host_in
 from hivecenter_client.errors import HiveError
 from hivecenter_client.rest import Client, connect
 
@@ -75,7 +76,7 @@ def list_items(
 
 @backlog.command()
 def add(
-    objective: str,
+    objective: Annotated[str, typer.Argument(help="What is to be done.")],
     done_when: DoneWhenOption = None,
     title: TitleOption = None,
     priority: PriorityOption = None,
@@ -108,7 +109,7 @@ def show_one(item: ItemArgument, hive: HiveOption = None, as_json: JsonOption = 
 @backlog.command()
 def edit(
     item: ItemArgument,
-    objective: str | None = None,
+    objective: Annotated[str | None, typer.Option(help="What is to be done.")] = None,
     done_when: DoneWhenOption = None,
     title: TitleOption = None,
     priority: PriorityOption = None,
@@ -128,8 +129,8 @@ def edit(
 @backlog.command()
 def move(
     item: ItemArgument,
-    above: str | None = None,
-    below: str | None = None,
+    above: Annotated[str | None, typer.Option(help="The item to put it above.")] = None,
+    below: Annotated[str | None, typer.Option(help="The item to put it below.")] = None,
     hive: HiveOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -157,6 +158,7 @@ _add_verb("reopen", "Open done or dropped items again. What comes after them wai
 def auto_merge(
     repository: Annotated[str | None, typer.Argument(help="Without one, list those that merge by themselves.")] = None,
     off: Annotated[bool, typer.Option("--off", help="Take the leave back.")] = False,
+    pull_request: Annotated[bool, typer.Option("--pr", help="Open pull requests in place of merging.")] = False,
     hive: HiveOption = None,
 ) -> None:
     """Let a repository's items merge by themselves when the checks and the review both pass."""
@@ -166,10 +168,11 @@ def auto_merge(
     if repository and off:
         client.delete(f"/auto-merge/{quote(repository, safe='')}")
     elif repository:
-        client.post("/auto-merge", repository=repository)
+        client.post("/auto-merge", repository=repository, pull_request=pull_request)
     allowed = client.get("/auto-merge")["items"]
     for each in allowed:
-        show(f"{each['repository']} merges by itself, as {each['allowed_by']} allowed.")
+        does = "opens pull requests" if each["pull_request"] else "merges"
+        show(f"{each['repository']} {does} by itself, as {each['allowed_by']} allowed.")
     if not allowed:
         show("No repository merges by itself.")
 
@@ -222,19 +225,15 @@ def import_items(
 
 @backlog.command()
 def sync(hive: HiveOption = None) -> None:
-    """Ask GitHub about the items' pull requests. Run it in the worker's clone, once you have pulled."""
+    """Ask GitHub now which pull requests were merged or closed. A running worker does that by itself."""
     client = connect(hive)
-    waiting = [item for item in every_page(client, "/backlog", status="review") if item["pull_request"]]
-    if not waiting:
-        say("No item waits for a pull request.")
-    for item in waiting:
-        pull = _gh("pr", "view", item["pull_request"], "--json", "state,mergeCommit,baseRefName")
-        if pull["state"] != "MERGED":
-            say(f"{item['label']}: its pull request is {pull['state'].lower()}.")
-        elif Git.here().contains(f"refs/heads/{pull['baseRefName']}", pull["mergeCommit"]["oid"]):
-            show_item(client.post(f"/backlog/{item['id']}/done"))
-        else:  # What comes after it would start without its change.
-            say(f"{item['label']}: merged on GitHub, but not in {pull['baseRefName']} here. Pull, and sync again.")
+    if not (followed := client.get("/pull-requests")["items"]):
+        say("No pull request is open.")
+    for each in followed:
+        pull = Pull.at(each["url"], host_in(Git.here(), each["base"] or "HEAD"))
+        state = ending(pull.view("state", "mergeCommit"))
+        client.post(f"/runs/{each['run']}/pull-request", url=each["url"], **state)
+        say(f"{each['label']}: its pull request is {state['state']}.")
 
 
 def item_fields(
@@ -307,9 +306,8 @@ def _read(source: str) -> str:
 def _issues(repository: str | None, labels: list[str], limit: int) -> list[dict[str, Any]]:
     """The oldest first, as the backlog goes by age."""
     filters = [*(["--repo", repository] if repository else []), *(f"--label={label}" for label in labels)]
-    found = _gh(
-        "issue", "list", "--state", "open", "--limit", str(limit), "--json", "number,title,body,url,labels", *filters
-    )
+    fields = "number,title,body,url,labels"
+    found = next(documents("issue", "list", "--state", "open", "--limit", str(limit), "--json", fields, *filters))
     if len(found) >= limit:
         say(f"These are the newest {limit} issues, and there may be more. Raise --limit for those.")
     return [
@@ -321,16 +319,3 @@ def _issues(repository: str | None, labels: list[str], limit: int) -> list[dict[
 def _priority(issue: dict[str, Any]) -> int | None:
     matches = (PRIORITY_LABEL.fullmatch(label["name"]) for label in issue.get("labels") or ())
     return min((int(match[1]) for match in matches if match), default=None)
-
-
-def _gh(*arguments: str) -> Any:
-    try:
-        ended = subprocess.run(["gh", *arguments], capture_output=True, encoding="utf-8", stdin=subprocess.DEVNULL)
-    except FileNotFoundError:
-        raise HiveError("This needs GitHub's `gh` on the PATH. Install it, and run `gh auth login`.") from None
-    if ended.returncode:
-        raise HiveError(f"`gh {' '.join(arguments[:2])}` failed: {ended.stderr.strip()}")
-    try:
-        return json.loads(ended.stdout)
-    except ValueError:
-        raise HiveError(f"`gh {' '.join(arguments[:2])}` did not print JSON: {ended.stdout[:200]}") from None

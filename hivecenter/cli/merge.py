@@ -67,14 +67,13 @@ def merge(
             f"To have it again, run `git cherry-pick {commit}`. "
             f"To put its loss on record, run `hivecenter revert {run['label']}`."
         )
-    reverting = run["delivery"] and run["delivery"]["state"] == "reverting"
-    if reverting or not (run["merged"] and bool(run["merged"]["url"]) == pull_request):
+    if not _is_delivered(run, pull_request):
         with _refusing("Not merged"):
             command.merge(client, run["id"], repo, flags, pull_request=pull_request)
         run = _run(client, run["id"])
     if as_json:
         show_json(run)
-    if not run["merged"]:
+    if not _is_delivered(run, pull_request):
         _refuse(run["merge_error"] or _sent_to_be_fixed(client, run))
     if not as_json:
         show(whereabouts(run))
@@ -132,6 +131,13 @@ def recheck(reference: RunArgument, hive: HiveOption = None, as_json: JsonOption
 
 def _run(client: Client, reference: str) -> dict[str, Any]:
     return client.get(path_to("runs", reference))
+
+
+def _is_delivered(run: dict[str, Any], pull_request: bool) -> bool:
+    state = run["delivery"] and run["delivery"]["state"]
+    if state == "pull_request_open":
+        return pull_request and not run["merged"]["unpushed"]
+    return state == "merged" and (bool(run["merged"]["url"]) or not pull_request)
 
 
 def _sent_to_be_fixed(client: Client, run: dict[str, Any]) -> str:

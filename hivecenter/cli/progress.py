@@ -148,7 +148,7 @@ def whereabouts(run: dict[str, Any]) -> str:
         case "ready" | "not_merged":
             return branch
         case "pull_request_open":
-            return f"Pull request {merged['url']}"
+            return f"Pull request {delivery['reason']}"
         case "merged":
             why = f" Not reverted. {delivery['reason']}" if delivery["reason"] else ""
             return f"Merged into {run['base'] or 'its base'} as {merged['commit'][:12]}.{why}"

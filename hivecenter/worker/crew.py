@@ -23,6 +23,7 @@ from hivecenter.worker.checkout.workspace import Served
 from hivecenter.worker.checks.config import FILE, Flags
 from hivecenter.worker.checks.step import BaseWatch
 from hivecenter.worker.link import WAIT_SECONDS, Step, WorkerSeat, first_of, patient
+from hivecenter.worker.merge.pull_watch import PullWatch
 from hivecenter.worker.steps import News, StepRunner, Stopped
 from hivecenter_client.cancellation import in_thread
 from hivecenter_client.errors import HiveError, Refused
@@ -149,6 +150,7 @@ class Crew:
                 checker = await next(iter(served.workspaces.values())).checker(None)
                 await agent.try_out(checker, runner.until_stopped())
                 watches = [BaseWatch(name, each, self._tell) for name, each in served.workspaces.items()]
+                pulls = [PullWatch(name, each.repository, link, self._tell) for name, each in served.workspaces.items()]
                 await first_of(asyncio.gather(*(watch.look() for watch in watches)), runner.until_stopped())
                 async with seats_taken(link, self.name, self.seats) as taken:
                     # From this claim on the server knows what is served, so a run that starts at once is checked.
@@ -162,7 +164,7 @@ class Crew:
                     )
                     seated = asyncio.gather(*(_sit(runner, *pair) for pair in zip(taken, first, strict=True)))
                     sweeps = (branches.keep_tidy(repository, link) for repository in repositories)
-                    await first_of(seated, *sweeps, *(watch.keep() for watch in watches))
+                    await first_of(seated, *sweeps, *(watch.keep() for watch in watches), *map(PullWatch.keep, pulls))
         if not stopping.is_set():
             raise HiveError("No seat is left in the hive.")
 

@@ -1,10 +1,8 @@
 """The backlog, report and inbox commands against a real server. They run in this process, to start quickly."""
 
 import json
-import os
 import re
 import shlex
-import sys
 
 import pytest
 from typer.testing import CliRunner
@@ -15,18 +13,7 @@ from tests.support.backlog import crew, item
 from tests.support.panel import reviewed_run
 from tests.support.runs import claim, fresh, play, start
 from tests.support.server import eventually
-from tests.work.rig import Checkout
-
-# A stand-in for GitHub's `gh`. It prints the file named after its first two words, with the fields that were asked for.
-GH = """#!{python} -S
-import json, pathlib, sys
-words, folder = sys.argv[1:], pathlib.Path(__file__).parent
-if not (answer := folder / "-".join(words[:2])).exists():
-    sys.exit("To get started with GitHub CLI, please run:  gh auth login")
-fields, found = words[words.index("--json") + 1].split(","), json.loads(answer.read_text())
-only = lambda record: {{name: record[name] for name in fields}}
-print(json.dumps([only(each) for each in found] if isinstance(found, list) else only(found)))
-"""
+from tests.work.github import GitHub, Request
 
 
 @pytest.fixture
@@ -55,11 +42,9 @@ def run(server, hive, monkeypatch, tmp_path):
 
 @pytest.fixture
 def gh(tmp_path, monkeypatch):
-    (folder := tmp_path / "bin").mkdir()
-    (folder / "gh").write_text(GH.format(python=sys.executable))
-    (folder / "gh").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
-    return lambda name, answer: (folder / name).write_text(json.dumps(answer))
+    with GitHub(tmp_path / "github") as stand_in:
+        monkeypatch.setenv("PATH", stand_in.path)
+        yield stand_in
 
 
 def test_items_and_schedules_are_kept_from_the_terminal(run, hive, tmp_path):
@@ -97,14 +82,16 @@ def test_items_and_schedules_are_kept_from_the_terminal(run, hive, tmp_path):
         assert (said := run(line)).startswith("Refused") and cause in said, said
 
 
-def test_issues_come_through_gh_once_and_a_merged_pull_request_finishes_its_item(run, hive, gh, tmp_path, monkeypatch):
-    assert "gh auth login" in run("backlog import --github")
+def test_issues_come_through_gh_once_and_a_merged_pull_request_finishes_its_item(run, hive, gh):
+    gh.signed_in(False)
+    assert "gh auth login" in run("backlog import --github acme/shop")
+    gh.signed_in(True), gh.bare("acme/shop").mkdir(parents=True)
     issues = [
-        {"number": n, "title": f"Bug {n}", "body": "", "url": f"https://github.com/acme/shop/issues/{n}", "labels": []}
+        {"number": n, "title": f"Bug {n}", "body": "", "url": f"https://github.com/acme/shop/issues/{n}"}
         for n in range(22, 0, -1)
     ]
-    issues[-1]["labels"] = [{"name": "bug"}, {"name": "priority: 1"}]
-    gh("issue-list", issues)
+    gh.issues = [issue | {"labels": {"nodes": []}} for issue in issues]
+    gh.issues[-1]["labels"]["nodes"] = [{"name": "bug"}, {"name": "priority: 1"}]
     line = """backlog import --github acme/shop --repository shop --in-order -o 'dimensions=["correctness"]'"""
     listed = run(f"{line} --dry-run")
     assert "P1  #1 Bug 1\n" in listed and listed.endswith("Would add: 22.\n")
@@ -121,14 +108,9 @@ def test_issues_come_through_gh_once_and_a_merged_pull_request_finishes_its_item
     eventually(lambda: play(team) and item(hive, "T-1")["status"] == "review")
     hive.post("/runs/R-1/merge", pull_request=True)
     play(team, {"merge": {"status": "merged", "commit": "c0ffee1", "url": url}})
-    monkeypatch.chdir((clone := Checkout(tmp_path / "shop", {"a": "1"})).path)
-    clone.git("checkout", "-b", "fetched")
-    commit = clone.commit({"a": "2"})
-    gh("pr-view", {"state": "OPEN", "mergeCommit": None, "baseRefName": "main"})
-    assert "is open" in run("backlog sync")
-    gh("pr-view", {"state": "MERGED", "mergeCommit": {"oid": commit}, "baseRefName": "main"})
-    assert "Pull, and sync again" in run("backlog sync") and item(hive, "T-1")["status"] == "review"
-    clone.git("branch", "--force", "main", commit)
+    gh.requests.append(request := Request("acme/shop", 23, "main", "topic", "Bug 1", ""))
+    assert "is open" in run("backlog sync") and item(hive, "T-1")["status"] == "review"
+    request.state, request.merge_commit = "MERGED", "c0ffee2"
     run("backlog sync")
     assert item(hive, "T-1")["status"] == "done"
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.provider import MockProvider
 from tests.support.server import eventually
-from tests.work.gh import Gh
+from tests.work.github import HOST, GitHub
 from tests.work.rig import Checkout, bash, finished, scripted, toy_worker, write
 
 SETTINGS = 'name = "Shop"\ncopy = [".env"]\n[checks]\ntests = "test -e .env && ! grep bug price"\n'
@@ -28,12 +28,16 @@ def office(server, tmp_path_factory):
         folder / "clone", {"hivecenter.toml": SETTINGS, "price": "10\n", "docs/a": "x\n", ".gitignore": ".env\n"}
     )
     shop.write({".env": "KEY=1\n"})
-    blog, gh = Checkout(folder / "blog", {"post": "Hello\n"}), Gh(folder / "bin")
+    blog = Checkout(folder / "blog", {"post": "Hello\n"})
     repositories = ("--repo", shop.path, "--repo", blog.path, "--check", BLOG_CHECK, "--setup", "touch built")
-    with MockProvider() as provider, toy_worker(server, hive, shop, provider, *repositories, PATH=gh.path):
+    with (
+        GitHub(folder / "github") as gh,
+        MockProvider() as provider,
+        toy_worker(server, hive, shop, provider, *repositories, PATH=gh.path),
+    ):
 
-        def command(*arguments, cwd=shop.path / "docs"):
-            return server.run(*arguments, "--hive", hive.slug, cwd=cwd)
+        def command(*arguments, cwd=shop.path / "docs", **env):
+            return server.run(*arguments, "--hive", hive.slug, cwd=cwd, **env)
 
         def run(work, *arguments, **options):
             scripted(provider, lambda turn: work(turn) if turn.kind == "work" else json.dumps(SAID[turn.kind]))
@@ -59,7 +63,7 @@ def test_a_simple_task_is_checked_by_the_bases_file_and_cannot_be_merged(office)
 
 
 def test_a_run_stays_on_the_workers_base_and_ends_as_a_pull_request(office):
-    blog, remote = office.blog, office.blog.add_remote()
+    blog, remote = office.blog, office.gh.host(office.blog)
     blog.git("checkout", "-b", "other")
     blog.commit({"draft": "x\n"})
     ran = office.run(lambda turn: turn.play(write("post", "Hello, world\n")), "--no-triage", cwd=blog.path)
@@ -70,10 +74,10 @@ def test_a_run_stays_on_the_workers_base_and_ends_as_a_pull_request(office):
     blog.git("checkout", run["branch"])
     assert office.command("gate", "--check", "--base", "main", cwd=blog.path).returncode == 0
 
-    merged = office.command("merge", run["label"], "--pr", cwd=blog.path)
-    assert (merged.returncode, merged.stdout) == (0, "Pull request https://github.example/shop/pull/1\n")
+    merged = office.command("merge", run["label"], "--pr", cwd=blog.path, PATH=office.gh.path)
+    assert (merged.returncode, merged.stdout) == (0, f"Pull request http://{HOST}/acme/shop/pull/1\n")
     assert blog.git("-C", remote, "show", f"{run['branch']}:post") == "Hello, world\n"
-    assert f"Verdict of {run['label']}" in office.gh.requests[0]["body"]
+    assert f"Verdict of {run['label']}" in office.gh.requests[0].body
 
 
 def test_a_conflict_becomes_a_fix_round_and_then_merges(office):

@@ -11,7 +11,7 @@ from hivecenter.worker.checkout.workspace import Workspace
 from hivecenter.worker.checks.config import Flags
 from hivecenter.worker.link import Check, Run
 from hivecenter.worker.merge import destinations, step
-from tests.work.gh import Gh
+from tests.work.github import HOST, GitHub
 from tests.work.rig import Checkout
 
 POEM = "".join(f"line {number}\n" for number in range(1, 10))
@@ -57,9 +57,9 @@ def merger(checkout):
 
 @pytest.fixture
 def gh(tmp_path, monkeypatch):
-    stand_in = Gh(tmp_path / "bin")
-    monkeypatch.setenv("PATH", stand_in.path)
-    return stand_in
+    with GitHub(tmp_path / "github") as stand_in:
+        monkeypatch.setenv("PATH", stand_in.path)
+        yield stand_in
 
 
 def subjects(checkout, branch="main"):
@@ -145,7 +145,7 @@ def test_a_run_from_a_detached_head_names_its_branch(merge):
 
 
 def test_a_pull_request_builds_on_the_remote_and_is_opened_once(checkout, merge, gh):
-    remote = checkout.add_remote()
+    remote = gh.host(checkout)
     theirs = checkout.commit({"other": "y\n"})
     checkout.git("push")
     checkout.git("reset", "--hard", "HEAD~1")
@@ -153,11 +153,11 @@ def test_a_pull_request_builds_on_the_remote_and_is_opened_once(checkout, merge,
     assert "gh auth login" in merge(pull_request=True)["reason"]
     gh.signed_in(True)
     first, second = merge(pull_request=True, body="é" * 99_999 + "\nCloses #12\n"), merge(pull_request=True)
-    assert first["url"] == second["url"] == "https://github.example/shop/pull/1" and first["checks"]
+    assert first["url"] == second["url"] == f"http://{HOST}/acme/shop/pull/1" and first["checks"]
     assert checkout.git("-C", remote, "rev-list", "-2", BRANCH).split() == [first["commit"], theirs]
     (request,) = gh.requests
-    assert (request["base"], request["head"], request["title"]) == ("main", BRANCH, "Improve the poem")
-    assert request["body"].endswith("\nCloses #12\n") and subjects(checkout) == ["Change"]
+    assert (request.base, request.head, request.title) == ("main", BRANCH, "Improve the poem")
+    assert request.body.endswith("\nCloses #12\n") and subjects(checkout) == ["Change"]
 
 
 def test_a_pull_request_needs_a_remote(merge, gh):
@@ -175,7 +175,7 @@ def pick(checkout, merge):
 
 @pytest.mark.parametrize("pull_request", [False, True])
 def test_only_the_diff_with_the_verdicts_hash_is_merged(checkout, merge, gh, pull_request):
-    remote = checkout.add_remote()
+    remote = gh.host(checkout)
     output = merge(diff=merge.given["diff"].replace("+two", "+[erased]"), pull_request=pull_request)
     assert output["status"] == "refused" and "reviewed" in output["reason"]
     assert (subjects(checkout), checkout.git("-C", remote, "branch", "--list", BRANCH)) == (["Change"], "")
@@ -216,7 +216,7 @@ def test_a_merge_on_record_is_held_against_the_tree(checkout, merge, afterwards,
 
 @pytest.mark.parametrize(("removed", "pull_request"), [(True, False), (True, True), (False, True)])
 def test_a_commit_that_was_removed_or_never_pushed_does_not_go_along(checkout, gh, removed, pull_request):
-    remote, first = checkout.add_remote(), checkout.git("rev-parse", "HEAD").strip()
+    remote, first = gh.host(checkout), checkout.git("rev-parse", "HEAD").strip()
     checkout.git("tag", "--annotate", "private", "--message", "Private")
     checkout.git("config", "push.followTags", "true")
     mistake, merge = checkout.commit({"diary": "Private\n"}), merger(checkout)
@@ -231,7 +231,7 @@ def test_a_commit_that_was_removed_or_never_pushed_does_not_go_along(checkout, g
 
 @pytest.mark.parametrize("pull_request", [False, True])
 def test_a_conflict_with_a_removed_commit_does_not_bring_its_lines_back(checkout, gh, pull_request):
-    checkout.add_remote()
+    gh.host(checkout)
     checkout.commit({"poem": POEM.replace("line 2", "line 2, private")})
     merge = merger(checkout)
     checkout.git("reset", "--hard", "HEAD~1")
@@ -240,7 +240,7 @@ def test_a_conflict_with_a_removed_commit_does_not_bring_its_lines_back(checkout
 
 
 def test_a_pull_request_pushes_no_base_and_is_not_opened_for_nothing(checkout, merge, gh):
-    remote = checkout.add_remote()
+    remote = gh.host(checkout)
     pick(checkout, merge)
     checkout.git("push")
     assert "origin/main holds this change already" in merge(pull_request=True)["reason"]
@@ -249,13 +249,60 @@ def test_a_pull_request_pushes_no_base_and_is_not_opened_for_nothing(checkout, m
     assert (checkout.git("-C", remote, "branch"), gh.requests) == ("", [])
 
 
-def test_a_pull_request_goes_where_git_would_push_and_pull(checkout, merge, gh, tmp_path):
-    remote, fork = checkout.add_remote(), tmp_path / "ann/shop.git"
-    checkout.git("-C", remote, "branch", "--move", "main", "trunk")
-    checkout.git("init", "--bare", fork)
-    checkout.git("remote", "add", "mine", fork)
-    checkout.git("config", "branch.main.merge", "refs/heads/trunk")
-    checkout.git("config", "branch.main.pushRemote", "mine")
+@pytest.mark.parametrize(
+    ("settings", "opened", "pushed"),
+    [
+        ({}, "acme/shop main ann:", "ann/shop"),
+        ({"branch.main.remote": "upstream"}, "acme/shop main ann:", "ann/shop"),
+        ({"remote.origin.gh-resolved": "base"}, "ann/shop main ", "ann/shop"),
+        ({"remote.origin.gh-resolved": "zoe/shop"}, "zoe/shop main ann:", "ann/shop"),
+        ({"remote.pushDefault": "upstream"}, "acme/shop main ", "acme/shop"),
+        ({"remote.pushDefault": "upstream", "branch.main.pushRemote": "mine"}, "acme/shop main zoe:", "zoe/shop"),
+        ({"branch.main.merge": "refs/heads/trunk"}, "acme/shop trunk ann:", "ann/shop"),
+    ],
+)
+def test_a_pull_request_goes_where_git_and_gh_would_send_it(checkout, merge, gh, settings, opened, pushed):
+    forks = {"ann/shop": "origin", "acme/shop": "upstream", "zoe/shop": "mine"}
+    for name, remote in forks.items():
+        gh.host(checkout, name, remote)
+    if "zoe/shop" in settings.values():
+        checkout.git("remote", "remove", "mine")
+    if "branch.main.merge" in settings:
+        gh.git("acme/shop", "branch", "--move", "main", "trunk")
+    for setting in settings.items():
+        checkout.git("config", *setting)
     assert merge(pull_request=True)["status"] == "merged"
-    assert (gh.requests[0]["base"], gh.requests[0]["head"]) == ("trunk", f"ann:{BRANCH}")
-    assert [checkout.git("-C", each, "branch", "--list", BRANCH).strip() for each in (remote, fork)] == ["", BRANCH]
+    assert [f"{each.repository} {each.base} {each.head}" for each in gh.requests] == [opened + BRANCH]
+    assert [name for name in forks if gh.git(name, "branch", "--list", BRANCH)] == [pushed]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "rewritten", "status"),
+    [
+        ({"other": "theirs\n"}, False, "merged"),
+        ({"other": "theirs\n"}, True, "merged"),
+        ({"new": "theirs\n"}, False, "conflict"),
+        ({"rival": ""}, False, "failed_checks"),
+    ],
+)
+def test_a_fix_keeps_what_a_person_pushed_while_it_was_made(checkout, merge, gh, theirs, rewritten, status):
+    gh.host(checkout)
+    opened, fixed = merge(pull_request=True), merge.given["diff"].replace("+new\n", "+fixed\n")
+    checkout.git("checkout", "--detach", opened["commit"])
+    checkout.write(theirs), checkout.git("add", "--all")
+    checkout.git("commit", "--message", "Theirs", *["--amend"] * rewritten)
+    checkout.git("push", "--force", "origin", f"HEAD:{BRANCH}")
+    head = gh.head(request := gh.requests[0])
+    given = {"diff": fixed, "diff_sha256": hashlib.sha256(fixed.encode()).hexdigest(), "pull_request": True}
+    output = merge(**given, url=request.url, onto=opened["commit"])
+    assert output["status"] == status
+    if status != "merged":
+        assert gh.head(request) == output["head"] == head and "+fixed" in output["diff"]
+        assert next(iter(theirs)) in output["diff"]
+        return
+    assert [gh.git("acme/shop", "show", f"{BRANCH}:{name}") for name in ("new", "other")] == ["fixed", "theirs"]
+    assert gh.git("acme/shop", "rev-parse", f"{BRANCH}^") == head and output["checks"]
+    again = merge(**given, url=request.url, onto=output["head"])
+    assert again["commit"] == output["commit"] == gh.head(request)
+    request.state = "CLOSED"
+    assert "is closed" in merge(**given, url=request.url, onto=output["head"])["reason"]

@@ -136,7 +136,7 @@ def list_auto_merge(request: AgentRequest) -> dict[str, object]:
 @router.post("/auto-merge", operation_id="allow_auto_merge", response={201: AutoMergeOut})
 def allow_auto_merge(request: AgentRequest, body: AutoMergeIn) -> AutoMerge:
     """Its items then merge by themselves, one at a time, when the checks and the review both pass."""
-    return auto_merge.allow(request.auth, body.repository)
+    return auto_merge.allow(request.auth, body)
 
 
 @router.delete("/auto-merge/{repository}", operation_id="end_auto_merge", response=AutoMergeOut)

@@ -17,8 +17,20 @@ from apps.runs import board, control, launch, notes, runs, transcripts
 from apps.runs.councils import live_words, questions, scripted
 from apps.runs.councils.questions import FollowUpIn, LiveWords, QuestionIn
 from apps.runs.options import RunIn
-from apps.runs.repositories import delivery, merges, offers
-from apps.runs.repositories.schemas import BaseReport, Checkout, MergeIn, Offer, RepositoryOut, RunLabels, SettledRun
+from apps.runs.repositories import delivery, merges, offers, pull_requests
+from apps.runs.repositories.schemas import (
+    BaseReport,
+    Checkout,
+    FollowedOut,
+    InRepository,
+    MergeIn,
+    Offer,
+    OnBase,
+    PullRequestReport,
+    RepositoryOut,
+    RunLabels,
+    SettledRun,
+)
 from apps.runs.review import verdicts
 from apps.runs.schemas import (
     Approval,
@@ -173,6 +185,25 @@ def list_settled_runs(request: AgentRequest, query: Query[RunLabels]) -> Page[Se
     """For a worker: those of these runs whose branch is no longer needed."""
     found = delivery.settled(request.auth.hive, query.runs.split(","))
     return Page[SettledRun](items=[SettledRun.model_validate(run) for run in found], next=None)
+
+
+@router.get("/pull-requests", operation_id="list_pull_requests", response=Page[FollowedOut])
+def list_pull_requests(request: AgentRequest, query: Query[InRepository]) -> Page[FollowedOut]:
+    """Those that workers follow: the open ones, and those closed in the last three days."""
+    return Page[FollowedOut](items=pull_requests.followed(request.auth.hive, query.repository), next=None)
+
+
+@router.get("/pull-requests/merges", operation_id="list_pull_request_merges", response=Page[str])
+def list_pull_request_merges(request: AgentRequest, query: Query[OnBase]) -> Page[str]:
+    """The latest commits that pull requests put on a base. A new run starts from a commit that holds them."""
+    return Page[str](items=pull_requests.latest_merges(request.auth.hive, query.repository, query.base), next=None)
+
+
+@router.post("/runs/{run_id}/pull-request", operation_id="report_pull_request", response={204: None})
+def report_pull_request(request: AgentRequest, run_id: str, body: PullRequestReport) -> Status[None]:
+    """A worker says how the run's pull request stands. New feedback starts a fix round, and its end moves the item."""
+    pull_requests.report(request.auth, run_id, body)
+    return Status(204, None)
 
 
 @router.post("/base-checks", operation_id="report_base_checks", response={204: None})

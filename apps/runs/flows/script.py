@@ -149,6 +149,9 @@ class Merge:
     new_base: str | None = None
     # The run has gone on since its verdict, and its change is still the same.
     keeps_verdict: bool = False
+    # The commit of its pull request's branch that the diff accounts for, and what that request has asked for.
+    head: str | None = None
+    requested: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True)

@@ -80,6 +80,18 @@ class Result:
         return self.winner == APPROVE
 
 
+class Feedback(BaseModel):
+    """What a pull request asks for, and its branch as it stood then."""
+
+    keys: list[str]
+    problems: list[str]
+    failed_checks: list[dict[str, Any]]
+    head: str
+    base_commit: str
+    diff: str
+    conflicts: list[str]
+
+
 class MergeRequest(BaseModel):
     """What the merge step is given, fixed when it was asked for."""
 
@@ -99,6 +111,17 @@ class MergeRequest(BaseModel):
     needs: list[str] = []
     # It asks to undo the merge that is on record as this commit.
     reverts: str | None = None
+    # The pull request to add to, and the commit of its branch that the diff accounts for.
+    url: str | None = None
+    onto: str | None = None
+    # It asks for a fix round in place of a merge step. A later request pushes the result.
+    feedback: Feedback | None = None
+    # The pull request ended before this was pushed, so what came of it is no part of the run's change.
+    dropped: bool = False
+
+    @property
+    def for_the_step(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"by", "after", "needs", "feedback", "dropped"})
 
 
 class Question(BaseModel):

@@ -14,7 +14,7 @@ from apps.runs.board import Board, about_run
 from apps.runs.events import DeliveryChanged
 from apps.runs.flows.registry import FLOWS
 from apps.runs.models import Block, Run, RunStatus, Step, StepStatus
-from apps.runs.repositories.schemas import DeliveryOut, DeliveryState
+from apps.runs.repositories.schemas import DeliveryOut, DeliveryState, Merged, PullRequestState
 from apps.runs.review import diffs
 from apps.runs.review.gate import Outcome
 from apps.runs.steps.kinds import StepKey
@@ -57,6 +57,7 @@ def settled(hive: Hive, labels: list[str]) -> QuerySet[Run]:
 def needing_human(hive: Hive) -> QuerySet[Run]:
     """The runs whose merge or revert did not happen. One that is blocked is in the inbox for that."""
     failed = Q(delivery=DeliveryState.REFUSED) | Q(delivery=DeliveryState.MERGED, delivery_reason__isnull=False)
+    failed |= Q(delivery=DeliveryState.PULL_REQUEST_CLOSED) | Q(merged__problem__gt="", set_aside=None)
     return Run.objects.filter(failed, hive=hive, blocked=False)
 
 
@@ -98,14 +99,14 @@ def _standing(board: Board) -> Standing:
     asked = run.merge_requests[-1] if run.merge_requests else {}
     step = board.steps.get(StepKey.of("merging", len(run.merge_requests)))
     under_way = run.active and (step is None or step.status in (StepStatus.PENDING, StepStatus.RUNNING))
+    if run.merged and run.merged["url"] and run.merged.get("state") != PullRequestState.MERGED:
+        return _of_pull_request(board)
     if run.active and not asked:
         return None, None
     if under_way:
         return DeliveryState.REVERTING if asked.get("reverts") else DeliveryState.MERGING, None
     if asked.get("reverts"):
         return _of_revert(board)
-    if run.merged and run.merged["url"]:
-        return _of_pull_request(run)
     if run.merged:
         return DeliveryState.MERGED, None
     if not (run.active or results.of(board).diff):
@@ -115,7 +116,7 @@ def _standing(board: Board) -> Standing:
     if run.set_aside:
         return DeliveryState.DROPPED, run.set_aside
     obstacle = why_not_mergeable(board)
-    if not (step and asked):
+    if not (step and asked) or asked.get("url"):
         return (DeliveryState.NOT_MERGED, obstacle) if obstacle else (DeliveryState.READY, None)
     if not (clash := _clash(run, step)):
         return DeliveryState.REFUSED, _failure(board)
@@ -142,8 +143,23 @@ def revert_request(board: Board) -> str | None:
     return opened if opened and run.merged and not run.set_aside else None
 
 
-def _of_pull_request(run: Run) -> Standing:
-    return DeliveryState.PULL_REQUEST_OPEN, run.merged["url"]
+def _of_pull_request(board: Board) -> Standing:
+    run, merged = board.run, Merged.model_validate(board.run.merged)
+    if merged.state == PullRequestState.CLOSED:
+        if (later := last_successor(run)) != run:
+            return DeliveryState.SUPERSEDED, f"Its work goes on in {later.label}."
+        if run.set_aside:
+            return DeliveryState.DROPPED, run.set_aside
+        return DeliveryState.PULL_REQUEST_CLOSED, f"Its pull request, {merged.url}, was closed without a merge."
+    if run.active:
+        pushing = run.merge_requests and run.merge_requests[-1].get("url")
+        news = "A fix is being pushed." if pushing else "A fix round is under way."
+    elif run.set_aside:
+        news = f"{run.set_aside} It gets no more fix rounds."
+    else:
+        news = merged.problem or (merged.unpushed and "A fix waits for a worker to push it.") or ""
+    delay = merged.delay and f"{merged.delay} It is looked at again later."
+    return DeliveryState.PULL_REQUEST_OPEN, " ".join(filter(None, [merged.url, news, delay]))
 
 
 def _failure(board: Board) -> str:
@@ -173,8 +189,12 @@ def why_not_mergeable(board: Board) -> str | None:
 def require_mergeable(board: Board, seen: str | None = None) -> None:
     """`seen` is the hash of the diff that the person read."""
     run, label = board.run, board.run.label
-    if run.merged:
-        done = f"has the pull request {run.merged['url']}" if run.merged["url"] else "is merged"
+    if run.merged and not (run.merged.get("unpushed") or run.merged.get("state") == PullRequestState.CLOSED):
+        done = (
+            f"has the pull request {run.merged['url']}"
+            if run.delivery == DeliveryState.PULL_REQUEST_OPEN
+            else "is merged"
+        )
         raise Conflict("already_merged", f"{label} {done} already, as {run.merged['commit'][:12]}.")
     if (later := last_successor(run)) != run:
         raise Conflict("sent_back", f"{label} was sent back, and its work goes on in {later.label}. Merge that run.")

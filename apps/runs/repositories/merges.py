@@ -127,6 +127,8 @@ def require_revertible(board: Board) -> None:
         raise Conflict("not_merged", f"{label} is not merged yet. Close its pull request: {run.merged['url']}")
     if run.delivery not in IN_BASE:
         raise Conflict("not_merged", f"{label} is not merged, so there is nothing to revert.")
+    if not run.verdicts.exists():
+        raise Conflict("not_reviewed", f"The pull request was merged before {label} had a verdict. Undo it on GitHub.")
     if run.active:
         raise Conflict("run_active", f"{label} is being reverted already.")
     if board.hive.paused:
@@ -153,13 +155,24 @@ def request_within(
     """In the name of the change's actor. The caller has checked that it may."""
     require_mergeable(board, spec.diff_sha256)
     run, result, verdict = board.run, results.of(board), board.run.verdicts.latest("id")
+    message, merged = commit_message(board, result, verdict), run.merged
+    if run.delivery != DeliveryState.PULL_REQUEST_OPEN:
+        merged = run.merged = None  # Its request was closed, if it had one.
+    elif not spec.pull_request:
+        raise Conflict("already_merged", f"{run.label} has the pull request {merged['url']} already.")
+    elif result.rounds:
+        message = "Fix up: " + commit_message(
+            board, result.model_copy(update={"synthesis": result.rounds[-1].result}), verdict
+        )
     asked = MergeRequest(
         by=change.actor_name,
         pull_request=spec.pull_request,
+        url=merged and merged["url"],
+        onto=merged and merged["head"],
         base=run.base,
         base_commit=run.base_commit,
         branch=run.branch,
-        message=commit_message(board, result, verdict),
+        message=message,
         body=pull_request_text(board, result, verdict),
         diff_sha256=verdict.diff_sha256,
         unattended=unattended,
@@ -174,6 +187,6 @@ def ask(change: Change, board: Board, asked: MergeRequest, event: RunEvent) -> N
     run = board.run
     run.merge_requests.append(asked.model_dump(mode="json"))
     run.result = run.finished_at = run.set_aside = None
-    run.save(update_fields=["merge_requests", "result", "set_aside"])
+    run.save(update_fields=["merge_requests", "merged", "result", "set_aside"])
     engine.set_status(change, board, RunStatus.RUNNING, event)
     engine.settle(change, board)

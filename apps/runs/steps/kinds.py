@@ -95,6 +95,8 @@ class ReviewInput(GoalInput):
     part: str | None = None
     files_not_shown: list[str] = []
     earlier_findings: Records = []
+    # What its pull request has asked for since.
+    requested_changes: list[str] = []
     test_evidence: str | None = None
     passed_checks: list[str] = []
 
@@ -148,6 +150,9 @@ class MergeInput(StepInput):
     # A revert has no `diff`, so that no program takes it for a merge. It undoes this commit, which brought `change`.
     reverts: str | None = None
     change: str | None = None
+    # The pull request to add to, and the commit of its branch that the diff accounts for.
+    url: str | None = None
+    onto: str | None = None
 
 
 class Taker(Word):

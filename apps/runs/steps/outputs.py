@@ -305,6 +305,9 @@ class CheckReport(Input):
     error: Content | None = Field(None, description="Why they could not be run.")
 
 
+Address = Annotated[Prose, Field(pattern=r"^https?://\S+$", max_length=2000)]
+
+
 class MergeStatus(Word):
     MERGED = "merged"
     REVERTED = "reverted"
@@ -318,7 +321,8 @@ class MergeReport(Input):
 
     status: MergeStatus
     commit: Commit | None = None
-    url: Annotated[Prose, Field(pattern=r"^https?://\S+$", max_length=2000)] | None = None
+    url: Address | None = None
+    head: Commit | None = Field(None, description="The commit of a pull request's branch that the diff accounts for.")
     base_commit: Commit | None = None
     diff: Diff | None = None
     conflicts: Several[Content] = []

@@ -101,12 +101,12 @@ class Repository:
     def has_uncommitted_changes(self) -> bool:
         return bool(self.git("--no-optional-locks", "status", "--porcelain"))
 
-    def pin(self, run: str) -> str:
-        """The base's tip when the run was first seen here. It is kept until the server has recorded the run's base."""
+    def pin(self, run: str, commit: str | None = None) -> str:
+        """The run's base when it was first seen here, by default the tip. It is kept until the server has it."""
         name = f"refs/hivecenter/{run}"
         with self.lock():
             if self.commit_at(name) is None:
-                self.git("update-ref", name, self.tip())
+                self.git("update-ref", name, commit or self.tip())
             return self.git("rev-parse", name)
 
     def unpin(self, run: str) -> None:

@@ -14,6 +14,7 @@ from hivecenter.worker.checkout.repository import Combined, Repository
 from hivecenter.worker.checks.checker import Checker, History
 from hivecenter.worker.checks.config import Flags
 from hivecenter.worker.link import Run, Step
+from hivecenter.worker.merge import pulled_base
 from hivecenter_client.errors import HiveError
 from hivecenter_client.rest import AsyncClient
 
@@ -30,7 +31,9 @@ class Workspace:
         """The first worker to take one of a run's steps says what the run builds on."""
         if run.base_commit:
             return run
-        commit = await to_thread(self.repository.pin, run.id)
+        where = {"repository": run.repository, "base": self.repository.base}
+        merges = (await seat.get("/pull-requests/merges", **where))["items"] if run.repository else []
+        commit = await to_thread(self.repository.pin, run.id, await pulled_base.holding(self.repository, merges))
         base = {"base": self.repository.base, "base_commit": commit}
         run = Run.model_validate(await seat.post_repeatable(f"/runs/{run.id}/checkout", **base))
         await to_thread(self.repository.unpin, run.id)

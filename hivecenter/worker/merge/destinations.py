@@ -1,11 +1,7 @@
-"""The commit that a merge makes, and where it goes: a local branch or a pull request."""
+"""The commit that a merge makes, and where it goes, unless that is a pull request."""
 
-import re
-import shutil
-import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 
 from hivecenter.git import Git, GitFailed
 from hivecenter.text import one_line
@@ -63,21 +59,16 @@ def replay(worktree: Worktree, commit: str) -> tuple[str, list[str]]:
     return tree, conflicts
 
 
-def in_users_name(repository: Repository, tree: str, parent: str, message: str) -> str:
+def in_users_name(repository: Repository, tree: str, parent: str, message: str, *more_parents: str) -> str:
     """The commit is signed if the user signs and the key is at hand. If git has no identity, it is Hivecenter's."""
     git = Git(repository.root)
     signs = git.maybe("config", "--type=bool", "commit.gpgSign") == "true"
+    parents = [word for each in (parent, *more_parents) for word in ("-p", each)]
     for signing in ("--gpg-sign", "--no-gpg-sign")[not signs :]:
         with suppress(GitFailed):
-            arguments = ("-c", "user.useConfigOnly=true", "commit-tree", signing, "-p", parent, tree)
+            arguments = ("-c", "user.useConfigOnly=true", "commit-tree", signing, *parents, tree)
             return git(*arguments, given=message, timeout=SIGNING_SECONDS)
-    return repository.commit(tree, parent, message)
-
-
-NETWORK_SECONDS = 600
-# GitHub takes 65,536 characters.
-LONGEST_BODY, KEPT_END = 60_000, 2000
-ADDRESS = re.compile(r"https?://\S+")
+    return repository.git("commit-tree", "--no-gpg-sign", *parents, tree, given=message)
 
 
 class BaseMoved(Exception):
@@ -131,106 +122,3 @@ class Branch:
                     f"Git says: {one_line(str(error), 1000)}"
                 ) from error
         return commit, None
-
-
-@dataclass(frozen=True)
-class PullRequest:
-    """The base branch on the remote, reached with the user's own git and `gh`."""
-
-    repository: Repository
-    base: str
-    runs_branch: str
-    message: str
-    body: str
-
-    @cached_property
-    def upstream(self) -> tuple[str, str]:
-        """The remote, and what the base is called there."""
-        git = self.repository.git
-        remotes = git("remote").split()
-        if not git.commit_at(f"refs/heads/{self.base}"):
-            remote, _, branch = self.base.partition("/")
-            if remote not in remotes:
-                raise HiveError(f"The run started from {self.base}, which is not a branch to open a request on.")
-            return remote, branch
-        tracked = git.maybe("config", f"branch.{self.base}.remote")
-        if found := next((name for name in (tracked, "origin", *remotes) if name in remotes), None):
-            merged_with = git.maybe("config", f"branch.{self.base}.merge") if found == tracked else None
-            # A topic branch that was cut from origin/main tracks that, and has a name of its own on the remote.
-            own = not merged_with or self._listed(found, self.base)
-            return found, self.base if own else str(merged_with).removeprefix("refs/heads/")
-        raise HiveError("This repository has no remote to push to. Add one with `git remote add origin URL`.")
-
-    @property
-    def name(self) -> str:
-        return "/".join(self.upstream)
-
-    def delivered(self, tip: str) -> None:
-        """Delivering again is harmless, and gives the request's address."""
-
-    def tip(self) -> str:
-        """Returns the remote's tip, so that no local commit is pushed along with the change."""
-        if not shutil.which("gh"):
-            raise HiveError("A pull request needs `gh`, GitHub's command. Install it, and run `gh auth login`.")
-        if theirs := self._fetch(*self.upstream):
-            return theirs
-        raise HiveError(f"There is no {self.name} to open a request on. Push {self.base}, and merge again.")
-
-    def deliver(self, tip: str, commit: str) -> tuple[str, str]:
-        git, (remote, base) = self.repository.git, self.upstream
-        remote = (
-            git.maybe("config", f"branch.{self.base}.pushRemote") or git.maybe("config", "remote.pushDefault") or remote
-        )
-        pushed = self._fetch(remote, self.runs_branch)
-        if pushed and len({git("rev-parse", f"{each}^{{tree}}", f"{each}^") for each in (pushed, commit)}) == 1:
-            commit = pushed  # An earlier attempt pushed it.
-        else:
-            try:  # The user's pre-push hook runs, since Git LFS uploads its files there.
-                refspec = f"{commit}:refs/heads/{self.runs_branch}"
-                alone = ("--no-follow-tags", "--recurse-submodules=no")
-                Git(git.folder, settings=())("push", "--quiet", *alone, "--", remote, refspec, timeout=NETWORK_SECONDS)
-            except GitFailed as error:
-                raise HiveError(f"The push to {remote} failed: {one_line(str(error), 1000)}") from error
-        self.repository.put_branch(self.runs_branch, commit)
-        return commit, self._open(base, self._head(remote))
-
-    def _listed(self, remote: str, branch: str) -> str | None:
-        git, name = self.repository.git, f"refs/heads/{branch}"
-        rows = map(str.split, git("ls-remote", "--", remote, name, timeout=NETWORK_SECONDS).splitlines())
-        return next((commit for commit, found in rows if found == name), None)
-
-    def _fetch(self, remote: str, branch: str) -> str | None:
-        git, name = self.repository.git, f"refs/heads/{branch}"
-        if (commit := self._listed(remote, branch)) and not git.commit_at(commit):
-            git("fetch", "--no-write-fetch-head", "--no-tags", "--", remote, name, timeout=NETWORK_SECONDS)
-        return commit
-
-    def _head(self, remote: str) -> str:
-        """A branch in a fork is named with the fork's owner."""
-        if remote == self.upstream[0]:
-            return self.runs_branch
-        owner = re.split("[/:]", self.repository.git("remote", "get-url", "--", remote).rstrip("/"))[-2]
-        return f"{owner}:{self.runs_branch}"
-
-    def _open(self, base: str, head: str) -> str:
-        body = self.body
-        if len(raw := body.encode()) > LONGEST_BODY:  # Its end holds such lines as "Closes #12".
-            body = (raw[: LONGEST_BODY - KEPT_END] + b"\n[...]\n" + raw[-KEPT_END:]).decode(errors="ignore")
-        title = self.message.partition("\n")[0]
-        try:
-            result = subprocess.run(
-                ["gh", "pr", "create", "--base", base, "--head", head, "--title", title, "--body", body],
-                cwd=self.repository.root,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=NETWORK_SECONDS,
-                check=False,
-            )
-        except subprocess.TimeoutExpired as error:
-            raise HiveError(f"The branch was pushed, but gh did not answer in {NETWORK_SECONDS} s.") from error
-        addresses = ADDRESS.findall(result.stderr if result.returncode else result.stdout)
-        if not addresses or (result.returncode and "already exists" not in result.stderr):
-            raise HiveError(f"The branch was pushed, but gh opened no request. {one_line(result.stderr, 1000)}")
-        return addresses[-1]

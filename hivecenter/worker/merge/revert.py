@@ -16,7 +16,8 @@ from hivecenter.worker.checkout.worktrees import Worktree, checked_out
 from hivecenter.worker.checks.step import unknown_checks
 from hivecenter.worker.link import Run
 from hivecenter.worker.merge import destinations
-from hivecenter.worker.merge.destinations import Branch, PullRequest
+from hivecenter.worker.merge.destinations import Branch
+from hivecenter.worker.merge.pull_request import PullRequest
 from hivecenter_client.errors import HiveError
 
 

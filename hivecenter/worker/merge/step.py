@@ -13,8 +13,9 @@ from hivecenter.worker.checkout.workspace import Workspace
 from hivecenter.worker.checkout.worktrees import checked_out
 from hivecenter.worker.checks.step import unknown_checks
 from hivecenter.worker.link import Run, Step
-from hivecenter.worker.merge import destinations
-from hivecenter.worker.merge.destinations import BaseMoved, Branch, PullRequest
+from hivecenter.worker.merge import destinations, pulled_base
+from hivecenter.worker.merge.destinations import BaseMoved, Branch
+from hivecenter.worker.merge.pull_request import PullRequest, Pushed
 from hivecenter.worker.merge.revert import Revert, RevertRequest
 from hivecenter_client.errors import HiveError
 
@@ -31,6 +32,8 @@ class Request(BaseModel):
     message: str
     body: str
     unattended: bool = False
+    url: str | None = None
+    onto: str | None = None
 
 
 async def carry_out(
@@ -68,13 +71,18 @@ class Merge:
         start = await self.workspace.base_of(run) if request.base_commit else await to_thread(repository.tip)
         base = request.base or repository.base
         destination = (
-            PullRequest(repository, base, run.branch_name, request.message, request.body)
+            PullRequest(repository, base, run.branch_name, request.message, request.body, request.url)
             if request.pull_request
             else Branch(repository, base, run.branch_name, f"hivecenter merge {run.label} {self.step_id}")
         )
-        tip = await to_thread(destination.tip)
+        tip, earlier = await to_thread(destination.tip), None
         if done := await to_thread(destination.delivered, tip):
             return {"status": "merged", "commit": done}
+        if isinstance(destination, Branch):
+            await to_thread(pulled_base.require_pulled, repository, base, tip, start)
+        elif pushed := await to_thread(lambda: destination.pushed):
+            earlier = await to_thread(Pushed.on, destination, pushed, request.onto, tip)
+            tip = await to_thread(earlier.base_for, start)
 
         change = await to_thread(repository.combine, start, {"it": request.diff}, request.message)
         if change.conflicts:
@@ -108,11 +116,38 @@ class Merge:
             if failed:
                 return {"status": "failed_checks", "base_commit": tip, "diff": diff, "checks": checks}
 
+        if earlier:
+            return await self._add_to(earlier, tree, tip, checks)
         commit = await to_thread(destinations.in_users_name, repository, tree, tip, request.message)
         await self.confirm()
         self.announce("Opening the pull request" if request.pull_request else f"Merging into {base}")
         commit, url = await to_thread(destination.deliver, tip, commit)
         return {"status": "merged", "commit": commit, "url": url, "checks": checks}
+
+    async def _add_to(self, earlier: Pushed, tree: str, tip: str, checks: list[dict[str, Any]]) -> dict[str, Any]:
+        """Adds one commit to a branch that was pushed before. What others have pushed since is kept, and checked."""
+        repository, message = self.workspace.repository, self.request.message
+        tree = joined = await to_thread(repository.git, "rev-parse", tree)
+        base, parents = await to_thread(earlier.parents, tip)
+        there = await to_thread(repository.tree, earlier.head)
+        if earlier.head != earlier.known and tree != there:
+            fix = await to_thread(repository.commit, tree, earlier.known, message)
+            async with checked_out(repository, earlier.head) as worktree:
+                joined, conflicts = await to_thread(destinations.replay, worktree, fix)
+            checks = checks if conflicts or joined in (tree, there) else await self._check_again(joined, base)
+            self._refuse_without_a_fix(checks, earlier.destination.name)
+            if conflicts or any(check["status"] != "passed" for check in checks):
+                moved = {"base_commit": base, "diff": await to_thread(repository.diff, base, joined)}
+                why = {"status": "conflict" if conflicts else "failed_checks", "conflicts": conflicts, "checks": checks}
+                return why | moved | {"head": earlier.head}
+        commit = earlier.head
+        if joined != there or len(parents) > 1:
+            commit = await to_thread(destinations.in_users_name, repository, joined, commit, message, *parents[1:])
+        await self.confirm()
+        self.announce("Pushing to the pull request")
+        commit, url = await to_thread(earlier.destination.deliver, tip, commit)
+        head = commit if joined == tree else earlier.known
+        return {"status": "merged", "commit": commit, "url": url, "head": head, "checks": checks}
 
     def _refuse_without_a_fix(self, checks: list[dict[str, Any]], base: str) -> None:
         """No writer can mend a broken base, and only a human lets a change in that has made a check flaky."""

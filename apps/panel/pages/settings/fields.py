@@ -113,6 +113,7 @@ FORMS = {
             Setting("policy.max_active_items", "Backlog items that run at once"),
             Setting("policy.small_change_lines", "Most changed lines for a single reviewer"),
             Setting("policy.small_change_files", "Most changed files for a single reviewer"),
+            Setting("policy.pull_request_rounds", "Most fix rounds for a pull request"),
             Setting("policy.violations_block", "A confirmed correctness violation blocks a change", Style.FLAG),
         ),
     ),

@@ -4,10 +4,11 @@ A fix is an ordinary `work` step that builds on the last diff, so any agent that
 """
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import Any
 
 from apps.runs.flows.script import FixRound, Phase, Script
-from apps.runs.flows.snapshot import MergeRequest, SentBack
+from apps.runs.flows.snapshot import Feedback, MergeRequest, SentBack
 from apps.runs.flows.stages import reviews, work
 from apps.runs.review import diffs, gate, proofs
 from apps.runs.review.gate import Finding, Rule
@@ -224,14 +225,50 @@ def with_merges(until_the_verdict: Callable[[Script], None]) -> Callable[[Script
                 key = StepKey.of("merging", number)
                 script.excused.add(key)
                 script.merge.keeps_verdict, script.merge.report, script.merge.error = True, None, None
-                (_revert if request.reverts else _merge)(script, key, request)
+                _carry_out(script, key, request)
 
     return advance
 
 
+def _carry_out(script: Script, key: str, request: MergeRequest) -> None:
+    undoable = request.feedback or request.dropped
+    before = deepcopy((script.diff, script.round, script.findings, script.reasons)) if undoable else None
+    if request.feedback:
+        stands = _answer(script, request.feedback)
+    else:
+        stands = True
+        (_revert if request.reverts else _merge)(script, key, request)
+    if before and (request.dropped or not stands):
+        script.diff, script.round, script.findings, script.reasons = before
+        script.steps = [step for step in script.steps if step.key in script.snapshot.ended]
+        script.excused.update(step.key for step in script.steps)
+        script.conflicts, script.sealed_findings, script.due, script.merge.keeps_verdict = [], [], [], True
+        if request.feedback:
+            script.merge.new_base, script.merge.head = request.base_commit, request.onto
+
+
+def _answer(script: Script, feedback: Feedback) -> bool:
+    """A fix round on a pull request's branch. Returns false if it has ended with no change."""
+    script.merge.keeps_verdict, script.merge.new_base, script.merge.head = False, feedback.base_commit, feedback.head
+    script.merge.requested += feedback.problems
+    # A human has waived any step that was absent before the request was opened.
+    script.excused.update(step.key for step in script.steps)
+    script.start_round(number := len(script.rounds) + 1, feedback.diff)
+    moved = _after_moving(feedback.conflicts) if feedback.conflicts else []
+    if fix(script, [*feedback.problems, *moved], feedback.failed_checks):
+        judge_until_sound(script)
+    elif not script.busy:
+        ended = script.snapshot.ended[StepKey.of("fix", number)]
+        said = f"Its writer says: {ended.output['result']}" if ended.output else ended.cause or "It was stopped."
+        asked = clip(" ".join(feedback.problems), 500)
+        script.merge.error = f"Fix round {number} changed nothing for this: {asked} {clip(said, 700)}"
+        return False
+    return True
+
+
 def _revert(script: Script, key: str, request: MergeRequest) -> None:
     """It happens whole or not at all, and never leads to a fix round."""
-    given = request.model_dump(exclude={"by", "after", "needs"})
+    given = request.for_the_step
     if not (ended := script.ask(key, StepKind.MERGE, "builder", "Revert", change=script.diff, **given)):
         return
     if not ended.output:
@@ -243,10 +280,8 @@ def _revert(script: Script, key: str, request: MergeRequest) -> None:
 
 
 def _merge(script: Script, key: str, request: MergeRequest) -> None:
-    title = "Open a pull request" if request.pull_request else "Merge"
-    ended = script.ask(
-        key, StepKind.MERGE, "builder", title, diff=script.diff, **request.model_dump(exclude={"by", "after", "needs"})
-    )
+    title = "Push the fix" if request.url else "Open a pull request" if request.pull_request else "Merge"
+    ended = script.ask(key, StepKind.MERGE, "builder", title, diff=script.diff, **request.for_the_step)
     if not ended:
         return
     if not ended.output:
@@ -254,8 +289,9 @@ def _merge(script: Script, key: str, request: MergeRequest) -> None:
         return
     report = MergeReport.model_validate(ended.output)
     rechecked = gate.reported(ended.output["checks"], ended.agent)
+    script.merge.head = report.head or script.merge.head
     if report.status == MergeStatus.MERGED:
-        script.merge.report = report
+        script.merge.report, script.merge.head = report, report.head or report.commit
         script.add_checks(rechecked)
     elif report.status in (MergeStatus.REFUSED, MergeStatus.REVERTED):
         script.merge.error = report.reason or "The worker answered a merge as if it were a revert."

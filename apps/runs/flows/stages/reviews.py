@@ -174,6 +174,8 @@ def _reviews(script: Script, dimensions: Sequence[Dimension]) -> dict[str, tuple
         given["test_evidence"] = told
     if earlier := [finding.brief for finding in script.findings if finding.is_open]:
         given["earlier_findings"] = earlier
+    if script.merge.requested:
+        given["requested_changes"] = list(script.merge.requested)
     reports: dict[str, tuple[str, Ended | None]] = {}
     for each in dimensions:
         for number, piece in enumerate(pieces, 1):
