@@ -26,11 +26,12 @@ class Pair:
     second: dict
 
 
-def written(hive: Caller, file: Path) -> list[Pair]:
+def written(hive: Caller, file: Path, later_by: Caller | None = None) -> list[Pair]:
     """Every first note, and then every second, in one hive."""
     with file.open(encoding="utf-8-sig", newline="") as lines:
         rows = list(csv.DictReader(lines, delimiter="\t"))
-    firsts, seconds = ([hive.write(row[column]) for row in rows] for column in ("first", "second"))
+    firsts = [hive.write(row["first"]) for row in rows]
+    seconds = [(later_by or hive).write(row["second"]) for row in rows]
     eventually(lambda: not hive.get()["memory"]["unembedded"], 600)
     return [Pair(row["label"].strip().lower(), *two) for row, *two in zip(rows, firsts, seconds, strict=True)]
 
@@ -51,6 +52,16 @@ def without_a_model(hive: Caller, pairs: Sequence[Pair]) -> Iterator[Result]:
     places = [list(found).index(entry["id"]) if entry["id"] in (found := recalled(entry)) else None for entry in alike]
     detail = f"of {len(alike)} notes; {places.count(0)} come first for their own words"
     yield Result("Look-alikes lost", places.count(None), detail, at_most=0)
+
+
+def against_a_human(hive: Caller, file: Path) -> Iterator[Result]:
+    """A human writes each first note and a worker each second, in a hive with no model."""
+    pairs = written(hive, file, hive.agent("worker", quota=10**6))
+    asked = {(each["older"]["id"], each["newer"]["id"]) for each in eventually(lambda: hive.everything("/conflicts"))}
+    for label in ("conflict", "same", "compatible"):
+        raised = [(pair.first["id"], pair.second["id"]) in asked for pair in pairs if pair.label == label]
+        share, detail = 100 * sum(raised) / (len(raised) or 1), f"{sum(raised)} of {len(raised)}; {len(asked)} in all"
+        yield Result(f"Pairs labelled {label} that a human is asked about, in percent", share, detail)
 
 
 def judged(server: Server, hive: Caller, pairs: Sequence[Pair], url: str, seconds: float) -> Iterator[Result]:
@@ -81,7 +92,7 @@ def main() -> None:
         del server.variables["HIVECENTER_EMBEDDING_MODEL"]
         hive = server.start().owner.new_hive()
         pairs = written(hive, options.file)
-        for result in without_a_model(hive, pairs):
+        for result in (*without_a_model(hive, pairs), *against_a_human(server.owner.new_hive(), options.file)):
             print(result, flush=True)
         for result in judged(server, hive, pairs, options.judge, options.seconds) if options.judge else ():
             print(result, flush=True)
