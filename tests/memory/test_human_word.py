@@ -56,6 +56,13 @@ def test_she_is_not_asked_about_other_things_nor_about_what_came_before_her(hive
     assert worker.recalled("wiki service port")[0] == "The wiki service listens on port 7002."
 
 
+def test_a_series_of_follow_ups_is_put_to_her_once(hive, worker):
+    hive.write("Search outage, day 1: debug logs filled the disk of the primary node, which then refused writes.")
+    for day in range(2, 7):
+        worker.write(f"Search outage, day {day}: the disk is quiet and calm.")
+    assert len(catch_up(hive)) == 1
+
+
 def test_a_learned_note_is_not_her_word(hive, worker):
     note = hive.write(HERS, key="api/README.md#reviews", session="learn-1")
     worker.write(THEIRS)

@@ -8,6 +8,7 @@ from django.utils import timezone
 from apps.hives.agents import audience
 from apps.hives.changes import Change, upkeep
 from apps.memory.events import AboutEntry, ConflictFound, announce
+from apps.memory.links import topics
 from apps.memory.links.topics import Likeness
 from apps.memory.models import LIVE, Entry, EntryStatus, Link, Relation
 
@@ -60,6 +61,9 @@ def raise_unjudged(hive_id: int, up_to: int | None = None) -> None:
         with upkeep(hive_id) as change:
             for link in waiting.select_related("first", "second").defer("first__data", "second__data").order_by("id"):
                 hers, entry = sorted(link.by_age, key=lambda each: not each.author_human)
+                if _follows_one_asked_about(hers, entry):
+                    Link.objects.filter(id=link.id).update(likeness=Likeness.DIFFERING)
+                    continue
                 reason = f"{entry.label} is close to a human's word, and differs from it. No model has compared them."
                 _raise(change, link, reason, quietly=not (entry.trusted and hers.is_live(change.now)))
 
@@ -70,6 +74,16 @@ def announce_on_both(change: Change, event_type: type[AboutEntry], link: Link, *
     both = other if audience.PUBLIC in one else one if audience.PUBLIC in other else sorted(set(one) & set(other))
     for entry, rival in (link.by_age, link.by_age[::-1]):
         announce(change, event_type, entry, audience=both, other=rival.label, **fields)
+
+
+def _follows_one_asked_about(hers: Entry, entry: Entry) -> bool:
+    """A series of follow-ups in the same words, such as a daily "still watching", is put to her once."""
+    wording = topics.read(entry.content)
+    if len(topics.read(hers.content).words - wording.words) <= topics.UNSAID:
+        return False
+    asked = Link.objects.filter(first=hers, likeness=Likeness.CONTESTING).exclude(relation=None)
+    texts = asked.order_by("-id").values_list("second__content", flat=True)[:20]
+    return any(topics.read(text).words == wording.words for text in texts)
 
 
 def _link(*entries: Entry) -> Link:

@@ -3,7 +3,6 @@
 A result brings at most one later entry along, so a long history or a run of follow-ups crowds nothing out.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -14,13 +13,12 @@ from uuid import UUID
 
 from apps.memory.links import topics
 from apps.memory.links.topics import Likeness, Wording
+from apps.memory.search import clues
 
 # An entry names this many of the later entries on its topic.
 MOST_NEWER = 3
 # This many of the best results may bring a later entry that has earned no place of its own.
 BRINGING = 3
-# A note that only guesses updates nothing.
-GUESS = re.compile(r"\b(?:maybe|perhaps|might|suspects?|suggests?|suppose|pretend|not sure|whether)\b", re.IGNORECASE)
 
 
 class Standing(IntEnum):
@@ -60,7 +58,7 @@ class Note:
     def states_nothing(self) -> bool:
         """It only guesses, or it is a learned record whose first line says that it is not in force."""
         heading = self.text.partition("\n")[0]
-        return GUESS.search(self.text) is not None or ("(Status: " in heading and heading.endswith(")"))
+        return clues.is_tentative(self.text) or ("(Status: " in heading and heading.endswith(")"))
 
 
 @dataclass(frozen=True)

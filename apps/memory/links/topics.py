@@ -24,7 +24,7 @@ MARGIN = 0.1
 # If this many other notes share the same words, those words are a stock phrase or a name, and no topic.
 CROWD = 3
 # An agent's note that is this near to a human's may contradict it.
-CONTESTING = 0.7
+CONTESTING = 0.6
 
 
 class Likeness(StrEnum):
@@ -136,7 +136,8 @@ def contests(hers: Wording, later: Nearby) -> bool:
     if hers.text.casefold().rstrip(".! ") == theirs.text.casefold().rstrip(".! "):
         return False
     other_figure = bool(hers.figures - theirs.figures and theirs.figures - hers.figures)
-    if len(hers.swapped(theirs) - set(hers.frame[-1:] if other_figure else ())) + other_figure > 1:
+    swapped = hers.swapped(theirs)
+    if len(swapped) + other_figure > 1 and not swapped.isdisjoint({*hers.frame[:1], *_qualifiers(hers, theirs)}):
         return False
     same_thing = hers.overlap(theirs) > MOST or not hers.counted.isdisjoint(theirs.counted)
     return nearness(hers, later) >= CONTESTING or (other_figure and same_thing)
@@ -152,9 +153,8 @@ def tells_apart(asked: Set[str], one: Wording, other: Wording) -> bool:
         return False
     if len(lacking) > 1 + (one.overlap(other) > MOST) or not lacking.isdisjoint({*one.frame[:1], *one.figures}):
         return True
-    qualifiers = {word for word, following in _adjacent(one.text) if following in other.words}
     telling = lacking if len(lacking) > 1 else lacking & one.swapped(other)
-    return not telling.isdisjoint({*qualifiers, *one.frame[-1:]})
+    return not telling.isdisjoint({*_qualifiers(one, other), *one.frame[-1:]})
 
 
 def covers(later: Wording, older: Wording) -> bool:
@@ -162,6 +162,11 @@ def covers(later: Wording, older: Wording) -> bool:
     unsaid = len(older.words - later.words)
     changes_a_figure = later.overlap(older) > MOST and bool(later.figures - older.figures and older.figures)
     return unsaid <= max(UNSAID, len(older.words) / 3) or (changes_a_figure and len(later.words) <= 2 * UNSAID)
+
+
+def _qualifiers(one: Wording, other: Wording) -> set[str]:
+    """The words of `one` that stand directly before a word that both have, as "read" does before "timeout"."""
+    return {word for word, following in _adjacent(one.text) if following in other.words}
 
 
 @lru_cache(1000)
