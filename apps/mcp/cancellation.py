@@ -10,15 +10,18 @@ import hashlib
 import json
 import logging
 import uuid
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from channels.layers import get_channel_layer
 from pydantic_core import from_json
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import Message, Receive, Scope, Send
+
+from apps.core.errors import Unavailable
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +31,8 @@ SESSION = "mcp-session-id"
 LONGEST_BYTES = 65_536
 PATIENCE_SECONDS = 1
 RECONNECT_SECONDS = 2
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -129,3 +134,22 @@ _calls: WeakKeyDictionary[asyncio.AbstractEventLoop, Calls] = WeakKeyDictionary(
 
 def calls() -> Calls:
     return _calls.setdefault(asyncio.get_running_loop(), Calls())
+
+
+async def while_wanted(work: Coroutine[Any, Any, Result], receive: Receive, cancelled: asyncio.Event) -> Result:
+    """A call that is cancelled, or whose caller has gone, must stop waiting, or it would claim a step for nobody."""
+    ended = Unavailable("caller_gone", "The call was cancelled.")
+    if cancelled.is_set():
+        work.close()
+        raise ended
+    calls().listen()
+    working = asyncio.ensure_future(work)
+    racing = [working, asyncio.ensure_future(receive()), asyncio.ensure_future(cancelled.wait())]
+    try:
+        await asyncio.wait(racing, return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise ended
+        return working.result()
+    finally:
+        for task in racing:
+            task.cancel()

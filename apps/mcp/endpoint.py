@@ -30,7 +30,7 @@ from apps.hives.vocabulary import Word
 from apps.mcp import cancellation, replies
 from apps.mcp.ruflo.tools import RUFLO, UPSTREAM
 from apps.mcp.size_limits import text_of
-from apps.mcp.tool_sets import Admission
+from apps.mcp.tool_sets import Admission, Reply
 from apps.mcp.tools import DEFAULT
 
 # Later versions of the protocol put more into a request and a reply, so they go to the SDK.
@@ -62,13 +62,26 @@ class PlainCall:
     arguments: dict[str, Any]
 
     def answer(self, admission: Admission) -> Response | None:
+        """It is None for a tool that is unknown, or that waits."""
         tool = admission.tools.tools.get(self.name)
         if tool is None or tool.waits:
             return None
         try:
-            reply, refused = tool.call_at_once(admission.agent, self.arguments), False
+            return self._reply(tool.call_at_once(admission.agent, self.arguments))
         except Exception as error:
-            reply, refused = admission.tools.refusal(as_refusal(error, doing="An MCP call")), True
+            return self._refusal(admission, error)
+
+    async def wait(self, admission: Admission, receive: Receive, cancelled: asyncio.Event) -> Response:
+        work = admission.tools.tools[self.name].call(admission.agent, self.arguments)
+        try:
+            return self._reply(await cancellation.while_wanted(work, receive, cancelled))
+        except Exception as error:
+            return self._refusal(admission, error)
+
+    def _refusal(self, admission: Admission, error: Exception) -> Response:
+        return self._reply(admission.tools.refusal(as_refusal(error, doing="An MCP call")), refused=True)
+
+    def _reply(self, reply: Reply | str, *, refused: bool = False) -> Response:
         result = {"content": [{"type": "text", "text": text_of(reply)}], "isError": refused}
         return Response(to_json({"jsonrpc": "2.0", "id": self.id, "result": result}), media_type=JSON)
 
@@ -89,6 +102,8 @@ async def mcp(scope: Scope, receive: Receive, send: Send) -> None:
             admission, answer = await long_poll.with_database(admit_and_try)
         except Exception as error:
             answer = _problem(as_refusal(error, doing="An MCP call"))
+        if answer is None and plain_call and plain_call.name in admission.tools.tools:
+            answer = await plain_call.wait(admission, receive, cancelled)  # The preview has read the whole body.
         if answer is not None:
             await answer(scope, request.receive, send)
             return

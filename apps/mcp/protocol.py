@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-from collections.abc import Coroutine
 from importlib.metadata import version
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,10 +12,9 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.exceptions import MCPError
-from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from apps.core.errors import Refusal, Unavailable
+from apps.core.errors import Refusal
 from apps.core.failures import as_refusal
 from apps.mcp import cancellation
 from apps.mcp.size_limits import text_of
@@ -88,29 +86,13 @@ async def _call_tool(context: Context, call: types.CallToolRequestParams) -> typ
         raise MCPError(types.INVALID_PARAMS, unknown.detail, {"code": unknown.code}) from None
     try:
         work = tool.call(admission.agent, call.arguments or {})
-        reply = await (_while_wanted(context.request, work) if tool.waits else work)
+        request: Any = context.request
+        reply = await (
+            cancellation.while_wanted(work, request.receive, request.scope["cancelled"]) if tool.waits else work
+        )
     except Exception as error:
         return _result(admission.tools.refusal(as_refusal(error, doing="An MCP call")), refused=True)
     return _result(reply, refused=False)
-
-
-async def _while_wanted(request: Request | Any, work: Coroutine[Any, Any, Reply | str]) -> Reply | str:
-    """A call that is cancelled, or whose caller has gone, must stop waiting, or it would claim a step for nobody."""
-    ended, cancelled = Unavailable("caller_gone", "The call was cancelled."), request.scope["cancelled"]
-    if cancelled.is_set():
-        work.close()
-        raise ended
-    cancellation.calls().listen()
-    working = asyncio.ensure_future(work)
-    racing = [working, asyncio.ensure_future(request.receive()), asyncio.ensure_future(cancelled.wait())]
-    try:
-        await asyncio.wait(racing, return_when=asyncio.FIRST_COMPLETED)
-        if not working.done():
-            raise ended
-        return working.result()
-    finally:
-        for task in racing:
-            task.cancel()
 
 
 def _result(reply: Reply | str, *, refused: bool) -> types.CallToolResult:
