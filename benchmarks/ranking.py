@@ -38,14 +38,16 @@ class Case:
     fold: int
     question: Question
     pool: np.ndarray
+    threads: np.ndarray
     features: Mapping[str, Floats]
     # The turns as plain BM25, plain cosine and their fusion order them.
     baselines: Mapping[str, Sequence[int]]
     relevance: float
 
     def results(self, weights: Mapping[str, float]) -> list[int]:
-        total = sum(weight * self.features[name] for name, weight in weights.items())
-        return self.pool[np.lexsort((-self.pool, -total))][:10].tolist()
+        total = sum(weight * self.features[name] for name, weight in {**weights, **ranking.FIXED}.items())
+        scores, order = np.exp((total - total.max()) / ranking.SPREAD), np.lexsort((-self.pool, -total))
+        return self.pool[ranking.varied(order.tolist(), scores, self.threads)[:10]].tolist()
 
     def measures(self, results: Sequence[int]) -> dict[str, float]:
         evidence = self.question.evidence
@@ -70,7 +72,7 @@ def cases_of(name: str, scenario: Scenario, fold: int | None, embed: Embed, feat
     mask = index.live(Reader(), now.timestamp())
     for question in scenario.questions:
         query = clues.Query(question.text, now, index.authors_named(question.text, mask))
-        ranked = ranking.Ranking(index, mask, query, embed(clues.without_names(query.text, query.authors)))
+        ranked = ranking.Ranking(index, mask, query, embed(ranking.to_embed(index, mask, query)))
         by_words, by_meaning = np.argsort(-ranked.bm25[1:]), np.argsort(-matrix @ embed(question.text))
         fused = np.argsort(-1 / (61 + np.argsort(by_words)) - 1 / (61 + np.argsort(by_meaning)))
         yield Case(
@@ -78,7 +80,8 @@ def cases_of(name: str, scenario: Scenario, fold: int | None, embed: Embed, feat
             (int(question.category) if fold is None else fold) % FOLDS,
             question,
             index.entries["number"][ranked.pool] - 1,
-            {feature: np.asarray(getattr(ranked, feature), float) for feature in features},
+            index.entries["thread"][ranked.pool],
+            {feature: np.asarray(getattr(ranked, feature), float) for feature in [*features, *ranking.FIXED]},
             {"BM25": by_words[:10].tolist(), "cosine": by_meaning[:10].tolist(), "fusion": fused[:10].tolist()},
             max((hit.relevance for hit in ranked.best(3)), default=0),
         )

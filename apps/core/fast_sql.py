@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections, models
+from django.db.models.base import ModelState
 from pydantic_core import to_json
 
 Row = TypeVar("Row", bound=models.Model)
@@ -20,10 +21,13 @@ def columns(model: type[models.Model], without: Names = ()) -> str:
 
 
 def load(model: type[Row], values: Sequence[Any], without: Names = ()) -> Row:
-    reading, converted = _Reading.of(model, without), list(values)
+    """Like `from_db`, without the model's constructor, which takes longer than the query does."""
+    reading, row = _Reading.of(model, without), model.__new__(model)
+    vars(row).update(zip(reading.attributes, values, strict=True), _state=ModelState())
+    row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
     for place, convert in reading.converters:
-        converted[place] = convert(values[place], None, connection)
-    return model.from_db(DEFAULT_DB_ALIAS, reading.attributes, converted)
+        vars(row)[reading.attributes[place]] = convert(values[place], None, connection)
+    return row
 
 
 def fetch_joined(

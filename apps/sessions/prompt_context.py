@@ -23,7 +23,7 @@ from hivecenter.text import clip
 
 MOST = 4
 # The relevance that an entry needs. It was chosen on the tuning prompts of benchmarks/prompts.toml.
-WORTH_ADDING = 0.29
+WORTH_ADDING = 0.24
 # "Try again" is about the conversation, however well an entry matches its words.
 ASSENT = re.compile(
     r"(\W|\b(yes|yeah|yep|no|ok|okay|sure|thanks|thank|you|great|good|nice|perfect|fine|please|go|ahead|on|do|it|that|"

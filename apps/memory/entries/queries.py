@@ -1,6 +1,6 @@
 """Ways of reading entries. Each starts from `visible`, and so from the one audience filter."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from uuid import UUID
@@ -57,10 +57,11 @@ def live(reader: Agent, *, federated: bool = False) -> QuerySet[Entry]:
     return Entry.objects.filter(reach(reader, federated=federated), unexpired(timezone.now()), trusted)
 
 
-def is_live_for(reader: Agent, entry: Entry, *, federated: bool = False) -> bool:
-    """`live`, for a row of the reader's hive that has just been read."""
-    sees = reader.member.sees(entry.audience) or (federated and entry.federated)
-    return sees and entry.is_live(timezone.now()) and (entry.trusted or entry.author_id == reader.id)
+def live_among(reader: Agent, entries: Iterable[Entry], *, federated: bool = False) -> list[Entry]:
+    """`live`, for rows of the reader's hive that have just been read."""
+    member, now = reader.member, timezone.now()
+    seen = (entry for entry in entries if member.sees(entry.audience) or (federated and entry.federated))
+    return [entry for entry in seen if entry.is_live(now) and (entry.trusted or entry.author_id == reader.id)]
 
 
 def by_number(hive_id: int, numbers: Collection[int]) -> list[Entry]:

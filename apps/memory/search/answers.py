@@ -24,9 +24,9 @@ from hivecenter.text import clip
 
 MOST = 3
 # An entry of this relevance answers a question, as does one with all its words.
-ANSWERS = 0.75
+ANSWERS = 0.7
 # An entry of this relevance is offered as the closest, if it has this share of the best score. Words alone need more.
-NEAR, NEAR_BY_WORDS, OF_THE_BEST = 0.3, 0.6, 0.7
+NEAR, NEAR_BY_WORDS, OF_THE_BEST = 0.25, 0.6, 0.7
 JOINT = re.compile(r"[?;,？；，、]|\b(?:and|also|as well as)\b|[和と]", re.IGNORECASE)
 
 EVIDENCE = 10

@@ -161,12 +161,12 @@ def names(text: str, author: str) -> bool:
     return author.lower() in text.lower() and _name(author).search(text) is not None
 
 
-def without_names(text: str, authors: Iterable[str]) -> str:
-    """An author seldom writes its own name, so the name would pull the query's meaning away from what it wrote."""
+def without_names(text: str, names: Iterable[str]) -> str:
+    """The text is left whole if nothing else would remain."""
     rest = text
-    for author in authors:
-        rest = _name(author).sub("", rest)
-    return " ".join(rest.split()) if re.search(r"\w", rest) else text
+    for name in names:
+        rest = _name(name).sub("", rest)
+    return " ".join(rest.split()) if rest != text and not words.LIGHT.issuperset(words.terms(rest)) else text
 
 
 def _find(query: str, today: date | None) -> Iterator[tuple[str, Period]]:

@@ -174,7 +174,7 @@ class Index:
     """It is not safe for several threads at once."""
 
     def __init__(self) -> None:
-        flags = ("live", "trusted", "federated", "confirmed", "disputed", "tells_time", "asks", "tentative")
+        flags = ("live", "trusted", "federated", "confirmed", "disputed", "tells_time", "tentative")
         self.entries = Columns(
             **dict.fromkeys(("number", "author_id", "digest", "text", "thread"), np.int64),
             **dict.fromkeys(("author", "kind", "audience", "length", "vector", "vectors"), np.int32),
@@ -302,7 +302,6 @@ class Index:
         self.entries["length"][first:] = lengths
         self.entries["tells_time"][first:] = [clues.tells_time(each.content) for each in documents]
         self.entries["tentative"][first:] = [clues.is_tentative(each.content) for each in documents]
-        self.entries["asks"][first:] = [each.content.rstrip().endswith("?") for each in documents]
         return np.arange(first, self.entries.size)
 
 

@@ -16,35 +16,44 @@ from apps.memory.search import clues, words
 from apps.memory.search.clues import Query
 from apps.memory.search.index import Floats, Index, Mask, Slots, highest
 
-# `python -m benchmarks.ranking` fits these. Each is the name of a property of `Ranking`.
+# Each name is a property of `Ranking`. `python -m benchmarks.ranking` fits these weights.
 WEIGHTS = {
-    "words": 0.96,
-    "meaning": 3.71,
-    "opener": 1.07,
-    "author": 3.03,
-    "date": 3.96,
-    "time": 2.04,
-    "substance": 1.58,
+    "words": 0.89,
+    "meaning": 4.34,
     "previous": 0.81,
-    "beside": 1.57,
-    "thread_words": 1.32,
-    "chain": 2.18,
-    "thread": 1.87,
-    "latest": 1.0,
-    "tentative": -0.6,
+    "second_previous": 0.6,
+    "beside": 1.51,
+    "thread": 1.98,
+    "thread_words": 1.23,
+    "opener": 1.06,
+    "chain": 1.99,
+    "author": 3.02,
+    "date": 4.05,
+    "time": 2.04,
+    "latest": 0.9,
+    "substance": 1.67,
 }
-# No data set has these, so they are set by rule.
-FIXED = {"confirmed": 0.3, "disputed": -1.0}
+# The data has too little of these to fit them.
+FIXED = {"confirmed": 0.3, "disputed": -1.0, "tentative": -0.7}
 
 K1, B = 0.9, 0.4
+# In an entry's own match, its cosine counts this many times as much as its words.
+MEANING = 2
 # An entry that shares no word with the query needs this cosine.
 RELATED = 0.3
 # The best of a note's many passages is near a query more often by chance.
 PASSAGE = 0.9
 # So many entries are compared exactly, by each of words and meaning. The best of them bring their neighbours.
 BY_WORDS, BY_MEANING, POOL = 200, 400, 100
+# An entry has its full substance at this many terms.
+SUBSTANTIAL = 15
 WEEK = 7 * 86_400
+# A chain starts at up to STARTS of the best entries. A name in more than RARE entries is a topic, and leads nowhere.
 STARTS, STEPS, RARE = 3, 2, 4
+# A name is common in this share of the entries.
+COMMON = 0.01
+# The first HEAD results come from different threads, if those of the first FRONT have this share of the best score.
+HEAD, FRONT, OF_THE_BEST = 3, 10, 0.3
 # A difference of this much in the sum makes a score e times as large.
 SPREAD = 4
 
@@ -63,7 +72,9 @@ class Ranked:
 
     @property
     def relevance(self) -> float:
-        return self.coverage if self.similarity is None else (self.coverage + max(0, self.similarity)) / 2
+        """From 0 to 1, and comparable between queries. One word in common is often chance, so it counts half."""
+        shared = self.coverage / 2 if len(self.terms - words.LIGHT) == 1 and not self.complete else self.coverage
+        return shared if self.similarity is None else (shared + max(0, self.similarity)) / 2
 
     @property
     def complete(self) -> bool:
@@ -94,16 +105,19 @@ class Ranking:
         self.pool = np.unique(np.concatenate([leaders, *self._beside(leaders), np.fromiter(self.after, int)]))
         self.pool = self.pool[self.pool > 0]
         self.before, self.behind = self._beside(self.pool)
-        self._compare(np.unique(np.concatenate([self.pool, self.before, self.behind])))
+        self.earlier = self._beside(self.before)[0]
+        self._compare(np.unique(np.concatenate([self.pool, self.before, self.behind, self.earlier])))
         self.own = self._own(self.pool)
 
-    def best(self, limit: int, at_least: float = 0, weights: Mapping[str, float] = WEIGHTS) -> list[Ranked]:
-        if not len(self.pool):
-            return []
+    def order(self, weights: Mapping[str, float] = WEIGHTS) -> tuple[list[int], Floats]:
+        """The places of the pool from best to worst, and their scores. Of equals, the latest comes first."""
         total = sum(weight * getattr(self, name) for name, weight in {**weights, **FIXED}.items())
-        self.scores = np.exp((total - np.max(total)) / SPREAD)
-        order = np.lexsort((-self._of("number"), -self._of("observed"), -self.scores.round(6)))
-        hits = (self._ranked(place) for place in order.tolist())
+        scores = np.exp((total - np.max(total, initial=-np.inf)) / SPREAD).round(6)
+        order = np.lexsort((-self._of("number"), -self._of("observed"), -scores))
+        return varied(order.tolist(), scores, self._of("thread")), scores[order]
+
+    def best(self, limit: int, at_least: float = 0, weights: Mapping[str, float] = WEIGHTS) -> list[Ranked]:
+        hits = map(self._ranked, *self.order(weights))
         return list(islice((hit for hit in hits if hit.relevance >= at_least), limit))
 
     def by_words(self, count: int) -> list[int]:
@@ -120,110 +134,83 @@ class Ranking:
         return self.bm25[self.pool]
 
     @property
-    def coverage(self) -> Floats:
-        return np.array(list(self.shares.values())) @ self.held if self.shares else 0 * self.own
-
-    @property
     def meaning(self) -> Floats:
+        """The cosine of its whole text or of its best passage."""
         return self._meaning(self.pool)
 
-    @property
+    @cached_property
     def previous(self) -> Floats:
+        """How well the entry before it in its thread matches, so that a reply is found by its question."""
         return self._own(self.before)
 
     @property
-    def reply(self) -> Floats:
-        return self._own(self.before) * self.entries["asks"][self.before]
-
-    @property
-    def next(self) -> Floats:
-        return self._own(self.behind)
+    def second_previous(self) -> Floats:
+        """The same for the entry before that, which in a conversation is its author's last."""
+        return self._own(self.earlier)
 
     @property
     def beside(self) -> Floats:
-        return np.maximum(self.own, np.maximum(self.previous, self.next))
-
-    @property
-    def lift_previous(self) -> Floats:
-        return np.maximum(0, self.previous - self.own)
-
-    @property
-    def lift_next(self) -> Floats:
-        return np.maximum(0, self.next - self.own)
+        """The best match of the entry and its two neighbours."""
+        return np.maximum(self.own, np.maximum(self.previous, self._own(self.behind)))
 
     @property
     def thread(self) -> Floats:
-        """An entry without a thread is a thread of one."""
-        threads, place = np.unique(self._of("thread"), return_inverse=True)
-        best = np.zeros(len(threads), np.float32)
-        np.maximum.at(best, place, self.own)
-        return np.where(self._of("thread") > 0, best[place], self.own)
+        """The best match in its thread."""
+        best = np.zeros(len(self.pool), np.float32)
+        np.maximum.at(best, self._threads, self.own)
+        return best[self._threads]
 
     @property
     def thread_words(self) -> Floats:
-        _, place = np.unique(self._of("thread"), return_inverse=True)
-        total = 0 * self.own
-        for share, held in zip(self.shares.values(), self.held, strict=True):
-            total += share * np.where(self._of("thread") > 0, (np.bincount(place, held) > 0)[place], held)
-        return total
-
-    @property
-    def window_words(self) -> Floats:
-        held = self.held | self._held(self.before) | self._held(self.behind)
-        return np.array(list(self.shares.values())) @ held if self.shares else 0 * self.own
+        """The share of the query's weight that the pool's entries of its thread hold between them."""
+        held = np.zeros_like(self.held)
+        terms, places = self.held.nonzero()
+        held[terms, self._threads[places]] = True
+        return (np.fromiter(self.shares.values(), float) @ held)[self._threads]
 
     @property
     def opener(self) -> Mask:
+        """It opens its thread, or has none."""
         return self.before == 0
 
     @property
-    def author(self) -> Mask:
-        return self._by_author(self.pool)
-
-    @property
-    def date(self) -> Floats:
-        return self.dated[self.pool] if self.query.spans else 0 * self.own
-
-    @property
-    def time(self) -> Mask:
-        return self._of("tells_time") & self.query.asks_when
-
-    @property
-    def told_time(self) -> Mask:
-        return self._of("tells_time")
-
-    @property
-    def later(self) -> Floats:
-        observed = self._of("observed")
-        return np.sort(observed).searchsorted(observed) / len(observed)
-
-    @property
-    def latest(self) -> Floats:
-        return self.later * self.query.asks_latest
-
-    @property
-    def substance(self) -> Floats:
-        return np.minimum(1, self._of("length") / 15)
-
-    @property
-    def length(self) -> Floats:
-        return np.log1p(self._of("length"))
-
-    @property
-    def question(self) -> Mask:
-        return self._of("asks")
-
-    @property
-    def tentative(self) -> Mask:
-        return self._of("tentative")
-
-    @property
     def chain(self) -> Floats:
+        """If rare names lead to it from one of the best matches, how much better that one matches."""
         lift = np.zeros(len(self.pool), np.float32)
         for slot, (_, start) in self.after.items():
             place = self.pool.searchsorted(slot)
             lift[place] = max(0, self.own[self.pool.searchsorted(start)] - self.own[place])
         return lift
+
+    @property
+    def author(self) -> Mask:
+        """The query names its author."""
+        return self._by_author(self.pool)
+
+    @property
+    def date(self) -> Floats:
+        """The query names when it was observed."""
+        return self.dated[self.pool] if self.query.spans else 0 * self.own
+
+    @property
+    def time(self) -> Mask:
+        """The query asks when, and it tells a time."""
+        return self._of("tells_time") & self.query.asks_when
+
+    @property
+    def latest(self) -> Floats:
+        """If the query asks what is current, the share of the pool that was observed before it."""
+        observed = self._of("observed")
+        return np.sort(observed).searchsorted(observed) / len(observed) if self.query.asks_latest else 0 * self.own
+
+    @property
+    def substance(self) -> Floats:
+        """It says more than "thanks, will do"."""
+        return np.minimum(1, self._of("length") / SUBSTANTIAL)
+
+    @property
+    def tentative(self) -> Mask:
+        return self._of("tentative")
 
     @property
     def confirmed(self) -> Mask:
@@ -291,10 +278,16 @@ class Ranking:
 
     def _own(self, slots: Slots) -> Floats:
         """How well entries match by themselves."""
-        return self.bm25[slots] + 2 * self._meaning(slots)
+        return self.bm25[slots] + MEANING * self._meaning(slots)
 
     def _of(self, column: str) -> Floats:
         return self.entries[column][self.pool]
+
+    @cached_property
+    def _threads(self) -> Slots:
+        """A number below the pool's size for each one's thread. An entry without a thread is a thread of one."""
+        threads = np.where(self._of("thread") > 0, self._of("thread"), -self.pool)
+        return np.sort(threads).searchsorted(threads)
 
     def _by_author(self, slots: Slots) -> Mask:
         named = np.zeros(len(self.index.authors) + 1, bool)
@@ -363,13 +356,34 @@ class Ranking:
     def held(self) -> Mask:
         return self._held(self.pool)
 
-    def _ranked(self, place: int) -> Ranked:
+    def _ranked(self, place: int, score: float) -> Ranked:
         slot, numbers = int(self.pool[place]), self.entries["number"]
         terms = frozenset(compress(self.shares, self.held[:, place].tolist()))
         cosine, coverage = float(self.cosine[slot]), sum(self.shares[term] for term in terms)
         after = int(numbers[self.after[slot][0]]) if slot in self.after else None
         similarity = None if math.isnan(cosine) else cosine
-        return Ranked(int(numbers[slot]), float(self.scores[place]), coverage, similarity, terms, after)
+        return Ranked(int(numbers[slot]), float(score), coverage, similarity, terms, after)
+
+
+def varied(order: list[int], scores: Floats, threads: Slots) -> list[int]:
+    """One conversation does not take all of the first places, since it may be the wrong one."""
+    head: dict[int, int] = {}
+    for place in order[:FRONT]:
+        if len(head) < HEAD and scores[place] >= OF_THE_BEST:
+            head.setdefault(int(threads[place]) or -1 - place, place)
+    return list(dict.fromkeys([*head.values(), *order]))
+
+
+def to_embed(index: Index, mask: Mask, query: Query) -> str:
+    """The query without the names of authors, projects and the like, which words find well enough.
+
+    In a vector, such a name would outweigh what is asked about it, and draw every entry that mentions it.
+    """
+    names = clues.names_in(query.text)
+    found = index.postings.find([f"name {name}" for name in names], mask)
+    least = max(RARE, COMMON * np.count_nonzero(mask))
+    common = [name for name, (slots, _) in zip(names, found, strict=True) if len(slots) > least]
+    return clues.without_names(query.text, [*query.authors, *common])
 
 
 def nearest(index: Index, number: int, text: str, count: int, floor: float | None) -> dict[int, float | None]:

@@ -21,7 +21,7 @@ from apps.memory.models import STATING, Entry
 from apps.memory.schemas import Browsed, BrowseQuery, Hit, Recalled, RecallQuery, Related, Scope
 from apps.memory.search import clues, indexes, words
 from apps.memory.search.index import Only, Reader
-from apps.memory.search.ranking import Ranked, Ranking
+from apps.memory.search.ranking import Ranked, Ranking, to_embed
 from hivecenter.text import clip
 
 # A result is worth its place with this much of its text.
@@ -157,6 +157,7 @@ class Search:
             )
             self.mask[index.slots([like.number] if like else [])] = False
             self.query = clues.Query(text, now, [] if like else index.authors_named(text, self.mask))
+            self.subject = to_embed(index, self.mask, self.query)
         self.trouble = self._trouble(text) if by_meaning else "The embedding model is still loading."
         vector = None if self.trouble else self._embed(like)
         if vector is None:
@@ -197,7 +198,7 @@ class Search:
         return [entry for entry, passes in zip(entries, passing, strict=True) if passes or not self.filtered]
 
     def _relied_on(self, entries: Sequence[Entry]) -> list[Entry]:
-        return [entry for entry in entries if queries.is_live_for(self.reader, entry, federated=self.federated)]
+        return queries.live_among(self.reader, entries, federated=self.federated)
 
     def _trouble(self, text: str) -> str | None:
         if self.replica.model is None or self.replica.embedder_fault:
@@ -206,7 +207,7 @@ class Search:
 
     def _embed(self, like: Entry | None) -> embeddings.Vectors | None:
         if like is None:
-            return embeddings.embed_query(clues.without_names(self.query.text, self.query.authors))
+            return embeddings.embed_query(self.subject)
         whole, *passages = words.to_embed(like.key, like.content)
         if (vectors := embeddings.embed_fresh([whole[: topics.OPENING] if passages else whole])) is None:
             return None
