@@ -164,7 +164,7 @@ def test_a_note_outlasts_a_lost_heartbeat_reply_until_it_is_confirmed(hive):
 
 
 def test_remember_names_related_entries_and_supersedes_the_outdated_one(hive):
-    old, writer = hive.write("The staging database listens on port 5432."), Tools(hive.agent("a"))
+    old, writer = hive.agent("b").write("The staging database listens on port 5432."), Tools(hive.agent("a"))
     new = {"kind": "fact", "content": "The staging database listens on port 6432."}
     reply = writer.call("remember", **new)
     assert [each["label"] for each in reply["related"]] == ["M-1"] and "supersedes" in reply["advice"]

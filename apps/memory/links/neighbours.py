@@ -1,7 +1,8 @@
 """The links around some entries, as far as a reader may see them, and the order that they give to results."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -13,27 +14,66 @@ from apps.memory.entries import queries
 from apps.memory.links import linker, precedence
 from apps.memory.links.precedence import Asked, Edge, Neighbourhood, Note, Order, Standing, is_update
 from apps.memory.links.topics import OPENING
-from apps.memory.models import Entry, EntryStatus, Pin, is_human_word
+from apps.memory.models import LIVE, Entry, EntryStatus, Pin, is_human_word
 
-FIELDS = (
-    *("id", "number", "observed_at", "created_at", "author_name", "author_human", "session", "kind"),
-    *("status", "ratified", "pin", "correction"),
-)
-# A row without a second end marks an entry that is not linked yet.
+
+class Linked(NamedTuple):
+    """As much of an entry as ordering and visibility need."""
+
+    id: UUID
+    number: int
+    observed_at: datetime
+    created_at: datetime
+    expires_at: datetime | None
+    author_id: int | None
+    author_name: str
+    author_human: bool
+    session: str
+    kind: str
+    status: str
+    ratified: bool
+    pin: str | None
+    correction: bool
+    audience: list[str]
+    federated: bool
+    trusted: bool
+    content: str
+
+    def is_live(self, now: datetime) -> bool:
+        return self.status in LIVE and (self.expires_at is None or self.expires_at > now)
+
+
+FIELDS = Linked._fields[:-1]
 AROUND = """
     SELECT first_id, second_id, likeness, relation FROM memory_link
     WHERE first_id = ANY(%s::uuid[]) OR second_id = ANY(%s::uuid[])
-    UNION ALL SELECT entry_id, NULL, NULL, NULL FROM memory_searchrow
+"""
+# These are the links of some entries, each with its other end unless that is known already. An earlier end matters
+# only for the first few entries, or if the two restate or contradict each other. The rows that have no second end
+# mark the entries that are not linked yet.
+OF_RESULTS = f"""
+    SELECT link.first_id, link.second_id, link.likeness, link.relation, {", ".join(f"far.{name}" for name in FIELDS)},
+        left(far.content, {OPENING})
+    FROM unnest(%s::uuid[], %s::timestamptz[]) WITH ORDINALITY AS near (id, observed_at, place)
+    CROSS JOIN LATERAL (
+        SELECT *, second_id AS far_id FROM memory_link WHERE first_id = near.id
+        UNION ALL SELECT *, first_id FROM memory_link WHERE second_id = near.id
+    ) AS link
+    CROSS JOIN LATERAL (SELECT link.far_id = ANY(%s::uuid[]) AS known) AS other
+    LEFT JOIN LATERAL (SELECT * FROM memory_entry WHERE id = link.far_id AND NOT other.known LIMIT 1) AS far ON true
+    WHERE other.known OR far.status IN {tuple(LIVE)} AND (
+        near.place <= {precedence.BRINGING} OR link.first_id = near.id OR far.observed_at > near.observed_at
+        OR link.relation IN ('same', 'conflict') OR link.likeness IN ('same', 'contesting')
+    )
+    UNION ALL SELECT entry_id{", NULL" * (3 + len(Linked._fields))} FROM memory_searchrow
     WHERE entry_id = ANY(%s::uuid[]) AND linked_with = ''
 """
-# From this many of the best results, later entries are followed for up to STEPS links.
-FOLLOWED, STEPS = 3, 3
+# The links of what is brought along are read in turn, this many times at most.
+STEPS = 3
 # Among this many of the best results, an entry that is not linked yet is compared at once.
 COMPARED = 12
 MOST_NAMED = 3
 
-# This returns those of the entries that are live and that the reader may see.
-Fetch = Callable[[Collection[UUID]], Iterable[Any]]
 # This returns the cosine similarity of each pair of the entries with these numbers, or NaN where it is unknown.
 Cosines = Callable[[Sequence[int]], Any]
 
@@ -49,16 +89,17 @@ def without_links(entries: Iterable[Entry]) -> Neighbourhood:
 def among(live: QuerySet[Entry], entries: Iterable[Entry], *, steps: int = 1) -> Neighbourhood:
     """`steps` is how many links away it looks. Only entries of `live` are ever reached."""
 
-    def fetch(ids: Collection[UUID]) -> Iterable[Any]:
-        rows = live.filter(queries.with_ids(ids)).annotate(opening=Left("content", OPENING))
-        return rows.values_list(*FIELDS, "opening", named=True)
-
     around = without_links(entries)
     expanded: set[UUID] = set()
     for _ in range(steps):
-        if frontier := around.notes.keys() - expanded:
-            _expand(around, frontier, fetch)
-            expanded |= frontier
+        frontier = around.notes.keys() - expanded
+        expanded |= frontier
+        links = fast_sql.fetch(AROUND, *[fast_sql.array(frontier)] * 2) if frontier else []
+        if unchecked := {end for row in links for end in row[:2]} - around.live:
+            for row in live.filter(queries.with_ids(unchecked)).values_list(*FIELDS, Left("content", OPENING)):
+                _add(around, Linked(*row))
+        for first, second, likeness, relation in links:
+            around.connect(first, second, Edge(likeness, relation))
     around.allow_for_clock()
     return around
 
@@ -67,38 +108,34 @@ def in_order(
     entries: Sequence[Entry],
     asked: Asked,
     limit: int,
-    fetch: Fetch,
+    fetch: Callable[[Collection[UUID]], Iterable[Entry]],
     *,
-    unfiltered: Fetch | None = None,
+    sees: Callable[[Any], bool],
     cosines: Cosines | None = None,
 ) -> tuple[list[Entry], Neighbourhood, Order]:
-    """A search's results, the best first, with what their links bring along. Without links it costs one query.
+    """A search's results, the best first, with what their links bring along. If that is nothing, it costs one query.
 
-    A search's filter holds for what is brought along. With `unfiltered`, an entry still names what it keeps out.
+    `sees` says whether an entry is live for the reader, and `fetch` returns those that also pass the search's filter.
+    An entry still names a later one that the filter keeps out.
     """
-    rows: dict[UUID, Entry] = {entry.id: entry for entry in entries}
+    rows = {entry.id: entry for entry in entries}
     around = without_links(entries)
     around.live.update(rows)
     around.asked = asked
-
-    def load(ids: Collection[UUID]) -> list[Entry]:
-        allowed = list(fetch(ids))
-        rows.update((entry.id, entry) for entry in allowed)
-        return list(unfiltered(ids)) if unfiltered else allowed
-
-    ranked, frontier = list(rows), set(rows)
-    expanded = set(frontier)
-    for _ in range(STEPS):
-        if not frontier:
+    ranked, barred = list(rows), set[UUID]()
+    if unlinked := _read_links(around, ranked, sees, ranked[:COMPARED]):
+        for first, second, likeness in linker.among(entries[:COMPARED], unlinked, cosines):
+            around.connect(first, second, Edge(likeness))
+    for step in range(STEPS + 1):
+        if step == STEPS:
+            barred = around.notes.keys() - rows.keys()
+        around.allow_for_clock()
+        order = precedence.arrange(ranked, around, limit, barred)
+        if not (brought := [each for each in order.entries if each not in rows]):
             break
-        if unlinked := _expand(around, frontier, load, unlinked_among=frontier.intersection(ranked[:COMPARED])):
-            for first, second, likeness in linker.among(entries[:COMPARED], unlinked, cosines):
-                around.connect(first, second, Edge(likeness))
-        latest = (around.successors([around.notes[hit]], lambda other: True)[:1] for hit in ranked[:FOLLOWED])
-        frontier = {note.id for found in latest for note in found} - expanded
-        expanded |= frontier
-    around.allow_for_clock()
-    order = precedence.arrange(ranked, around, limit, barred=around.notes.keys() - rows.keys())
+        rows |= {entry.id: entry for entry in fetch(brought)}
+        barred |= set(brought) - rows.keys()
+        _read_links(around, brought, sees)
     return [rows[each] for each in order.entries], around, order
 
 
@@ -121,23 +158,27 @@ def marks_of(entry: UUID, around: Neighbourhood, unnamed: Collection[UUID] = ())
     return [f"{words} {' '.join(note.label for note in notes[:MOST_NAMED])}" for words, notes in named.items() if notes]
 
 
-def _expand(
-    around: Neighbourhood, frontier: Collection[UUID], fetch: Fetch, unlinked_among: Collection[UUID] = ()
+def _read_links(
+    around: Neighbourhood, entries: Sequence[UUID], sees: Callable[[Any], bool], maybe_new: Collection[UUID] = ()
 ) -> set[UUID]:
-    """Add the links of the frontier, and their live ends. Returns those of `unlinked_among` that await the linker."""
-    found = fast_sql.fetch(AROUND, *[fast_sql.array(frontier)] * 2, fast_sql.array(unlinked_among))
-    links = [row for row in found if row[1]]
-    if unchecked := {end for row in links for end in row[:2]} - around.live:
-        for entry in fetch(unchecked):
-            around.notes.setdefault(entry.id, _note(entry))
-            around.live.add(entry.id)
-    for first, second, likeness, relation in links:
-        around.connect(first, second, Edge(likeness, relation))
+    """Add the links of these entries, and their live ends. Returns those of `maybe_new` that await the linker."""
+    times = [around.notes[each].observed_at for each in entries]
+    known, new = fast_sql.array(around.live), fast_sql.array(maybe_new)
+    found = fast_sql.fetch(OF_RESULTS, fast_sql.array(entries), times, known, new) if entries else []
+    for first, second, likeness, relation, *far in found:
+        if far[0] and far[0] not in around.live and sees(entry := Linked(*far)):
+            _add(around, entry)
+        if second:
+            around.connect(first, second, Edge(likeness, relation))
     return {row[0] for row in found if not row[1]}
 
 
-def _note(entry: Any) -> Note:
-    """`entry` is an entry, or a row with its `FIELDS` and its opening."""
+def _add(around: Neighbourhood, entry: Linked) -> None:
+    around.notes.setdefault(entry.id, _note(entry))
+    around.live.add(entry.id)
+
+
+def _note(entry: Entry | Linked) -> Note:
     protected = entry.ratified or entry.pin == Pin.HUMAN or entry.correction
     return Note(
         entry.id,
@@ -145,7 +186,7 @@ def _note(entry: Any) -> Note:
         entry.observed_at,
         entry.created_at,
         entry.author_name,
-        entry.content[:OPENING] if isinstance(entry, Entry) else entry.opening,
+        entry.content[:OPENING],
         standing=Standing.PROTECTED if protected else Standing(is_human_word(entry)),
         disputed=entry.status == EntryStatus.DISPUTED,
         correction=entry.correction,

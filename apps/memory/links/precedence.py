@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import IntEnum
 from itertools import takewhile
+from typing import NamedTuple
 from uuid import UUID
 
 from apps.memory.links import topics
@@ -30,7 +31,7 @@ class Standing(IntEnum):
     PROTECTED = 2
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Note:
     id: UUID
     number: int
@@ -61,8 +62,7 @@ class Note:
         return clues.is_tentative(self.text) or ("(Status: " in heading and heading.endswith(")"))
 
 
-@dataclass(frozen=True)
-class Edge:
+class Edge(NamedTuple):
     """A `Link`, without its two entries."""
 
     likeness: str
@@ -132,8 +132,7 @@ class Neighbourhood:
 
     def needs(self, entry: UUID) -> set[UUID]:
         """The entries that go before it, and without which it may mislead."""
-        company = _Company(self, self.asked, ())
-        shown = [company.representative(each)[0].id for each in company.of(self.notes[entry])]
+        shown = _Company(self, self.asked, ()).shown(entry)
         return set(takewhile(entry.__ne__, shown)) if entry in shown else set()
 
     def linked(self, entry: UUID) -> list[Note]:
@@ -181,23 +180,23 @@ class Order:
     # For an entry that is given: the others that it stands for, and the result that brought it along.
     restated_by: dict[UUID, list[UUID]] = field(default_factory=dict)
     brought_by: dict[UUID, UUID] = field(default_factory=dict)
-    # For a result: itself and the entries that come with it, whichever result brought those.
-    company: dict[UUID, list[UUID]] = field(default_factory=dict)
+    # This gives an entry and those that come with it, whichever result brought those.
+    company: Callable[[UUID], list[UUID]] = lambda entry: [entry]
 
     def with_company(self, entries: Iterable[UUID]) -> list[UUID]:
         """These entries, each with those that come with it, as far as they are given and in the order given."""
         found: list[UUID] = []
         for entry in entries:
-            wanted = set(self.company.get(entry, [entry]))
-            wanted |= {other for each in wanted for other in takewhile(each.__ne__, self.company.get(each, ()))}
+            wanted = set(self.company(entry))
+            wanted |= {other for each in wanted for other in takewhile(each.__ne__, self.company(each))}
             found += [each for each in self.entries if each in wanted and each not in found]
         return found
 
 
 def arrange(ranked: Sequence[UUID], around: Neighbourhood, limit: int, barred: Collection[UUID] = ()) -> Order:
     """Each result keeps its place, together with the entries that come with it. `barred` entries are never given."""
-    order, placed = Order(), set(barred)
     company = _Company(around, around.asked, barred)
+    order, placed = Order(company=company.shown), set(barred)
     earned = set(ranked[:limit])
     for place, hit in enumerate(ranked):
         if len(order.entries) >= limit:
@@ -217,8 +216,6 @@ def arrange(ranked: Sequence[UUID], around: Neighbourhood, limit: int, barred: C
                 order.brought_by[shown.id] = hit
                 order.restated_by[shown.id] = [other.id for other in group if other is not shown]
                 placed.update(other.id for other in group)
-    for entry in order.entries:
-        order.company[entry] = [company.representative(each)[0].id for each in company.of(around.notes[entry])]
     return order
 
 
@@ -246,9 +243,13 @@ class _Company:
             self.found[hit.id] = self._find(hit) if self.around.edges[hit.id] else [hit]
         return self.found[hit.id]
 
+    def shown(self, entry: UUID) -> list[UUID]:
+        return [self.representative(each)[0].id for each in self.of(self.around.notes[entry])]
+
     def _find(self, hit: Note) -> list[Note]:
         note, group = self.representative(hit)
-        later = self.around.successors(group, lambda other: other not in group and self._fits(note, other))
+        same = {each.id for each in group}
+        later = self.around.successors(group, lambda other: other.id not in same and self._fits(note, other))
         whole = [each for each in later if not self.asked.misses(note, each)]
         # Among many later notes, one that lacks a word of the query is a follow-up rather than an update in new words.
         updates = (
@@ -277,16 +278,19 @@ class _Company:
 
     def _source(self, note: Note, first: Note) -> list[Note]:
         """The earlier entry that goes before `first`: one of a higher standing, or the report that it follows up."""
-        for other in sorted(self.around.linked(note.id), key=lambda it: it.age, reverse=True):
-            fits = other.age < note.age and self._fits(note, other) and not self.asked.misses(note, other)
-            if fits and (other.standing > first.standing or self._follows_up(first, other)):
+        earlier = [other for other in self.around.linked(note.id) if other.age < note.age]
+        for other in sorted(earlier, key=lambda it: it.age, reverse=True):
+            goes_first = other.standing > first.standing or self._follows_up(first, other)
+            if goes_first and self._fits(note, other) and not self.asked.misses(note, other):
                 return [other]
         return []
 
     def _follows_up(self, note: Note, report: Note) -> bool:
         """One short note may be a correction. Several, and none that covers the report, only follow it up."""
-        later = [each for each in self.around.linked(report.id) if each.age > report.age]
-        if not self.asked.terms or len(later) < 2 or note.standing > report.standing:
+        if not self.asked.terms or note.standing > report.standing or len(self.around.edges[report.id]) < 2:
             return False
+        later = [each for each in self.around.linked(report.id) if each.age > report.age]
         size = max(len(report.wording.words), 2 * topics.UNSAID)
-        return all(len(it.wording.words) <= size and not topics.covers(it.wording, report.wording) for it in later)
+        return len(later) > 1 and all(
+            len(it.wording.words) <= size and not topics.covers(it.wording, report.wording) for it in later
+        )

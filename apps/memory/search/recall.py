@@ -103,7 +103,7 @@ def search(
             searched.asked,
             limit,
             searched.allowed,
-            unfiltered=searched.live if searched.filtered else None,
+            sees=lambda entry: queries.is_live_for(reader, entry, federated=federated),
             cosines=searched.replica.cosines,
         )
         if len(entries) >= limit or len(hits) < limit + spare:
