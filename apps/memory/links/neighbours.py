@@ -74,6 +74,8 @@ STEPS = 3
 COMPARED = 12
 MOST_NAMED = 3
 
+# This returns those of the `Linked` rows that are live for the reader.
+Live = Callable[[Iterable[Any]], Iterable[Any]]
 # This returns the cosine similarity of each pair of the entries with these numbers, or NaN where it is unknown.
 Cosines = Callable[[Sequence[int]], Any]
 
@@ -110,12 +112,12 @@ def in_order(
     limit: int,
     fetch: Callable[[Collection[UUID]], Iterable[Entry]],
     *,
-    sees: Callable[[Any], bool],
+    live: Live,
     cosines: Cosines | None = None,
 ) -> tuple[list[Entry], Neighbourhood, Order]:
     """A search's results, the best first, with what their links bring along. If that is nothing, it costs one query.
 
-    `sees` says whether an entry is live for the reader, and `fetch` returns those that also pass the search's filter.
+    `fetch` returns those of some entries that are live for the reader and pass the search's filter.
     An entry still names a later one that the filter keeps out.
     """
     rows = {entry.id: entry for entry in entries}
@@ -123,7 +125,7 @@ def in_order(
     around.live.update(rows)
     around.asked = asked
     ranked, barred = list(rows), set[UUID]()
-    if unlinked := _read_links(around, ranked, sees, ranked[:COMPARED]):
+    if unlinked := _read_links(around, ranked, live, ranked[:COMPARED]):
         for first, second, likeness in linker.among(entries[:COMPARED], unlinked, cosines):
             around.connect(first, second, Edge(likeness))
     for step in range(STEPS + 1):
@@ -135,7 +137,7 @@ def in_order(
             break
         rows |= {entry.id: entry for entry in fetch(brought)}
         barred |= set(brought) - rows.keys()
-        _read_links(around, brought, sees)
+        _read_links(around, brought, live)
     return [rows[each] for each in order.entries], around, order
 
 
@@ -159,15 +161,15 @@ def marks_of(entry: UUID, around: Neighbourhood, unnamed: Collection[UUID] = ())
 
 
 def _read_links(
-    around: Neighbourhood, entries: Sequence[UUID], sees: Callable[[Any], bool], maybe_new: Collection[UUID] = ()
+    around: Neighbourhood, entries: Sequence[UUID], live: Live, maybe_new: Collection[UUID] = ()
 ) -> set[UUID]:
     """Add the links of these entries, and their live ends. Returns those of `maybe_new` that await the linker."""
     times = [around.notes[each].observed_at for each in entries]
     known, new = fast_sql.array(around.live), fast_sql.array(maybe_new)
     found = fast_sql.fetch(OF_RESULTS, fast_sql.array(entries), times, known, new) if entries else []
-    for first, second, likeness, relation, *far in found:
-        if far[0] and far[0] not in around.live and sees(entry := Linked(*far)):
-            _add(around, entry)
+    for entry in live(Linked(*row[4:]) for row in found if row[4]):
+        _add(around, entry)
+    for first, second, likeness, relation, *_ in found:
         if second:
             around.connect(first, second, Edge(likeness, relation))
     return {row[0] for row in found if not row[1]}

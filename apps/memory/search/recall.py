@@ -103,7 +103,7 @@ def search(
             searched.asked,
             limit,
             searched.allowed,
-            sees=lambda entry: queries.is_live_for(reader, entry, federated=federated),
+            live=lambda found: queries.live_among(reader, found, federated=federated),
             cosines=searched.replica.cosines,
         )
         if len(entries) >= limit or len(hits) < limit + spare:
