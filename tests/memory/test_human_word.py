@@ -5,6 +5,7 @@ from django.urls import reverse
 
 from apps.memory import tasks
 from tests.memory.test_conflicts import says
+from tests.memory.test_consolidation import consolidate
 from tests.support.panel import browser_of, words
 from tests.support.provider import Failure
 
@@ -107,6 +108,16 @@ def test_other_workers_confirmations_do_not_outrank_her(owner, fields):
     assert catch_up(hive) == []
     b.act("confirm", claim)
     assert (len(catch_up(hive)), b.recalled(QUESTION)[0]) == (1, HERS)
+
+
+def test_a_consolidation_does_not_end_the_question(clock, hive, worker):
+    hive.patch(policy={"consolidate_min": 1})
+    for author, text in ((hive, HERS), (worker, THEIRS), (worker, "Lunch is at noon.")):
+        author.write(text, ttl_seconds=10**6)
+    catch_up(hive)
+    clock(10**5)
+    consolidate(hive)
+    assert (hive.contents(status="consolidated"), asked(hive)) == (["Lunch is at noon."], [["M-1", "M-2"]])
 
 
 def test_a_model_spares_her_the_compatible_and_one_that_fails_hides_nothing(clock, hive, worker, provider):

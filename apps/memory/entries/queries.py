@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from django.db.models import BooleanField, Q, QuerySet, TextField
+from django.db.models import BooleanField, F, Q, QuerySet, TextField
 from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
@@ -14,7 +14,7 @@ from apps.core import fast_sql
 from apps.core.errors import BadInput, NotFound
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import HUMANS, Kind
-from apps.memory.models import LIVE, MAY_GO_STALE, Entry, EntryStatus, Pin
+from apps.memory.models import LIVE, MAY_GO_STALE, Entry, EntryStatus, Link, Pin, Relation
 from apps.memory.schemas import Dated, EntryQuery
 from apps.memory.search import clues
 
@@ -105,8 +105,13 @@ def with_small_data(entries: QuerySet[Entry]) -> QuerySet[Entry]:
 
 
 def stale(hive: Hive, now: datetime) -> QuerySet[Entry]:
-    aged = now - timedelta(seconds=hive.policy.stale_after_seconds)
-    return Entry.objects.filter(MAY_GO_STALE, Q(expires_at__lte=now) | Q(renewed_at__lte=aged), hive=hive)
+    """An entry in a conflict is not summarised before it expires, since a summary would end the conflict unseen."""
+    aged = Q(renewed_at__lte=now - timedelta(seconds=hive.policy.stale_after_seconds))
+    conflicts = Link.objects.filter(hive=hive, relation=Relation.CONFLICT).filter(
+        Q(second__status__in=LIVE) | Q(second__superseded_by=F("first")), first__status__in=LIVE
+    )
+    aged &= ~Q(id__in=conflicts.values("first")) & ~Q(id__in=conflicts.values("second"))
+    return Entry.objects.filter(MAY_GO_STALE, Q(expires_at__lte=now) | aged, hive=hive)
 
 
 def open_questions(hive: Hive) -> QuerySet[Entry]:
