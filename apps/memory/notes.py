@@ -354,6 +354,8 @@ def _compare(actor: Agent, spec: LearnIn, found: list[Section], dates: Dates, ea
         plan.outcomes.append(out)
         same = old if old and section.body in (_body(old), old.content) else renamed.get(section.body)
         date = dates.known(section)
+        if pieces := _disputed_pieces(section, left, now):
+            same, left = pieces[0], [each for each in left if each not in pieces]
         # Otherwise an unchanged text would undo what someone has put right in the hive since.
         if same and not same.is_live(now):
             out.entry = same.label
@@ -384,6 +386,15 @@ def _compare(actor: Agent, spec: LearnIn, found: list[Section], dates: Dates, ea
         plan.writes.append((out, entry))
     plan.gone = [old.id for old in left if old.is_live(now)]
     return plan
+
+
+def _disputed_pieces(section: Section, left: list[Entry], now: datetime) -> list[Entry]:
+    """A record that was learned in pieces stays so while one of them is corrected or retracted. It comes first."""
+    if not section.in_record or all(old.is_live(now) for old in left):
+        return []
+    caveat = section.title.partition("(Status: ")[2]
+    pieces = [old for old in left if _body(old) in section.body and caveat in old.content]
+    return [] if all(old.is_live(now) for old in pieces) else sorted(pieces, key=lambda old: old.is_live(now))
 
 
 def _may_date(actor: Agent, old: Entry) -> bool:

@@ -405,6 +405,9 @@ def test_a_record_that_0_2_0_cut_into_sections_becomes_one_entry_with_its_own_da
             f"3. Use Mongo{text}", key=key + anchor, tags=["notes"], session="learn-1", data={"source": key[:-1]}
         )
     assert hive.post("/learn", source=key[:-1], text=record, dry_run=True)["recognised"] == 2
+    hive.post("/entries/M-2/retract")
+    assert learn(hive, record, key[:-1]) == ["skipped"]
+    hive.post("/entries/M-2/restore")
     assert learn(hive, record, key[:-1]) == ["updated", "retired"]
     assert [each["observed_at"][:10] for each in hive.everything("/entries")] == ["2023-04-05"]
 
