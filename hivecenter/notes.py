@@ -87,7 +87,8 @@ class NoteFile:
 
 def _line_times(blame: str, saved: int) -> list[int]:
     """Lines that are not committed yet have the time at which the file was saved."""
-    times, commits, commit = {UNCOMMITTED: saved}, {}, ""
+    times, commit = {UNCOMMITTED: saved}, ""
+    commits: dict[int, str] = {}
     for line in blame.split("\n"):
         if found := BLAMED.fullmatch(line):
             commit = found[1][:40]
