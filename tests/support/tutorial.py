@@ -133,6 +133,8 @@ def follow(own_server, provider, first, second):
             second.state.write_text(first.state.read_text())
         if "hivecenter down" in commands:
             second.press_ctrl_c()
+        if "hivecenter watch" in commands:  # No reader types faster than an item starts.
+            second.wait_for("R-1 … started")
         terminal.type(commands)
         if terminal is second:
             terminal.wait_for(printed[-1])
