@@ -3,7 +3,9 @@ import subprocess
 import sys
 
 import pytest
+from typer.main import get_command
 
+from hivecenter import cli
 from tests.support.api import Caller
 
 
@@ -73,3 +75,14 @@ def test_the_demo_is_labelled_and_leaves_a_vote_for_the_person(server):
 def test_a_start_does_not_import_the_large_libraries_that_few_processes_need(program, libraries):
     imported = subprocess.check_output([sys.executable, "-c", f"import sys; {program}; print(*sys.modules)"], text=True)
     assert not libraries.intersection(imported.split())
+
+
+def test_every_command_has_a_heading_and_every_command_and_flag_has_help():
+    def lacking(words, command):
+        yield from (f"{words} {each.name}" for each in (command, *command.params) if not each.help)
+        for name, child in getattr(command, "commands", {}).items():
+            yield from lacking(f"{words} {name}", child)
+
+    program = get_command(cli.application())
+    assert list(lacking("hivecenter", program)) == []
+    assert set(program.commands) - set(" ".join(cli.SECTIONS.values()).split()) == set()

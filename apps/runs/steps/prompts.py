@@ -221,7 +221,7 @@ def as_sent(step: Step) -> str | None:
 def _opening(step: Step, agent: Agent, in_worktree: bool, room: int) -> str:
     given = step.whole_input
     sentences = (f"{number}. {sentence}" for number, sentence in enumerate(given.get("done_when", ()), 1))
-    wanted = room and step.kind != StepKind.FRAME and agent.hive.counters.get("entry")
+    wanted = room and step.kind != StepKind.FRAME and _has_entries(agent)
     known = _briefing(step, agent, in_worktree, room) if wanted else ""
     context = {
         "agent": agent,
@@ -242,6 +242,11 @@ def _opening(step: Step, agent: Agent, in_worktree: bool, room: int) -> str:
         "under_the_rules": step.kind in UNDER_THE_RULES,
     }
     return render_to_string("prompts/step.txt", context | _answers(step, in_worktree))
+
+
+def _has_entries(agent: Agent) -> bool:
+    """A claim that has waited holds the hive as it was, and the first entry may have been written since."""
+    return bool(agent.hive.counters.get("entry")) or Entry.objects.filter(hive_id=agent.hive_id).exists()
 
 
 def _answers(step: Step, in_worktree: bool) -> dict[str, Any]:
