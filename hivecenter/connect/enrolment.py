@@ -87,7 +87,8 @@ def unlink(connection: Connection) -> Outcome:
 
 def reach_new_worktrees(connection: Connection) -> list[str]:
     """Gives the settings to the worktrees that were added since `connect`. Returns the files that it wrote."""
-    texts, before = {}, connection.worktrees
+    texts: dict[str, str | None] = {}
+    before = connection.worktrees
     connection.worktrees = _worktrees(connection.program, connection.project)
     for file in (file for file in programs.settings(connection) if file.name not in connection.after):
         connection.before[file.name] = settings_files.read(connection.project, file.name)

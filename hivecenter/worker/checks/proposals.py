@@ -203,7 +203,8 @@ LANGUAGES = {
 
 def candidates(tree: Tree, checkout: Path) -> dict[str, list[Plan]]:
     """By the name of each part of a repository: the plans to try for it, the likeliest first."""
-    root, found = Part(tree, checkout), {}
+    root = Part(tree, checkout)
+    found: dict[str, list[Plan]] = {}
     for language, (plans, manifests) in LANGUAGES.items():
         folders = {posixpath.dirname(path) for path in tree.entries if posixpath.basename(path) in manifests}
         below = sorted(each for each in folders if "/" not in each and not file_roles.named([each], SIDE_FOLDERS))
