@@ -1,16 +1,18 @@
 """Read a run's change, merge it, and revert it."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 from urllib.parse import quote
 
 import typer
 
 from hivecenter.cli.client import HiveOption, JsonOption, RunArgument, path_to
-from hivecenter.cli.progress import failing_without_verdict, whereabouts
+from hivecenter.cli.progress import NO_VERDICT, failing_without_verdict, whereabouts
 from hivecenter.cli.work import CheckOption, CheckTimeoutOption, NoSandboxOption, SetupOption
 from hivecenter.git import changes
 from hivecenter.terminal import link, say, show, show_json
@@ -18,9 +20,24 @@ from hivecenter.text import one_line
 from hivecenter_client.errors import HiveError, Refused
 from hivecenter_client.rest import Client, connect
 
+if TYPE_CHECKING:
+    from hivecenter.worker.checks.config import Flags
+
 app = typer.Typer()
 
 REFUSED = 1
+# The HTTP statuses with which the server refuses a merge or a revert.
+REFUSALS = (403, 409)
+
+Reply = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Result:
+    run: str
+    # What merging this run alone would exit with.
+    status: int
+    words: str
 
 
 @app.command()
@@ -43,7 +60,7 @@ def diff(
 @app.command()
 @failing_without_verdict()
 def merge(
-    reference: RunArgument,
+    references: Annotated[list[str], typer.Argument(metavar="RUN...", help="Such as R-3 R-5.")],
     pull_request: Annotated[bool, typer.Option("--pr", help="Push the change and open a pull request.")] = False,
     repo: Annotated[Path, typer.Option(exists=True, file_okay=False, help="The run's repository.")] = Path(),
     check: CheckOption = None,
@@ -53,30 +70,78 @@ def merge(
     hive: HiveOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Merge a run that has passed into its base. Exits with 0 if merged, 1 if refused, and 2 on any other failure."""
+    """Merge runs that have passed, one after another, each checked on top of the one before.
+
+    Exits with 0 if all were merged, 1 if one was refused, and 2 on any other failure.
+    """
     from hivecenter.worker.checks.config import Flags
+
+    client, flags = connect(hive), Flags(check or (), setup or (), check_timeout, not no_sandbox)
+    merge_one = partial(_merge, client, repo=repo, flags=flags, pull_request=pull_request)
+    if len(references) > 1:
+        results = []
+        for result in _in_turn(client, references, merge_one):
+            results.append(result)
+            (say if as_json else show)(f"{result.run:<6} {result.words}")
+        if as_json:
+            show_json({"items": [asdict(result) for result in results]})
+        raise typer.Exit(max(result.status for result in results))
+    run, refusal = merge_one(_run(client, references[0]))
+    if as_json:
+        show_json(run)
+    if refusal:
+        _refuse(refusal)
+    if not as_json:
+        show(whereabouts(run))
+
+
+def _merge(client: Client, run: Reply, repo: Path, flags: "Flags", pull_request: bool) -> tuple[Reply, str | None]:
+    """Returns the run as it then is, and why it is not merged if it is not."""
     from hivecenter.worker.link import Run
     from hivecenter.worker.merge import command
 
-    client, flags = connect(hive), Flags(check or (), setup or (), check_timeout, not no_sandbox)
-    run = _run(client, reference)
     if run["merged"] and not run["merged"]["url"] and command.was_undone(Run.model_validate(run), repo):
         commit = run["merged"]["commit"][:12]
-        _refuse(
+        return run, (
             f"{run['label']} was merged as {commit}, but {run['base']} here does not hold that change. "
             f"To have it again, run `git cherry-pick {commit}`. "
             f"To put its loss on record, run `hivecenter revert {run['label']}`."
         )
     if not _is_delivered(run, pull_request):
-        with _refusing("Not merged"):
+        try:
             command.merge(client, run["id"], repo, flags, pull_request=pull_request)
+        except Refused as refusal:
+            if refusal.status not in REFUSALS:
+                raise
+            return run, str(refusal)
         run = _run(client, run["id"])
-    if as_json:
-        show_json(run)
-    if not _is_delivered(run, pull_request):
-        _refuse(run["merge_error"] or _sent_to_be_fixed(client, run))
-    if not as_json:
-        show(whereabouts(run))
+    return run, None if _is_delivered(run, pull_request) else run["merge_error"] or _sent_to_be_fixed(client, run)
+
+
+def _in_turn(
+    client: Client, references: list[str], merge_one: Callable[[Reply], tuple[Reply, str | None]]
+) -> Iterator[Result]:
+    """A failure holds back only the runs that need the one that failed."""
+    labels, failed = [], set()
+    for reference in references:
+        try:
+            labels.append(_run(client, reference)["label"])
+        except HiveError as error:
+            yield Result(reference, NO_VERDICT, f"Not merged. {error}")
+    for turn in client.get("/merge-order", run=labels)["items"] if labels else ():
+        status, refusal = REFUSED, None
+        if missing := [label for label in turn["needs"] if label in failed]:
+            refusal = f"It comes after {missing[0]}, which was not merged."
+        else:
+            try:
+                run, refusal = merge_one(_run(client, turn["run"]))
+            except (HiveError, OSError) as error:
+                status, refusal = NO_VERDICT, str(error)
+        if refusal is None:
+            yield Result(turn["run"], 0, whereabouts(run))
+        else:
+            failed.add(turn["run"])
+            yield Result(turn["run"], status, f"Not merged. {refusal}")
 
 
 @app.command()
@@ -150,7 +215,7 @@ def _refusing(heading: str) -> Iterator[None]:
     try:
         yield
     except Refused as refusal:
-        if refusal.status not in (403, 409):
+        if refusal.status not in REFUSALS:
             raise
         _refuse(str(refusal), heading)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from operator import attrgetter
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 from zoneinfo import ZoneInfo
 
 from django.db.models import Q
@@ -97,7 +98,8 @@ def merge_several(request: HttpRequest, actor: Agent) -> str:
     """Each value is a run's label and the hash of the change that the page showed."""
     seen = {label: digest for label, _, digest in (each.partition(" ") for each in request.POST.getlist("run"))}
     turns = merge_order.request_all(actor, seen)
-    period = {name: value for name, value in filled(request.GET).items() if name in ("since", "until")}
+    shown = parse_qsl(urlsplit(request.headers.get("HX-Current-URL", "")).query)
+    period = {name: value for name, value in shown if name in ("since", "until")}
     return route(actor.hive, "report", **period, merging=" ".join(turn.run for turn in turns))
 
 
