@@ -216,7 +216,7 @@ def accept(actor: Agent, reference: str | UUID) -> Item:
             item.sponsor = actor
             queue(change, item)
         elif item.status == ItemStatus.DROPPED:
-            raise Conflict("item_dropped", f"{item.label} has been dropped. Retry it if you want it after all.")
+            raise Conflict("item_dropped", f"{item.label} has been dropped. Reopen it if you want it after all.")
     return item
 
 

@@ -150,6 +150,8 @@ def _await_merge(change: Change, item: Item, board: Board) -> None:
         reason = " ".join([waits, *result.unanswered])
     elif unmet := item.dependencies.exclude(earlier__status=ItemStatus.DONE).first():
         reason = f"{run.label} passed, but a human must merge it, since {unmet.earlier.label} is no longer done."
+    elif Run.objects.filter(id__in=Run.with_earlier(run.id), reverted__isnull=False).exists():
+        reason = f"{run.label} passed, but a human must merge it, since it carries on a change that was reverted."
     elif objection := merge_rules.objection(
         result, _waived(run), change.hive.policy.trigger_paths, board.settings.trigger_paths
     ):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from apps.runs.models import Run
+from tests.support.archives import exported, imported
 from tests.support.backlog import add, advance, crew, item, statuses
 from tests.support.panel import browser_of, offered, words
 from tests.support.runs import DIFF, diff_of, play, start
@@ -68,6 +70,8 @@ def test_a_refused_merge_leaves_the_inbox_when_it_is_dismissed_or_sent_back(hive
     hive.post("/runs/R-2/send-back", text="Again.")
     assert (state(hive), state(hive, "R-2"), inbox(hive)) == ("dropped", "superseded", [])
     assert {run["label"] for run in hive.get("/settled-runs", runs="R-1,R-2,R-3,x")["items"]} == {"R-1", "R-2"}
+    Run.objects.update(diff_erased=True)
+    assert hive.get("/settled-runs", runs="R-1,R-2")["items"] == []
 
 
 def test_a_dropped_item_comes_back_with_its_change_when_reopened_or_merged(hive, team):
@@ -114,6 +118,7 @@ def test_a_revert_reopens_the_item_for_a_human_and_names_what_was_built_on_it(hi
     built_on = hive.post("/runs/R-1/revert")["built_on"]
     assert [each["label"] for each in built_on] == ["T-2", "T-5", "T-6", "R-3"]
     assert (state(hive), hive.attempt("/runs/R-1/revert").status) == ("reverting", 409)
+    assert "Merged into" not in words(page(hive, "runs/R-1/"))
     [step] = play(team, REVERTED)
     assert (step["input"]["reverts"], step["input"].get("diff")) == (COMMIT, None)
     advance()
@@ -136,9 +141,28 @@ def test_a_revert_that_did_not_happen_changes_nothing_and_is_in_the_inbox(hive, 
     carry_out(hive, team)
     assert hive.attempt("/runs/R-1/revert").status == 409
     ask(hive, team, "merge", "R-1", MERGED)
-    merged = hive.get("/runs/R-1")["merged"]
     ask(hive, team, "revert", "R-1", answers)
-    assert (state(hive), hive.get("/runs/R-1")["merged"], statuses(hive)) == ("merged", merged, ["done"])
+    assert (state(hive), hive.get("/runs/R-1")["merged"]["commit"], statuses(hive)) == ("merged", COMMIT, ["done"])
     assert inbox(hive) == [("R-1", "Not reverted")] and why in page(hive, "runs/R-1/")
     hive.post("/runs/R-1/dismiss")
     assert (state(hive), inbox(hive)) == ("merged", [])
+
+
+def test_a_reverted_change_that_is_judged_again_does_not_merge_by_itself(hive, team):
+    carry_out(hive, team)
+    ask(hive, team, "merge", "R-1", MERGED)
+    ask(hive, team, "revert", "R-1", REVERTED)
+    hive.post("/auto-merge", repository="shop")
+    ask(hive, team, "recheck", "R-1", {})
+    advance()
+    assert (play(team), state(hive, "R-2"), inbox(hive)) == ([], "ready", [("T-1", "To merge")])
+
+
+def test_the_runs_of_earlier_releases_get_their_state(hive, team):
+    for run, answers in (("R-1", MERGED), ("R-2", REFUSED), ("R-3", REFUSED)):
+        carry_out(hive, team)
+        ask(hive, team, "merge", run, answers)
+    hive.delete("/backlog/T-3")
+    Run.objects.update(delivery=None, delivery_reason=None, set_aside=None)
+    copy = imported(hive, exported(hive))
+    assert [state(copy, run) for run in ("R-1", "R-2", "R-3")] == ["merged", "refused", "dropped"]

@@ -174,3 +174,11 @@ def test_a_request_is_opened_mended_and_followed_to_its_merge(server, gh, shop, 
             eventually(lambda: item(hive, "T-2")["pull_request"])
             gh.requests[1].state = "CLOSED"
             eventually(lambda: item(hive, "T-2")["status"] == "blocked", 90)  # The worker notices this by itself.
+
+            hive.post("/runs/R-1/revert")
+            eventually(lambda: hive.get("/runs/R-1")["finished_at"], 90)
+            assert (hive.get("/runs/R-1")["delivery"]["state"], look()["status"]) == ("reverting", "done")
+            undoing = gh.merge(gh.requests[2])
+            assert gh.git("acme/shop", "diff", moved, undoing) == "" and look()["status"] == "blocked"
+            assert hive.get("/runs/R-1")["reverted"]["commit"] == undoing
+            eventually(lambda: "R-1" not in shop.git("branch"))

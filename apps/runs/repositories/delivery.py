@@ -51,7 +51,7 @@ def shown(run: Run) -> DeliveryOut | None:
 def settled(hive: Hive, labels: list[str]) -> QuerySet[Run]:
     """After an erasure only its branch holds an unmerged change as it was written, so that run is left out."""
     runs = Run.objects.filter(Q(*map(Run.called, labels), _connector=Q.OR), hive=hive, delivery__in=SETTLED)
-    return runs.exclude(diff_erased=True, merged=None, reverted=None).only("number", "base_commit")
+    return runs.exclude(diff_erased=True, merged__isnull=True, reverted__isnull=True).only("number", "base_commit")
 
 
 def needing_human(hive: Hive) -> QuerySet[Run]:
@@ -87,9 +87,11 @@ def set_aside(change: Change, run: Run, reason: str | None) -> None:
 
 
 def store_missing(hive: Hive) -> None:
-    """For the runs of earlier releases, which stored no state."""
+    """For the runs of earlier releases, which stored neither a state nor that a run's item had been closed."""
     flows = [name for name, flow in FLOWS.items() if flow.plans]
     runs = Run.objects.filter(hive=hive, flow__in=flows, delivery=None).exclude(result__diff=None, merge_requests=[])
+    abandoned = runs.filter(item__status__in=["done", "dropped"], merged__isnull=True)
+    abandoned.update(set_aside="Its item was closed without it.")
     for run in runs.iterator(10):
         refresh(Board(hive, run, timezone.now()))
 
