@@ -48,7 +48,7 @@ def words(page):
 
 def offered(page):
     """The addresses that a page's controls post to."""
-    return set(re.findall(r'hx-post="([^"]*)', page))
+    return set(re.findall(r'hx-post="([^"?]*)', page))
 
 
 def follow(page, text):
