@@ -148,5 +148,5 @@ def _highlights(report: ReportOut) -> Iterator[str]:
 
 
 def _gist(work: WorkOut) -> str:
-    facts = [work.size and work.size.in_words, work.open and f"{len(work.open)} open", work.cost.in_words]
+    facts = [work.size.in_words if work.size else "", f"{len(work.open)} open" * bool(work.open), work.cost.in_words]
     return f"{clip(work.summary or work.title, 120)} ({'; '.join(filter(None, facts))})"
