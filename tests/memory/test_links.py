@@ -127,6 +127,7 @@ UPDATES = {
         "Releases have moved to every second Thursday",
     ),
     "which port does the proxy server listen on?": ("The proxy server listens on port 81.", "Proxy runs on port 82."),
+    "what do we use for installs?": ("We use pnpm for installs.", "Use yarn for installs."),
     "when does an invitation expire?": ("An invitation expires after 48 hours.", "Invitations last 7 days."),
 }
 REPORT = "Checkout outage on 3 March: a migration locked the orders table, and the connection pool ran dry."
@@ -142,6 +143,7 @@ def test_what_answers_comes_first_wherever_memory_is_read(hive, embedder):  # no
         REPORT,
         *(f"Checkout outage: still being watched on {day} March, nothing new." for day in range(4, 12)),
         *statuses.values(),
+        degraded := "Status of the mailer service: degraded, 1 pods",
     ]
     ids = {text: writer.write(text)["id"] for text in notes}
     tasks.embed_new()
@@ -149,6 +151,7 @@ def test_what_answers_comes_first_wherever_memory_is_read(hive, embedder):  # no
         *((question, later) for question, (_, later) in UPDATES.items()),
         *((question, REPORT) for question in ("What caused the checkout outage?", "why was there a checkout outage?")),
         *((f"What is the status of the {name} service?", statuses[name]) for name in ("search", "ledger")),
+        ("What is the status of the mailer service?", degraded),
     ]
     for question, first in firsts:
         assert reader.recalled(question)[0] == first

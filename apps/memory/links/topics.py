@@ -87,7 +87,9 @@ def nearness(note: Wording, other: Nearby) -> float:
     if note.words and note.words == other.wording.words:
         return 1
     if other.cosine is not None:
-        return other.cosine
+        # One sentence with another name in it, such as another tool's, can be far by its vector.
+        one_swap = len(note.frame) > 2 and len(note.swapped(other.wording)) == 1
+        return max(other.cosine, note.overlap(other.wording)) if one_swap else other.cosine
     ours, theirs = note.terms, other.wording.terms
     return max(note.overlap(other.wording), len(ours & theirs) / (min(len(ours), len(theirs)) or 1))
 
@@ -114,7 +116,7 @@ def same_topic(note: Wording, nearby: Sequence[Nearby]) -> list[int]:
 
     def is_about_another(one: Wording, other: Wording) -> bool:
         """It is a sentence that is filled in for many things, as a status line is, and the other names another."""
-        return sum(not blank <= other.words for blank in blanks(one)) >= CROWD
+        return sum(blank.isdisjoint(other.words) for blank in blanks(one)) >= CROWD
 
     found = [
         place
