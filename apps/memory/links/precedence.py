@@ -31,7 +31,7 @@ class Standing(IntEnum):
     PROTECTED = 2
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Note:
     id: UUID
     number: int
@@ -251,16 +251,15 @@ class _Company:
         same = {each.id for each in group}
         later = self.around.successors(group, lambda other: other.id not in same and self._fits(note, other))
         whole = [each for each in later if not self.asked.misses(note, each)]
-        # Among many later notes, one that lacks a word of the query is a follow-up rather than an update in new words.
-        updates = (
-            each for each in (whole if len(later) >= topics.CROWD else later) if is_update(self.around, note, each)
-        )
+        brief = [each for each in later if len(each.wording.words - note.wording.words) <= 2 * topics.UNSAID]
+        # One that lacks a word of the query may be an update in new words, unless it is long or one of many.
+        fitting = [each for each in later if each in whole or (each in brief and len(later) < topics.CROWD)]
+        updates = (each for each in fitting if is_update(self.around, note, each))
         if update := next(updates, None):
             notes = [*self._source(note, update), update, note]
         else:
             # A later note that is no update follows it, unless it is a long one with a subject of its own.
-            brief = [each for each in whole if len(each.wording.words - note.wording.words) <= 2 * topics.UNSAID]
-            notes = [*self._source(note, note), note, *brief[:1]]
+            notes = [*self._source(note, note), note, *[each for each in whole if each in brief][:1]]
         outranking = [other for each in notes for other in self.around.outranking(each.id)]
         return [other for other in outranking if other.id not in self.barred] + notes
 
