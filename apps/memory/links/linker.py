@@ -131,11 +131,15 @@ class Stated:
     def may_follow(self, other: "Stated") -> bool:
         """Sections that were learned together, or from one file, share their headings, and none updates another.
 
-        Turns of conversations come back to a topic without revising it, unless they repeat most of its words.
+        Turns of conversations come back to a topic without revising it, unless both hold a figure, or each holds half
+        of the other's words.
         """
         if self.file and other.file and (self.file == other.file or self.session == other.session):
             return False
-        return None in (self.thread, other.thread) or self.wording.overlap(other.wording) > topics.MOST
+        ours, theirs = self.wording, other.wording
+        if None in (self.thread, other.thread) or (ours.figures and theirs.figures):
+            return True
+        return 2 * len(ours.words & theirs.words) >= max(len(ours.words), len(theirs.words))
 
 
 COLUMNS = ("id", "number", "audience", "key", "thread", "session", "kind", "author_human", "author_id", "observed_at")
