@@ -6,3 +6,4 @@ MAX_DIFF_BYTES = 2 * 2**20
 
 # A worker begins its refusal of a merge with these words, and the server then knows to try again by itself.
 BASE_FAILS = "The base fails its own checks"
+GITHUB_AWAY = "GitHub is not answering just now"

@@ -28,8 +28,8 @@ class BacklogConfig(AppConfig):
         undo.register(Item, items.follow_undo)
         for event_type in (RunDone, RunFailed, RunCancelled, VerdictReached, DeliveryChanged):
             changes.subscribe(event_type, progress.on_run_event)
-        for event_type in (PullRequestRound, PullRequestClosed):
-            changes.subscribe(event_type, progress.on_run_event)
+        changes.subscribe(PullRequestRound, progress.on_run_event)
+        changes.subscribe(PullRequestClosed, progress.on_run_event)
         changes.subscribe(MergeRequested, progress.on_merge)
         changes.subscribe(PullRequestMerged, progress.on_merge)
         changes.subscribe(RunReverted, progress.on_reverted)

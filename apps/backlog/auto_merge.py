@@ -1,5 +1,7 @@
 """Let the items of a repository merge, or open pull requests, by themselves and one at a time."""
 
+from datetime import timedelta
+
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
@@ -17,6 +19,10 @@ from apps.runs.models import ACTIVE, OPEN, Step
 from apps.runs.repositories import merges
 from apps.runs.repositories.schemas import MergeIn
 from apps.runs.steps.outputs import StepKind
+from hivecenter.limits import GITHUB_AWAY
+
+# A pull request that GitHub did not answer for is opened again after so long.
+AWAY_PAUSE = timedelta(minutes=2)
 
 
 def allowed_in(hive: Hive) -> QuerySet[AutoMerge]:
@@ -64,6 +70,8 @@ def next_in_each_repository() -> QuerySet[Item]:
     )
     waiting = Item.objects.filter(~Exists(under_way), status=ItemStatus.REVIEW, merging=True, hive__paused=False)
     waiting = waiting.filter(run__merged__isnull=True).exclude(run__status__in=ACTIVE).select_related("hive")
+    away = waiting.filter(run__delivery_reason__startswith=GITHUB_AWAY, run__finished_at__gt=timezone.now() - AWAY_PAUSE)
+    waiting = waiting.exclude(id__in=away.values("id"))
     return waiting.order_by("hive", "run__repository", *IN_ORDER).distinct("hive", "run__repository")
 
 

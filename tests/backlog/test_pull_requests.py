@@ -1,7 +1,11 @@
 """What the server makes of workers' reports on a pull request. The agents and the reports are scripted."""
 
+from datetime import timedelta
+
 import pytest
 
+from apps.backlog import auto_merge
+from hivecenter.limits import GITHUB_AWAY
 from tests.support.backlog import add, advance, crew, item
 from tests.support.runs import DIFF, FAIL, diff_of, finding, play
 
@@ -129,3 +133,14 @@ def test_no_round_starts_past_the_budget_for_a_dropped_item_or_on_an_outsiders_w
     spent = {"attempt": step["attempt"], "output": MENDING["work"], "usage": {"input_tokens": 9}}
     step.by.post(f"/steps/{step['id']}/complete", **spent)
     assert not play(team) and "has used its 5 tokens" in str(hive.get("/inbox"))
+
+
+def test_a_request_that_github_was_away_for_is_opened_later_by_itself(hive, monkeypatch):
+    team = crew(hive, "shop", count=3)
+    hive.post("/auto-merge", repository="shop", pull_request=True), add(hive, run_options={"small": True})
+    advance(), play(team), advance()
+    play(team, {"merge": {"status": "refused", "reason": f"{GITHUB_AWAY}. HTTP 502"}}), advance()
+    assert (play(team), inbox(hive)) == ([], []) and "HTTP 502" in item(hive, "T-1")["reason"]
+    monkeypatch.setattr(auto_merge, "AWAY_PAUSE", timedelta())
+    advance(), play(team, {"merge": OPENED})
+    assert item(hive, "T-1")["pull_request"] == URL

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from hivecenter.limits import GITHUB_AWAY
 from hivecenter.worker.checkout.repository import Repository
 from hivecenter.worker.checkout.workspace import Workspace
 from hivecenter.worker.checks.config import Flags
@@ -152,6 +153,9 @@ def test_a_pull_request_builds_on_the_remote_and_is_opened_once(checkout, merge,
     gh.signed_in(False)
     assert "gh auth login" in merge(pull_request=True)["reason"]
     gh.signed_in(True)
+    gh.failure = 502, "Bad Gateway"
+    assert merge(pull_request=True)["reason"].startswith(GITHUB_AWAY)
+    gh.failure = None
     first, second = merge(pull_request=True, body="é" * 99_999 + "\nCloses #12\n"), merge(pull_request=True)
     assert first["url"] == second["url"] == f"http://{HOST}/acme/shop/pull/1" and first["checks"]
     assert checkout.git("-C", remote, "rev-list", "-2", BRANCH).split() == [first["commit"], theirs]

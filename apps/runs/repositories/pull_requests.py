@@ -31,6 +31,7 @@ from apps.runs.repositories.schemas import (
     PullRequestReport,
     PullRequestState,
 )
+from hivecenter.limits import GITHUB_AWAY
 from hivecenter.text import clip
 
 # For so long, a closed request is still looked at, since someone may reopen it.
@@ -63,7 +64,7 @@ def latest_merges(hive: Hive, repository: str, base: str) -> list[str]:
     by_request = Q(merged__state=PullRequestState.MERGED.value) | Q(reverted__url__startswith="http")
     runs = _in(hive, repository).filter(by_request, base=base).order_by("-finished_at")
     return [
-        (merged or reverted)["commit"] for merged, reverted in runs.values_list("merged", "reverted")[:LATEST_MERGES]
+        (merged or reverted or {})["commit"] for merged, reverted in runs.values_list("merged", "reverted")[:LATEST_MERGES]
     ]
 
 
@@ -146,10 +147,10 @@ def _push(change: Change, board: Board) -> None:
     run = board.run
     digest = (verdict := run.verdicts.order_by("id").last()) and verdict.diff_sha256
     tried = list(takewhile(lambda asked: asked.get("url") and asked["diff_sha256"] == digest, run.merge_requests[::-1]))
+    cause = results.of(board).merge_error or "It was stopped."
     if obstacle := delivery.why_not_mergeable(board):
         _store(run, problem=f"Its fix was not pushed. {obstacle}")
-    elif len(tried) >= PUSHES or run.status == RunStatus.CANCELLED:
-        cause = results.of(board).merge_error or "It was stopped."
+    elif (len(tried) >= PUSHES and not cause.startswith(GITHUB_AWAY)) or run.status == RunStatus.CANCELLED:
         _store(run, problem=f"Its fix was not pushed. {cause} To try again, run `hivecenter merge {run.label} --pr`.")
     elif not change.hive.paused:
         _store(run, problem=None)

@@ -44,7 +44,7 @@ class PullRequest:
         if not self.url:
             return self.remotes.base_there, self.runs_branch
         project = self.remotes.project
-        seen = Pull.at(self.url, project and project.host).view("state", "baseRefName", "headRefName")
+        seen = Pull.at(self.url, project.host if project else None).view("state", "baseRefName", "headRefName")
         if seen["state"] != "OPEN":
             raise HiveError(f"The pull request is {seen['state'].lower()}, so nothing was pushed.")
         return seen["baseRefName"], own_branch(seen["headRefName"])
@@ -100,7 +100,7 @@ class PullRequest:
             )
         except GhFailed as error:
             if "already exists" not in (said := str(error)):
-                raise HiveError(f"The branch was pushed, but no request was opened. {error}") from error
+                raise type(error)(f"The branch was pushed, but no request was opened. {error}") from error
         if not (addresses := ADDRESS.findall(said)):
             raise HiveError("The branch was pushed, but `gh` named no pull request.")
         return addresses[-1]

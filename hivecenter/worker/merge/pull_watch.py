@@ -22,7 +22,7 @@ from hivecenter.worker.merge.feedback import Point, Reader
 from hivecenter.worker.merge.github import Away, Pull, RateLimited, ending
 from hivecenter.worker.merge.pull_request import own_branch
 from hivecenter.worker.merge.remotes import Remotes, host_in
-from hivecenter_client.errors import HiveError
+from hivecenter_client.errors import HiveError, Refused
 from hivecenter_client.rest import AsyncClient
 
 # The server's list costs GitHub nothing.
@@ -33,6 +33,8 @@ SHORTEST_PAUSE, LONGEST_PAUSE = 8.0, 120.0
 SHORTEST_FOR_EACH, LONGEST_FOR_EACH = 4.0, 15.0
 # GitHub asks for at least a minute after a rate limit, and for longer each time.
 FIRST_REST, LONGEST_REST = 60.0, 900.0
+# A push that was refused is tried again after so much longer each time.
+PUSH_AGAIN = 30.0
 CONFLICT = "The pull request conflicts with its base."
 
 
@@ -54,6 +56,8 @@ class Pace:
     report: dict[str, Any] = field(default_factory=dict)
     quiet_since: float = field(default_factory=time.monotonic)
     due: float = 0
+    # How often its fix has waited to be pushed.
+    pushes: int = 0
 
 
 @dataclass
@@ -91,8 +95,11 @@ class PullWatch:
         if pace is None or pace.followed.url != followed.url:
             return Pace(followed)
         if pace.followed != followed:
-            pace.followed, pace.quiet_since = followed, time.monotonic()
-            pace.due = 0 if followed.needs == "push" else min(pace.due, pace.quiet_since + SHORTEST_PAUSE)
+            pace.pushes = (pace.pushes if followed.commit == pace.followed.commit else 0) + (followed.needs == "push")
+            pace.followed, now = followed, time.monotonic()
+            pace.quiet_since, pace.due = now, min(pace.due, now + SHORTEST_PAUSE)
+            if followed.needs == "push":
+                pace.due = now + min(PUSH_AGAIN * (pace.pushes - 1), LONGEST_REST)
         return pace
 
     async def _look(self, pace: Pace) -> None:
@@ -106,7 +113,11 @@ class PullWatch:
                 self.rests_until, self.rest = time.monotonic() + self.rest, min(2 * self.rest, LONGEST_REST)
             if report.keys() != pace.report.keys():
                 self.tell("warning", f"The pull request of {followed.label} is looked at again later. {said}")
-        await self.link.post_repeatable(f"/runs/{followed.run}/pull-request", url=followed.url, **report)
+        try:
+            await self.link.post_repeatable(f"/runs/{followed.run}/pull-request", url=followed.url, **report)
+        except Refused as refusal:
+            self.tell("warning", f"The server refused the news of the pull request of {followed.label}. {refusal}")
+            return
         if report.get("state", followed.state) != followed.state:
             self.tell("followed", f"the pull request of {followed.label}, which is {report['state']}.")
         elif report.get("diff"):

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from hivecenter.git import Git, GitFailed
 from hivecenter.text import one_line
-from hivecenter.worker.merge.github import Project
+from hivecenter.worker.merge.github import Away, Project
 from hivecenter_client.errors import HiveError
 
 NETWORK_SECONDS = 600
@@ -18,6 +18,7 @@ ADDRESS = re.compile(
     r"(?:(?P<scheme>[a-z+]{1,10})://)?(?:[^@/]{1,300}@)?(?P<host>\w[\w.-]{0,250})(?(scheme)(?::\d{1,5})?/|:/?)"
     r"(?P<owner>\w[\w.-]{0,99})/(?P<name>[\w.-]{1,100})/?"
 )
+UNREACHABLE = re.compile(r"Could not resolve host|Failed to connect|Connection (?:re|timed)|error: 5\d\d|did not end in")
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,10 @@ class Remotes:
             if remote not in self.names:
                 raise HiveError(f"The run started from {self.base}, which is not a branch to open a request on.")
             return remote, [branch]
-        remote, merged_with = (self.git.maybe("config", f"branch.{self.base}.{key}") for key in ("remote", "merge"))
-        if remote in self.names and merged_with:
+        tracked, merged_with = (self.git.maybe("config", f"branch.{self.base}.{key}") for key in ("remote", "merge"))
+        if tracked and merged_with and tracked in self.names:
             # A topic branch that was cut from origin/main tracks that, and has a name of its own on the remote.
-            return remote, list(dict.fromkeys([self.base, merged_with.removeprefix("refs/heads/")]))
+            return tracked, list(dict.fromkeys([self.base, merged_with.removeprefix("refs/heads/")]))
         return "origin" if "origin" in self.names else self.names[0], [self.base]
 
     @cached_property
@@ -107,22 +108,14 @@ class Remotes:
         """Returns the commit that the branch is at there, if it exists."""
         if (commit := self._listed(remote, branch)) and not self.git.commit_at(commit):
             alone = ("--no-write-fetch-head", "--no-tags")
-            self.git("fetch", *alone, "--", remote, f"refs/heads/{branch}", timeout=NETWORK_SECONDS)
+            _reach(self.git, "fetch", *alone, "--", remote, f"refs/heads/{branch}")
         return commit
 
     def push(self, commit: str, branch: str) -> None:
         """It never forces. The user's pre-push hook runs, since Git LFS uploads its files there."""
         alone, git = ("--no-follow-tags", "--recurse-submodules=no"), Git(self.git.folder, settings=())
         try:
-            git(
-                "push",
-                "--quiet",
-                *alone,
-                "--",
-                self.pushed_to,
-                f"{commit}:refs/heads/{branch}",
-                timeout=NETWORK_SECONDS,
-            )
+            _reach(git, "push", "--quiet", *alone, "--", self.pushed_to, f"{commit}:refs/heads/{branch}")
         except GitFailed as error:
             raise HiveError(f"The push to {self.pushed_to} failed: {one_line(str(error), 1000)}") from error
 
@@ -131,13 +124,22 @@ class Remotes:
 
     def _listed(self, remote: str, branch: str) -> str | None:
         name = f"refs/heads/{branch}"
-        rows = map(str.split, self.git("ls-remote", "--", remote, name, timeout=NETWORK_SECONDS).splitlines())
+        rows = map(str.split, _reach(self.git, "ls-remote", "--", remote, name).splitlines())
         return next((commit for commit, found in rows if found == name), None)
+
+
+def _reach(git: Git, *arguments: str) -> str:
+    try:
+        return git(*arguments, timeout=NETWORK_SECONDS)
+    except GitFailed as error:
+        if UNREACHABLE.search(str(error)):
+            raise Away(f"Git says: {one_line(str(error), 1000)}") from error
+        raise
 
 
 def host_in(git: Git, base: str) -> str | None:
     with suppress(HiveError):
-        return (project := Remotes(git, base).project) and project.host
+        return project.host if (project := Remotes(git, base).project) else None
     return None
 
 

@@ -8,13 +8,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from hivecenter.limits import BASE_FAILS
+from hivecenter.limits import BASE_FAILS, GITHUB_AWAY
 from hivecenter.worker.checkout.workspace import Workspace
 from hivecenter.worker.checkout.worktrees import checked_out
 from hivecenter.worker.checks.step import unknown_checks
 from hivecenter.worker.link import Run, Step
 from hivecenter.worker.merge import destinations, pulled_base
 from hivecenter.worker.merge.destinations import BaseMoved, Branch
+from hivecenter.worker.merge.github import Away
 from hivecenter.worker.merge.pull_request import PullRequest, Pushed
 from hivecenter.worker.merge.revert import Revert, RevertRequest
 from hivecenter_client.errors import HiveError
@@ -50,6 +51,8 @@ async def carry_out(
             return await merge.attempt()
         except BaseMoved:
             continue
+        except Away as error:
+            return {"status": "refused", "reason": f"{GITHUB_AWAY}. {error}"}
         except HiveError as error:
             return {"status": "refused", "reason": str(error)}
     return {"status": "refused", "reason": f"The base moved {TRIES} times while the checks ran. Ask again."}
