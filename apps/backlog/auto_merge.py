@@ -70,7 +70,9 @@ def next_in_each_repository() -> QuerySet[Item]:
     )
     waiting = Item.objects.filter(~Exists(under_way), status=ItemStatus.REVIEW, merging=True, hive__paused=False)
     waiting = waiting.filter(run__merged__isnull=True).exclude(run__status__in=ACTIVE).select_related("hive")
-    away = waiting.filter(run__delivery_reason__startswith=GITHUB_AWAY, run__finished_at__gt=timezone.now() - AWAY_PAUSE)
+    away = waiting.filter(
+        run__delivery_reason__startswith=GITHUB_AWAY, run__finished_at__gt=timezone.now() - AWAY_PAUSE
+    )
     waiting = waiting.exclude(id__in=away.values("id"))
     return waiting.order_by("hive", "run__repository", *IN_ORDER).distinct("hive", "run__repository")
 

@@ -296,8 +296,10 @@ def _items(viewer: Agent, rows: list[Item]) -> Iterator[NeedOut]:
             "unconfirmed_item": ("Is it done?", f"backlog done {label}", send_back, drop),
             "unmerged_item": ("Not merged", f"backlog done {label}", send_back, drop),
         }[name]
-        if row.run and row.run.delivery == DeliveryState.REFUSED:
+        if row.run and row.run.delivery in (DeliveryState.REFUSED, DeliveryState.PULL_REQUEST_CLOSED):
             heading = "Not merged"
+        elif row.run and row.run.delivery == DeliveryState.PULL_REQUEST_OPEN:
+            heading, commands = "Pull request", [send_back, drop]
         details = [item.reason, *(item_list.terms(item) if name == "proposed_item" else [])]
         place = f"runs/{row.run_id}/" if row.run_id else f"backlog/{row.id}/"
         more = {"kind": name, "heading": heading, "run": run, "place": place, "since": row.changed_at}

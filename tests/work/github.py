@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from urllib.parse import parse_qs, urlsplit
 
-from tests.conftest import unavailable
+import pytest
 
 # `gh` speaks plain HTTP to this host, here through the stand-in as its proxy.
 HOST = "github.localhost"
@@ -57,7 +57,9 @@ class Request:
 class GitHub(ThreadingHTTPServer):
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.program = shutil.which("gh") or unavailable("Skipped: gh is not installed.")
+        if not (program := shutil.which("gh")):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)("Skipped: gh is not installed.")
+        self.program = program
         self.folder, self.ids = folder, count(1001)
         self.requests, self.calls, self.issues = [], [], []
         self.check_runs, self.statuses, self.logs = {}, {}, {}

@@ -64,7 +64,8 @@ def latest_merges(hive: Hive, repository: str, base: str) -> list[str]:
     by_request = Q(merged__state=PullRequestState.MERGED.value) | Q(reverted__url__startswith="http")
     runs = _in(hive, repository).filter(by_request, base=base).order_by("-finished_at")
     return [
-        (merged or reverted or {})["commit"] for merged, reverted in runs.values_list("merged", "reverted")[:LATEST_MERGES]
+        (merged or reverted or {})["commit"]
+        for merged, reverted in runs.values_list("merged", "reverted")[:LATEST_MERGES]
     ]
 
 

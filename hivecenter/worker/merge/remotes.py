@@ -18,7 +18,9 @@ ADDRESS = re.compile(
     r"(?:(?P<scheme>[a-z+]{1,10})://)?(?:[^@/]{1,300}@)?(?P<host>\w[\w.-]{0,250})(?(scheme)(?::\d{1,5})?/|:/?)"
     r"(?P<owner>\w[\w.-]{0,99})/(?P<name>[\w.-]{1,100})/?"
 )
-UNREACHABLE = re.compile(r"Could not resolve host|Failed to connect|Connection (?:re|timed)|error: 5\d\d|did not end in")
+UNREACHABLE = re.compile(
+    r"Could not resolve host|Failed to connect|Connection (?:re|timed)|error: 5\d\d|did not end in"
+)
 
 
 @dataclass(frozen=True)
