@@ -126,6 +126,7 @@ class MergeRefused(RunEvent, name="merge.refused"):
 
 class RunMerged(RunEvent, name="run.merged"):
     phrase = "merged"
+    phrase_if = {("url",): "opened a pull request for"}
     commit: str
     url: str | None
 
