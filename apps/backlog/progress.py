@@ -15,7 +15,7 @@ from apps.runs.models import Run, RunStatus, Verdict
 from apps.runs.repositories import delivery, offers
 from apps.runs.repositories.schemas import DeliveryState
 from apps.runs.review.gate import Outcome
-from hivecenter.limits import BASE_FAILS
+from hivecenter.limits import BASE_FAILS, GITHUB_AWAY
 from hivecenter.text import clip
 
 ENDS_WELL = (Outcome.PASS, Outcome.PASS_WITH_NOTES, Outcome.UNREVIEWED, Outcome.DECIDED)
@@ -143,7 +143,9 @@ def _await_merge(change: Change, item: Item, board: Board) -> None:
         return
     if obstacle := delivery.why_not_mergeable(board):
         reason = obstacle
-    elif (result.merge_error and not _base_was_mended(board, result.merge_error)) or run.status == RunStatus.CANCELLED:
+    elif (
+        result.merge_error and not _cause_may_be_gone(board, result.merge_error)
+    ) or run.status == RunStatus.CANCELLED:
         reason = _not_merged(run)
     elif not (allowed := AutoMerge.objects.filter(hive=change.hive, repository=run.repository).first()):
         waits = _not_merged(run) if run.delivery_reason else f"{run.label} passed, and waits for a human to merge it."
@@ -159,6 +161,7 @@ def _await_merge(change: Change, item: Item, board: Board) -> None:
     else:
         does = "opens a pull request" if allowed.pull_request else "merges"
         reason = f"It {does} by itself, one change at a time, once a worker that serves {run.repository} is free."
+        reason = clip(f"{reason} {result.merge_error}", 1000) if GITHUB_AWAY in (result.merge_error or "") else reason
         items.set_status(change, item, ItemStatus.REVIEW, reason, merging=True)
         return
     items.set_status(change, item, ItemStatus.REVIEW, clip(reason, 1000))
@@ -179,7 +182,9 @@ def _not_merged(run: Run) -> str:
     return f"{run.label} is not merged. {run.delivery_reason}"
 
 
-def _base_was_mended(board: Board, merge_error: str) -> bool:
+def _cause_may_be_gone(board: Board, merge_error: str) -> bool:
+    if merge_error.startswith(GITHUB_AWAY):
+        return True
     refused_at = board.run.finished_at or board.now
     return merge_error.startswith(BASE_FAILS) and offers.base_mended_after(board.hive, board.run.repository, refused_at)
 
