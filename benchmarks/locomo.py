@@ -18,21 +18,22 @@ def recall_at_ten(file: Path) -> Result:
     every = [share for conversation in conversations for share in conversation]
     each = ", ".join(f"{100 * statistics.mean(conversation):.1f}" for conversation in conversations if conversation)
     detail = f"{len(every)} questions; by conversation {each}"
-    return Result("Recall@10 on LoCoMo, in percent", 100 * statistics.mean(every), detail, at_least=78)
+    return Result("Recall@10 on LoCoMo, in percent", 100 * statistics.mean(every), detail, at_least=82)
 
 
 def shares(hive: Caller, scenario: Scenario) -> list[float]:
     """For each question, the share of its evidence among the first ten results."""
+    asked = zip(scenario.questions, results(hive, scenario), strict=True)
+    return [evaluation.evidence_recall(found, question.evidence) for question, found in asked]
+
+
+def results(hive: Caller, scenario: Scenario) -> list[list[int]]:
+    """For each question, the places of the turns that recall gives."""
     speakers = {name: hive.agent(name or "writer", quota=10**6) for name in {turn.speaker for turn in scenario.turns}}
     ids = [
         speakers[turn.speaker].write(turn.content, thread=turn.thread, observed_at=turn.observed_at.isoformat())["id"]
         for turn in scenario.turns
     ]
     eventually(lambda: not hive.get()["memory"]["unembedded"], 600)
-    return [
-        evaluation.evidence_recall(
-            [hit["id"] for hit in hive.get("/recall", q=question.text)["items"]],
-            [ids[turn] for turn in question.evidence],
-        )
-        for question in scenario.questions
-    ]
+    recalled = (hive.get("/recall", q=question.text)["items"] for question in scenario.questions)
+    return [[ids.index(hit["id"]) for hit in hits] for hits in recalled]

@@ -25,7 +25,7 @@ from benchmarks import devmembench
 FOLDS = 5
 # How much each set counts in the fit. Our own scenario counts least, since its wording is ours.
 SHARES = {"locomo": 1, "messages": 0.25, "threads": 0.25, "conversations": 0.25, "long_horizon": 0.25}
-RIDGE = 0.0005
+RIDGE = 0.002
 
 Embed = Callable[[str], Floats]
 

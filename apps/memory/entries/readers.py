@@ -12,7 +12,7 @@ from apps.hives.models import Agent
 from apps.hives.vocabulary import SERVER, Kind
 from apps.memory.entries import drafts
 from apps.memory.entries.drafts import draft
-from apps.memory.models import LIVE, Entry, EntryStatus, Telling
+from apps.memory.models import Entry, EntryStatus, Telling
 from apps.memory.schemas import Told
 from hivecenter.durations import WEEK
 
@@ -24,7 +24,7 @@ SIGNAL_SECONDS = WEEK
 RECORD = """
     INSERT INTO memory_telling (entry_id, agent_id, via, at)
     SELECT id, %s::bigint, %s::text, %s::timestamptz FROM memory_entry
-    WHERE id = ANY(%s) AND status = ANY(%s) ORDER BY id FOR KEY SHARE
+    WHERE id = ANY(%s::uuid[]) AND status NOT IN ('superseded', 'retracted') ORDER BY id FOR KEY SHARE
     ON CONFLICT (entry_id, agent_id) DO UPDATE SET via = excluded.via, at = excluded.at
     RETURNING entry_id
 """
@@ -42,8 +42,7 @@ def tell(reader: Agent, entries: Sequence[Entry], via: str) -> list[Entry]:
     news = {entry.id for entry in entries if entry.is_live(now)}
     if reader.human or not news:
         return list(entries)
-    standing = [*LIVE, EntryStatus.EXPIRED.value, EntryStatus.CONSOLIDATED.value]
-    gone = news - {row[0] for row in fast_sql.fetch(RECORD, reader.id, via, now, list(news), standing)}
+    gone = news - {row[0] for row in fast_sql.fetch(RECORD, reader.id, via, now, fast_sql.array(news))}
     return [entry for entry in entries if entry.id not in gone]
 
 

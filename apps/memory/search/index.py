@@ -116,13 +116,17 @@ class Postings:
     def find(self, terms: Sequence[str | int], mask: Mask) -> list[tuple[Slots, NDArray[np.uint8]]]:
         """The slots within `mask` that hold each term, which may be given as its hash."""
         sought = np.array([hash(term) if isinstance(term, str) else term for term in terms], np.int64)
-        bounds = [(held.searchsorted(sought), held.searchsorted(sought, "right")) for held, _, _ in self.segments]
+        parts: list[list[tuple[Slots, NDArray[np.uint8]]]] = [[] for _ in terms]
+        for held, slots, counts in self.segments if terms else ():
+            starts, ends = held.searchsorted(sought).tolist(), held.searchsorted(sought, "right").tolist()
+            for part, start, end in zip(parts, starts, ends, strict=True):
+                if start < end or not part:
+                    part.append((slots[start:end], counts[start:end]))
         found = []
-        for place in range(len(terms)):
-            cuts = [(each, slice(a[place], b[place])) for each, (a, b) in zip(self.segments, bounds, strict=True)]
-            slots = np.concatenate([each[1][cut] for each, cut in cuts], dtype=np.intp)
-            seen = mask[slots]
-            found.append((slots[seen], np.concatenate([each[2][cut] for each, cut in cuts])[seen]))
+        for part in parts:
+            holders = np.concatenate([slots for slots, _ in part], dtype=np.intp)
+            seen = mask[holders]
+            found.append((holders[seen], np.concatenate([counts for _, counts in part])[seen]))
         return found
 
     @property

@@ -18,20 +18,18 @@ from apps.memory.search.index import Floats, Index, Mask, Slots, highest
 
 # Each name is a property of `Ranking`. `python -m benchmarks.ranking` fits these weights.
 WEIGHTS = {
-    "words": 0.89,
-    "meaning": 4.34,
-    "previous": 0.81,
-    "second_previous": 0.6,
-    "beside": 1.51,
-    "thread": 1.98,
-    "thread_words": 1.23,
-    "opener": 1.06,
-    "chain": 1.99,
-    "author": 3.02,
-    "date": 4.05,
-    "time": 2.04,
-    "latest": 0.9,
-    "substance": 1.67,
+    "words": 1.68,
+    "meaning": 1.89,
+    "previous": 0.64,
+    "beside": 1.67,
+    "thread": 2.26,
+    "opener": 1.3,
+    "chain": 2.01,
+    "author": 2.75,
+    "date": 3.76,
+    "time": 1.94,
+    "latest": 0.88,
+    "substance": 1.4,
 }
 # The data has too little of these to fit them.
 FIXED = {"confirmed": 0.3, "disputed": -1.0, "tentative": -0.7}
@@ -94,20 +92,19 @@ class Ranking:
         wanted = [highest(self.bm25, BY_WORDS + limit, numbers), self._match_meaning(BY_MEANING + limit)]
         if query.spans:
             wanted.append(highest((self.bm25 + 1) * (self.dated > 0), BY_WORDS, numbers))
-        found = np.unique(np.concatenate(wanted))
+        found = _distinct(*wanted)
         self._compare(found)
         on_the_day = self.dated[found] == 1 if self._is_about_a_date() else False
         found = found[(self.bm25[found] > 0) | (self.cosine[found] >= RELATED) | on_the_day]
         lift = self._by_author(found) + (self.dated[found] if query.spans else 0)
         leaders = found[highest(self._own(found) + 0.5 * lift + 1, POOL + limit, numbers[found])]
-        self._read_threads(leaders)
+        neighbours = self._neighbours(leaders)
         self._follow_names(leaders)
-        self.pool = np.unique(np.concatenate([leaders, *self._beside(leaders), np.fromiter(self.after, int)]))
-        self.pool = self.pool[self.pool > 0]
-        self.before, self.behind = self._beside(self.pool)
-        self.earlier = self._beside(self.before)[0]
-        self._compare(np.unique(np.concatenate([self.pool, self.before, self.behind, self.earlier])))
-        self.own = self._own(self.pool)
+        self.pool = _distinct(leaders, *neighbours[:, leaders], np.fromiter(self.after, int))
+        self.before, behind = neighbours[:, self.pool]
+        around = np.array([self.pool, self.before, behind, neighbours[0, self.before]])
+        self._compare(_distinct(*around))
+        self.own, self.own_before, self.own_behind, self.own_earlier = self._own(around)
 
     def order(self, weights: Mapping[str, float] = WEIGHTS) -> tuple[list[int], Floats]:
         """The places of the pool from best to worst, and their scores. Of equals, the latest comes first."""
@@ -138,35 +135,23 @@ class Ranking:
         """The cosine of its whole text or of its best passage."""
         return self._meaning(self.pool)
 
-    @cached_property
-    def previous(self) -> Floats:
-        """How well the entry before it in its thread matches, so that a reply is found by its question."""
-        return self._own(self.before)
-
     @property
-    def second_previous(self) -> Floats:
-        """The same for the entry before that, which in a conversation is its author's last."""
-        return self._own(self.earlier)
+    def previous(self) -> Floats:
+        """How well the two entries before it in its thread match, so that a reply is found by its question."""
+        return self.own_before + self.own_earlier
 
     @property
     def beside(self) -> Floats:
         """The best match of the entry and its two neighbours."""
-        return np.maximum(self.own, np.maximum(self.previous, self._own(self.behind)))
+        return np.maximum(self.own, np.maximum(self.own_before, self.own_behind))
 
     @property
     def thread(self) -> Floats:
-        """The best match in its thread."""
-        best = np.zeros(len(self.pool), np.float32)
-        np.maximum.at(best, self._threads, self.own)
-        return best[self._threads]
-
-    @property
-    def thread_words(self) -> Floats:
-        """The share of the query's weight that the pool's entries of its thread hold between them."""
-        held = np.zeros_like(self.held)
-        terms, places = self.held.nonzero()
-        held[terms, self._threads[places]] = True
-        return (np.fromiter(self.shares.values(), float) @ held)[self._threads]
+        """The best match in its thread. An entry without a thread is a thread of one."""
+        threads = np.where(self._of("thread") > 0, self._of("thread"), -self.pool)
+        places, best = np.sort(threads).searchsorted(threads), np.zeros(len(self.pool), np.float32)
+        np.maximum.at(best, places, self.own)
+        return best[places]
 
     @property
     def opener(self) -> Mask:
@@ -229,11 +214,11 @@ class Ranking:
         size, lengths = np.count_nonzero(self.mask), self.entries["length"]
         usual = max(1, int((lengths * self.mask).sum()) / max(1, size))
         self.bm25 = np.zeros(len(self.mask), np.float32)
-        self.of_authors = {name: set(words.terms(name)) for name in self.query.authors}
+        of_authors = {name: set(words.terms(name)) for name in self.query.authors}
         weights = {}
         for term in sought:
             slots, counts = found[term]
-            if named := [self.index.authors[name] for name, its in self.of_authors.items() if term in its]:
+            if named := [self.index.authors[name] for name, its in of_authors.items() if term in its]:
                 # An entry counts as holding its author's name.
                 own = np.isin(self.entries["author"], named) & self.mask
                 own[slots] = True
@@ -283,12 +268,6 @@ class Ranking:
     def _of(self, column: str) -> Floats:
         return self.entries[column][self.pool]
 
-    @cached_property
-    def _threads(self) -> Slots:
-        """A number below the pool's size for each one's thread. An entry without a thread is a thread of one."""
-        threads = np.where(self._of("thread") > 0, self._of("thread"), -self.pool)
-        return np.sort(threads).searchsorted(threads)
-
     def _by_author(self, slots: Slots) -> Mask:
         named = np.zeros(len(self.index.authors) + 1, bool)
         named[[self.index.authors[name] for name in self.query.authors]] = True
@@ -307,8 +286,8 @@ class Ranking:
         """As in "what happened yesterday?", the query names a date and nothing else."""
         return bool(self.query.spans) and words.LIGHT.union(self.query.date_terms).issuperset(self.query.terms)
 
-    def _read_threads(self, leaders: Slots) -> None:
-        """Find the neighbours of each entry of the leaders' threads, among those that the reader sees."""
+    def _neighbours(self, leaders: Slots) -> Slots:
+        """The entry before and the one after each entry of the leaders' threads, among those within the mask."""
         threads = self.entries["thread"]
         wanted = np.zeros(len(self.index.threads), bool)
         wanted[threads[leaders]] = True
@@ -316,21 +295,19 @@ class Ranking:
         members = np.flatnonzero(wanted[threads] & self.mask) if wanted.any() else leaders[:0]
         members = members[np.argsort(threads[members] << 36 | self.entries["number"][members], kind="stable")]
         joined = threads[members[1:]] == threads[members[:-1]]
-        self.neighbours = np.zeros((2, len(threads)), np.int32)
-        self.neighbours[0, members[1:][joined]] = members[:-1][joined]
-        self.neighbours[1, members[:-1][joined]] = members[1:][joined]
-
-    def _beside(self, slots: Slots) -> Slots:
-        return self.neighbours[:, slots]
+        neighbours = np.zeros((2, len(threads)), np.int32)
+        neighbours[0, members[1:][joined]] = members[:-1][joined]
+        neighbours[1, members[:-1][joined]] = members[1:][joined]
+        return neighbours
 
     def _follow_names(self, leaders: Slots) -> None:
-        """ "Ada wrote the client" leads to "Ada reports to Bo", if few entries hold her name."""
+        """Follow chains: "Ada Berg wrote the client" leads to "Ada Berg reports to Bo", if her name is rare."""
         self.after: dict[int, tuple[int, int]] = {}
         own = self._own(leaders)
         best = np.argsort(-own, kind="stable")[:STARTS]
         step = {slot: slot for slot in leaders[best[own[best] >= 0.8 * own.max(initial=0)]].tolist()}
         seen, asked = set(step), {hash(f"name {name}") for name in clues.names_in(self.query.text)}
-        for _ in range(STEPS):
+        for _ in range(STEPS if len(self.query.terms) > 1 else 0):
             names = {n: slot for slot in reversed(step) for n in self.entries["names"][slot].tolist() if n}
             names = {name: slot for name, slot in names.items() if name not in asked}
             following = {}
@@ -342,27 +319,30 @@ class Ranking:
                     seen.add(other)
             step = following
 
-    def _held(self, slots: Slots) -> Mask:
-        """For each term, whether each of these holds it."""
-        held = np.zeros((len(self.holders), len(slots)), bool)
+    @cached_property
+    def _held(self) -> list[list[bool]]:
+        """For each of the pool, whether it holds each term. An entry of a day holds the words that name the day."""
+        held = np.zeros((len(self.holders), len(self.pool)), bool)
         for row, (term, holders) in zip(held, self.holders.items(), strict=True):
             if len(holders):
-                row[:] = holders.take(holders.searchsorted(slots), mode="clip") == slots
+                row[:] = holders.take(holders.searchsorted(self.pool), mode="clip") == self.pool
             if term in self.query.date_terms:
-                row |= self.dated[slots] == 1
-        return held
-
-    @cached_property
-    def held(self) -> Mask:
-        return self._held(self.pool)
+                row |= self.date == 1
+        return held.T.tolist()
 
     def _ranked(self, place: int, score: float) -> Ranked:
         slot, numbers = int(self.pool[place]), self.entries["number"]
-        terms = frozenset(compress(self.shares, self.held[:, place].tolist()))
+        terms = frozenset(compress(self.shares, self._held[place]))
         cosine, coverage = float(self.cosine[slot]), sum(self.shares[term] for term in terms)
         after = int(numbers[self.after[slot][0]]) if slot in self.after else None
         similarity = None if math.isnan(cosine) else cosine
         return Ranked(int(numbers[slot]), float(score), coverage, similarity, terms, after)
+
+
+def _distinct(*slots: Slots) -> Slots:
+    """In order, and without slot 0."""
+    ordered = np.sort(np.concatenate([[0], *slots]))
+    return ordered[1:][ordered[1:] != ordered[:-1]]
 
 
 def varied(order: list[int], scores: Floats, threads: Slots) -> list[int]:
@@ -395,7 +375,7 @@ def nearest(index: Index, number: int, text: str, count: int, floor: float | Non
         hits = Ranking(index, others, Query(text, datetime.now(UTC)), None).best(count, weights={"words": 1})
         return {hit.number: None for hit in hits}
     [vector] = index.vectors.unit(entries["vector"][[slot]])
-    slots = np.unique(index.vectors.rows["slot"][index.vectors.nearest(vector, others, 4 * count)])
+    slots = _distinct(index.vectors.rows["slot"][index.vectors.nearest(vector, others, 4 * count)])
     cosines = (index.vectors.cosines(entries["vector"][slots], vector) - floor) / (1 - floor)
     best = np.lexsort((-entries["number"][slots], -cosines))[:count]
     return dict(zip(entries["number"][slots[best]].tolist(), cosines[best].tolist(), strict=True))
