@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from tests.faults.clients import Clients
-from tests.faults.workshop import Workshop
+from tests.faults.workshop import ASKING, Workshop
 from tests.support.api import Caller
 
 STEP_DONE = ("step.done", "plan.ready", "worker.done", "review.reported", "review.verified")
@@ -127,15 +127,25 @@ def _items(clients: Clients, record: Record) -> dict[str, Any]:
 
 
 def check_changes(workshop: Workshop) -> dict[str, Any]:
-    """Each item is one commit on main, which failed its check, was fixed and then passed. Nothing else is there."""
+    """Each item is one commit on main, which failed its check, was fixed and then passed. So is each revert."""
     record, git = Record(workshop.hive), workshop.checkout.git
-    assert {item["label"]: item["status"] for item in record.items} == dict.fromkeys(workshop.files, "done")
+    ended = dict.fromkeys(workshop.files, "done") | dict.fromkeys(workshop.reverted, "blocked")
+    assert {item["label"]: item["status"] for item in record.items} == ended
+    assert record.count("run.reverted") == Counter(item["run"] for item in record.items if item["status"] == "blocked")
+    asked, answered = (
+        Counter(each["data"]["run"] for each in record.of(f"step.{what}")) for what in ("asked", "answered")
+    )
     assert record.count("run.merged") == Counter(item["run"] for item in record.items)
     _steps_are_recorded_once(record)
     commits = []
     for item in record.items:
         run, name = workshop.hive.get(f"/runs/{item['run']}"), workshop.files[item["label"]]
-        commits.append(commit := run["merged"]["commit"])
+        if run["reverted"]:
+            commits.append(run["reverted"]["commit"])
+            assert git("show", "--name-status", "--format=", commits[-1]).split() == ["D", name]
+        commits.append(commit := (run["merged"] or run["reverted"]["merge"])["commit"])
+        assert asked[run["id"]] == answered[run["id"]] == name.startswith(f"item-{ASKING}"), (name, asked, answered)
+        assert all(check["sandboxed"] for check in run["checks"])
         assert git("show", "--name-only", "--format=", commit).split() == [name]
         assert git("show", f"{commit}:{name}") == "fixed\n"
         first, *later = (check["status"] for check in run["checks"])
@@ -143,7 +153,9 @@ def check_changes(workshop: Workshop) -> dict[str, Any]:
     assert sorted(git("rev-list", "--min-parents=1", "main").split()) == sorted(commits)
     assert git("status", "--porcelain") == ""
     return {
-        "merged": len(commits),
-        "items tried again": len(record.runs) - len(commits),
+        "merged": len(record.items),
+        "reverted": len(workshop.reverted),
+        "questions answered": answered.total(),
+        "items tried again": len(record.runs) - len(record.items),
         "worker's steps retried": sum(step["attempt"] > 1 for step in record.steps.values()),
     }

@@ -84,7 +84,7 @@ def run(count: int, seed: int, longest: float = 6, say: Callable[[str], None] = 
         targets = Targets(server, workshop, disk, clock)
         with ThreadPoolExecutor(64) as pool:
             jobs = [pool.submit(job) for job in (*clients.jobs, *workshop.jobs)]
-            services = [pool.submit(job) for job in (*clients.services, workshop.keep_a_worker)]
+            services = [pool.submit(job) for job in (*clients.services, *workshop.services)]
             try:
                 for number, (kind, victim) in enumerate(itertools.islice(faults(chance, disk), count), 1):
                     time.sleep(chance.uniform(1, longest))

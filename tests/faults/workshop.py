@@ -1,4 +1,4 @@
-"""A backlog whose items a real `hivecenter work` writes, checks, fixes and merges in a real repository."""
+"""A backlog whose items a real `hivecenter work` writes, checks, fixes, merges and reverts in a real repository."""
 
 import json
 import re
@@ -12,6 +12,9 @@ from tests.work.rig import Checkout, Turn, Worker, scripted, toy_worker, write
 
 SETTINGS = '[checks]\ntests = "! grep -l draft item-*"\n'
 RUN_OPTIONS = {"triage": False, "dimensions": ["correctness"]}
+# Of the two lines of items, each of the first asks a question, and every other one of the second is reverted.
+ASKING, REVERTED = "a", "b"
+ANSWER = "Yes, go ahead with it."
 SAID = {
     "plan": {"subtasks": [{"role": "coder", "task": "Write the file"}], "rationale": "One part."},
     "review": {"findings": []},
@@ -20,10 +23,12 @@ SAID = {
 
 
 def coding_model(turn: Turn) -> Any:
-    """Its first try always fails the check, so that each item needs a fix round."""
+    """Its first try always fails the check, so that each item needs a fix round. For some it first asks the human."""
     if turn.kind != "work":
         return json.dumps(SAID[turn.kind])
     name = re.search(r"Write (item-\w+)", turn.text)[1]
+    if name.startswith(f"item-{ASKING}") and ANSWER not in turn.text:
+        return json.dumps({"question": f"May I write {name}?"})
     return turn.play(write(name, "fixed\n" if "quoted problems" in turn.text else "draft\n"))
 
 
@@ -36,12 +41,17 @@ class Workshop:
         scripted(provider, coding_model)
         # By the label of each item, the file that it is to write.
         self.files: dict[str, str] = {}
+        self.reverted: list[str] = []
         self.worker = self._start_worker()
 
     @property
     def jobs(self) -> list[Job]:
         """With two at once, the base moves under the one that is merged second."""
-        return [lambda: self.order("a"), lambda: self.order("b")]
+        return [lambda: self.order(ASKING), lambda: self.order(REVERTED)]
+
+    @property
+    def services(self) -> list[Job]:
+        return [self.keep_a_worker, self.answer]
 
     def order(self, line: str) -> None:
         """Two faults on one step block an item or fail its merge. A person would then ask again, and so does this."""
@@ -51,6 +61,19 @@ class Workshop:
             self.files[item["label"]], path = name, f"/backlog/{item['id']}"
             while (item := self.weather.until(self.hive, path, _at_rest))["status"] != "done":
                 post(self.hive, f"{path}/retry" if item["status"] == "blocked" else f"/runs/{item['run']}/merge")
+            if line == REVERTED and number % 2 == 0:
+                self._revert(f"/runs/{item['run']}")
+                self.reverted.append(item["label"])
+
+    def _revert(self, path: str) -> None:
+        while not self.weather.until(self.hive, path, lambda run: run["delivery"]["state"] != "reverting")["reverted"]:
+            post(self.hive, f"{path}/revert")
+
+    def answer(self) -> None:
+        while not self.weather.over.wait(2):
+            for need in ask(self.hive, "GET", "/inbox")["items"]:
+                if need["kind"] == "question":
+                    post(self.hive, f"/questions/{need['label']}/answer", content=ANSWER)
 
     def keep_a_worker(self) -> None:
         """As a service manager would."""
