@@ -1,7 +1,7 @@
-"""What a person typed into a form: what they changed, how it reads, and what is wrong with it."""
+"""What a person typed into a form: what they changed, and how it reads."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from decimal import Decimal
@@ -11,10 +11,9 @@ from typing import Any, TypeVar
 
 from django.http import QueryDict
 from pydantic import BaseModel, TypeAdapter, ValidationError
-from pydantic_core import ErrorDetails
 
-from apps.core import errors
 from apps.core.errors import BadInput, Conflict
+from apps.core.messages import about
 from hivecenter.durations import UNITS
 from hivecenter.text import clip
 
@@ -25,31 +24,6 @@ _shown_values = TypeAdapter(dict[str, list[str] | None])
 
 # A text field or a choice, the ticked boxes of a group, or a box on its own.
 Value = str | Sequence[str] | bool
-
-WHOLE_NUMBER = "write a whole number, such as 20 or 1,000"
-NUMBER = "write a number, such as 2.50 or 1,000"
-ADDRESS = "write a web address, such as https://example.com/path"
-WORDS = {
-    "missing": "fill this in",
-    "string_type": "fill this in",
-    "string_too_short": "write at least {min_length:,} character(s)",
-    "string_too_long": "write at most {max_length:,} characters",
-    "string_pattern_mismatch": "this holds a character that it may not, or starts with one",
-    "too_short": "choose or name at least {min_length:,}",
-    "too_long": "choose or name at most {max_length:,}",
-    "greater_than": "must be more than {gt:,}",
-    "greater_than_equal": "must be at least {ge:,}",
-    "less_than": "must be less than {lt:,}",
-    "less_than_equal": "must be at most {le:,}",
-    "enum": "choose one of {expected}",
-    "literal_error": "choose one of {expected}",
-    "bool_parsing": "choose yes or no",
-    "json_invalid": 'write valid JSON, such as {{"port": 6432}}',
-    "extra_forbidden": "this form has no such field. Reload the page",
-    **dict.fromkeys(("int_parsing", "int_parsing_size", "int_from_float", "int_type"), WHOLE_NUMBER),
-    **dict.fromkeys(("float_parsing", "float_type", "finite_number", "decimal_parsing"), NUMBER),
-    **dict.fromkeys(("url_parsing", "url_scheme", "url_type"), ADDRESS),
-}
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -64,7 +38,8 @@ def changed(form: QueryDict, current: Mapping[str, Value]) -> dict[str, Any]:
     If someone else has changed one of the same fields to something different, nothing is returned: that is a conflict.
     """
     shown = first_shown(form)
-    edits, conflicts = {}, []
+    edits: dict[str, Any] = {}
+    conflicts: list[str] = []
     for name, value in current.items():
         if name not in form and name not in shown:
             continue
@@ -73,25 +48,16 @@ def changed(form: QueryDict, current: Mapping[str, Value]) -> dict[str, Any]:
         if wanted in (before, now):
             continue
         if before != now:
-            conflicts.append(f"{name}: someone changed this to {_quoted(now)} meanwhile. Save again to replace that.")
+            said = f"someone changed this to {_quoted(now)} meanwhile. Save again to replace that."
+            conflicts += ["\n", about(name, said)]
         edits[name] = wanted
     if conflicts:
-        raise Conflict("edit_conflict", "\n".join(conflicts))
+        raise Conflict("edit_conflict", *conflicts[1:])
     return edits
 
 
 def first_shown(form: QueryDict) -> dict[str, list[str] | None]:
     return _shown_values.validate_json(form.get(SHOWN, "{}"))
-
-
-def in_plain_words(error: ValidationError, posted: Collection[str]) -> errors.Refusal:
-    """Each line starts with a field's name, so that the page can show it beside that field."""
-    lines: dict[str, str] = {}
-    for fault in error.errors():
-        name = _field(fault, posted)
-        lines.setdefault(name, f"{name}: {_words(fault)}." if name else f"{_words(fault)}.")
-    refusal = errors.from_validation(error.errors())
-    return type(refusal)(refusal.code, "\n".join(lines.values()))
 
 
 def read(schema: type[Schema], fields: Mapping[str, Any]) -> Schema:
@@ -148,20 +114,3 @@ def _quoted(value: Value) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
     return f"“{clip(value if isinstance(value, str) else ', '.join(value), 400)}”" if value else "nothing"
-
-
-def _field(fault: ErrorDetails, posted: Collection[str]) -> str:
-    """A form is flat where its schema is nested, so the field is the whole path or one of its parts."""
-    path = [part[:60] for part in fault["loc"] if isinstance(part, str)]
-    return next((name for name in (".".join(path), *reversed(path)) if name in posted), path[-1] if path else "")
-
-
-def _words(fault: ErrorDetails) -> str:
-    if fault["type"] not in WORDS:
-        return fault["msg"].removeprefix("Value error, ").replace("Input should", "this should").rstrip(".")
-    limits = {name: _tidy(value) for name, value in fault.get("ctx", {}).items()}
-    return WORDS[fault["type"]].format_map(limits).replace("(s)", "" if limits.get("min_length") == 1 else "s")
-
-
-def _tidy(limit: object) -> object:
-    return int(limit) if isinstance(limit, float) and limit.is_integer() else limit

@@ -5,9 +5,10 @@ An address is inside a hive, under /h/{slug}/, unless it starts with a slash.
 
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import wraps
 from typing import Any, ParamSpec
+from urllib.parse import urljoin
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse, QueryDict
@@ -17,7 +18,7 @@ from django.urls import URLPattern, path, reverse
 from django.utils.cache import add_never_cache_headers
 from django.views.decorators.http import require_GET, require_POST
 from django_htmx.http import HttpResponseClientRedirect
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from apps.core import errors, failures, paging, transactions
 from apps.core.errors import Refusal
@@ -147,8 +148,6 @@ def showing_refusals(view: View) -> View:
     def guarded(request: HttpRequest, **parameters: Any) -> HttpResponseBase:
         try:
             response = view(request, **parameters)
-        except ValidationError as error:
-            response = _refuse(request, forms.in_plain_words(error, {*request.GET, *request.POST}))
         except Exception as error:
             # The log gets the view's name and not the path, which may hold a secret.
             response = _refuse(request, failures.as_refusal(error, f"The panel's {view.__name__}"))
@@ -263,11 +262,20 @@ def _from_htmx(request: HttpRequest) -> bool:
 
 
 def _refuse(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+    slug = request.resolver_match and request.resolver_match.kwargs.get("slug")
+    links = [
+        replace(link, address=urljoin(f"/h/{slug}/", link.address))
+        for link in refusal.message.links
+        if slug or link.address.startswith("/")
+    ]
     if _from_htmx(request):
-        headers = {"Hivecenter-Refusal": refusal.code}
-        return HttpResponse(refusal.detail, "text/plain; charset=utf-8", refusal.status, headers=headers)
+        # The page puts each line beside its field, and the links after the last.
+        parts = {"fields": refusal.message.fields, "links": [asdict(link) for link in links]}
+        headers = {"Hivecenter-Refusal": refusal.code, "Hivecenter-Parts": json.dumps(parts)}
+        return HttpResponse(refusal.message, "text/plain; charset=utf-8", refusal.status, headers=headers)
     here = request.get_full_path() if request.method == "GET" else reverse("home")
-    return render(request, "panel/refusal.html", {"refusal": refusal, "here": here}, status=refusal.status)
+    context = {"refusal": refusal, "links": links, "here": here}
+    return render(request, "panel/refusal.html", context, status=refusal.status)
 
 
 @action("undo/<slug:reference>/", "undo")

@@ -35,9 +35,11 @@ on("htmx:configRequest", ({ detail }) => {
 });
 
 function refusalIn(xhr) {
-  if (xhr.getResponseHeader("Content-Type")?.startsWith("text/plain")) return xhr.responseText;
-  if (!xhr.status) return "The server did not answer, so this may not have happened. You can try again.";
-  return `The server answered ${xhr.status}, so this may not have happened. Reload the page and check.`;
+  if (xhr.getResponseHeader("Content-Type")?.startsWith("text/plain")) {
+    return { text: xhr.responseText, ...JSON.parse(xhr.getResponseHeader("Hivecenter-Parts")) };
+  }
+  if (!xhr.status) return { text: "The server did not answer, so this may not have happened. You can try again." };
+  return { text: `The server answered ${xhr.status}, so this may not have happened. Reload the page and check.` };
 }
 
 function follow(element, xhr) {
@@ -64,7 +66,7 @@ function follow(element, xhr) {
     if (code === "changed_since_shown") {
       // The item may be about to leave the page, so this stands apart from it. It has now been seen.
       if (element.closest("[data-seen]")) element.closest("[data-seen]").dataset.seen = seq;
-      if (!element.closest("dialog")) return notify({ text: refusalIn(xhr), refused: true });
+      if (!element.closest("dialog")) return notify({ ...refusalIn(xhr), refused: true });
     }
     const fields = showRefusal(element, refusalIn(xhr));
     if (code === "edit_conflict") fields.forEach(override);

@@ -14,7 +14,7 @@ zone.addEventListener("drop", (event) => {
   zone.classList.remove("over");
   const folder = [...event.dataTransfer.items].map((item) => item.webkitGetAsEntry()).find((each) => each?.isDirectory);
   if (folder) {
-    showRefusal(field.form, `${folder.name} is a folder. Drop the files in it, or run “hivecenter learn” on the folder.`);
+    showRefusal(field.form, { text: `${folder.name} is a folder. Drop the files in it, or run “hivecenter learn” on the folder.` });
     return;
   }
   field.files = event.dataTransfer.files;
@@ -29,7 +29,7 @@ field.form.addEventListener("htmx:sendError", async () => {
       await file.slice(0, 1).arrayBuffer();
     } catch {
       field.value = "";
-      showRefusal(field.form, `${file.name} has changed or moved since you chose it, so nothing was sent. Choose it again.`);
+      showRefusal(field.form, { text: `${file.name} has changed or moved since you chose it, so nothing was sent. Choose it again.` });
       return;
     }
   }

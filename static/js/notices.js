@@ -3,9 +3,14 @@ const MOST = 3;
 const SECONDS = 30;
 const shelf = document.getElementById("notices");
 
-export function notify({ text, undo, seen, refused = false }) {
+export function withLinks(text, links) {
+  const anchor = ({ title, address }) => Object.assign(document.createElement("a"), { className: "link", href: address, textContent: title });
+  return [text, ...links.flatMap((link) => [" ", anchor(link)])];
+}
+
+export function notify({ text, links = [], undo, seen, refused = false }) {
   const notice = document.getElementById("notice").content.firstElementChild.cloneNode(true);
-  notice.querySelector("p").textContent = text;
+  notice.querySelector("p").append(...withLinks(text, links));
   notice.classList.toggle("refused", refused);
   notice.role = refused ? "alert" : "status";
   const button = notice.querySelector("[data-undoes]");

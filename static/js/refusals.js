@@ -1,5 +1,5 @@
-// Shows a refusal where the person is looking: each "field: words" line beside that field, the rest by the control.
-import { notify } from "./notices.js";
+// Shows a refusal where the person is looking: a line about a field beside that field, the rest by the control.
+import { notify, withLinks } from "./notices.js";
 
 let faults = 0;
 
@@ -19,14 +19,15 @@ function labelOf(field) {
 
 function fieldCalled(form, name) {
   const fields = [...(form?.querySelectorAll(":is(input, select, textarea)[name]:not([type=hidden])") ?? [])];
-  const names = [name, name.split(".").at(-1), name.split(".")[0]];
-  return fields.find((field) => names.includes(field.name)) ?? fields.find((field) => labelOf(field) === name);
+  // A form is flat where its schema is nested, so a field has the whole path or one of its parts as its name.
+  const named = [name, ...name.split(".").reverse()].map((each) => fields.find((field) => field.name === each));
+  return named.find(Boolean) ?? fields.find((field) => labelOf(field) === name);
 }
 
-function showBeside(field, words) {
+function showBeside(field, words, links) {
   const fault = Object.assign(document.createElement("p"), { className: "refusal", id: `fault-${++faults}` });
   // A label may go on to explain itself, as in "Options, separated by commas".
-  fault.textContent = `${labelOf(field).split(/,| \(/)[0]}: ${words}`;
+  fault.append(...withLinks(`${labelOf(field).split(/,| \(/)[0]}: ${words}`, links));
   fault.role = "alert";
   fault.dataset.fieldFault = field.name;
   field.closest("details")?.setAttribute("open", "");
@@ -46,19 +47,20 @@ export function clearRefusal(element) {
 }
 
 // Returns the fields that it names.
-export function showRefusal(element, text) {
+export function showRefusal(element, { text, fields: paths = [], links = [] }) {
   if (element.matches("[data-quiet]")) return [];
   const fields = [];
-  const rest = text.split("\n").filter((line) => {
-    const [, name, words] = line.match(/^([^:]{1,80}): (.+)/) ?? [];
-    const field = name && element.isConnected && fieldCalled(element.closest("form"), name);
+  const lines = text.split("\n");
+  const rest = lines.filter((line, index) => {
+    const [, name, words] = line.match(/^([^:]{1,200}): (.+)/) ?? [];
+    const field = name && element.isConnected && fieldCalled(element.closest("form"), paths[index] ?? name);
     if (!field || (!field.checkVisibility() && !field.closest("details"))) return true;
-    showBeside(field, words);
+    if (!fields.includes(field)) showBeside(field, words, lines.length === 1 ? links : []);
     fields.push(field);
   });
   const slot = element.isConnected && slotOf(element);
-  if (slot) slot.textContent = rest.join("\n");
-  else if (rest.length) notify({ text: rest.join("\n"), refused: true });
+  if (slot) slot.replaceChildren(...(rest.length ? withLinks(rest.join("\n"), links) : []));
+  else if (rest.length) notify({ text: rest.join("\n"), links, refused: true });
   fields[0]?.focus();
   return fields;
 }

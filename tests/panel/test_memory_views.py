@@ -91,7 +91,7 @@ def test_a_correction_carries_the_data_that_its_form_holds(hive):
     hive.write("The port is 5432.", data={"port": 5432})
     place, client = f"/h/{hive.slug}/memory/M-1/correct/", browser_of()
     assert client.post(place, {"content": "6432", "data": "{port"}, headers=HTMX).text.startswith(
-        "data: write valid JSON"
+        "Data: write valid JSON"
     )
     client.post(place, {"content": "The port is 6432.", "data": '{"port": 6432}'})
     assert hive.get("/entries/M-2")["data"] == {"port": 6432}

@@ -106,11 +106,11 @@ def test_a_fault_is_worded_for_people_under_the_name_of_its_field(hive, post):
     hive.workers(2)
     start(hive, "decision")
     assert post("runs/R-1/resume/", {"tokens": "1,5", "usd": "0"}).text.splitlines() == [
-        "tokens: write a whole number, such as 20 or 1,000.",
-        "usd: must be more than 0.",
+        "Tokens: write a whole number, such as 20 or 1,000.",
+        "USD: must be more than 0.",
     ]
     no_kinds = post("agents/w1/change/", {forms.SHOWN: json.dumps({"kinds": None})})
-    assert no_kinds.text.startswith("kinds: tick at least one.")
+    assert no_kinds.text.startswith("Kinds: tick at least one.")
 
 
 @pytest.mark.parametrize(

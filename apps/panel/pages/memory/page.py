@@ -22,7 +22,6 @@ from apps.memory.models import Entry, EntryStatus
 from apps.memory.notes import MAX_CHARACTERS, Learned, LearnIn
 from apps.memory.schemas import BrowseQuery
 from apps.memory.search import recall
-from apps.panel import forms
 from apps.panel.display.entries import capped_count, with_actions
 from apps.panel.pages.memory.consolidations import consolidation_list
 from apps.panel.pages.memory.entries import FILTERS, PLACE, drawer
@@ -49,10 +48,8 @@ def _fault(viewer: Agent, parameters: Parameters) -> Refusal | None:
     """A filter that cannot be read is explained under the form, which keeps what was typed."""
     try:
         queries.observed(viewer.hive, _query(parameters))
-    except ValidationError as error:
-        return forms.in_plain_words(error, parameters)
-    except BadInput as refusal:
-        return refusal
+    except (ValidationError, BadInput) as error:
+        return failures.as_refusal(error)
     return None
 
 
@@ -68,7 +65,7 @@ def kinds(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
 @region(*MEMORY_TOPICS, reads=PLACE, personal=True)
 def entries(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     if fault := _fault(viewer, parameters):
-        return {"fault": fault.detail}
+        return {"fault": fault.message}
     pins_apart = "q" not in parameters
     found = recall.browse(viewer, _query(parameters, pinned=False if pins_apart else None))
     pinned = []
@@ -154,4 +151,4 @@ def _learn(actor: Agent, folder: str, upload: UploadedFile, preview: bool) -> Re
     except UnicodeDecodeError as error:
         return Result(source, fault=f"It is not UTF-8 text (byte {error.start}). Save it as UTF-8.")
     except (ValidationError, BadInput, TooLarge, TooMany) as error:
-        return Result(source, fault=failures.as_refusal(error).detail)
+        return Result(source, fault=failures.as_refusal(error).message)
