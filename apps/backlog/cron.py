@@ -1,5 +1,6 @@
 """Cron lines: whether one is sound, when it is next due, and what it says in words."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
@@ -23,6 +24,17 @@ FIELDS = {
     "month": "1 to 12, or JAN to DEC",
     "day-of-week": "0 to 7, or SUN to SAT",
 }
+# The values of each field in their order, and the names that stand for them.
+CYCLES = (range(60), range(24), range(1, 32), range(1, 13), range(7))
+NAMES = (
+    *({}, {}, {}),
+    dict(
+        zip(
+            ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"], CYCLES[3], strict=True
+        )
+    ),
+    dict(zip(["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"], CYCLES[4], strict=True)),
+)
 ANY_MOMENT = datetime(2000, 1, 1, tzinfo=UTC)
 
 
@@ -36,7 +48,7 @@ def normal(typed: str) -> str:
             "hour, day of the month, month and day of the week. '0 2 * * MON-FRI' is 02:00 on weekdays"
         )
     try:
-        first = next(CronSim(line, ANY_MOMENT), None)
+        first = next(CronSim(_unwrapped(line), ANY_MOMENT), None)
     except CronSimError as error:
         field = str(error).removeprefix("Bad ")
         value = parts[list(FIELDS).index(field)]
@@ -48,13 +60,13 @@ def normal(typed: str) -> str:
 
 def times(line: str, zone: str, after: datetime) -> Iterator[datetime]:
     """In UTC. A time of day that daylight saving skips comes just after the gap, and one that it repeats comes once."""
-    moments = (moment.astimezone(UTC) for moment in CronSim(line, after.astimezone(ZoneInfo(zone))))
+    moments = (moment.astimezone(UTC) for moment in CronSim(_unwrapped(line), after.astimezone(ZoneInfo(zone))))
     # During a repeated hour, cronsim also offers the rest of that hour's first pass, which is over.
     return (moment for moment in moments if moment > after)
 
 
 def in_words(line: str) -> str:
-    return CronSim(line, ANY_MOMENT).explain()
+    return CronSim(_unwrapped(line), ANY_MOMENT).explain()
 
 
 def time_in_words(moment: datetime, zone: str, now: datetime) -> str:
@@ -62,3 +74,22 @@ def time_in_words(moment: datetime, zone: str, now: datetime) -> str:
     year = "" if local.year == today.year else f" {local.year}"
     day = {0: "today", 1: "tomorrow"}.get((local.date() - today).days, f"{local:%A} {local.day} {local:%B}{year}")
     return f"{day} at {local:%H:%M}"
+
+
+def _unwrapped(line: str) -> str:
+    """cronsim refuses a range that passes its field's end, such as SAT-SUN or 22-2, so it gets the values as a list."""
+    return " ".join(
+        ",".join(_listed(term, cycle, names) for term in field.upper().split(","))
+        for field, cycle, names in zip(line.split(), CYCLES, NAMES, strict=True)
+    )
+
+
+def _listed(term: str, cycle: range, names: dict[str, int]) -> str:
+    if not (found := re.fullmatch(r"(\w+)-(\w+)(?:/(0*[1-9]\d*))?", term, re.ASCII)):
+        return term
+    first, last = (int(end) if end.isdigit() else names.get(end, -1) for end in found.group(1, 2))
+    is_sunday = cycle is CYCLES[4] and first == 7
+    if first <= last or last not in cycle or not (first in cycle or is_sunday):
+        return term
+    values = [*range(first, cycle.stop), *range(cycle.start, last + 1)]
+    return ",".join(map(str, values[:: int(found[3] or 1)]))

@@ -77,7 +77,7 @@ COLUMNS: dict[str, tuple[str, str]] = {
     "backlog.Schedule": ("item skipped", "cron time_zone"),
     "backlog.AutoMerge": ("", "repository allowed_by"),
     "reports.Evidence": ("", "model"),
-    "webhooks.Webhook": ("", "url topics secret panel_url announced"),
+    "webhooks.Webhook": ("name", "url topics secret panel_url announced"),
     "webhooks.Delivery": ("body attempts", "status"),
     "mcp.RufloHive": ("", "queen_alias consensus"),
     "mcp.RufloWorker": ("", "role type voter retry_of"),

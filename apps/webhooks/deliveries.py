@@ -41,6 +41,13 @@ LEASE = timedelta(minutes=1)
 PAUSES = (5, 60, 300, 1800, 7200, 21_600)
 KEPT_FOR = timedelta(days=30)
 
+# Discord restricts those who call a deleted webhook again, or use a dead token. Other receivers answer with the same
+# statuses during a deploy, so Discord is known by its address, or behind a proxy by the error code in its reply.
+DISCORD_REFUSALS = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
+DISCORD_ADDRESS = re.compile(r"^https?://(\w+\.)?discord(app)?\.com/|/api/(v\d+/)?webhooks/\d{17,20}/")
+UNKNOWN_WEBHOOK_OR_TOKEN = re.compile(rb'"code":\s*(10015|50027)\b')
+ERROR_BYTES = 1024
+
 
 @dataclass(frozen=True)
 class Notification:
@@ -90,12 +97,6 @@ def dispatch(delivery_id: int) -> None:
     transaction.on_commit(partial(hints.run_soon, "apps.webhooks.tasks.deliver", delivery_id))
 
 
-def is_gone(webhook: Webhook) -> bool:
-    """A receiver that answers 410 wants no more. A test message that it takes starts it again."""
-    attempts = webhook.deliveries.exclude(attempts=[]).order_by("-id").values_list("attempts", flat=True).first()
-    return attempts is not None and attempts[-1]["http_status"] == HTTPStatus.GONE
-
-
 def new_secret() -> str:
     return SECRET_PREFIX + b64encode(token_bytes(32)).decode()
 
@@ -116,34 +117,40 @@ def send(delivery_id: int) -> None:
         return
     transactions.before_slow_work("A webhook")
     release_connection()
-    attempt, asked_to_wait = asyncio.run(_post(delivery, now))
+    attempt, asked_to_wait, gone = asyncio.run(_post(delivery, now))
     tries = len(delivery.attempts)
     status, due_at = DeliveryStatus.FAILED if attempt.failure else DeliveryStatus.DELIVERED, None
-    if attempt.failure and attempt.http_status != HTTPStatus.GONE and tries < len(PAUSES):
+    if attempt.failure and not gone and tries < len(PAUSES):
         pause = min(max(PAUSES[tries], asked_to_wait), PAUSES[-1])
         status, due_at = DeliveryStatus.PENDING, timezone.now() + timedelta(seconds=pause)
-    held.update(status=status, due_at=due_at, attempts=[*delivery.attempts, attempt.model_dump(mode="json")])
+    with transaction.atomic():
+        if gone or not attempt.failure:
+            Webhook.objects.filter(id=delivery.webhook_id, stopped=not gone).update(stopped=gone)
+        held.update(status=status, due_at=due_at, attempts=[*delivery.attempts, attempt.model_dump(mode="json")])
+        if gone:  # What waits for another try is given up too. The owner can still retry each message.
+            delivery.webhook.deliveries.exclude(due_at=None).update(status=DeliveryStatus.FAILED, due_at=None)
     delivery.webhook.deliveries.filter(due_at=None, created_at__lt=now - KEPT_FOR).delete()
 
 
-async def _post(delivery: Delivery, now: datetime) -> tuple[DeliveryAttempt, float]:
-    """Also returns the seconds in the reply's Retry-After. Redirects are not followed, and the body is not read."""
+async def _post(delivery: Delivery, now: datetime) -> tuple[DeliveryAttempt, float, bool]:
+    """Also returns the seconds in the reply's Retry-After, and whether the receiver is gone. It follows no redirect."""
     webhook, body = delivery.webhook, json.dumps(delivery.body).encode()
     signed = _signature_headers(webhook.secret, str(delivery.message_id), int(now.timestamp()), body)
-    headers = signed | {"Content-Type": "application/json", "User-Agent": "Hivecenter"}
+    headers = signed | {"Content-Type": "application/json", "User-Agent": "Hivecenter", "Accept-Encoding": "identity"}
     try:
         async with (
             asyncio.timeout(PATIENCE_SECONDS),
             httpx2.AsyncClient(timeout=None, **proxies.client_options(webhook.url)) as http,
             http.stream("POST", webhook.url, content=body, headers=headers) as reply,
         ):
-            attempt = DeliveryAttempt(at=now, http_status=reply.status_code, failure=_failure(reply))
-            return attempt, _seconds_in(reply.headers.get("Retry-After", ""))
+            gone = await _is_gone(webhook, reply)
+            attempt = DeliveryAttempt(at=now, http_status=reply.status_code, failure=_failure(reply, gone))
+            return attempt, _seconds_in(reply.headers.get("Retry-After", "")), gone
     except TimeoutError:
         failure = f"It gave no answer within {PATIENCE_SECONDS} s."
     except Exception as error:  # Whatever goes wrong, it must reach the log and use up a try.
         failure = f"It could not be reached: {error!r}"[:300]
-    return DeliveryAttempt(at=now, http_status=None, failure=failure), 0
+    return DeliveryAttempt(at=now, http_status=None, failure=failure), 0, False
 
 
 def _signature_headers(secret: str, message_id: str, timestamp: int, body: bytes) -> dict[str, str]:
@@ -157,9 +164,17 @@ def _signature_headers(secret: str, message_id: str, timestamp: int, body: bytes
     }
 
 
-def _failure(reply: httpx2.Response) -> str | None:
-    if reply.status_code == HTTPStatus.GONE:
-        return "It answered HTTP 410, so it gets nothing more until it takes a test message."
+async def _is_gone(webhook: Webhook, reply: httpx2.Response) -> bool:
+    if reply.status_code not in DISCORD_REFUSALS:
+        return reply.status_code == HTTPStatus.GONE
+    if DISCORD_ADDRESS.search(webhook.url):
+        return True
+    return bool(UNKNOWN_WEBHOOK_OR_TOKEN.search(await anext(reply.aiter_raw(ERROR_BYTES), b"")))
+
+
+def _failure(reply: httpx2.Response, gone: bool) -> str | None:
+    if gone:
+        return f"It answered HTTP {reply.status_code}, so it gets nothing more until it takes a test message."
     return None if reply.is_success else f"It answered HTTP {reply.status_code}."
 
 

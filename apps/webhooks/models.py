@@ -28,6 +28,8 @@ class DeliveryStatus(Word):
 
 class Webhook(models.Model):
     hive = models.ForeignKey(Hive, models.CASCADE, related_name="+")
+    # It tells webhooks apart where the address, which is often a secret, is not shown.
+    name = models.TextField()
     url = models.TextField()
     topics = ArrayField(models.TextField())
     # Signing needs the secret itself, so unlike a token it is not hashed.
@@ -39,6 +41,8 @@ class Webhook(models.Model):
     reported_until = models.DateTimeField(null=True)
     # The inbox items that it has been told of and that still wait, each as "kind:id".
     announced = ArrayField(models.TextField(), default=list)
+    # Its receiver has said that it is gone. It gets nothing more until it takes a message that the owner sends by hand.
+    stopped = models.BooleanField(default=False)
     created_at = models.DateTimeField()
 
 

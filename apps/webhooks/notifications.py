@@ -57,7 +57,7 @@ def _on_event(change: Change, event: Event) -> None:
         notification = Notification("The control loop has halted", data["cause"], "agents/", event=event)
     if notification.headline:
         for webhook in deliveries.asking_for(*notification.topics).filter(hive=change.hive):
-            if not deliveries.is_gone(webhook):
+            if not webhook.stopped:
                 deliveries.queue(webhook, notification, change.now)
 
 
@@ -75,7 +75,7 @@ def announce_missed(webhook: Webhook) -> None:
     waiting = waiting_for(owner)
     if waiting == webhook.announced:
         return
-    new = set() if deliveries.is_gone(webhook) else set(waiting) - set(webhook.announced)
+    new = set() if webhook.stopped else set(waiting) - set(webhook.announced)
     messages = []
     for kind in KINDS:
         if not (ids := [key.partition(":")[2] for key in new if key.startswith(f"{kind.name}:")]):
@@ -100,7 +100,7 @@ def report_if_due(webhook: Webhook) -> None:
     """A report starts where the last one ended, so after an outage one report covers all the days."""
     now = timezone.now()
     until = _last_due(webhook, now)
-    if until <= (webhook.reported_until or webhook.created_at) or deliveries.is_gone(webhook):
+    if until <= (webhook.reported_until or webhook.created_at) or webhook.stopped:
         return
     since = webhook.reported_until or until - timedelta(days=1)
     notification = _report(webhook, ReportQuery(since=since.isoformat(), until=until.isoformat()))

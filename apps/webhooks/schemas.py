@@ -1,26 +1,42 @@
+import re
 from datetime import datetime
 from typing import Annotated
 from uuid import UUID
 
-from pydantic import Field, HttpUrl
+from pydantic import BeforeValidator, Field, HttpUrl
 
-from apps.core.fields import Input, Output, Several
+from apps.core.fields import Input, Line, Output, Several
 from apps.core.paging import Serial
 from apps.hives.schemas import EventOut
 from apps.reports.schemas import Reports
 from apps.webhooks.models import EVENT_TOPICS, DeliveryStatus, Topic
 
 
+def _hour(typed: object) -> object:
+    """Reads a time of day as people write it: 8, 08:00, 8am or 8 p.m."""
+    if not isinstance(typed, str):
+        return typed
+    found = re.fullmatch(r"(\d\d?)(?:[:.h]?00(?::00)?)? ?(?:([ap])\.?m\.?|h)?", " ".join(typed.lower().split()))
+    if found is None or (found[2] and not 1 <= int(found[1]) <= 12):
+        raise ValueError("write a full hour, such as 8, 08:00 or 8 pm")
+    return int(found[1]) % 12 + 12 * (found[2] == "p") if found[2] else int(found[1])
+
+
 class WebhookIn(Input):
     url: HttpUrl
+    name: Line | None = Field(None, description="What lists call it. By default Webhook 1, Webhook 2 and so on.")
     topics: Annotated[Several[Topic], Field(min_length=1)] = list(EVENT_TOPICS)
-    report_hour: int = Field(8, ge=0, le=23, description="When the daily report goes out, in the hive's time zone.")
+    report_hour: Annotated[int, Field(ge=0, le=23), BeforeValidator(_hour)] = Field(
+        8, description="When the daily report goes out, in the hive's time zone. 08:00 and 8 pm are read too."
+    )
     panel_url: HttpUrl | None = Field(None, description="Where links lead. By default the address of this request.")
 
 
 class WebhookOut(Output):
     id: Serial
+    name: str
     url: str
+    stopped: bool = Field(description="Its receiver is gone, so it gets nothing until it takes a test message.")
     topics: list[Topic]
     report_hour: int = 8
     panel_url: str

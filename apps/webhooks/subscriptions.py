@@ -1,5 +1,7 @@
 """The owner's webhooks. An address is often a secret and makes the server call out, so nobody else sees or sets one."""
 
+from itertools import count
+
 from django.db.models import QuerySet
 
 from apps.core.errors import Conflict, NotFound
@@ -37,8 +39,13 @@ def add(actor: Agent, spec: WebhookIn, origin: str) -> Webhook:
             raise Conflict("webhook_exists", "This hive sends to that address already. To change it, remove it first.")
         if existing.count() >= MAX_WEBHOOKS:
             raise Conflict("too_many_webhooks", f"A hive may have {MAX_WEBHOOKS} webhooks. Remove one first.")
+        taken = {each.name.casefold() for each in existing}
+        name = spec.name or next(f"Webhook {number}" for number in count(1) if f"webhook {number}" not in taken)
+        if name.casefold() in taken:
+            raise Conflict("name_taken", "name: another webhook of this hive is called that. Choose another name.")
         webhook = Webhook.objects.create(
             hive=change.hive,
+            name=name,
             url=str(spec.url),
             topics=spec.topics,
             report_hour=spec.report_hour,

@@ -118,3 +118,25 @@ def test_a_bad_schedule_is_refused_with_its_cause(hive):
     ):
         refused = hive.attempt("/schedules", **NIGHTLY | fields)
         assert refused.status == 422 and cause in refused["detail"], (fields, refused)
+
+
+@pytest.mark.parametrize(
+    ("wrapped", "plain"),
+    [
+        ("0 9 * * SAT-SUN", "0 9 * * 6,0"),
+        ("0 9 * * fri-mon", "0 9 * * 5,6,0,1"),
+        ("0 9 * * MON-SUN", "0 9 * * *"),
+        ("0 9 * * 7-2,THU", "0 9 * * 0,1,2,4"),
+        ("50-10/10 21-4/2 * * *", "50,0,10 21,23,1,3 * * *"),
+        ("0 0 30-2 NOV-FEB *", "0 0 30,31,1,2 11,12,1,2 *"),
+    ],
+)
+def test_a_range_may_pass_the_end_of_its_field(wrapped, plain):
+    found, wanted = (list(islice(cron.times(line, "UTC", cron.ANY_MOMENT), 30)) for line in (wrapped, plain))
+    assert (cron.normal(wrapped), found) == (wrapped, wanted)
+
+
+@pytest.mark.parametrize("line", ["0 25-2 * * *", "0 22-2/0 * * *", "0 0 5-0 * *", "0 0 * * SAT-JAN", "0 0 * * 8-1"])
+def test_a_range_with_an_end_outside_its_field_is_refused(line):
+    with pytest.raises(ValueError, match="is not valid"):
+        cron.normal(line)

@@ -14,6 +14,7 @@ from apps.hives.models import Hive
 from apps.runs.team import autoscaler
 from apps.webhooks import deliveries, tasks
 from apps.webhooks.models import Delivery
+from apps.webhooks.schemas import WebhookIn
 from tests.support.api import at_once
 from tests.support.panel import reviewed_run
 from tests.support.receiver import Receiver
@@ -201,16 +202,68 @@ def test_retry_after_may_be_a_date(clock, hive, webhook, receiver):
         assert len(receiver.received) == received
 
 
-def test_a_receiver_that_is_gone_gets_nothing_more_until_it_takes_a_test(clock, hive, webhook, receiver):
-    receiver.status = 410
-    for question in ("First?", "Second?"):
+@pytest.mark.parametrize(
+    ("path", "status", "body"),
+    [
+        ("", 410, b""),
+        ("", 404, b'{"message": "Unknown Webhook", "code": 10015}'),
+        ("", 401, b'{"message": "Invalid Webhook Token", "code": 50027}'),
+        ("/api/webhooks/223704706495545344/token", 403, b""),
+    ],
+)
+def test_a_receiver_that_is_gone_gets_nothing_more_until_it_takes_a_test(clock, hive, receiver, path, status, body):
+    webhook, receiver.body = hive.post("/webhooks", url=receiver.url + path), body
+    for question, receiver.status in (("Waits for another try?", 503), ("First?", status), ("Second?", status)):
         hive.propose(question)
         send_due()
-        clock(600)
-    assert (len(receiver.received), [each["status"] for each in log(hive, webhook)]) == (1, ["failed"])
+    clock(600)
+    send_due()
+    assert (len(receiver.received), [each["status"] for each in log(hive, webhook)]) == (2, ["failed", "failed"])
+    assert hive.get("/webhooks")["items"][0]["stopped"]
     receiver.status = 200
     hive.post(f"/webhooks/{webhook['id']}/test")
     send_due()
     hive.propose("Third?")
     send_due()
     assert "Third?" in receiver.messages[-1]["text"]
+
+
+def test_another_receivers_404_during_a_deploy_loses_no_message(clock, hive, webhook, receiver):
+    receiver.body = b'{"code": 404, "message": "No such route"}'
+    for question, receiver.status in (("First?", 404), ("Second?", 401), ("Third?", 200)):
+        hive.propose(question)
+        send_due()
+    clock(6)
+    send_due()
+    assert [each["status"] for each in log(hive, webhook)] == ["delivered"] * 3
+
+
+def test_webhooks_on_one_host_have_different_names(hive, webhook, receiver):
+    named, unnamed = (
+        hive.post("/webhooks", url=f"{receiver.url}2", name="Ops"),
+        hive.post("/webhooks", url=f"{receiver.url}3"),
+    )
+    assert [each["name"] for each in (webhook, named, unnamed)] == ["Webhook 1", "Ops", "Webhook 2"]
+    assert hive.attempt("/webhooks", url=f"{receiver.url}4", name="ops").refusal() == (409, "name_taken")
+
+
+def test_the_reports_hour_is_read_as_people_write_it():
+    def hour(typed):
+        return WebhookIn(url="http://localhost/", report_hour=typed).report_hour
+
+    hours = {
+        8: 8,
+        "08:00": 8,
+        "8am": 8,
+        "8:00 PM": 20,
+        "12 a.m.": 0,
+        "12pm": 12,
+        "17h": 17,
+        "0800": 8,
+        "800": 8,
+        "00": 0,
+    }
+    assert {typed: hour(typed) for typed in hours} == hours
+    for typed in ("08:30", "13pm", "24:00", "soon"):
+        with pytest.raises(ValueError, match="report_hour"):
+            hour(typed)
