@@ -21,6 +21,7 @@ from pydantic_core import from_json, to_json
 from apps.core import errors
 from apps.core.errors import BadInput, Refusal, TooLarge
 from apps.core.fields import MAX_JSON_DEPTH
+from apps.core.messages import Message, Term
 from hivecenter.limits import MAX_ARCHIVE_BYTES
 
 IN_MEMORY = 2**18
@@ -87,7 +88,7 @@ def checked(shape: TypeAdapter[Shape], value: Any, *place: str | int) -> Shape:
         return shape.validate_python(value)
     except ValidationError as error:
         faults = [fault | {"loc": (*place, *fault["loc"])} for fault in error.errors(include_input=False)[:5]]
-        raise invalid(errors.from_validation(faults).detail) from None
+        raise invalid(errors.from_validation(faults).message) from None
 
 
 class Document:
@@ -216,7 +217,8 @@ def unpack(file: IO[bytes], document: Document) -> None:
         cause = str(error).partition("\n")[0][:120].rstrip(".")
         if "premature EOF" in cause:
             raise _truncated() from None
-        raise invalid(f"The file is not valid JSON: {cause}. `python -m json.tool FILE` names the line.") from None
+        remedy = ". “python -m json.tool FILE” names the line."
+        raise invalid(Message("The file is not valid JSON", Term(f": {cause}"), remedy)) from None
 
 
 def _peek(file: IO[bytes]) -> bytes:
@@ -235,7 +237,7 @@ def _measure(stream: IO[bytes]) -> None:
     except EOFError:
         raise _truncated() from None
     except (gzip.BadGzipFile, zlib.error) as error:
-        raise invalid(f"The archive is damaged: {error}. Copy or export it again.") from None
+        raise invalid(Message("The archive is damaged", Term(f": {error}"), ". Copy or export it again.")) from None
     if not stream.tell():
         raise invalid("The file is empty. Export the hive again.")
 

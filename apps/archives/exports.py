@@ -25,6 +25,7 @@ from apps.archives.schemas import Checkpoint, CheckpointIn, Format, Imported, Re
 from apps.archives.tables import Table
 from apps.core import paging, transactions
 from apps.core.errors import NotFound, Unavailable
+from apps.core.messages import Link, Term
 from apps.hives.models import Agent, Hive, Person
 from apps.hives.vocabulary import Rank
 from hivecenter.home import Home
@@ -183,7 +184,10 @@ def _find(actor: Agent, checkpoint_id: str) -> Path:
         if checkpoint.id == checkpoint_id.strip().lower():
             return _folder(actor.hive) / f"{checkpoint.id}{SUFFIX}"
     raise NotFound(
-        "checkpoint_not_found", f"This hive has no checkpoint {checkpoint_id[:60]!r}. GET checkpoints lists them."
+        "checkpoint_not_found",
+        f"This hive has no checkpoint {checkpoint_id[:60]!r}. ",
+        Term("GET checkpoints lists them."),
+        Link("See the checkpoints", "settings/archives/"),
     )
 
 

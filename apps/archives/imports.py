@@ -18,6 +18,7 @@ from apps.archives.loader import Loader, slug_taken
 from apps.archives.schemas import Format, Imported, ImportQuery
 from apps.backlog import auto_merge
 from apps.core.errors import BadInput
+from apps.core.messages import Message, Term
 from apps.decisions import outcomes, proposals
 from apps.decisions.ballot_box import BallotBox
 from apps.decisions.models import Proposal
@@ -34,7 +35,6 @@ from apps.runs import board, control, results, runs, timeouts
 from apps.runs.models import OPEN, Run, Step, StepStatus
 from apps.runs.repositories import delivery
 from apps.runs.steps import prompts
-from hivecenter.text import clip
 
 Orphans = Mapping[Any, Mapping[int, str]]
 
@@ -84,10 +84,12 @@ def _format_of(document: Document) -> Format:
     elif "schema_version" in document:
         found = Format.STORE
     else:
-        raise invalid(
-            f'This is no archive: it has neither "format": "{FORMAT}", nor ruflo\'s "schemaVersion", nor a '
-            'hive-mind.json store\'s "schema_version".'
+        marks = Term(
+            f'''it has neither "format": "{FORMAT}", nor ruflo's "schemaVersion", nor a hive-mind.json store's '''
+            '"schema_version"',
+            "it is not an export of Hivecenter or of ruflo, nor a hive-mind.json store",
         )
+        raise invalid(Message("This is no archive: ", marks, "."))
     part, readable = VERSIONS[found]
     if str(version := document.value(part)).removesuffix(".0") != str(readable):
         raise BadInput(
@@ -178,7 +180,7 @@ def _drop_missing_models(change: Change, unbacked: Mapping[int, str]) -> Iterato
     for agent in hive.agents.present().filter(id__in=unbacked):
         users.setdefault(unbacked[agent.id], []).append(agent.name)
     if hive.policy_departures.get("model") not in here:
-        users.setdefault(hive.policy_departures.pop("model"), []).append("the policy")
+        users.setdefault(hive.policy_departures.pop("model"), []).append("the hive's settings")
         hive.save(update_fields=["policy_departures"])
     for run in board.active_runs(hive):
         if run.settings["model"] not in here:
@@ -252,6 +254,5 @@ def _trying(label: str) -> Iterator[None]:
     except (OperationalError, InterfaceError):
         raise
     except Exception as error:
-        logger.info("An import failed its rehearsal at %s", label, exc_info=error)
-        cause = clip(f"{type(error).__name__}: {error}", 200)
-        raise invalid(f"{label} contradicts itself or other rows of the archive ({cause}).") from None
+        logger.warning("An import failed its rehearsal at %s", label, exc_info=error)
+        raise invalid(f"{label} contradicts itself or other rows of the archive. The server's log says how.") from None

@@ -19,6 +19,7 @@ from apps.archives.documents import Document, checked, invalid
 from apps.archives.tables import NAMED_BY, TYPES, Table
 from apps.core.errors import Conflict
 from apps.core.fast_sql import insert
+from apps.core.messages import Term, about
 from apps.hives.changes import Change
 from apps.hives.events import HiveUpdated
 from apps.hives.models import Hive
@@ -216,7 +217,7 @@ def _refusing(table: Table) -> Iterator[None]:
         cause = str(error).partition("\n")[0][:200]
         if "Unicode escape" in cause or "NUL" in cause:
             cause = "it contains a NUL character (U+0000)"
-        raise invalid(f"{table.name}: a row cannot be stored: {cause}.") from None
+        raise invalid(about(table.name, "a row cannot be stored", Term(f": {cause}"), ".")) from None
 
 
 def _upgraded(given: Any) -> Any:

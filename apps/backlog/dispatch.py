@@ -75,7 +75,7 @@ class Available:
         if spec.model or spec.models or found >= needed:
             return None
         if not self.mates:
-            return "It waits for a worker: no agent is asking for steps. Start `hivecenter work`, or give it a model."
+            return "It waits for a worker: no agent is asking for steps. Start “hivecenter work”, or give it a model."
         return (
             self.rest
             or f"It waits for agents: its run needs {needed}, and {found} of those who may take part are there."
@@ -167,7 +167,7 @@ def _launch(item: Item) -> None:
         item.run = launch.start(items.starter(item), items.run_of(item), references=references)
     except Refusal as refusal:
         with upkeep(hive_id) as change:
-            items.set_status(change, item, ItemStatus.BLOCKED, f"Its run could not start. {refusal.detail}")
+            items.set_status(change, item, ItemStatus.BLOCKED, f"Its run could not start. {refusal.message}")
     else:
         with upkeep(hive_id) as change:
             progress.follow(change, item)

@@ -23,6 +23,7 @@ from apps.backlog.models import CLOSED, Item
 from apps.backlog.schemas import MOST_IMPORTED, ImportedItems, ImportIn, IssueIn, ItemIn
 from apps.core import errors
 from apps.core.errors import BadInput, Conflict, Refusal, TooLarge
+from apps.core.messages import literal, mention
 from apps.decisions import ballot_box
 from apps.decisions.models import Proposal
 from apps.decisions.rules.tally import REJECT, Status
@@ -216,7 +217,9 @@ def _from_checklist(actor: Agent, spec: ImportIn, markdown: str) -> ImportedItem
     except checklists.TooMuch as error:
         raise TooLarge("too_large", f"checklist: {error}") from None
     if not (boxes := checklist.boxes):
-        raise BadInput("no_checklist", "checklist: holds no box. Write each piece of work as a line `- [ ] Fix it`.")
+        raise BadInput(
+            "no_checklist", "checklist: holds no box. Write each piece of work as a line ", literal("- [ ] Fix it"), "."
+        )
     if (count := sum(map(is_open, boxes))) > MOST_IMPORTED:
         raise TooLarge("too_large", f"These are {count:,} items, and one import takes {MOST_IMPORTED:,}.")
     odd = [f"line {box.line}, [{box.mark}] {clip(box.words, 60)}" for box in boxes if box.odd]
@@ -241,7 +244,12 @@ def _from_plan(actor: Agent, spec: ImportIn, reference: str) -> ImportedItems:
         run = find_run(actor, reference)
         board = Board(change.hive, run, timezone.now())
         if not (plan := results.of(board).plan):
-            raise Conflict("no_plan", f"{run.label} has no plan. Start one with `approve_plan`, and wait for its plan.")
+            raise Conflict(
+                "no_plan",
+                f"{run.label} has no plan. Start one with ",
+                mention("approve_plan"),
+                ", and wait for its plan.",
+            )
         if run.active and any(step.kind == StepKind.WORK for step in board.steps.values()):
             raise Conflict("plan_started", f"{run.label} is carrying out its plan. Stop it first.")
     stopped = "would be stopped" if spec.dry_run else "is stopped"

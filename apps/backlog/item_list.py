@@ -171,5 +171,5 @@ def _after(unmet: Iterable[tuple[str, str]]) -> str:
     named = [f"{label} ({'not merged yet' if status == ItemStatus.REVIEW else status})" for label, status in found]
     more = f" and {len(named) - MOST_NAMED} more" if len(named) > MOST_NAMED else ""
     dropped = any(status == ItemStatus.DROPPED for _, status in found)
-    remedy = " Reopen what was dropped, or take it out of `after`." if dropped else ""
+    remedy = " Reopen what was dropped, or let this item stop waiting for it." if dropped else ""
     return f"It waits for {', '.join(named[:MOST_NAMED])}{more}.{remedy}"

@@ -111,7 +111,7 @@ def explain(hive: Hive, typed: Mapping[str, str]) -> str:
     try:
         timing = Timing.model_validate(typed)
     except ValidationError as error:
-        return from_validation(error.errors()).detail if "cron" in typed else ""
+        return from_validation(error.errors()).message if "cron" in typed else ""
     zone = timing.time_zone or hive.policy.time_zone
     return f"{cron.in_words(timing.cron)}, {zone} time. Next: {'; '.join(_coming(timing.cron, zone))}."
 
@@ -171,6 +171,6 @@ def _add_item(change: Change, schedule: Schedule) -> str | None:
     try:
         item = items.create(change, schedule.author, ItemIn.model_validate(schedule.item), schedule=schedule)
     except Refusal as refusal:
-        return refusal.detail
+        return refusal.message
     change.emit(ScheduleFired(label=schedule.label, title=item.title, item=item.label), schedule.id)
     return None

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 from apps.backlog import cron
 from apps.backlog.models import ItemStatus
 from apps.core.fields import Content, Input, Line, Output, Several, TimeZone, at_most, storable
+from apps.core.messages import Message, mention
 from apps.core.paging import PageQuery
 from apps.hives.schemas import Priced
 from apps.runs.options import DoneWhen
@@ -60,7 +61,9 @@ class Move(Input):
     @model_validator(mode="after")
     def _one_neighbour(self) -> Self:
         if (self.above is None) == (self.below is None):
-            raise ValueError("give either `above` or `below`, naming another item")
+            raise ValueError(
+                Message("give either ", mention("above"), " or ", mention("below"), ", naming another item")
+            )
         return self
 
 
@@ -128,7 +131,7 @@ class ImportIn(Input):
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if sum(each is not None for each in (self.checklist, self.issues, self.plan, self.decision)) != 1:
-            raise ValueError("give exactly one of `checklist`, `issues`, `plan` and `decision`")
+            raise ValueError("give exactly one of checklist, issues, plan and decision")
         return self
 
 

@@ -86,7 +86,7 @@ def _take_seat(box: BallotBox, actor: Agent) -> SeatRow:
             why = (
                 f"The queen's seat is {queen.name}'s."
                 if queen.name
-                else "The queen's seat is for a human, unless the proposal names an agent as `queen`."
+                else "The queen's seat is for a human, unless the proposal names an agent as its queen."
             )
         raise Forbidden("no_seat", f"{actor.name} has no seat in {box.proposal.label}. {why}")
     if seat.agent_id is None:

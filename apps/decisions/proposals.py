@@ -13,6 +13,7 @@ from more_itertools import map_reduce
 
 from apps.core import paging
 from apps.core.errors import BadInput, Conflict, NotFound
+from apps.core.messages import Term, about, literal
 from apps.decisions import ballot_box, outcomes
 from apps.decisions.ballot_box import BallotBox
 from apps.decisions.events import ProposalOpened
@@ -223,8 +224,11 @@ def _frame(hive: Hive, actor: Agent, framing: Framing) -> Frame:
     if not voters and strategy != Strategy.WEIGHTED:
         raise BadInput(
             "empty_electorate",
-            f"Nobody could vote: {strategy} needs a seat. Add a worker or name `voters`, or use `weighted`, where "
-            "the queen may sit alone.",
+            f"Nobody could vote: {strategy} needs a seat. Add a worker or name ",
+            Term("`voters`", "the voters"),
+            ", or use ",
+            literal("weighted"),
+            ", where the queen may sit alone.",
         )
     queen = roster.all_named(members, [framing.queen], "queen")[0] if framing.queen else None
     if queen and (not queen.is_queen or queen in voters):
@@ -249,7 +253,9 @@ def _term(change: Change, rule: Rule, term: int | None) -> int | None:
     if term < highest:
         raise Conflict(
             "stale_term",
-            f"Terms only rise: the hive is at term {highest}, not {term}. Leave `term` out to get the next.",
+            f"Terms only rise: the hive is at term {highest}, not {term}. Leave ",
+            Term("`term`", "the term"),
+            " out to get the next.",
         )
     if other := proposals.filter(term=term, status__in=[*PENDING, Status.DECIDED]).first():
         raise Conflict(
@@ -265,7 +271,7 @@ def _replaced(change: Change, actor: Agent, reference: str | None) -> Proposal |
     try:
         earlier = ballot_box.find(actor, reference)
     except NotFound as error:
-        raise BadInput("unknown_proposal", f"supersedes: {error.detail}") from None
+        raise BadInput("unknown_proposal", about("supersedes", error.message)) from None
     if earlier.status in PENDING:
         raise Conflict("still_open", f"{earlier.label} has not closed. Cancel it, or wait for it.")
     if earlier.superseded_by:

@@ -5,6 +5,7 @@ from uuid import UUID
 from pydantic import AfterValidator, Field
 
 from apps.core.fields import Content, Count, Input, Json, Label, Line, Name, Output, Prose, Seconds, Several
+from apps.core.messages import Message, literal
 from apps.core.paging import PageQuery
 from apps.decisions.models import BallotStatus
 from apps.decisions.rules.tally import ABSTAIN, DEFAULT_OPTIONS, Preset, Status
@@ -14,9 +15,9 @@ from apps.hives.vocabulary import Strategy, fold
 def _distinct_options(options: list[str]) -> list[str]:
     spellings = [fold(option) for option in options]
     if ABSTAIN in spellings:
-        raise ValueError("`abstain` is always possible and cannot be an option")
+        raise ValueError(Message(literal("abstain"), " is always possible and cannot be an option"))
     if len(set(spellings)) < len(options):
-        raise ValueError("must differ in more than letter case, `-` and `_`")
+        raise ValueError(Message("must differ in more than letter case, ", literal("-"), " and ", literal("_")))
     return spellings if set(spellings) == set(DEFAULT_OPTIONS) else options
 
 

@@ -9,6 +9,7 @@ from more_itertools import map_reduce
 
 from apps.core import paging
 from apps.core.errors import NotFound
+from apps.core.messages import Link, Term
 from apps.core.paging import Page, PageQuery
 from apps.evals.models import Asked, Evaluation
 from apps.evals.schemas import (
@@ -95,7 +96,12 @@ def _find(reference: str) -> Evaluation:
     label = re.fullmatch(r"[Ee]-([0-9]{1,17})", reference)
     if label and (evaluation := Evaluation.objects.filter(id=int(label[1])).first()):
         return evaluation
-    raise NotFound("evaluation_not_found", f"There is no evaluation {reference[:60]!r}. GET evaluations lists them.")
+    raise NotFound(
+        "evaluation_not_found",
+        f"There is no evaluation {reference[:60]!r}. ",
+        Term("GET evaluations lists them."),
+        Link("See the evaluations", "evaluations/"),
+    )
 
 
 def _shown(evaluation: Evaluation) -> EvaluationOut:
@@ -154,9 +160,9 @@ def _shortfalls(overall: Figure, categories: dict[str, Figure]) -> Iterator[str]
 
 def _warnings(contenders: Sequence[Contender], single: Contender | None) -> Iterator[str]:
     if single is None:
-        yield "There is no run of `single` under these conditions, so there is no baseline."
+        yield "There is no run of “single” under these conditions, so there is no baseline."
     for each in contenders:
         if len(each.seeds) < ENOUGH_SEEDS:
             yield f"{each.team}: only {counted(len(each.seeds), 'seed')}. A verdict needs {ENOUGH_SEEDS} to be trusted."
         if single and each.seeds != single.seeds:
-            yield f"{each.team}: its seeds are not those of `single`, so it was asked other questions."
+            yield f"{each.team}: its seeds are not those of “single”, so it was asked other questions."

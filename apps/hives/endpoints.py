@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, Field, HttpUrl, TypeAdapter, Val
 
 from apps.core.errors import BadInput, Conflict, NotFound, from_validation
 from apps.core.fields import Amount, Input, Line, Name, Output, Positive, Seconds
+from apps.core.messages import MODELS, Message, Term
 from apps.core.pools import release_connection
 from apps.hives.agents import access
 from apps.hives.changes import upkeep
@@ -24,6 +25,7 @@ from apps.llm import calls
 from apps.llm.models import VENDORS, Endpoint
 from apps.llm.usage import ModelFailed
 from hivecenter_client.transport import is_loopback
+from apps.core.messages import Link, MODELS, Message, Term
 
 MOST_NAMED = 8
 
@@ -47,7 +49,11 @@ def _plain_address(address: str) -> str:
     # Azure's portal shows its addresses with this, and its v1 API needs none.
     url = TypeAdapter(HttpUrl).validate_python(re.sub(r"\?api-version=[\w-]+$", "", address))
     if url.username or url.password or url.query:
-        raise ValueError("must hold no password or query; name the variable that holds the key in key_env")
+        raise ValueError(
+            Message(
+                "must hold no password or query; name the variable that holds the key ", Term("in key_env", "instead")
+            )
+        )
     return str(url).rstrip("/")
 
 
@@ -84,9 +90,15 @@ class EndpointIn(EndpointSettings):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if self.provider == Provider.AZURE and self.base_url is None:
-            raise ValueError("Azure needs a base_url, such as https://RESOURCE.openai.azure.com")
+            raise ValueError(
+                Message("Azure needs a ", Term("base_url", "base URL"), ", such as https://RESOURCE.openai.azure.com")
+            )
         if (self.input_usd_per_million is None) != (self.output_usd_per_million is None):
-            raise ValueError("give both input_usd_per_million and output_usd_per_million, or neither")
+            raise ValueError(
+                Message(
+                    "give both ", Term("input_usd_per_million and output_usd_per_million", "prices"), ", or neither"
+                )
+            )
         return self
 
 
@@ -176,7 +188,12 @@ def remove(caller: access.Caller, name: str) -> Endpoint:
     endpoint = _existing(name)
     if users := _users_of(endpoint):
         places = "; ".join(f"in {slug}, {_listed(who)}" for slug, who in users.items())
-        raise Conflict("model_in_use", f"{endpoint.name} is in use: {places}. Change or end those first.")
+        archived = list(Hive.objects.filter(slug__in=list(users), archived=True).values_list("slug", flat=True))
+        remedy = f" An archived hive is read-only, so unarchive {_listed(archived)} to do that." if archived else ""
+        links = [Link(f"Open the settings of {slug}", f"/h/{slug}/settings/general/") for slug in users][:MOST_NAMED]
+        raise Conflict(
+            "model_in_use", f"{endpoint.name} is in use: {places}. Change or end those first.{remedy}", *links
+        )
     _announce(endpoint, removed=True)
     endpoint.agents.update(endpoint=None)
     endpoint.delete()
@@ -201,7 +218,12 @@ def try_out(caller: access.Caller, name: str) -> Trial:
 def named(name: str) -> Endpoint:
     if endpoint := Endpoint.objects.filter(name=name).first():
         return endpoint
-    raise BadInput("unknown_model", f"model: none is called {name!r}. The owner adds one with POST /api/v1/models.")
+    raise BadInput(
+        "unknown_model",
+        f"model: none is called {name!r}. The owner adds one ",
+        Term("with POST /api/v1/models.", "in Settings."),
+        MODELS,
+    )
 
 
 def _users_of(endpoint: Endpoint) -> dict[str, list[str]]:
@@ -210,7 +232,7 @@ def _users_of(endpoint: Endpoint) -> dict[str, list[str]]:
     agents = Agent.objects.present().filter(endpoint=endpoint).order_by("id").values_list("hive__slug", "name")
     users = defaultdict(list)
     for slug, who in (
-        *((slug, "the policy") for slug in policies),
+        *((slug, "its settings") for slug in policies),
         *(user for find in USERS for user in find(endpoint)),
         *((slug, f"the agent {name}") for slug, name in agents),
     ):
@@ -221,7 +243,9 @@ def _users_of(endpoint: Endpoint) -> dict[str, list[str]]:
 def _existing(name: str, among: QuerySet[Endpoint] | None = None) -> Endpoint:
     if endpoint := (Endpoint.objects if among is None else among).filter(name=name.lower()).first():
         return endpoint
-    raise NotFound("model_not_found", f"There is no model called {name!r}. GET /api/v1/models lists them.")
+    raise NotFound(
+        "model_not_found", f"There is no model called {name!r}. ", Term("GET /api/v1/models lists them."), MODELS
+    )
 
 
 def _columns(spec: EndpointIn) -> dict[str, object]:

@@ -3,6 +3,7 @@
 from django.db import IntegrityError, transaction
 
 from apps.core.errors import BadInput, Conflict
+from apps.core.messages import Term
 from apps.hives import endpoints
 from apps.hives.agents import access
 from apps.hives.changes import changing
@@ -21,7 +22,7 @@ def create_hive(caller: access.Caller, spec: HiveIn) -> Agent:
     try:
         hive.save()
     except IntegrityError:
-        raise Conflict("slug_taken", f"A hive called {spec.slug!r} exists already. Choose another slug.") from None
+        raise Conflict("slug_taken", f"A hive called {spec.slug!r} exists already. Choose another.") from None
     founder = hive.agents.create(name=owner.username, rank=Rank.ADMIN, person=owner, last_seen_at=hive.created_at)
     with changing(founder) as change:
         change.emit(HiveCreated(), hive.slug)
@@ -32,7 +33,12 @@ def create_hive(caller: access.Caller, spec: HiveIn) -> Agent:
 def update_hive(actor: Agent, changes: HiveChanges) -> Hive:
     actor.require(Rank.ADMIN, "change the hive")
     if changes.slug not in (None, actor.hive.slug):
-        raise BadInput("slug_is_fixed", "slug: cannot change, because agents and links use it. Change `name` instead.")
+        raise BadInput(
+            "slug_is_fixed",
+            "slug: cannot change, because agents and links use it. Change ",
+            Term("`name`", "the name"),
+            " instead.",
+        )
     return _update(actor, changes)
 
 

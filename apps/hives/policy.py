@@ -67,7 +67,7 @@ class Policy(Input):
             except re.error as error:
                 raise ValueError(f"{glob!r} is not a glob: {error.msg}") from None
             if not any(pattern.include for pattern in patterns):
-                raise ValueError(f"{glob!r} would match nothing; write globs as in .gitignore, without `!` or `#`")
+                raise ValueError(f"{glob!r} would match nothing; write globs as in .gitignore, without “!” or “#”")
         return paths
 
     def merged(self, changes: "Policy") -> "Policy":

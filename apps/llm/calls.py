@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic
 
 from apps.core import transactions
+from apps.core.messages import Message
 from apps.llm import structure, usage
 from apps.llm.models import Endpoint
 from apps.llm.structure import Output
@@ -92,4 +93,4 @@ def call(
             if not still_wanted():
                 raise failure(diagnosis.of_error(InterruptedError(), endpoint)) from None
             echo = answer[:LONGEST_ECHO].encode(errors="replace").decode()
-            asking = SENT_BACK.format(prompt=prompt, reply=echo or "(empty)", fault=fault)
+            asking = SENT_BACK.format(prompt=prompt, reply=echo or "(empty)", fault=Message(str(fault)).api)

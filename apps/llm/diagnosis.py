@@ -1,5 +1,7 @@
 """Words and a remedy for each way in which a call fails. Each finishes the sentence "Model NAME ..."."""
 
+import json
+import logging
 import re
 from dataclasses import dataclass
 
@@ -10,16 +12,18 @@ from apps.llm import windows
 from apps.llm.models import Endpoint
 from apps.llm.usage import PROVIDER_SAID, Outlook
 
+logger = logging.getLogger(__name__)
+
 # How Ollama, llama.cpp and vLLM say it. pydantic-ai knows the hosted providers' words.
 TOO_LONG = re.compile(r"exceeds? (the )?(available |model's )?(maximum )?context|maximum model length", re.IGNORECASE)
-WINDOW_REMEDY = "Set the model's context_tokens so that material is cut to fit, or use a model with a larger window."
-PROMPTED_REMEDY = "If it takes no JSON schema, give the model `output: prompted`."
+WINDOW_REMEDY = "Set the model's context window so that material is cut to fit, or use a model with a larger one."
+PROMPTED_REMEDY = "If it takes no JSON schema, set the model's structured output to “prompted”."
 # By pydantic-ai's class of error: what it means, and the remedy. The first class that fits decides.
 MEANINGS: dict[Outlook, dict[type[Exception], tuple[str, str]]] = {
     Outlook.FINAL_FOR_MODEL: {
         errors.ModelQuotaExceededError: ("the account has no credit or quota left", "Add some with the provider."),
         errors.ModelAuthenticationError: ("the key was refused", "{key_remedy}"),
-        errors.ModelNotFoundError: ("no such model or address", "Check the model's id and base_url."),
+        errors.ModelNotFoundError: ("no such model or address", "Check the model's id and base URL."),
         errors.ModelFeatureUnsupportedError: ("it lacks this output mode", PROMPTED_REMEDY),
     },
     Outlook.FINAL_FOR_PROMPT: {
@@ -35,7 +39,7 @@ MEANINGS: dict[Outlook, dict[type[Exception], tuple[str, str]]] = {
         errors.ModelEmptyResponseError: ("the reply was empty", ""),
     },
     Outlook.UNCERTAIN: {
-        errors.ModelInvalidResponseError: ("the reply is not in the provider's format", "Check its base_url."),
+        errors.ModelInvalidResponseError: ("the reply is not in the provider's format", "Check its base URL."),
         Exception: ("an unexpected error", ""),
     },
 }
@@ -51,29 +55,33 @@ def of_error(error: Exception, endpoint: Endpoint) -> Diagnosis:
     if isinstance(error, InterruptedError):
         return Diagnosis("was called off.", Outlook.UNWANTED)
     if isinstance(error, TimeoutError):
-        words = f"gave no answer within {endpoint.timeout_seconds:g} s. If it is just slow, raise its timeout_seconds."
+        words = f"gave no answer within {endpoint.timeout_seconds:g} s. If it is just slow, give it longer."
         return Diagnosis(words, Outlook.UNCERTAIN)
     status = getattr(error, "status_code", None)
     if isinstance(error, errors.ModelConnectionError) and not status:
         words = "broke off its reply" if error.phase == "read" else "could not be reached"
         return Diagnosis(f"{words} at {endpoint.address}. Check that it is running there.", Outlook.PASSING)
     said, kind = provider_words(error), type(error)
-    if isinstance(error, errors.ModelRequestRejectedError) and (status == 413 or TOO_LONG.search(said)):
+    if isinstance(error, errors.ModelRequestRejectedError) and (status == 413 or TOO_LONG.search(said or str(error))):
         kind = errors.ModelContextWindowExceededError
     elif status == 402 and "in_flight" in str(getattr(error, "body", "")):  # OpenRouter's limit on calls under way.
         kind = errors.ModelRateLimitError
     outlook, (meaning, remedy) = next(
         (outlook, row) for outlook, rows in MEANINGS.items() for base, row in rows.items() if issubclass(kind, base)
     )
+    if not said:
+        logger.warning("A call of the model %s raised %s", endpoint.name, kind.__name__)
     if status == 403 and isinstance(error, errors.ModelAuthenticationError):
         meaning = "the key may not use this model"
     key_remedy = (
         f"Check {endpoint.key_variable} in the server's environment, and restart the server."
         if endpoint.key_variable
-        else "None was sent: name the variable that holds it in the model's key_env."
+        else "None was sent: name the variable that holds it in the model's settings."
     )
     words = f"answered HTTP {status} ({meaning})." if status else f"failed ({meaning})."
-    return Diagnosis(f"{words} {remedy.format(key_remedy=key_remedy)}".strip() + PROVIDER_SAID + said, outlook)
+    return Diagnosis(
+        f"{words} {remedy.format(key_remedy=key_remedy)}".strip() + (said and PROVIDER_SAID + said), outlook
+    )
 
 
 def of_response(response: ModelResponse, endpoint: Endpoint, sent: str) -> Diagnosis | None:
@@ -82,7 +90,7 @@ def of_response(response: ModelResponse, endpoint: Endpoint, sent: str) -> Diagn
         return Diagnosis(
             f"read only {response.usage.input_tokens:,} tokens of a prompt of about {len(sent) // 4:,}, so its server "
             "dropped the rest. Raise the server's context window (for Ollama, OLLAMA_CONTEXT_LENGTH), and set the "
-            "model's context_tokens to match.",
+            "model's own to match.",
             Outlook.FINAL_FOR_PROMPT,
         )
     if response.finish_reason == "length":
@@ -102,7 +110,8 @@ def refuses_schema(error: Exception) -> bool:
 
 
 def provider_words(error: Exception) -> str:
-    body = getattr(error, "body", None) or str(error)
+    """What the provider itself said. Without a body, the error's text is some library's, and is for the log."""
+    body = getattr(error, "body", None) or ""
     while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
         body = inner
-    return str(body)
+    return body if isinstance(body, str) else json.dumps(body, ensure_ascii=False, default=str)

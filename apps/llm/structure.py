@@ -8,6 +8,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
+from apps.core.errors import cause_of, from_validation
+from apps.core.messages import Message, Term
+
 Output = TypeVar("Output", bound=BaseModel)
 
 # Gemini multiplies nested bounds and refuses a large total. The answer is still checked against all of them here.
@@ -50,9 +53,13 @@ def read(text: str, output_type: type[Output], context: Any) -> Output:
     try:
         return output_type.model_validate(fitting[0], context=context)
     except ValidationError as error:
-        faults = [(".".join(map(str, fault["loc"])), fault["msg"]) for fault in error.errors()[:5]]
-        words = (f"{f' at {place}' if place else ''}: {why.removeprefix('Value error, ')}" for place, why in faults)
-        raise Unreadable(";".join(words)) from None
+        faults = error.errors()[:5]
+        places = (".".join(map(str, fault["loc"])) for fault in faults)
+        told = (
+            f"{place and f' at {place}'}: {cause_of(fault).api}" for place, fault in zip(places, faults, strict=True)
+        )
+        shown = " ".join(from_validation(faults).message.splitlines())
+        raise Unreadable(Message(Term(";".join(told), f". {shown[:1].upper()}{shown[1:]}"))) from None
 
 
 def words_so_far(text: str, fields: Collection[str]) -> str:

@@ -217,7 +217,7 @@ class Consolidator:
         try:
             status, detail = self._summarise_groups()
         except Refusal as refusal:
-            status, detail = Progress.FAILED, refusal.detail
+            status, detail = Progress.FAILED, refusal.message
         with upkeep(self.hive.id, CONSOLIDATOR) as change:
             self._hold_lease()
             _finish(change, self.run, status, detail)

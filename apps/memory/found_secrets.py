@@ -7,6 +7,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from apps.core.errors import BadInput
+from apps.core.messages import MEMORY_SETTINGS, Term
 from apps.hives import secrets
 from apps.hives.changes import Change, changing
 from apps.hives.models import Agent, Hive
@@ -37,8 +38,10 @@ def screen(change: Change, draft: Entry, kind: str | None) -> None:
     if kind and change.hive.policy.secrets == Secrets.REFUSE:
         raise BadInput(
             "secret_refused",
-            f"This holds what looks like a secret ({kind}), and the hive's policy.secrets refuses those. "
-            "Write where it is kept, not its value.",
+            f"This holds what looks like a secret ({kind}), and the hive",
+            Term("'s policy.secrets"),
+            MEMORY_SETTINGS,
+            " refuses those. Write where it is kept, not its value.",
         )
     if kind and secrets.withholds(change.hive):
         draft.warnings.append(

@@ -22,6 +22,7 @@ from pydantic import BeforeValidator, Field, StringConstraints
 from apps.core import transactions
 from apps.core.errors import BadInput, Forbidden, TooMany
 from apps.core.fields import Input, Output, at_most, storable
+from apps.core.messages import AGENTS, Term
 from apps.hives.changes import Change, changing
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Kind, Rank, Word
@@ -151,7 +152,10 @@ def learn(actor: Agent, spec: LearnIn) -> Learned:
         raise TooMany(
             "quota_exceeded",
             f"This file has {len(writes):,} new or changed sections, and {actor.name} may write {quota} entries from "
-            "one file. Learn it as a human, or have an admin raise write_policy.max_entries_per_session.",
+            "one file. Learn it as a human, or have an admin raise ",
+            Term("write_policy.max_entries_per_session", "its quota"),
+            AGENTS,
+            ".",
             retry_after=3600,
         )
     if moved_from and not spec.dry_run:
@@ -431,7 +435,7 @@ def _retire(change: Change, actor: Agent, old: Entry) -> SectionOut:
             raise Forbidden("pinned", "It is pinned. Unpin it, and it goes next time.")
         rules.retract(actor, old, "retire")
     except Forbidden as refusal:
-        out.skip(f"It is no longer in the file, but {old.label} stays. {refusal.detail}")
+        out.skip(f"It is no longer in the file, but {old.label} stays. {refusal.message}")
         return out
     lifecycle.delete_within(change, old)
     return out

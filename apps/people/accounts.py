@@ -11,6 +11,7 @@ from django.utils.crypto import salted_hmac
 
 from apps.core import transactions
 from apps.core.errors import Conflict, Forbidden, NotFound, TooMany, Unauthenticated
+from apps.core.messages import Link, Term
 from apps.core.paging import serial
 from apps.hives.agents import access
 from apps.hives.models import LoginLink, Person, Token
@@ -81,7 +82,12 @@ def revoke_token(caller: access.Caller, token_id: str) -> TokenOut:
     """The token of the local commands is replaced as well, so that they go on working."""
     token = tokens(caller).filter(serial(token_id)).first()
     if token is None:
-        raise NotFound("token_not_found", "You have no such token. GET /api/v1/me/tokens lists yours.")
+        raise NotFound(
+            "token_not_found",
+            "You have no such token. ",
+            Term("GET /api/v1/me/tokens lists yours."),
+            Link("See your tokens", "/account/"),
+        )
     shown = TokenOut.model_validate(token)
     token.delete()
     if token.digest == access.local_digest():

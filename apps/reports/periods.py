@@ -30,7 +30,7 @@ def read(since: str | None, until: str | None, zone: ZoneInfo, now: datetime) ->
     end = _moment("until", until, zone, now, end_of_day=True) if until else now
     start = _moment("since", since, zone, now) if since else max(EARLIEST, end - USUAL_LENGTH)
     if start > end:
-        limit = "`until`" if until else "now"
+        limit = "the end of the period" if until else "now"
         raise ValueError(f"since: {start.astimezone(zone):%Y-%m-%d %H:%M} is later than {limit}. Name an earlier time.")
     return Period(start, end, zone)
 

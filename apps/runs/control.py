@@ -3,6 +3,7 @@
 from uuid import UUID
 
 from apps.core.errors import BadInput, Conflict
+from apps.core.messages import Term
 from apps.decisions import outcomes
 from apps.hives.changes import Change, changing
 from apps.hives.events import HivePaused, HiveResumed, HiveStopped
@@ -39,7 +40,9 @@ def resume(actor: Agent, reference: str | UUID, spec: Resumption, *, approving: 
             _approve(change, actor, board, Approval())
         elif run.status == RunStatus.PAUSED:
             if cap := budget_reached(change.hive, run):
-                raise Conflict("budget_spent", f"{cap} Resume it with a higher `budget`, or stop it.")
+                raise Conflict(
+                    "budget_spent", cap, " Resume it with a higher ", Term("`budget`", "budget"), ", or stop it."
+                )
             run.spent_budget = None
             engine.wake(change, board)
             engine.set_status(change, board, RunStatus.RUNNING, RunResumed())

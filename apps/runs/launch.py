@@ -92,7 +92,7 @@ def recheck(actor: Agent, reference: str | UUID) -> Run:
         if old.diff_erased:
             raise Conflict("diff_erased", f"A text was erased from the diff of {old.label}. Send it back instead.")
         if not (carried := _carried(earlier)):
-            remedy = "Send it back" if earlier.flow.plans else "For a review, run `hivecenter gate` again"
+            remedy = "Send it back" if earlier.flow.plans else "For a review, run “hivecenter gate” again"
             raise Conflict("nothing_to_recheck", f"The agents of {old.label} made no change to carry over. {remedy}.")
         carried.recheck, carried.written_on = True, _base_of_change(earlier)
         board = _successor(change, earlier, carried)

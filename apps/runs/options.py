@@ -19,6 +19,7 @@ from apps.core.fields import (
     at_most,
     storable,
 )
+from apps.core.messages import Message, Term, mention
 from apps.decisions.rules.tally import Preset
 from apps.decisions.schemas import OptionList
 from apps.hives.vocabulary import QueenType, Strategy, Word, fold
@@ -196,11 +197,22 @@ class RunIn(Options):
         if self.diff is not None and not self.diff.strip():
             raise ValueError("the diff is empty, so there is nothing to review")
         if self.open and self.options:
-            raise ValueError("an open question has no options yet; leave out `options` or `open`")
+            raise ValueError(
+                Message("an open question has no options yet; leave out ", mention("options"), " or ", mention("open"))
+            )
         if self.small and self.approve_plan:
-            raise ValueError("a small change has no plan to approve; leave out `small` or `approve_plan`")
+            raise ValueError(
+                Message(
+                    "a small change has no plan to approve; leave out ",
+                    mention("small"),
+                    " or ",
+                    mention("approve_plan"),
+                )
+            )
         if self.done_when and self.review == ReviewMode.CRITIC:
-            raise ValueError("a critic only advises, and answers no `done_when`; leave out one of them")
+            raise ValueError(
+                Message("a critic only advises, and answers no ", mention("done_when"), "; leave out one of them")
+            )
         # Ignoring one of these would leave the caller relying on a safeguard or a choice that is not there.
         misplaced = {
             name: getattr(self, name) != type(self).model_fields[name].default
@@ -208,7 +220,8 @@ class RunIn(Options):
             if name not in HARMLESS
         }
         if names := [name for name, wrong in misplaced.items() if wrong]:
-            raise ValueError(f"{', '.join(names)} does not apply to the flow {self.flow}; leave it out")
+            fields = Term(", ".join(names), ", ".join(mention(name).words for name in names))
+            raise ValueError(Message(fields, f" does not apply to the flow {self.flow}; leave it out"))
         return self
 
     @property

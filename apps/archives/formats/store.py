@@ -60,7 +60,7 @@ def convert(document: Document, conversion: Conversion) -> None:
         )
     if pins > Policy().max_pinned:
         conversion.hive["policy_departures"] = {"max_pinned": pins}
-        conversion.warnings.append(f"policy.max_pinned is {pins}, so that every pin stays.")
+        conversion.warnings.append(f"The hive may hold {pins} pins, so that every pin stays.")
 
 
 def _pin(record: Record) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from redis.retry import Retry
 
 from apps.core import fast_sql
 from apps.core.errors import Forbidden, NotFound, TooMany, Unauthenticated
+from apps.core.messages import HIVES, Term, literal
 from apps.hives.models import Agent, Hive, LoginLink, Person, Token
 from apps.hives.vocabulary import OWNER
 from hivecenter.home import Home, write_private
@@ -112,7 +113,9 @@ def redeem_link(secret: str) -> Person | None:
 def require_owner(caller: Caller, action: str) -> Person:
     if isinstance(caller, Person) and caller.is_owner:
         return caller
-    raise Forbidden("owner_only", f"Only the server's owner may {action}. Use the token from `hivecenter token`.")
+    raise Forbidden(
+        "owner_only", f"Only the server's owner may {action}. Use the token from ", literal("hivecenter token"), "."
+    )
 
 
 def hives_of(caller: Caller, *, archived: bool = False) -> QuerySet[Hive]:
@@ -144,7 +147,9 @@ def acting_in(caller: Caller, slug: str) -> Agent:
     elif found := _with_hive("person_id = %s AND removed_at IS NULL AND slug = %s", caller.id, slug):
         agent = found
     else:
-        raise NotFound("hive_not_found", f"You are in no hive called {slug!r}. GET /api/v1/hives lists yours.")
+        raise NotFound(
+            "hive_not_found", f"You are in no hive called {slug!r}. ", Term("GET /api/v1/hives lists yours."), HIVES
+        )
     heard_from([agent])
     return agent
 

@@ -142,7 +142,9 @@ def correct(actor: Agent, reference: str | UUID, content: str, data: Any = None)
         new.summarisable &= not actor.human
         found_secrets.screen(change, new, found_secrets.kind_in(content, data))
         if data is None and old.data is not None and old.author_id:
-            new.warnings.append(f"The data of {old.label} stays in its history. Send `data` to carry any over.")
+            new.warnings.append(
+                f"The data of {old.label} stays in its history. Give the correction data to carry any over."
+            )
         keys.put(change, new, old, news=f"{actor.name} corrected {old.label}.")
         found_secrets.announce_found(change, new)
         queries.answered_by(old).update(answered_by=new.id)

@@ -6,6 +6,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from apps.core.errors import Conflict
+from apps.core.messages import MEMORY_SETTINGS, Term
 from apps.hives.changes import Change, changing
 from apps.hives.models import Agent
 from apps.hives.vocabulary import SERVER, Kind, Rank
@@ -114,7 +115,10 @@ def _make_room(change: Change) -> None:
     oldest = list(_pinned(change).filter(pin=Pin.AUTOMATIC).order_by("pinned_at", "number")[:excess])
     if len(oldest) < excess:
         raise Conflict(
-            "pin_ceiling", f"The hive holds its {ceiling} pins, all set by hand. Unpin one, or raise policy.max_pinned."
+            "pin_ceiling",
+            f"The hive holds its {ceiling} pins, all set by hand. Unpin one, or ",
+            Term("raise policy.max_pinned.", "allow more."),
+            MEMORY_SETTINGS,
         )
     for entry in oldest:
         _clear(change, entry, "A manual pin displaced it.")

@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from apps.core import fast_sql
 from apps.core.errors import BadInput, NotFound
+from apps.core.messages import about
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import HUMANS, Kind
 from apps.memory.models import LIVE, MAY_GO_STALE, Entry, EntryStatus, Link, Pin, Relation
@@ -175,7 +176,7 @@ def cited(reader: Agent, references: Sequence[str], field: str = "cites") -> lis
     known = visible(reader).filter(Q(*wanted.values(), _connector=Q.OR)).values_list("id", "number")
     found = {called: each for each, number in known for called in (Q(id=each), Q(number=number))}
     if unknown := next((reference for reference, called in wanted.items() if called not in found), None):
-        raise BadInput("unknown_citation", f"{field}: {_missing(reader, unknown).detail}")
+        raise BadInput("unknown_citation", about(field, _missing(reader, unknown).message))
     return list(dict.fromkeys(found[called] for called in wanted.values()))
 
 

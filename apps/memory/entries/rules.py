@@ -6,6 +6,7 @@ from contextlib import suppress
 from django.utils import timezone
 
 from apps.core.errors import Conflict, Forbidden, Refusal
+from apps.core.messages import literal
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Rank
 from apps.memory.entries import queries
@@ -67,7 +68,7 @@ def answer(actor: Agent, entry: Entry) -> None:
     actor.require(Rank.WORKER, "answer a question to the humans", human=True)
     _require_live(entry, "answered")
     if not entry.asks_humans or entry.author_id is None:
-        raise Conflict("not_a_question", f"{entry.label} is not a question addressed to `humans`.")
+        raise Conflict("not_a_question", f"{entry.label} is not a question addressed to ", literal("humans"), ".")
     if entry.answered_by:
         raise Conflict("already_answered", f"{entry.label} has its answer. Correct that entry to change it.")
 

@@ -9,6 +9,7 @@ from uuid import UUID
 
 from apps.core import fast_sql, transactions
 from apps.core.errors import BadInput, Forbidden, Refusal
+from apps.core.messages import mention
 from apps.hives.agents import audience, roster
 from apps.hives.changes import Change, changing
 from apps.hives.models import Agent
@@ -166,7 +167,10 @@ class Drafter:
         named = roster.all_named(self.members, [name for name in to if name not in (HUMANS, EVERYONE)], "to")
         if EVERYONE in to and self.topology == Topology.RING and not self.member.queen:
             raise Forbidden(
-                "topology_forbids", "A ring has no broadcasts. Leave out `to`, and the next worker gets the entry."
+                "topology_forbids",
+                "A ring has no broadcasts. Leave out ",
+                mention("to"),
+                ", and the next worker gets the entry.",
             )
         if missed := [agent.name for agent in named if not agent.member.sees(reach)]:
             warnings.append(f"The {self.topology} topology keeps this entry from {', '.join(missed)}.")

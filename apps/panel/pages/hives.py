@@ -19,6 +19,7 @@ from apps.archives import exports, lifecycle
 from apps.backlog.models import Item, Schedule
 from apps.core import transactions
 from apps.core.errors import Conflict, Unavailable
+from apps.core.messages import Message, literal
 from apps.decisions.models import Proposal
 from apps.hives import hives
 from apps.hives.agents import access
@@ -106,7 +107,10 @@ def _start_demo(person: Person, own_url: str) -> Hive:
     deadline = time.monotonic() + DEMO_START_SECONDS
     while (hive := Hive.objects.exclude(id__in=earlier).first()) is None:
         if not playing.is_alive() or time.monotonic() > deadline:
-            raise Unavailable("demo_failed", "The demo did not start. `hivecenter demo` in a terminal says why.")
+            raise Unavailable(
+                "demo_failed",
+                Message("The demo did not start. ", literal("hivecenter demo"), " in a terminal says why."),
+            )
         time.sleep(0.1)
     return hive
 

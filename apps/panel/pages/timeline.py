@@ -108,7 +108,7 @@ def events(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     try:
         found, cursor = page(viewer, TimelineQuery.model_validate(parameters))
     except NotFound as missing:
-        return {"missing": missing.detail}
+        return {"missing": missing.message}
     rows = [(event, describe(event)) for event in found]
     return {"rows": rows, "next": cursor}
 

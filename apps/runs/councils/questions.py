@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from apps.core.errors import BadInput, Conflict
 from apps.core.fields import Content, Input, Line, Output, Several
+from apps.core.messages import Message, mention
 from apps.decisions.schemas import OptionList
 from apps.hives.agents import roster
 from apps.hives.changes import changing
@@ -36,7 +37,9 @@ class FollowUpIn(Input):
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if self.open and self.options:
-            raise ValueError("an open question has no options yet; leave out `options` or `open`")
+            raise ValueError(
+                Message("an open question has no options yet; leave out ", mention("options"), " or ", mention("open"))
+            )
         return self
 
 

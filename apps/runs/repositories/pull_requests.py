@@ -152,7 +152,7 @@ def _push(change: Change, board: Board) -> None:
     if obstacle := delivery.why_not_mergeable(board):
         _store(run, problem=f"Its fix was not pushed. {obstacle}")
     elif (len(tried) >= PUSHES and not cause.startswith(GITHUB_AWAY)) or run.status == RunStatus.CANCELLED:
-        _store(run, problem=f"Its fix was not pushed. {cause} To try again, run `hivecenter merge {run.label} --pr`.")
+        _store(run, problem=f"Its fix was not pushed. {cause} To try again, run “hivecenter merge {run.label} --pr”.")
     elif not change.hive.paused:
         _store(run, problem=None)
         merges.request_within(change, board, MergeIn.model_validate({"pull_request": True}))
@@ -164,7 +164,7 @@ def _answer(change: Change, board: Board, spec: PullRequestReport) -> None:
     if new and run.diff_erased:
         problem = f"A text was erased from its diff, so it gets no fix round. {_still_open(new)}"
     elif new and merged.rounds >= limit:
-        remedy = "Mend it yourself, send the run back, or raise the policy's `pull_request_rounds`."
+        remedy = "Mend it yourself, send the run back, or allow a pull request more fix rounds."
         problem = f"It has reached the limit of {limit} fix rounds. {_still_open(new)} {remedy}"
     elif new and spec.head and spec.base_commit and spec.diff:
         _start_round(change, board, merged, spec, new)

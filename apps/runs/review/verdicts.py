@@ -6,6 +6,7 @@ from uuid import UUID
 from django.db.models import F, Q
 
 from apps.core.errors import Conflict, NotFound
+from apps.core.messages import literal
 from apps.decisions.rules.tally import APPROVE
 from apps.hives import secrets
 from apps.hives.agents.audience import PUBLIC
@@ -207,7 +208,9 @@ def for_diff(reader: Agent, digest: str) -> VerdictOut:
             created_at=run.finished_at or run.created_at,
         )
     if verdict is None:
-        raise NotFound("no_verdict", "No full review of this exact diff has finished. Run `hivecenter gate` on it.")
+        raise NotFound(
+            "no_verdict", "No full review of this exact diff has finished. Run ", literal("hivecenter gate"), " on it."
+        )
     return VerdictOut.model_validate(verdict)
 
 

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from apps.core import errors, fast_sql, transactions
 from apps.core.errors import Conflict, Forbidden
+from apps.core.messages import Term
 from apps.hives import feed, long_poll
 from apps.hives.changes import Change, changing
 from apps.hives.events import event_type
@@ -228,7 +229,9 @@ def _accept_report(change: Change, board: Board, actor: Agent, step: Step, attem
 
 def _require_lease(actor: Agent, step: Step, attempt: int, now: datetime) -> None:
     if all(each["agent_id"] != actor.id for each in step.lineage):
-        raise Forbidden("not_your_step", f"{actor.name} has not claimed this step. Claim one with POST steps/claim.")
+        raise Forbidden(
+            "not_your_step", f"{actor.name} has not claimed this step. ", Term("Claim one with POST steps/claim.")
+        )
     if (step.status, step.attempt, step.agent_id) != (StepStatus.RUNNING, attempt, actor.id):
         raise _stale(step, attempt)
     # Nobody could renew a lease while the server was down.

@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from apps.core.fields import UNSTORABLE, Amount, Content, Input, Line, Prose, Several, at_most, storable
+from apps.core.messages import Message, mention
 from apps.hives.vocabulary import ROLES, QueenType, Word, role_named
 from hivecenter.limits import MAX_DIFF_BYTES
 
@@ -95,7 +96,11 @@ def _ordered(subtasks: list[Subtask]) -> list[Subtask]:
     for number, subtask in enumerate(subtasks, 1):
         subtask.after = [earlier + shift for earlier in subtask.after or ()]
         if any(not 1 <= earlier <= len(subtasks) or earlier == number for earlier in subtask.after):
-            raise ValueError(f"sub-task {number}: `after` must name other sub-tasks, from 1 to {len(subtasks)}")
+            raise ValueError(
+                Message(
+                    f"sub-task {number}: ", mention("after"), f" must name other sub-tasks, from 1 to {len(subtasks)}"
+                )
+            )
     try:
         TopologicalSorter({number: subtask.after or () for number, subtask in enumerate(subtasks, 1)}).prepare()
     except CycleError as cycle:
@@ -119,9 +124,18 @@ class Plan(Input):
         if queen_type != QueenType.ADAPTIVE:
             self.mode = QueenType(queen_type)
         elif self.mode in (None, QueenType.ADAPTIVE):
-            raise ValueError("an adaptive queen must give `mode` as strategic or tactical, and say why in `rationale`")
+            raise ValueError(
+                Message(
+                    "an adaptive queen must give ",
+                    mention("mode"),
+                    " as strategic or tactical, and say why in ",
+                    mention("rationale"),
+                )
+            )
         if self.mode == QueenType.TACTICAL and any(subtask.after for subtask in self.subtasks):
-            raise ValueError("a tactical plan is flat: leave out `after`, and make each sub-task stand alone")
+            raise ValueError(
+                Message("a tactical plan is flat: leave out ", mention("after"), ", and make each sub-task stand alone")
+            )
         return self
 
 
@@ -181,7 +195,9 @@ class Review(Input):
         if not (count := len((info.context or {}).get("done_when", ()))):
             return None
         if any(not 1 <= each.number <= count for each in said or ()):
-            raise ValueError(f"`number` counts the sentences of `done_when`, from 1 to {count}")
+            raise ValueError(
+                Message(mention("number"), " counts the sentences of ", mention("done_when"), f", from 1 to {count}")
+            )
         return said
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from apps.core.fields import Content, Input, Line, Prose
+from apps.core.messages import Message, literal, mention
 from apps.decisions.rules.tally import ABSTAIN
 from apps.hives.vocabulary import Word, fold
 
@@ -78,7 +79,11 @@ class Frame(Input):
             raise ValueError(f"each answer's id must stand in exactly one option, and {'; '.join(words)}")
         titles = [fold(option.title) for option in self.options]
         if ABSTAIN in titles or len(set(titles)) < len(titles):
-            raise ValueError("the titles must differ, and none may be `abstain`; merge options that are the same")
+            raise ValueError(
+                Message(
+                    "the titles must differ, and none may be ", literal("abstain"), "; merge options that are the same"
+                )
+            )
         return self
 
 
@@ -105,10 +110,14 @@ class Reply(Input):
             said[rebuttal["agent"]] += [each["reply"] for each in rebuttal["replies"]]
         peer = next((name for name in said if name.casefold() == self.to.casefold()), None)
         if peer is None:
-            raise ValueError(f"`to` must name a seat that has spoken: {', '.join(said)}")
+            raise ValueError(Message(mention("to"), f" must name a seat that has spoken: {', '.join(said)}"))
         quote = _plain(self.quote).strip('"').strip()
         if not quote or not any(quote in _plain(passage) for passage in said[peer]):
-            raise ValueError(f"{peer} did not say what `quote` holds; copy one unbroken passage of theirs exactly")
+            raise ValueError(
+                Message(
+                    f"{peer} did not say what ", mention("quote"), " holds; copy one unbroken passage of theirs exactly"
+                )
+            )
         self.to = peer
         return self
 
@@ -133,5 +142,5 @@ class Ballot(Input):
         if not (info.context or {}).get("devils_advocate"):
             self.dissent = None
         elif self.dissent is None:
-            raise ValueError("as the devil's advocate, give `dissent` as hold or withdraw")
+            raise ValueError(Message("as the devil's advocate, give ", mention("dissent"), " as hold or withdraw"))
         return self

@@ -7,6 +7,7 @@ from itertools import cycle
 from django.template.defaultfilters import pluralize
 
 from apps.core.errors import Conflict
+from apps.core.messages import Term
 from apps.decisions import proposals
 from apps.hives import endpoints
 from apps.hives.agents import roster
@@ -51,8 +52,9 @@ def staff_at_start(change: Change, board: Board) -> None:
         remedy = f"Add {needed - found} more, {'name fewer dimensions, ' if board.flow.dimensions else ''}"
         raise Conflict(
             "too_few_agents",
-            f"This run needs {needed} agent{pluralize(needed)} ({why}) and has {found}. "
-            f"{remedy}or give a `model` to fill the gap.",
+            f"This run needs {needed} agent{pluralize(needed)} ({why}) and has {found}. {remedy}or give a ",
+            Term("`model`", "model"),
+            " to fill the gap.",
         )
     if settings.model and board.flow.dimensions:
         _fill(change, board, needed, not_counting)

@@ -99,7 +99,7 @@ def _previewed(request: HttpRequest, title: str, erase: Callable[[ErasureOptions
         except Conflict as conflict:
             if conflict.code != "places_changed":
                 raise
-            changed = conflict.detail
+            changed = conflict.message
             transactions.commit()  # Nothing was changed, and the next scan must not hold the hive's lock.
     plan = erase(ErasureOptions(dry_run=True, everywhere=options.everywhere))
     context = {"title": title, "plan": plan, "count": sum(plan.places.values()), "form": form, "changed": changed}

@@ -40,7 +40,7 @@ def drawer(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     try:
         entry = queries.find(viewer, parameters["entry"])
     except NotFound as missing:
-        return {"missing": missing.detail}
+        return {"missing": missing.message}
     shown = read.present(viewer, entry)
     paged = HistoryQuery(limit=HISTORY_SHOWN, versions_cursor=parameters.get("versions"))
     history = read.history(viewer, entry.id, paged)

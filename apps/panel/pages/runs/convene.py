@@ -104,7 +104,7 @@ def preview(request: HttpRequest, viewer: Agent) -> HttpResponse:
     try:
         context = {"preview": launch.preview(viewer, _spec(request.GET, objective="A preview"))}
     except ValidationError as error:
-        context = {"obstacle": errors.from_validation(error.errors()).detail}
+        context = {"obstacle": errors.from_validation(error.errors()).message}
     except Refusal as refusal:
-        context = {"obstacle": refusal.detail}
+        context = {"obstacle": refusal.message}
     return render(request, "panel/parts/convene_preview.html", context)
