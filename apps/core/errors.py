@@ -21,8 +21,8 @@ API_WORDS = {
     "timezone_aware": "has no time zone; write it as 2026-01-31T09:00:00Z",
 }
 WORDS = {
-    "missing": "fill this in",
-    "string_type": "fill this in",
+    "missing": "must be filled in",
+    "string_type": "must be filled in, with text",
     "string_too_short": "write at least {min_length:,} character(s)",
     "string_too_long": "write at most {max_length:,} characters",
     "string_pattern_mismatch": "this holds a character that it may not, or starts with one",

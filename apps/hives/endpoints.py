@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, Field, HttpUrl, TypeAdapter, Val
 
 from apps.core.errors import BadInput, Conflict, NotFound, from_validation
 from apps.core.fields import Amount, Input, Line, Name, Output, Positive, Seconds
-from apps.core.messages import MODELS, Message, Term
+from apps.core.messages import MODELS, Link, Message, Term
 from apps.core.pools import release_connection
 from apps.hives.agents import access
 from apps.hives.changes import upkeep
@@ -25,7 +25,6 @@ from apps.llm import calls
 from apps.llm.models import VENDORS, Endpoint
 from apps.llm.usage import ModelFailed
 from hivecenter_client.transport import is_loopback
-from apps.core.messages import Link, MODELS, Message, Term
 
 MOST_NAMED = 8
 

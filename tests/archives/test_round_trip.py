@@ -131,7 +131,7 @@ def test_a_server_without_its_models_imports_it_and_says_what_has_none(hive, pro
     archive = json.loads(json.dumps(parsed(exported(hive))).replace(model, "elsewhere"))
     copy = imported(hive, archive)
     assert "no model called 'elsewhere', so these now have none: seat," in copy.report["warnings"][0]
-    assert copy.report["warnings"][0].endswith("the policy, R-1.")
+    assert copy.report["warnings"][0].endswith("the hive's settings, R-1.")
     assert (copy.get()["policy"]["model"], copy.get("/agents/seat")["model"]) == (None, None)
     assert list(Endpoint.objects.values_list("name", flat=True)) == [model]
     assert imported(hive, exported(hive)).get("/agents/seat")["model"] == model

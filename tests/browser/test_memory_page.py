@@ -47,10 +47,10 @@ def test_a_refusal_shows_beside_its_control_and_outlasts_updates(page, hive, vis
     hive.write("No room for me.")
     visit("memory/")
     press("Pin")
-    expect(row(page, "No room")).to_contain_text("raise policy.max_pinned")
+    expect(row(page, "No room")).to_contain_text("or allow more. Open the memory settings")
     hive.write("Another.")
     expect(row(page, "Another.")).not_to_contain_text("max_pinned")
-    expect(row(page, "No room")).to_contain_text("raise policy.max_pinned")
+    expect(row(page, "No room")).to_contain_text("or allow more. Open the memory settings")
 
 
 def test_preview_consolidate_and_undo(page, hive, visit, press):

@@ -68,4 +68,4 @@ def test_with_too_few_seeds_it_compares_and_warns():
 def test_the_two_measures_never_meet():
     graded, evidence = compare([*SINGLE, scores("flat", minute=1, measure="graded")])
     assert ([team.verdict for team in graded.contenders], len(evidence.contenders)) == ([None], 1)
-    assert "no run of `single`" in graded.warnings[0]
+    assert "no run of “single”" in graded.warnings[0]

@@ -54,7 +54,7 @@ def test_a_refusal_to_remove_names_each_user(owner, hive, provider):
     hive.agent("ada", model=name)
     hive.post("/runs", flow="queen", objective="Set x.", model=name)
     detail = owner.send("DELETE", f"/models/{name}")["detail"]
-    assert f"in {hive.slug}, the policy, the run R-1, the agent ada" in detail
+    assert f"in {hive.slug}, its settings, the run R-1, the agent ada" in detail
 
 
 @pytest.mark.parametrize("method", ["PATCH", "DELETE"])

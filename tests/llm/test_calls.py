@@ -46,12 +46,12 @@ def test_a_server_without_json_schema_can_use_another_output_mode(provider, outp
 def test_invalid_output_is_told_why_and_asked_once_more(provider, kind):
     provider.says({"name": "red"}, RED)
     assert ask(provider, kind).usage.calls == 2
-    assert "Field required" in provider.requests[1].text
+    assert "at warmth: required" in provider.requests[1].text
 
 
 def test_the_failure_names_the_field_that_was_wrong(provider):
     provider.says({})
-    with pytest.raises(ModelFailed, match=r"invalid output at \w+: Field required"):
+    with pytest.raises(ModelFailed, match=r"invalid output. Name: must be filled in"):
         ask(provider, "openai")
 
 
@@ -128,5 +128,5 @@ def test_a_server_that_refuses_json_schema_is_told_the_schema_in_the_prompt(prov
 
 def test_a_request_that_is_refused_without_a_reason_names_the_remedy(provider):
     provider.answer = lambda request: Failure(400)
-    with pytest.raises(ModelFailed, match="output: prompted"):
+    with pytest.raises(ModelFailed, match="structured output to “prompted”"):
         ask(provider)

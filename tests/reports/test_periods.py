@@ -47,7 +47,7 @@ def test_a_day_as_the_end_is_included_whole():
         (None, "9999-12-31", "until: '9999-12-31' is not a time"),
         ("01/02/2027", None, "could have the day or the month first"),
         ("2027-04-01", None, "since: 2027-04-01 00:00 is later than now"),
-        ("1d", "2d", "is later than `until`"),
+        ("1d", "2d", "is later than the end"),
     ],
 )
 def test_a_bad_time_is_refused_with_its_cause(since, until, cause):
