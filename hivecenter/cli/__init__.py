@@ -64,7 +64,7 @@ def main() -> None:
 
 
 def application(asked: str | None = None) -> "Typer":
-    """Imports no more modules than it takes to find the command."""
+    """Holds only the command that is asked for, if there is one, because Typer builds a parser for each that it has."""
     import typer
     from typer.core import TyperGroup
 
@@ -93,11 +93,16 @@ def application(asked: str | None = None) -> "Typer":
     ) -> None:
         pass
 
+    modules = []
     for name in MODULES:
-        group = import_module(f"{__name__}.{name}").app
-        app.add_typer(group)
-        if asked in (command.name or command.callback.__name__ for command in group.registered_commands):
-            break
+        modules.append(module := import_module(f"{__name__}.{name}").app)
+        commands = [each for each in module.registered_commands if (each.name or each.callback.__name__) == asked]
+        groups = [each for each in module.registered_groups if asked and each.name == asked]
+        if commands or groups:
+            app.registered_commands, app.registered_groups = commands, groups
+            return app
+    for module in modules:
+        app.add_typer(module)
     return app
 
 

@@ -8,10 +8,6 @@ from textwrap import indent
 from typing import Any
 
 import typer
-from rich.console import Console
-from rich.live import Live
-from rich.table import Table
-from rich.text import Text
 
 from hivecenter.terminal import link, say, show
 from hivecenter.text import without_unsafe
@@ -41,6 +37,9 @@ def failing_without_verdict() -> Iterator[None]:
 
 def follow(client: Client, reference: str, *, timeout: float | None = None) -> dict[str, Any]:
     """Shows progress on standard error, until the run ends or the time is up."""
+    from rich.console import Console  # Most commands never need Rich, which takes long to load.
+    from rich.live import Live
+
     shown: dict[str, str] = {}
     last_busy = time.monotonic()
     with Live(console=Console(stderr=True), auto_refresh=False, redirect_stdout=False) as live:
@@ -165,7 +164,10 @@ def _remark(step: dict[str, Any]) -> str:
     return " · ".join(part for part in (step["agent"], attempt, news) if part)
 
 
-def _table(run: dict[str, Any]) -> Table:
+def _table(run: dict[str, Any]) -> Any:
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=None, show_header=False, caption=usage(run), caption_justify="left")
     # A debate is printed above the table, which then shows only who is still to speak.
     for step in (step for step in run["steps"] if not (step["seat"] and step["status"] == "done")):
