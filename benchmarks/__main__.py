@@ -8,7 +8,6 @@ from pathlib import Path
 
 from benchmarks import (
     archives,
-    backlog,
     checks,
     decisions,
     hooks,
@@ -26,6 +25,7 @@ from benchmarks import (
     small_items,
     step_logs,
 )
+from benchmarks.everything.timings import everything
 from benchmarks.harness import Result
 from tests.support.server import Server
 
@@ -40,6 +40,7 @@ def start(server: Server) -> Iterator[Result]:
 BENCHMARKS = {
     each.__name__: each
     for each in (
+        everything,
         start,
         memory.writes,
         memory.growth,
@@ -50,14 +51,12 @@ BENCHMARKS = {
         runs.councils,
         checks.checks,
         checks.sandbox,
-        backlog.backlog,
         small_items.small_item,
         step_logs.step_log,
         hooks.hooks,
         prompts.prompt_choice,
         prompts.prompt_time,
         recall.scale,
-        panel.pages,
         panel.fan_out,
         archives.archives,
         load.idle,
@@ -67,9 +66,6 @@ BENCHMARKS = {
         load.idle_hives,
         load.neighbours,
         releases.requests,
-        releases.crowds,
-        releases.recalls,
-        releases.at_rest,
         peer.peer,
         recall_peers.recall_peers,
     )
@@ -84,15 +80,19 @@ def results(names: list[str]) -> Iterator[Result]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
-    parser.add_argument("names", nargs="*", help=f"any of: {', '.join(BENCHMARKS)} (default: all)")
+    parser.add_argument(
+        "names",
+        nargs="*",
+        default=["everything"],
+        help=f"`all`, or any of: {', '.join(BENCHMARKS)} (default: everything)",
+    )
     parser.add_argument("--locomo", type=Path, metavar="FILE", help="measure recall on this LoCoMo file instead")
     options = parser.parse_args()
-    if unknown := set(options.names) - BENCHMARKS.keys():
+    names = list(BENCHMARKS) if options.names == ["all"] else options.names
+    if unknown := set(names) - BENCHMARKS.keys():
         parser.error(f"no benchmark is called {', '.join(unknown)}")
     missed = False
-    for result in (
-        [locomo.recall_at_ten(options.locomo)] if options.locomo else results(options.names or list(BENCHMARKS))
-    ):
+    for result in [locomo.recall_at_ten(options.locomo)] if options.locomo else results(names):
         print(result, flush=True)
         missed |= not result.met
     sys.exit(missed)

@@ -4,7 +4,6 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from functools import partial
 
 import httpx2
 import psutil
@@ -33,20 +32,6 @@ def _filled(server: Server, entries: int) -> Caller:
     with psycopg.connect(server.home.database_url) as database:
         database.execute("ANALYZE")  # As autovacuum does within a minute.
     return hive
-
-
-def pages(server: Server) -> Iterator[Result]:
-    """The small hive has a server of its own, so that it shares no table with the large one."""
-
-    def load(http: httpx2.Client, hive: Caller, path: str) -> float:
-        return http.get(f"/h/{hive.slug}/{path}").raise_for_status().elapsed.total_seconds()
-
-    with Server() as other:
-        small = partial(load, sign_in(other.start()), _filled(other, 1000))
-        large = partial(load, sign_in(server), _filled(server, 100_000))
-        for path in (*panel.PATHS, "timeline/?agent=team1", "timeline/?type=verdict"):
-            few, many = medians(15, partial(small, path), partial(large, path))
-            yield Result(f"/{path} at 100,000 entries / 1,000", many / few, milliseconds(many, few), at_most=2)
 
 
 class OpenPages:

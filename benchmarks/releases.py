@@ -1,4 +1,4 @@
-"""This checkout beside earlier releases, which are taken from its history and run with the same libraries."""
+"""This checkout beside release 0.2.0, which is taken from its history and run with the same libraries."""
 
 import json
 import subprocess
@@ -11,27 +11,24 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import load, recall
 from benchmarks.harness import Result, Stopwatch, medians, milliseconds, note
 from tests.support.server import Server
 
-# Each release's commit, and what it needs beyond today's libraries.
-RELEASES = {"0.1.0": ("690916b", []), "0.2.0": ("5823fb0", ["bc-detect-secrets==1.5.52", "unidiff==1.0.1"])}
-ROUNDS, SEATS, CROWD_SECONDS = 300, 20, 30
+# The last release's commit, and what it needs beyond today's libraries.
+COMMIT, LIBRARIES = "5823fb0", ["bc-detect-secrets==1.5.52", "unidiff==1.0.1"]
+ROUNDS, SEATS = 300, 20
 
 
 @contextmanager
-def released(version: str = "0.1.0") -> Iterator[Server]:
-    commit, libraries = RELEASES[version]
+def released() -> Iterator[Server]:
     with Server() as server:
         source = server.folder / "source"
         source.mkdir()
-        files = subprocess.check_output(["git", "archive", commit], cwd=Path(__file__).parents[1])
+        files = subprocess.check_output(["git", "archive", COMMIT], cwd=Path(__file__).parents[1])
         subprocess.run(["tar", "-x", "-C", source], input=files, check=True)
-        if libraries:
-            subprocess.run(
-                [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", source, *libraries], check=True
-            )
+        subprocess.run(
+            [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", source, *LIBRARIES], check=True
+        )
         server.variables["PYTHONPATH"] = f"{source}:{source / 'client'}"
         server.from_nothing = True
         yield server.start()
@@ -80,7 +77,7 @@ def requests(server: Server) -> Iterator[Result]:
         ("MCP's remember", Calls.remember, None),
         ("A batch of 100 entries", Calls.batch, None),
     ]
-    with released("0.2.0") as earlier:
+    with released() as earlier:
         both = Calls(earlier), Calls(server)
         for name, call, target in kinds:
             timers = [lambda calls=calls, call=call: call(calls) for calls in both]
@@ -90,28 +87,3 @@ def requests(server: Server) -> Iterator[Result]:
             used = [(web_seconds(calls.server) - start) / ROUNDS for calls, start in zip(both, before, strict=True)]
             yield Result(f"{name}: now / 0.2.0", now / then, milliseconds(now, then), at_most=target)
             yield Result(f"{name}, in web processor time: now / 0.2.0", used[1] / used[0], milliseconds(*used[::-1]))
-
-
-def crowds(server: Server) -> Iterator[Result]:
-    now = load.crowded(server, CROWD_SECONDS).writes / CROWD_SECONDS
-    server.stop()
-    with released() as earlier:
-        then = load.crowded(earlier, CROWD_SECONDS).writes / CROWD_SECONDS
-    yield Result("Writes a second in a crowd: now / 0.1.0", now / then, f"{now:.1f} against {then:.1f}", at_least=10)
-
-
-def recalls(server: Server) -> Iterator[Result]:
-    with released() as earlier:
-        readers = [recall.grown(each, 100_000) for each in (earlier, server)]
-        then, now = recall.quantiles(readers)
-    detail = f"{milliseconds(now[-1], then[-1])}; medians {milliseconds(now[9], then[9])}"
-    yield Result("Recall's p95 among 100,000 entries: now / 0.1.0", now[-1] / then[-1], detail, at_most=0.4)
-
-
-def at_rest(server: Server) -> Iterator[Result]:
-    """The two run one after the other, so that they share no pages."""
-    now = load.resting(server)[1]
-    server.stop()
-    with released() as earlier:
-        then = load.resting(earlier)[1]
-    yield Result("Idle memory: now / 0.1.0", now / then, f"{now:.0f} against {then:.0f} MB", at_most=0.75)
