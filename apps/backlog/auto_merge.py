@@ -37,7 +37,7 @@ def allow(actor: Agent, spec: AutoMergeIn) -> AutoMerge:
             given = {"pull_request": spec.pull_request, "allowed_by": actor.name, "allowed_at": change.now}
             allowed, _ = AutoMerge.objects.update_or_create(given, hive=change.hive, repository=spec.repository)
             change.emit(AutoMergeAllowed(**dict(spec)), spec.repository)
-            reconsider(change)
+            reconsider(change, spec.repository)
     return allowed
 
 
@@ -48,20 +48,21 @@ def end(actor: Agent, repository: str) -> AutoMerge:
             raise NotFound("auto_merge_not_found", f"{repository[:60]!r} does not merge by itself.")
         allowed.delete()
         change.emit(AutoMergeEnded(repository=repository), repository)
-        reconsider(change)
+        reconsider(change, allowed.repository)
     return allowed
 
 
-def reconsider(change: Change) -> None:
+def reconsider(change: Change, repository: str | None = None) -> None:
     """Say anew, of each item that waits to be merged, whether it needs a human."""
-    for item in Item.objects.filter(hive=change.hive, status=ItemStatus.REVIEW):
+    waiting = Item.objects.filter(hive=change.hive, status=ItemStatus.REVIEW)
+    for item in waiting.filter(run__repository=repository) if repository else waiting:
         progress.follow(change, item)
 
 
 def after_base_passed(change: Change, event: Event) -> None:
     """A merge that was refused because the base was broken is tried again."""
     with change.acting_as(SERVER):
-        reconsider(change)
+        reconsider(change, event.subject)
 
 
 def next_in_each_repository() -> QuerySet[Item]:

@@ -70,7 +70,8 @@ def counts(hive: Hive) -> dict[str, int]:
 def needing_human(hive: Hive) -> QuerySet[Item]:
     """What has stopped comes before what is proposed. One whose run is in the inbox as blocked is left out."""
     items = with_status(hive, ItemStatus.BLOCKED, ItemStatus.REVIEW, ItemStatus.PROPOSED).filter(merging=False)
-    return items.exclude(run__blocked=True).order_by(F("run__number").asc(nulls_last=True), "number")
+    blocked = Run.objects.filter(hive=hive, blocked=True)
+    return items.exclude(run__in=blocked).order_by(F("run__number").asc(nulls_last=True), "number")
 
 
 def run_of(item: Item | ItemIn) -> RunIn:

@@ -27,17 +27,20 @@ RUN_FIELDS = (
     *("delivery", "delivery_reason", "merged", "diff_erased"),
 )
 # Each run of these items and each of these runs, with those that they follow, back to a run of another item.
+# PostgreSQL overrates a recursion, and without `OFFSET 0` it would read every run of the server to join these few.
 LINKED_RUNS = """
     WITH RECURSIVE linked (work, id) AS (
         SELECT item_id, run_id FROM backlog_itemrun WHERE item_id = ANY(%(ids)s)
         UNION SELECT id, run_id FROM backlog_item WHERE id = ANY(%(ids)s)
         UNION SELECT id, id FROM runs_run WHERE id = ANY(%(ids)s)
-        UNION SELECT work, earlier.id FROM linked JOIN runs_run AS run USING (id)
-        JOIN runs_run AS earlier ON earlier.id = run.follows_id
+        UNION SELECT work, earlier.id FROM linked,
+        LATERAL (SELECT * FROM runs_run WHERE id = linked.id OFFSET 0) AS run,
+        LATERAL (SELECT * FROM runs_run WHERE id = run.follows_id OFFSET 0) AS earlier
         WHERE NOT run.settings @> '{"follow_up": true}' AND coalesce(earlier.delivery, '') <> ALL(%(landed)s)
-        AND NOT EXISTS (SELECT FROM backlog_itemrun WHERE run_id = earlier.id)
+        AND NOT EXISTS (SELECT FROM backlog_itemrun WHERE run_id = earlier.id OFFSET 0)
     )
-    SELECT work, id, number, calls, priced_usd, unpriced_calls FROM linked JOIN runs_run USING (id) ORDER BY number
+    SELECT work, run.id, number, calls, priced_usd, unpriced_calls
+    FROM linked, LATERAL (SELECT * FROM runs_run WHERE id = linked.id OFFSET 0) AS run ORDER BY number
 """
 
 Stage = Literal["waiting", "merged", "going", "ended"]

@@ -195,7 +195,11 @@ class Event(models.Model):
     audience = ArrayField(models.TextField())
 
     class Meta:
-        indexes = [models.Index(fields=["subject"])]
+        indexes = [
+            models.Index(fields=["subject"]),
+            models.Index("hive", "actor", "seq", name="event_by_actor"),
+            models.Index("hive", "type", "seq", name="event_by_type"),
+        ]
 
 
 class Receipt(models.Model):

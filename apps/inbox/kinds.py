@@ -22,6 +22,7 @@ from apps.hives.events import CredentialFound
 from apps.hives.models import Agent, Event, Secret
 from apps.hives.vocabulary import HUMANS, Rank
 from apps.inbox import needs
+from apps.inbox.counts import of_kinds
 from apps.inbox.needs import Action, Alert, InboxOut, Kind, NeedOut, need
 from apps.memory import found_secrets
 from apps.memory.entries import queries, read
@@ -365,7 +366,7 @@ KINDS = [
         "dispute", "Disputed", "flag", _disputes, _disputed, note="Reason",
         alerts={EntryDisputed: _says("{actor} disputes {label}")},
     ),
-    Kind("conflict", "Conflict", "flag", _conflicts, conflicts.awaiting),
+    Kind("conflict", "Conflict", "flag", _conflicts, conflicts.awaiting, picks=True),
     Kind(
         "item", "Item", "runs", _items, lambda viewer: item_list.for_showing(items.needing_human(viewer.hive)),
         alerts={ItemAdded: _item_alert, ItemStatusChanged: _item_alert}, shows_work=True,
@@ -375,7 +376,8 @@ KINDS = [
 
 def counts(viewer: Agent) -> list[tuple[Kind, int]]:
     """The kinds of which anything waits, the most urgent first."""
-    return [(kind, count) for kind in KINDS if kind.is_for(viewer) and (count := kind.query(viewer).count())]
+    own = [kind for kind in KINDS if kind.is_for(viewer)]
+    return [(kind, count) for kind, count in zip(own, of_kinds(viewer, own), strict=True) if count]
 
 
 def inbox(viewer: Agent, limit: int) -> InboxOut:

@@ -86,6 +86,8 @@ class Kind:
     alerts: Mapping[type[EventType], Alert] = field(default_factory=dict)
     # Its items are about runs that have ended, and show what came of them.
     shows_work: bool = False
+    # Its query reads the database to pick its rows, where the others only filter. `counts.py` then asks it each time.
+    picks: bool = False
 
     def is_for(self, viewer: Agent) -> bool:
         return viewer.has(self.rank) and (viewer.human or not self.human)

@@ -3,8 +3,10 @@ from functools import cached_property
 from typing import Any
 
 from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.db.models import Func, Q
+from django.db.models.functions import Upper
 from django.utils import timezone
 
 from apps.core import fast_sql
@@ -131,7 +133,20 @@ class Entry(Numbered):
         ]
         indexes = [
             models.Index("hive", "kind", "number", name="entry_by_kind"),
-            models.Index("hive", "number", condition=Q(status__in=LIVE), name="entry_live"),
+            # It holds all that a count of the live entries needs.
+            models.Index(
+                "hive",
+                "number",
+                condition=Q(status__in=LIVE),
+                include=["expires_at", "trusted", "author", "audience"],
+                name="entry_live",
+            ),
+            models.Index("hive", "number", condition=~Q(to=[]), name="entry_addressed"),
+            models.Index("hive", "number", condition=Q(author_human=True), name="entry_by_humans"),
+            models.Index("hive", "number", condition=Q(author=None), name="entry_by_the_server"),
+            models.Index("hive", "number", condition=Q(session__startswith=LEARNING), name="entry_learned"),
+            models.Index("hive", Upper("author_name"), "number", name="entry_by_author_name"),
+            GinIndex(fields=["tags"], fastupdate=False, name="entry_by_tag"),
             models.Index("fingerprint", name="entry_by_fingerprint"),
             models.Index("author", "session", "ordinal", name="entry_by_author"),
             models.Index("hive", "key", "status", condition=Q(key__isnull=False), name="entry_by_key"),

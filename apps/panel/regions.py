@@ -1,8 +1,11 @@
 """A page is made of regions. A first load and a live update render a region by the same code, from current state."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Final, Literal
+from functools import wraps
+from typing import Any, Final, Literal, TypeVar
 from urllib.parse import urlencode
 
 from django.http import HttpRequest, HttpResponse
@@ -24,6 +27,33 @@ ALWAYS: Final = "*"
 Topic = type[EventType] | Literal["*"]
 Parameters = Mapping[str, str]
 Loader = Callable[[Agent, Parameters], dict[str, Any]]
+Loaded = TypeVar("Loaded")
+
+_loaded: ContextVar[dict[object, Any] | None] = ContextVar("loaded", default=None)
+
+
+def shared(load: Callable[..., Loaded]) -> Callable[..., Loaded]:
+    """For what several regions show. While a page is first rendered, they get the same result."""
+
+    @wraps(load)
+    def loading(*arguments: Hashable) -> Loaded:
+        if (loaded := _loaded.get()) is None:
+            return load(*arguments)
+        if (key := (load, arguments)) not in loaded:
+            loaded[key] = load(*arguments)
+        return loaded[key]
+
+    return loading
+
+
+@contextmanager
+def sharing() -> Iterator[None]:
+    """A view that needs something `shared` itself opens this before its page does."""
+    token = _loaded.set({} if (outer := _loaded.get()) is None else outer)
+    try:
+        yield
+    finally:
+        _loaded.reset(token)
 
 
 @dataclass(frozen=True)
@@ -44,6 +74,7 @@ class Region:
         types = [event_type(name) for name in event_names]
         return any(topic == ALWAYS or any(issubclass(each, topic) for each in types) for topic in self.topics)
 
+    @sharing()
     def render(self, viewer: Agent, parameters: Parameters) -> SafeString:
         own = {name: parameters[name] for name in self.reads if name in parameters}
         given = {"parameters": own, "viewer": viewer if self.personal else None}
@@ -57,11 +88,13 @@ def region(*topics: Topic, reads: tuple[str, ...] = (), personal: bool = False) 
     return lambda load: Region(load.__name__, load, topics, reads, personal)
 
 
+@shared
 def hive_titles(viewer: Agent) -> dict[str, str]:
     """By slug, for the person's hives and this one, which may be archived."""
     return access.titles([*access.hives_of(viewer.person or viewer), viewer.hive])
 
 
+@shared
 def common_context(viewer: Agent) -> dict[str, Any]:
     """Where a service asks for nothing but a rank, `is_worker`, `is_queen` and `is_admin` say what it would."""
     in_use = allowed(viewer.hive.require_in_use)
@@ -75,6 +108,7 @@ class Page:
     section: str
     regions: tuple[Region, ...]
 
+    @sharing()
     def respond(self, request: HttpRequest, viewer: Agent, parameters: Parameters, **context: Any) -> HttpResponse:
         read = {name: parameters[name] for region in self.regions for name in region.reads if name in parameters}
         context |= common_context(viewer) | {

@@ -24,6 +24,7 @@ from apps.hives.agents import access
 from apps.hives.models import Agent, Charge, Hive, Spending
 from apps.hives.schemas import Priced
 from apps.inbox.kinds import inbox
+from apps.inbox.needs import InboxOut
 from apps.reports import periods, track_records
 from apps.reports.periods import Period
 from apps.reports.schemas import (
@@ -119,13 +120,14 @@ def of_all_hives(caller: access.Caller, query: ReportQuery) -> Reports:
     return Reports(items=reports, cost=total_cost(report.cost for report in reports))
 
 
-def of_hive(reader: Agent, query: ReportQuery) -> ReportOut:
+def of_hive(reader: Agent, query: ReportQuery, needs: InboxOut | None = None) -> ReportOut:
+    """A caller that shows the inbox itself gives it as `needs`."""
     hive = reader.hive
     try:
         period = periods.read(query.since, query.until, ZoneInfo(hive.policy.time_zone), timezone.now())
     except ValueError as error:
         raise BadInput("invalid_input", str(error)) from None
-    needs, cost = inbox(reader, MOST_NEEDS_OF_A_KIND), cost_of_period(hive, period)
+    needs, cost = needs or inbox(reader, MOST_NEEDS_OF_A_KIND), cost_of_period(hive, period)
     merged, decisions, runs = _merged(hive, period), _decisions(hive, period), _runs(hive, period)
     stuck = [*_stuck_items(hive), *_rests(hive), *_unstaffed(hive), *_stuck_runs(hive), *_stuck_schedules(hive)]
     sizes = {"merged": merged.count(), "decisions": decisions.count(), "runs": runs.count(), "stuck": len(stuck)}

@@ -5,6 +5,7 @@ from pydantic import Field
 
 from apps.core import paging
 from apps.core.fields import Label, Line
+from apps.hives.events import EVENT_TYPES
 from apps.hives.models import Agent, Event, Numbered
 from apps.runs import board
 from apps.runs.models import Run
@@ -21,14 +22,13 @@ def page(reader: Agent, query: TimelineQuery) -> tuple[list[Event], str | None]:
     """Newest first, and the cursor of the next page."""
     events = of_run(reader, board.find_run(reader, query.run)) if query.run else Event.objects.filter(reader.visible)
     if query.agent:
-        # No index covers the actor, and a scan for exact names is much quicker than one that folds every row's case.
+        # The index holds names as they are spelt.
         spellings = reader.hive.agents.filter(name__iexact=query.agent).values_list("name", flat=True)
         events = events.filter(actor__in={query.agent, query.agent.lower(), *spellings})
     if query.type:
         types = [each.strip(" .") for each in query.type.split(",")]
-        events = events.filter(
-            Q(type__in=types) | Q(*(Q(type__startswith=f"{each}.") for each in types), _connector=Q.OR)
-        )
+        begun = (name for name in EVENT_TYPES if name.startswith(tuple(f"{each}." for each in types)))
+        events = events.filter(type__in={*types, *begun})
     if query.about:
         events = events.filter(_about(reader, query.about))
     return paging.cut(events, query, "-seq")

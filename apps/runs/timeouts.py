@@ -10,6 +10,7 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from apps.hives import ledger
 from apps.hives.changes import Change, upkeep
 from apps.hives.models import Event, Hive
 from apps.hives.vocabulary import Rank
@@ -51,13 +52,15 @@ class RunClock:
 
     def needs_full_sweep(self) -> bool:
         run = self.run
+        # While every open step is held, the hive's other events matter only if they use up the day's budget.
+        all_at_work = self._leases and not self._waiting_since
         news = Event.objects.filter(hive=self.hive, seq=self.hive.last_seq, at__gte=run.swept_at)
         return (
             any(lease is None or lease <= self.now for lease in self._leases)
-            or len(self._leases) >= run.settings["max_parallel"]
+            or (not all_at_work and len(self._leases) >= run.settings["max_parallel"])
             or run.running_seconds + self.seconds_charged >= 60 * run.budget["minutes"]
             or len({moment.timestamp() // FULL_SWEEP_SECONDS for moment in (run.swept_at, self.now)}) > 1
-            or news.exists()
+            or (news.exists() and (not all_at_work or ledger.exhausted(self.hive) is not None))
             or any(run.swept_at <= deadline <= self.now for deadline in self._deadlines())
         )
 

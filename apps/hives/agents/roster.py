@@ -1,6 +1,6 @@
 """A hive's agents: add, change, shut out and remove them, and say what each is doing."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -148,18 +148,21 @@ def register_activity(source: ActivitySource) -> None:
     _sources.append(source)
 
 
-def presence(hive: Hive, agents: Iterable[Agent], *, new: bool = False) -> list[AgentOut]:
-    """Agents that are `new` are busy with nothing yet, which saves most of the queries."""
+def states(hive: Hive, agents: Iterable[Agent], *, new: bool = False) -> Iterator[tuple[Agent, State, str | None]]:
+    """Each agent with its state and what it is busy with. Those that are `new` are busy with nothing yet."""
     sources = [] if new else _sources
     activities = {agent_id: activity for source in sources for agent_id, activity in source(hive).items()}
     silent_since = timezone.now() - 2 * hive.lease
-    described = []
     for agent in agents:
-        out = AgentOut.model_validate(agent)
         activity = activities.get(agent.id)
-        out.model = agent.endpoint.name if agent.endpoint else None
-        out.state = _state(agent, activity, silent_since)
-        out.busy_with = activity.note if activity else None
+        yield agent, _state(agent, activity, silent_since), activity.note if activity else None
+
+
+def presence(hive: Hive, agents: Iterable[Agent], *, new: bool = False) -> list[AgentOut]:
+    described = []
+    for agent, state, busy_with in states(hive, agents, new=new):
+        out = AgentOut.model_validate(agent)
+        out.model, out.state, out.busy_with = agent.endpoint.name if agent.endpoint else None, state, busy_with
         described.append(out)
     return described
 

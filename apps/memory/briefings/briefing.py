@@ -32,12 +32,14 @@ RECENT_DECISIONS, RECENT_RUNS = 10, 3
 # An entry of this relevance bears on a task.
 BEARS = 0.2
 
-LEARNED = f"starts_with(coalesce(session, ''), '{LEARNING}')"
+# A part that holds few of the entries repeats the condition of its index on `Entry`.
+LEARNED = f"(session LIKE '{LEARNING}%%')"
 RUN_RESULT = "(author_id IS NULL AND starts_with(coalesce(key, ''), 'run/'))"
+ADDRESSED = '"to" <> ARRAY[]::text[] AND "to" && %s::text[]'
 NEWEST = "ORDER BY number DESC LIMIT"
 PARTS = {
     "pinned": "pin IS NOT NULL",
-    "addressed": f'"to" && %s::text[] AND author_id IS DISTINCT FROM %s {NEWEST} {PER_SECTION}',
+    "addressed": f"{ADDRESSED} AND author_id IS DISTINCT FROM %s {NEWEST} {PER_SECTION}",
     "decisions": f"kind = 'decision' {NEWEST} {RECENT_DECISIONS}",
     "tagged": f"tags && %s::text[] {NEWEST} %s",
     "latest": f"NOT {LEARNED} AND NOT {RUN_RESULT} {NEWEST} %s",

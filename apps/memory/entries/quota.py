@@ -69,13 +69,15 @@ def of_hive(hive: Hive) -> dict[int, QuotaUse]:
     agents = hive.agents.present().filter(person=None)
     own = Entry.objects.filter(author=OuterRef("id"))
     unlabelled = own.filter(session="")
-    counted = unlabelled.filter(
-        ordinal__gt=OuterRef("last") - OuterRef("quota"), created_at__gt=timezone.now() - WINDOW
-    )
+    within_quota = unlabelled.filter(ordinal__gt=OuterRef("last") - OuterRef("quota"))
+    # The index is read from the newest entry back to the first that has left the window.
+    lapsed = _first(within_quota.filter(created_at__lte=timezone.now() - WINDOW), "ordinal", "-ordinal")
+    counted = within_quota.filter(ordinal__gt=OuterRef("lapsed"))
     given = Cast(KT("write_policy_given__max_entries_per_session"), BigIntegerField())
     rows = agents.annotate(
         quota=Coalesce(given, WritePolicy().max_entries_per_session, output_field=BigIntegerField()),
         last=_first(unlabelled, "ordinal", "-ordinal"),
+        lapsed=Coalesce(lapsed, 0),
         past_hour=Coalesce(F("last") - _first(counted, "ordinal", "ordinal") + 1, 0),
         session=_first(own.filter(session__gt="", ordinal=1), "session", "-number"),
         in_session=Coalesce(_first(own.filter(session=OuterRef("session")), "ordinal", "-ordinal"), 0),

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 from uuid import UUID
 
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from apps.core import paging
@@ -12,11 +12,12 @@ from apps.core.errors import BadCursor
 from apps.hives import ledger
 from apps.hives.models import Agent, Event
 from apps.hives.schemas import EventOut, HiveOut
+from apps.hives.vocabulary import Kind
 from apps.llm import embeddings
 from apps.memory.entries import queries, quotes, readers
 from apps.memory.links import neighbours
 from apps.memory.links.precedence import Neighbourhood
-from apps.memory.models import Consolidation, Entry
+from apps.memory.models import Consolidation, Entry, SearchRow
 from apps.memory.schemas import (
     ENTRY_TEXT,
     Answer,
@@ -132,12 +133,23 @@ def present_consolidation(reader: Agent, row: Consolidation) -> ConsolidationOut
     return out
 
 
-def hive_detail(reader: Agent) -> HiveDetail:
-    model = embeddings.model_name() or "none"
-    embedded = Q(search=None) | Q(search__embedded_with=model, search__linked_with=model)
-    counts = queries.live(reader).aggregate(
-        active=Count("id"), pinned=Count("pin"), unembedded=Count("id", filter=~embedded)
+def _unembedded(live: QuerySet[Entry], active: int) -> int:
+    """Indexes find the few rows that differ from the rest. Only some of the server's entries have no search row."""
+    if not (model := embeddings.model_name()):
+        return active - live.filter(author=None, kind=Kind.SIGNAL, search=None).count()
+    unlinked, unembedded = (
+        Q(**{f"{name}__lt": model}) | Q(**{f"{name}__gt": model}) for name in ("linked_with", "embedded_with")
     )
+    waiting = SearchRow.objects.filter(
+        unlinked | (unembedded & Q(filed=True)) | (unembedded & Q(filed=False)), live=True
+    )
+    return live.filter(search__in=waiting).count()
+
+
+def hive_detail(reader: Agent) -> HiveDetail:
+    live = queries.live(reader)
+    active, pinned = live.count(), live.filter(pin__isnull=False).count()
+    counts = {"active": active, "pinned": pinned, "unembedded": _unembedded(live, active)}
     stale = queries.stale(reader.hive, timezone.now()).filter(reader.visible).count()
     memory, spent = MemoryCounts(stale=stale, **counts), ledger.today(reader.hive)
     detail = HiveDetail(**dict(HiveOut.model_validate(reader.hive)), memory=memory, spent_today=spent)

@@ -43,7 +43,7 @@ def with_actions(viewer: Agent, shown: Sequence[EntryOut]) -> list[Offered]:
 
 
 def capped_count(entries: QuerySet[Entry]) -> str:
-    count = entries[: COUNT_CAP + 1].count()
+    count = entries.order_by("-number")[: COUNT_CAP + 1].count()  # In this order, an index finds them.
     return f"{COUNT_CAP}+" if count > COUNT_CAP else str(count)
 
 

@@ -18,7 +18,7 @@ from apps.hives.events import AgentEvent, EventType
 from apps.hives.models import Agent, Event
 from apps.hives.schemas import HiveChanges
 from apps.hives.vocabulary import Rank
-from apps.inbox import kinds
+from apps.inbox.needs import Kind, NeedOut
 from apps.memory.entries import queries
 from apps.memory.events import EntryEvent
 from apps.memory.schemas import Reason
@@ -28,8 +28,8 @@ from apps.panel.display.activity import describe
 from apps.panel.display.entries import listed
 from apps.panel.pages.hives import demo_removals
 from apps.panel.pages.runs import page
-from apps.panel.pages.shell import INBOX_TOPICS, RUN_TOPICS, SHELL, agents_of
-from apps.panel.regions import Page, Parameters, common_context, region
+from apps.panel.pages.shell import INBOX_TOPICS, RUN_TOPICS, SHELL, agent_states, waiting_kinds
+from apps.panel.regions import Page, Parameters, common_context, region, shared
 from apps.panel.routes import action, filled, forward, view
 from apps.permission_requests import requests
 from apps.runs import control
@@ -38,29 +38,43 @@ from apps.runs.runs import present_briefs
 from apps.runs.schemas import StepAnswer
 from apps.runs.steps import questions
 
-SHOWN_OF_EACH = 20
+# The kinds share a page of the inbox, and each has a few cards on it however many the more urgent ones have.
+CARDS, FEWEST_OF_A_KIND = 20, 3
 
 ACTIVE_RUNS = 20
+AGENTS = 40
 RECENT = 6
 EVENTS = 40
 
 
+def _of_each_kind(counts: list[int]) -> int:
+    fitting = (each for each in range(CARDS + 1) if sum(min(count, each) for count in counts) <= CARDS)
+    return max(FEWEST_OF_A_KIND, *fitting)
+
+
+@shared
+def inbox_page(viewer: Agent, cursor: str) -> tuple[list[tuple[Kind, NeedOut]], int, int]:
+    """Its cards, where the next page begins, and how many cards later pages hold."""
+    # An inbox is worked off from the top, so a page is a number of items of each kind to skip.
+    start = paging.position(cursor, last=10**6)
+    waiting = [(kind, count) for kind, count in waiting_kinds(viewer) if count > start]
+    end = start + _of_each_kind([count - start for _, count in waiting])
+    cards = [(kind, need) for kind, _ in waiting for need in kind.items(viewer, kind.query(viewer)[start:end])]
+    return cards, end, sum(max(0, count - end) for _, count in waiting)
+
+
 @region(*INBOX_TOPICS, reads=("cursor",), personal=True)
 def needs(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
-    # An inbox is worked off from the top, so a page is a number of items to skip.
-    start = paging.position(parameters.get("cursor", "0"), last=10**6)
-    end, common = start + SHOWN_OF_EACH, common_context(viewer)
-    waiting = [] if viewer.hive.archived else kinds.counts(viewer)
+    count = sum(count for _, count in waiting_kinds(viewer))
+    (cards, end, more), common = inbox_page(viewer, parameters.get("cursor", "0")), common_context(viewer)
     items = [
         render_to_string(
             [f"panel/inbox/{kind.name}.html", "panel/inbox/card.html"],
             common | need.context | {"kind": kind, "need": need},
         )
-        for kind, _ in waiting
-        for need in kind.items(viewer, kind.query(viewer)[start:end])
+        for kind, need in cards
     ]
-    more = sum(max(0, count - end) for _, count in waiting)
-    return {"items": items, "count": sum(count for _, count in waiting), "more": f"{more} more", "next": more and end}
+    return {"items": items, "count": count, "more": f"{more} more", "next": more and end}
 
 
 @region(*RUN_TOPICS)
@@ -81,7 +95,8 @@ def recent(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
 
 @region(AgentEvent, *INBOX_TOPICS, *RUN_TOPICS)
 def agent_roster(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
-    return {"agents": agents_of(viewer.hive)}
+    agents = agent_states(viewer)
+    return {"agents": agents[:AGENTS], "total": len(agents), "more": max(0, len(agents) - AGENTS)}
 
 
 @region(EventType)

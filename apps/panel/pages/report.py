@@ -15,12 +15,14 @@ from more_itertools import map_reduce
 from apps.backlog import merge_order, work
 from apps.backlog.work import WorkOut
 from apps.core.errors import BadInput
+from apps.decisions import outcomes
 from apps.hives.models import Agent
+from apps.inbox.needs import InboxOut
 from apps.panel import forms
 from apps.panel.navigation import route
-from apps.panel.pages.overview import needs
-from apps.panel.pages.shell import RUN_TOPICS, SHELL
-from apps.panel.regions import Page, Parameters, region
+from apps.panel.pages.overview import inbox_page, needs
+from apps.panel.pages.shell import RUN_TOPICS, SHELL, waiting_kinds
+from apps.panel.regions import Page, Parameters, region, sharing
 from apps.panel.routes import action, filled, view
 from apps.reports import reports
 from apps.reports.reports import of_all_hives, of_hive
@@ -77,6 +79,7 @@ class Shown:
 
 
 @view("report/", "report")
+@sharing()
 def report(request: HttpRequest, viewer: Agent) -> HttpResponse:
     """Only what she can act on is live. The rest is read from top to bottom, and should hold still."""
     given = {name: value for name, value in filled(request.GET).items() if name in ("since", "until", "hives")}
@@ -84,7 +87,7 @@ def report(request: HttpRequest, viewer: Agent) -> HttpResponse:
     context: dict[str, Any] = {"given": given, "periods": PERIODS.items()}
     try:
         everything = of_all_hives(viewer.person or viewer, query) if "hives" in given else None
-        reports = everything.items if everything else [of_hive(viewer, query)]
+        reports = everything.items if everything else [of_hive(viewer, query, _shown_inbox(viewer, request))]
     except BadInput as refusal:
         return PAGE.respond(request, viewer, {}, fault=refusal.detail, **context)
     chosen = request.GET.get("merging", "").split()
@@ -101,6 +104,12 @@ def merge_several(request: HttpRequest, actor: Agent) -> str:
     shown = parse_qsl(urlsplit(request.headers.get("HX-Current-URL", "")).query)
     period = {name: value for name, value in shown if name in ("since", "until")}
     return route(actor.hive, "report", **period, merging=" ".join(turn.run for turn in turns))
+
+
+def _shown_inbox(viewer: Agent, request: HttpRequest) -> InboxOut:
+    outcomes.close_due(viewer.hive_id)
+    cards, *_ = inbox_page(viewer, filled(request.GET).get("cursor", "0"))
+    return InboxOut(items=[need for _, need in cards], count=sum(count for _, count in waiting_kinds(viewer)))
 
 
 def _in_the_inbox(report: ReportOut) -> list[str]:

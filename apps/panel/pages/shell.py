@@ -8,15 +8,17 @@ from django.shortcuts import render
 from django.urls import reverse
 
 from apps.backlog.events import ItemEvent
+from apps.core import fast_sql
 from apps.decisions.events import ProposalEvent
 from apps.decisions.models import PENDING, Proposal
 from apps.hives import ledger, secrets
 from apps.hives.agents import roster
 from apps.hives.events import AgentEvent, CredentialEvent, HiveEvent, ModelEvent
-from apps.hives.models import Agent, Hive
-from apps.hives.schemas import AgentOut, SpendingOut
+from apps.hives.models import Agent
+from apps.hives.schemas import SpendingOut
 from apps.hives.vocabulary import Rank, State
 from apps.inbox import kinds
+from apps.inbox.needs import Kind
 from apps.llm import embeddings
 from apps.memory.entries import queries
 from apps.memory.events import ConsolidationEvent, MemoryEvent
@@ -25,7 +27,7 @@ from apps.ops import health
 from apps.panel import navigation
 from apps.panel.navigation import SECTIONS, Command, route
 from apps.panel.pages import modules
-from apps.panel.regions import Parameters, common_context, hive_titles, region
+from apps.panel.regions import Parameters, common_context, hive_titles, region, shared
 from apps.panel.routes import filled, view
 from apps.permission_requests.events import PermissionEvent
 from apps.runs.board import active_runs
@@ -43,24 +45,33 @@ FOUND_EACH = 5
 STOP_WARNING = "Stop every run, cancel every open proposal and pause the hive?"
 
 
-def agents_of(hive: Hive) -> list[AgentOut]:
-    """The hive's agents with their state. People are left out."""
-    return roster.presence(hive, hive.agents.present().filter(person=None).select_related("endpoint"))
+@shared
+def agent_states(viewer: Agent) -> list[tuple[Agent, State, str | None]]:
+    """The hive's agents, the busiest first, with what each is busy with. People are left out."""
+    clauses = "WHERE hive_id = %s AND removed_at IS NULL AND person_id IS NULL ORDER BY id"
+    agents = fast_sql.select(Agent, clauses, viewer.hive_id, without=("persona", "write_policy_given"))
+    order = {state: place for place, state in enumerate(State)}
+    return sorted(roster.states(viewer.hive, agents), key=lambda each: order[each[1]])
+
+
+@shared
+def waiting_kinds(viewer: Agent) -> list[tuple[Kind, int]]:
+    return [] if viewer.hive.archived else kinds.counts(viewer)
 
 
 @region(*INBOX_TOPICS, personal=True)
 def badge(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
-    return {"count": 0 if viewer.hive.archived else sum(count for _, count in kinds.counts(viewer))}
+    return {"count": sum(count for _, count in waiting_kinds(viewer))}
 
 
 @region(AgentEvent, ProposalEvent, ConsolidationEvent, *RUN_TOPICS)
 def summary(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     hive, policy = viewer.hive, viewer.hive.policy
     spent = SpendingOut.model_validate(ledger.today(hive))
-    agents = agents_of(hive)
+    agents = agent_states(viewer)
     return {
         "agents": len(agents),
-        "working": sum(agent.state == State.WORKING for agent in agents),
+        "working": sum(state == State.WORKING for _, state, _ in agents),
         "runs": active_runs(hive).count(),
         "open": Proposal.objects.filter(hive=hive, status__in=PENDING).count(),
         "spent": spent,

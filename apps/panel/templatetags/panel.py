@@ -9,8 +9,6 @@ from django.utils.safestring import SafeString
 
 from apps.decisions.schemas import ProposalOut
 from apps.evals import results
-from apps.hives.schemas import AgentOut
-from apps.hives.vocabulary import State
 from apps.panel import navigation
 from apps.panel.display import activity, lanes, tallies, text
 from apps.runs.digests import without_markdown
@@ -83,11 +81,6 @@ def spoken(word: str) -> str:
 def pairs(mapping: Mapping[str, int]) -> list[tuple[str, int]]:
     """`mapping.items` in a template would look up an option called "items"."""
     return list(mapping.items())
-
-
-@register.filter
-def busiest_first(agents: list[AgentOut]) -> list[AgentOut]:
-    return sorted(agents, key=lambda agent: list(State).index(agent.state))
 
 
 @register.filter
