@@ -20,7 +20,7 @@ async function fetched(url, query = {}) {
   for (const time of page.querySelectorAll("time")) {
     time.textContent = new Date(time.dateTime).toLocaleTimeString([], { hourCycle: "h23" });
   }
-  for (const text of page.querySelectorAll(".log-edit > div")) text.replaceChildren(...coloured(text.textContent));
+  for (const text of page.querySelectorAll("[data-kind=edit] > div")) text.replaceChildren(...coloured(text.textContent));
   return page;
 }
 

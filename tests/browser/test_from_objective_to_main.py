@@ -56,8 +56,8 @@ def watch_the_log(page, more):
     note.press("Enter")
     expect(page.get_by_role("region", name="Steering notes")).to_contain_text("Keep the old prices")
     log.get_by_role("button", name="work:1").click()
-    expect(view.locator(".log-edit")).to_contain_text("+    return subtotal - discount")
-    expect(view.locator(".log-command")).to_contain_text(TESTS)
+    expect(view.locator("[data-kind=edit]")).to_contain_text("+    return subtotal - discount")
+    expect(view.locator("[data-kind=command]")).to_contain_text(TESTS)
 
 
 def test_two_bugs_are_caught_fixed_merged_and_reverted_though_the_worker_is_killed_twice(
