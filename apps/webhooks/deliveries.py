@@ -4,6 +4,8 @@ import asyncio
 import hmac
 import json
 import re
+import socket
+import ssl
 from base64 import b64decode, b64encode
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -36,6 +38,13 @@ MARKDOWN = re.compile(r"[\\*_~`|\[\]<]")
 SECRET_PREFIX = "whsec_"
 
 PATIENCE_SECONDS = 10
+CAUSES = {
+    socket.gaierror: "no host has that name",
+    ConnectionRefusedError: "nothing listens at that address",
+    ConnectionError: "it closed the connection",
+    ssl.SSLCertVerificationError: "its certificate is not trusted, has expired or is for another name",
+    ssl.SSLError: "it does not speak TLS at that address",
+}
 LEASE = timedelta(minutes=1)
 # Seconds from each failure to the next try.
 PAUSES = (5, 60, 300, 1800, 7200, 21_600)
@@ -149,8 +158,17 @@ async def _post(delivery: Delivery, now: datetime) -> tuple[DeliveryAttempt, flo
     except TimeoutError:
         failure = f"It gave no answer within {PATIENCE_SECONDS} s."
     except Exception as error:  # Whatever goes wrong, it must reach the log and use up a try.
-        failure = f"It could not be reached: {error!r}"[:300]
+        failure = f"It could not be reached: {_cause(error)}."
     return DeliveryAttempt(at=now, http_status=None, failure=failure), 0, False
+
+
+def _cause(error: BaseException | None) -> str:
+    """The client wraps the system's own error in several of its own."""
+    while error:
+        if words := next((words for kind, words in CAUSES.items() if isinstance(error, kind)), None):
+            return words
+        error = error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__ or error.__context__
+    return "the connection failed, or the reply was not HTTP"
 
 
 def _signature_headers(secret: str, message_id: str, timestamp: int, body: bytes) -> dict[str, str]:

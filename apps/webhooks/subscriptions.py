@@ -5,6 +5,7 @@ from itertools import count
 from django.db.models import QuerySet
 
 from apps.core.errors import Conflict, NotFound
+from apps.core.messages import Link, Term
 from apps.core.paging import serial
 from apps.hives.agents import access, roster
 from apps.hives.changes import changing
@@ -90,4 +91,9 @@ def retry(actor: Agent, webhook_id: str, delivery_id: str) -> Delivery:
 def find(actor: Agent, webhook_id: str) -> Webhook:
     if webhook := of_hive(actor).filter(serial(webhook_id)).first():
         return webhook
-    raise NotFound("webhook_not_found", "This hive has no such webhook. GET webhooks lists them.")
+    raise NotFound(
+        "webhook_not_found",
+        "This hive has no such webhook. ",
+        Term("GET webhooks lists them."),
+        Link("See the webhooks", "settings/notifications/"),
+    )
