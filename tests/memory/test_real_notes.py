@@ -51,6 +51,17 @@ def test_the_end_of_a_long_note_is_found_in_other_words(hive, embedder):  # noqa
     assert hive.get()["memory"]["unembedded"] == 0
 
 
+def test_a_projects_name_does_not_outweigh_what_is_asked_about_it(hive, embedder):  # noqa: F811
+    answer = "Everything runs in Docker containers, one for each service."
+    mentions = [
+        f"The {page} page of dashboard-app calls the ecommerce-api for its figures."
+        for page in ("orders", "revenue", "users", "stock", "refunds", "login")
+    ]
+    write_all(hive, [answer, *mentions, "The ecommerce-api project is a store."])
+    tasks.embed_new()
+    assert [answer] == hive.recalled("Is the ecommerce-api deployed with Kubernetes or something like it?", limit=1)
+
+
 def test_a_day_is_the_hives_day(clock, hive):
     hive.patch(policy={"time_zone": "America/Los_Angeles"})
     hive.write("The export failed.", observed_at="2024-05-30T20:00:00-07:00")

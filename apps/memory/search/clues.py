@@ -106,6 +106,10 @@ class Query:
         return list(dict.fromkeys(words.terms(self.text)))[:MAX_TERMS]
 
     @cached_property
+    def names(self) -> list[str]:
+        return names_in(self.text)
+
+    @cached_property
     def _dates(self) -> list[tuple[str, Period]]:
         return list(islice(_find(self.text, self.now.date()), MAX_PERIODS))
 
@@ -155,6 +159,11 @@ def is_tentative(content: str) -> bool:
 
 def names_in(content: str) -> list[str]:
     return list(dict.fromkeys(name.removeprefix("The ") for name in NAME.findall(content[:OPENING])))[:MOST_NAMES]
+
+
+def is_subject(name: str) -> bool:
+    """Services, repositories and tickets have names with a hyphen."""
+    return "-" in name
 
 
 def names(text: str, author: str) -> bool:

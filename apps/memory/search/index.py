@@ -178,7 +178,7 @@ class Index:
     """It is not safe for several threads at once."""
 
     def __init__(self) -> None:
-        flags = ("live", "trusted", "federated", "confirmed", "disputed", "tells_time", "tentative")
+        flags = ("live", "trusted", "federated", "confirmed", "disputed", "tells_time", "tentative", "has_subject")
         self.entries = Columns(
             **dict.fromkeys(("number", "author_id", "digest", "text", "thread"), np.int64),
             **dict.fromkeys(("author", "kind", "audience", "length", "vector", "vectors"), np.int32),
@@ -293,12 +293,13 @@ class Index:
 
     def _add(self, documents: Sequence[Document]) -> Slots:
         first, counted, lengths = self.entries.extend(len(documents)), [], []
-        names = self.entries["names"]
+        names, has_subject = self.entries["names"], self.entries["has_subject"]
         for slot, each in enumerate(documents, first):
             terms = words.indexed(" ".join([each.content, each.more, *each.tags]))
             # A name or a tag is filed like a term. It holds a space, so no word can be taken for it.
             named = [f"name {name}" for name in clues.names_in(each.content)]
             names[slot, : len(named)] = [hash(name) for name in named]
+            has_subject[slot] = any(map(clues.is_subject, named))
             counted.append(Counter([*terms, *named, *(f"tag {tag}" for tag in each.tags)]))
             lengths.append(len(terms))
         self.postings.add(first, counted)

@@ -30,8 +30,8 @@ CHUNK = 400
 # A search waits this many seconds for that, and then makes do with the latest entries.
 PATIENCE = 30
 IDLE_SECONDS = 86_400
-# A search embeds those of the latest entries that have no vector yet, for at most this many seconds.
-FRESH, FRESH_SECONDS = 100, 0.1
+# A search embeds those of its reader's latest entries that have no vector yet, for about this much processor time.
+FRESH, FRESH_SECONDS = 200, 0.1
 MAX_DATA = 2000
 
 # A stamp beyond the snapshot comes from the server on which a restored database was dumped.
@@ -100,7 +100,7 @@ class Replica:
                 if erasures != self.erasures:
                     changed += self._reconcile()
                 if self.without_vectors and not any(shard.avoided for shard in shards.layout()):
-                    changed, self.without_vectors = changed + self.without_vectors, []
+                    self.unread, self.without_vectors = self.without_vectors + self.unread, []
                 self.unread += sorted(changed) if len(changed) > CHUNK else []
                 self._read(changed if len(changed) <= CHUNK else [])
                 _, first, running = snapshot.split(":")
@@ -112,19 +112,19 @@ class Replica:
     def embed_fresh(self, index: Index, mask: Mask) -> None:
         """So a write is found by its meaning before the background comes to it, at no cost to the writer."""
         with self.held():
-            slots = index.by_number["slot"][-FRESH:]
-            slots = slots[slots < len(mask)]
-            slots = slots[mask[slots] & (index.entries["vector"][slots] == 0)]
+            slots = index.by_number["slot"][-50 * FRESH :]
+            slots = slots[index.padded(mask)[slots]][-FRESH:]
+            slots = slots[index.entries["vector"][slots] == 0]
             wanted = dict(zip(index.entries["number"][slots].tolist(), slots.tolist(), strict=True))
         if not wanted or not self.embedding.acquire(timeout=FRESH_SECONDS):
             return
         try:
-            deadline = time.monotonic() + FRESH_SECONDS
+            deadline = time.thread_time() + FRESH_SECONDS
             for number, key, content in fast_sql.fetch(TEXTS, fast_sql.array(wanted), self.hive_id):
                 if index.entries["vector"][wanted[number]]:
                     continue
                 if (
-                    time.monotonic() > deadline
+                    time.thread_time() > deadline
                     or (made := embeddings.embed_fresh(words.to_embed(key, content))) is None
                 ):
                     break

@@ -18,18 +18,19 @@ from apps.memory.search.index import Floats, Index, Mask, Slots, highest
 
 # Each name is a property of `Ranking`. `python -m benchmarks.ranking` fits these weights.
 WEIGHTS = {
-    "words": 1.68,
-    "meaning": 1.89,
-    "previous": 0.64,
-    "beside": 1.67,
-    "thread": 2.26,
-    "opener": 1.3,
-    "chain": 2.01,
-    "author": 2.75,
-    "date": 3.76,
-    "time": 1.94,
-    "latest": 0.88,
-    "substance": 1.4,
+    "words": 1.3,
+    "meaning": 2.73,
+    "previous": 0.61,
+    "beside": 1.72,
+    "thread": 2.11,
+    "opener": 1.29,
+    "chain": 1.74,
+    "other_subject": -3.9,
+    "author": 2.76,
+    "date": 3.78,
+    "time": 2.0,
+    "latest": 0.78,
+    "substance": 1.45,
 }
 # The data has too little of these to fit them.
 FIXED = {"confirmed": 0.3, "disputed": -1.0, "tentative": -0.7}
@@ -48,8 +49,8 @@ SUBSTANTIAL = 15
 WEEK = 7 * 86_400
 # A chain starts at up to STARTS of the best entries. A name in more than RARE entries is a topic, and leads nowhere.
 STARTS, STEPS, RARE = 3, 2, 4
-# A name is common in this share of the entries.
-COMMON = 0.01
+# A name is common in this share of the entries, and up to the second it is still one subject among many.
+COMMON, ONE_OF_MANY = 0.01, 0.04
 # The first HEAD results come from different threads, if those of the first FRONT have this share of the best score.
 HEAD, FRONT, OF_THE_BEST = 3, 10, 0.3
 # A difference of this much in the sum makes a score e times as large.
@@ -87,6 +88,7 @@ class Ranking:
     ) -> None:
         self.index, self.entries, self.mask, self.query = index, index.entries, mask, query
         self.vector, self.floor = vector if index.vectors else None, floor
+        self.size = np.count_nonzero(mask)
         self._match_words()
         numbers = self.entries["number"]
         wanted = [highest(self.bm25, BY_WORDS + limit, numbers), self._match_meaning(BY_MEANING + limit)]
@@ -100,6 +102,8 @@ class Ranking:
         leaders = found[highest(self._own(found) + 0.5 * lift + 1, POOL + limit, numbers[found])]
         neighbours = self._neighbours(leaders)
         self._follow_names(leaders)
+        subjects = [f"name {name}" for name in query.names if clues.is_subject(name)]
+        self.subjects = [holders for holders, _ in index.postings.find(subjects, mask)]
         self.pool = _distinct(leaders, *neighbours[:, leaders], np.fromiter(self.after, int))
         self.before, behind = neighbours[:, self.pool]
         around = np.array([self.pool, self.before, behind, neighbours[0, self.before]])
@@ -168,6 +172,13 @@ class Ranking:
         return lift
 
     @property
+    def other_subject(self) -> Mask:
+        """The query names one service among many, and it names only others. No chain leads to it."""
+        if not any(RARE < len(holders) <= ONE_OF_MANY * self.size for holders in self.subjects):
+            return np.zeros(len(self.pool), bool)
+        return self._of("has_subject") & ~np.isin(self.pool, np.concatenate([*self.subjects, list(self.after)]))
+
+    @property
     def author(self) -> Mask:
         """The query names its author."""
         return self._by_author(self.pool)
@@ -211,7 +222,7 @@ class Ranking:
         found = dict(zip(self.query.terms, self.index.postings.find(self.query.terms, self.mask), strict=True))
         sought = words.without_bridges(self.query.terms, [term for term, (slots, _) in found.items() if len(slots)])
         self.holders = {term: found[term][0] for term in sought}
-        size, lengths = np.count_nonzero(self.mask), self.entries["length"]
+        size, lengths = self.size, self.entries["length"]
         usual = max(1, int((lengths * self.mask).sum()) / max(1, size))
         self.bm25 = np.zeros(len(self.mask), np.float32)
         of_authors = {name: set(words.terms(name)) for name in self.query.authors}
@@ -306,7 +317,7 @@ class Ranking:
         own = self._own(leaders)
         best = np.argsort(-own, kind="stable")[:STARTS]
         step = {slot: slot for slot in leaders[best[own[best] >= 0.8 * own.max(initial=0)]].tolist()}
-        seen, asked = set(step), {hash(f"name {name}") for name in clues.names_in(self.query.text)}
+        seen, asked = set(step), {hash(f"name {name}") for name in self.query.names}
         for _ in range(STEPS if len(self.query.terms) > 1 else 0):
             names = {n: slot for slot in reversed(step) for n in self.entries["names"][slot].tolist() if n}
             names = {name: slot for name, slot in names.items() if name not in asked}
@@ -359,7 +370,7 @@ def to_embed(index: Index, mask: Mask, query: Query) -> str:
 
     In a vector, such a name would outweigh what is asked about it, and draw every entry that mentions it.
     """
-    names = clues.names_in(query.text)
+    names = query.names
     found = index.postings.find([f"name {name}" for name in names], mask)
     least = max(RARE, COMMON * np.count_nonzero(mask))
     common = [name for name, (slots, _) in zip(names, found, strict=True) if len(slots) > least]
