@@ -22,6 +22,7 @@ from benchmarks import (
     recall_peers,
     releases,
     runs,
+    search,
     small_items,
     step_logs,
 )
@@ -57,6 +58,10 @@ BENCHMARKS = {
         prompts.prompt_choice,
         prompts.prompt_time,
         recall.scale,
+        search.freshness,
+        search.remember,
+        search.million,
+        search.at_rest,
         panel.fan_out,
         archives.archives,
         load.idle,

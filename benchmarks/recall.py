@@ -1,18 +1,17 @@
 """Recall as a hive grows.
 
-The entries are the long-horizon generator's notes, written through REST. Embedding 110,000 of them would take a quarter
-of an hour, so they get random vectors, which cost as much to search. Queries and the small hive are really embedded.
+The entries are the long-horizon generator's notes, written through REST. Embedding 110,000 of them would take
+minutes, so they get random vectors, which cost as much to search. Queries and the small hive are really embedded.
 """
 
 import statistics
 import time
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import count, islice, permutations
 from random import Random
 
 import psycopg
 from pgvector import HalfVector
-from psycopg import sql
 
 from apps.evals import long_horizon
 from benchmarks import locomo
@@ -30,10 +29,6 @@ FAKE_EMBEDDING = """
         SELECT one.vector + other.vector, binary_quantize(one.vector + other.vector) FROM random AS one, random AS other
         WHERE one.place = target.number %% %(count)s AND other.place = target.number / %(count)s
     ) WHERE embedded_with = ''
-"""
-MARKS = """
-    SELECT column_name FROM information_schema.columns
-    WHERE table_name = 'memory_searchrow' AND column_name IN ('embedded_with', 'linked_with')
 """
 
 
@@ -53,17 +48,19 @@ def grown(server: Server, size: int) -> Caller:
     rng = Random(size)
     vectors = [HalfVector([rng.gauss() for _ in range(DIMENSIONS)]).to_text() for _ in range(VECTORS)]
     with psycopg.connect(server.home.database_url, autocommit=True) as database:
-        eventually(lambda: not database.execute("SELECT 1 FROM memory_searchrow WHERE NOT filed").fetchone(), 600)
+        eventually(lambda: not database.execute("SELECT 1 FROM memory_searchrow WHERE NOT filed").fetchone(), 3600)
         database.execute("CREATE TEMP TABLE random (place int PRIMARY KEY, vector halfvec)")
         database.cursor().executemany("INSERT INTO random VALUES (%s, %s)", enumerate(vectors))
         database.execute(FAKE_EMBEDDING, {"model": MODEL, "count": VECTORS})
-        # Release 0.1.0 has only the first of these columns.
-        marks = [sql.SQL("{} = {}").format(sql.Identifier(name), MODEL) for (name,) in database.execute(MARKS)]
-        database.execute(sql.SQL("UPDATE memory_searchrow SET {}").format(sql.SQL(", ").join(marks)))
+        database.execute("UPDATE memory_searchrow SET embedded_with = %s, linked_with = %s", [MODEL, MODEL])
         database.execute("VACUUM ANALYZE")
     server.stop()
     server.variables["HIVECENTER_EMBEDDING_MODEL"] = MODEL
-    return Caller(server.start().owner.transport, reader.token, hive.slug)
+    reader = Caller(server.start().owner.transport, reader.token, hive.slug)
+    empty = server.owner.new_hive()
+    # The model may have to be downloaded first.
+    eventually(lambda: empty.get("/recall", q="ready")["method"] == "words+meaning", 300)
+    return reader
 
 
 def timed(reader: Caller, query: str) -> float:
@@ -76,9 +73,10 @@ def timed(reader: Caller, query: str) -> float:
 
 
 def quantiles(readers: list[Caller]) -> list[list[float]]:
-    """For each reader, its times by twentieths. The readers take turns at the same queries."""
-    queries = [question.text for question in long_horizon.generate(1000, seed=0).questions] + BROAD * 4
-    samples = [[timed(reader, query) for reader in readers] for query in BROAD + queries][len(BROAD) :]
+    """For each reader, its times by twentieths. The readers take turns at the same queries, and none gets one twice."""
+    asked = dict.fromkeys(question.text for question in long_horizon.generate(1000, seed=0).questions)
+    broad = [" ".join(pair) for pair in permutations(BROAD, 2)]
+    samples = [[timed(reader, query) for reader in readers] for query in (*BROAD, *asked, *broad)][len(BROAD) :]
     return [statistics.quantiles(column, n=20) for column in zip(*samples, strict=True)]
 
 
@@ -90,7 +88,7 @@ def scale(server: Server) -> Iterator[Result]:
         alone = statistics.mean(locomo.shares(other.start().owner.new_hive(), scenario))
         few, many = quantiles([grown(other, 10_000), grown(server, 100_000)])
     detail = f"{milliseconds(many[-1], few[-1])}; medians {milliseconds(many[9], few[9])}"
-    yield Result("Recall among 100,000 entries / 10,000 (p95)", many[-1] / few[-1], detail, at_most=3)
+    yield Result("Recall among 100,000 entries / 10,000 (p95)", many[-1] / few[-1], detail, at_most=2)
     beside = statistics.mean(locomo.shares(server.owner.new_hive(), scenario))
     detail = f"{100 * beside:.1f} against {100 * alone:.1f} recall@10"
     yield Result("A small hive's recall beside that one / alone", beside / alone, detail, at_least=1)
