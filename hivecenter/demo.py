@@ -12,6 +12,8 @@ from hivecenter_client.rest import Client
 HIVE_NAME, PREFIX = "Scripted demo", "scripted-"
 ROLES = {"architect": "architect", "dba": "analyst", "security": "reviewer", "tester": "tester", "coder": "coder"}
 AGENTS = [PREFIX + name for name in ROLES]
+# A step that reports nothing would count as a call of unknown cost.
+NO_USAGE = {"calls": 0, "cost_usd": 0}
 
 DB_PORT = {"kind": "fact", "key": "db-port", "tags": ["database"]}
 ENTRIES: list[tuple[str, dict[str, Any]]] = [
@@ -180,9 +182,9 @@ def play(server: Client, slug: str | None = None, pace: float = 0.3, as_json: bo
             held = {name: step for name, agent in agents.items() if (step := agent.post("/steps/claim"))}
             for name, step in held.items():
                 if prepared := output(name, step):
-                    act(name, f"/steps/{step['id']}/complete", attempt=step["attempt"], output=prepared)
+                    act(name, f"/steps/{step['id']}/complete", attempt=step["attempt"], output=prepared, usage=NO_USAGE)
                 else:
-                    act(name, f"/steps/{step['id']}/fail", attempt=step["attempt"], error=FAILURE)
+                    act(name, f"/steps/{step['id']}/fail", attempt=step["attempt"], error=FAILURE, usage=NO_USAGE)
             run = owner.get(f"/runs/{run['id']}", wait=0 if held else 1)
         return run
 

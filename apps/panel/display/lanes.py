@@ -47,7 +47,7 @@ DELIVERY_LOOKS = {
 
 
 def phases(run: RunBrief, sizes: Mapping[UUID, int] | None = None) -> list[Phase]:
-    flow, strip = FLOWS[run.flow], []
+    flow, strip, delivery = FLOWS[run.flow], [], []
     to_come = max(0, (sizes or {}).get(run.id, 0) - sum(StepKey(step.key).name == "work" for step in run.steps))
     for phase in flow.phases:
         name = phase.title
@@ -57,7 +57,7 @@ def phases(run: RunBrief, sizes: Mapping[UUID, int] | None = None) -> list[Phase
         ended = sum(step.status not in OPEN for step in steps)
         total = len(steps) + (to_come if steps and name == work.PHASE.title else 0)
         if phase == fixes.MERGE_PHASE and run.delivery:
-            strip.append(Phase(run.delivery.heading, *DELIVERY_LOOKS.get(run.delivery.state, ("bad", "block"))))
+            delivery.append(Phase(run.delivery.heading, *DELIVERY_LOOKS.get(run.delivery.state, ("bad", "block"))))
         elif run.status == RunStatus.WAITING and name == flow.phase_of(run.steps[-1].key):
             strip.append(Phase(f"{name}: needs you", "you", "queen"))
         elif ended < total:
@@ -69,9 +69,9 @@ def phases(run: RunBrief, sizes: Mapping[UUID, int] | None = None) -> list[Phase
         else:
             strip.append(Phase(name, "done", "check"))
     if run.verdict is None:
-        return [*strip, Phase("Verdict", "", "dash" if run.finished_at else "idle")]
+        return [*strip, Phase("Verdict", "", "dash" if run.finished_at else "idle"), *delivery]
     tone, icon = ("done", "check") if run.verdict.outcome in GOOD else ("bad", "block")
-    return [*strip, Phase(f"Verdict: {run.verdict.outcome.replace('_', ' ')}", tone, icon)]
+    return [*strip, Phase(f"Verdict: {run.verdict.outcome.replace('_', ' ')}", tone, icon), *delivery]
 
 
 @dataclass(frozen=True)
