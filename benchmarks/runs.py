@@ -59,7 +59,7 @@ def runs(server: Server) -> Iterator[Result]:
 
 def councils(server: Server) -> Iterator[Result]:
     with timer(server) as seconds:
-        for seats, target in ((7, 1.2), (25, 1.3)):
+        for seats, target in ((7, 1.2), (25, 1.25)):
             took = seconds(1, "council", seats=seats, max_parallel=seats)
             yield Result(
                 f"A council of {seats} / its critical path", took / COUNCIL_PATH, f"{took:.2f} s", at_most=target

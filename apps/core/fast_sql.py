@@ -30,15 +30,21 @@ def load(model: type[Row], values: Sequence[Any], without: Names = ()) -> Row:
     return row
 
 
+def fetch_pairs(
+    first: type[Row], second: type[Other], clauses: str, *parameters: Any, without: Names = ()
+) -> list[tuple[Row, Other]]:
+    """`clauses` is what follows FROM. After an outer join, the second's fields may all be None."""
+    reading = _Reading.of(first, without)
+    border = len(reading.attributes)
+    found = fetch(f"SELECT {reading.columns}, {columns(second)} FROM {clauses}", *parameters)
+    return [(load(first, values[:border], without), load(second, values[border:])) for values in found]
+
+
 def fetch_joined(
     first: type[Row], second: type[Other], clauses: str, *parameters: Any, without: Names = ()
 ) -> tuple[Row, Other] | None:
-    """The first pair. `clauses` is what follows FROM. After an outer join, the second's fields may all be None."""
-    reading = _Reading.of(first, without)
-    border = len(reading.attributes)
-    for values in fetch(f"SELECT {reading.columns}, {columns(second)} FROM {clauses} LIMIT 1", *parameters):
-        return load(first, values[:border], without), load(second, values[border:])
-    return None
+    """The first of those pairs."""
+    return next(iter(fetch_pairs(first, second, f"{clauses} LIMIT 1", *parameters, without=without)), None)
 
 
 def fetch(sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
@@ -82,6 +88,27 @@ def save(row: models.Model, *names: str) -> None:
     fields = _Fields.of(type(row), names, without_id=True)
     statement = f"UPDATE {fields.table} SET ({fields.listed}) = ({fields.from_json}) WHERE id = %s"
     fetch(statement, fields.as_json([row]), row.pk)
+
+
+def save_all(rows: Sequence[models.Model], *names: str, if_same: Names = ()) -> None:
+    """Like `bulk_update`. A row is left alone unless its stored values of `if_same` are those that it has."""
+    if not rows:
+        return
+    model = type(rows[0])
+    saved, matched = (_Fields.of(model, each, without_id=False) for each in (names, ("id", *if_same)))
+    sent = _Fields.of(model, ("id", *if_same, *names), without_id=False)
+    updates = ", ".join(f'"{column}" = given."{column}"' for column in saved.attributes)
+    same = " AND ".join(f'stored."{column}" = given."{column}"' for column in matched.attributes)
+    statement = f"UPDATE {sent.table} stored SET {updates} FROM ({sent.from_json}) given WHERE {same}"
+    fetch(f"{statement} AND stored.id = ANY(%s)", sent.as_json(rows), [row.pk for row in rows])
+
+
+def upsert(row: models.Model, *names: str) -> None:
+    """Inserts the row or, if its primary key is taken, saves only these fields."""
+    fields, changed = _Fields.of(type(row), without_id=False), _Fields.of(type(row), names, without_id=True)
+    updates = ", ".join(f'"{column}" = excluded."{column}"' for column in changed.attributes)
+    conflict = f'ON CONFLICT ("{row._meta.pk.column}") DO UPDATE SET {updates}'
+    fetch(f"INSERT INTO {fields.table} ({fields.listed}) {fields.from_json} {conflict}", fields.as_json([row]))
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,7 @@ class BallotBox:
             changed_at=proposal.changed_at,
             outcome=None if proposal.status == Status.OPEN else Outcome(Status(proposal.status), proposal.winner),
             last_seats=None if proposal.deadline else frozenset(seat.id for seat in seats if seat.queen),
+            casting_vote=proposal.casting_vote,
         )
 
     @classmethod
@@ -88,9 +89,15 @@ class BallotBox:
         absent = self.absent
         vacant = any(seat.queen and seat.id not in self.poll.ballots and seat.name not in absent for seat in self.seats)
         missing = [*absent, "the queen"] if vacant else absent
-        return wording.headline(
-            self.poll.rule, Status(self.proposal.status), self.proposal.winner, self.poll.tally, missing
-        )
+        return wording.headline(self.poll, Status(self.proposal.status), self.proposal.winner, missing)
+
+    @property
+    def by_casting_vote(self) -> bool:
+        """The seats are split, so whichever option the queen chooses wins, or has won."""
+        poll, queen = self.poll, next((seat.id for seat in self.seats if seat.queen), None)
+        if poll.outcome or not (poll.casting_vote and queen):
+            return bool(self.proposal.winner) and poll.needs_casting_vote
+        return any(poll.supposing(queen, each, timezone.now()).needs_casting_vote for each in poll.rule.options)
 
     def seat_of(self, agent: Agent) -> SeatRow | None:
         """The agent's own seat, or the vacant queen's seat for a human who may take it."""
@@ -98,6 +105,12 @@ class BallotBox:
         if own is None and agent.human and agent.is_queen:
             return next((seat for seat in self.seats if seat.agent_id is None), None)
         return own
+
+    def seat_queen(self) -> None:
+        """For the casting vote under a strategy with no queen's seat. It has no weight, so the threshold stays."""
+        seat = Seat.objects.create(proposal=self.proposal, weight=0, queen=True)
+        self.seats.append(SeatRow(seat.id, None, None, seat.weight, seat.queen))
+        self.poll.weights[seat.id], self.poll.last_seats = seat.weight, frozenset([seat.id])
 
     def may_vote(self, seat: SeatRow) -> bool:
         poll = self.poll

@@ -47,8 +47,7 @@ def cast_together(change: Change, proposal: Proposal, ballots: Mapping[Agent, Ba
     box = BallotBox.of(proposal)
     by_seat = {_take_seat(box, voter): ballot for voter, ballot in ballots.items()}
     box.poll.cast_together({seat.id: ballot for seat, ballot in by_seat.items()}, change.now)
-    for seat, ballot in by_seat.items():
-        _record(change, box, seat, ballot, BallotStatus.COUNTED)
+    fast_sql.insert([_announced(change, box, seat, ballot, BallotStatus.COUNTED) for seat, ballot in by_seat.items()])
     outcomes.save(change, box)
     return box
 
@@ -105,11 +104,15 @@ def _option(box: BallotBox, choice: str) -> str:
 
 
 def _record(change: Change, box: BallotBox, seat: SeatRow, ballot: Ballot, standing: BallotStatus) -> None:
+    if box.proposal.rule.by_plurality:
+        Vote.objects.filter(seat_id=seat.id, standing=standing).delete()
+    fast_sql.insert([_announced(change, box, seat, ballot, standing)])
+
+
+def _announced(change: Change, box: BallotBox, seat: SeatRow, ballot: Ballot, standing: BallotStatus) -> Vote:
+    """The caller stores it."""
     proposal = box.proposal
     row = VoteRow(seat.id, ballot.choice, ballot.rationale, ballot.version, ballot.relayed_by, standing)
-    if proposal.rule.by_plurality:
-        Vote.objects.filter(seat_id=seat.id, standing=standing).delete()
-    fast_sql.insert([Vote(proposal_id=proposal.id, at=change.now, **row._asdict())])
     if standing != BallotStatus.COUNTED:
         box.uncounted.append(row)
     how = {} if proposal.secret else {"choice": ballot.choice, "rationale": ballot.rationale}
@@ -118,6 +121,7 @@ def _record(change: Change, box: BallotBox, seat: SeatRow, ballot: Ballot, stand
     outcomes.announce(
         change, what, proposal, by=seat.name, weight=seat.weight, late=late, relayed_by=ballot.relayed_by, **how
     )
+    return Vote(proposal_id=proposal.id, at=change.now, **row._asdict())
 
 
 def _record_late(change: Change, box: BallotBox, seat: SeatRow, ballot: Ballot) -> None:

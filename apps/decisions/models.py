@@ -31,6 +31,8 @@ class Proposal(Numbered):
     term = models.BigIntegerField(null=True)
     sealed = models.BooleanField(default=False)
     sign_off = models.BooleanField(default=False)
+    # For a council's vote: where the seats are split, the option that the queen chooses wins.
+    casting_vote = models.BooleanField(default=False, db_default=False)
     # Null for a run's vote: its workers vote together as it opens, and only the queen can follow.
     deadline = models.DateTimeField(null=True)
     round_seconds = models.FloatField()

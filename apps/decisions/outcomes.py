@@ -72,7 +72,7 @@ def save(change: Change, box: BallotBox) -> None:
     for name in PROGRESS:
         setattr(proposal, name, getattr(poll, name))
     if poll.outcome is None:
-        if proposal.rule.has_queen and (len(poll.ballots) == proposal.workers or proposal.deadline is None):
+        if proposal.deadline is None or (proposal.rule.has_queen and len(poll.ballots) == proposal.workers):
             _note_if_only_queen_is_left(change, box)
         fast_sql.save(proposal, *PROGRESS, "awaits_queen")
         return
@@ -147,6 +147,8 @@ def _end(actor: Agent, reference: str | UUID, status: Status, reason: str | None
 
 
 def _note_if_only_queen_is_left(change: Change, box: BallotBox) -> None:
+    if not any(seat.queen for seat in box.seats):
+        box.seat_queen()
     queen = next(seat for seat in box.seats if seat.queen)
     by_agent = queen.agent_id is not None and change.hive.agents.filter(id=queen.agent_id, person=None).exists()
     if queen.id not in box.poll.ballots and not by_agent:

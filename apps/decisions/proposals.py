@@ -53,6 +53,7 @@ class Frame:
     voters: list[Agent]
     queen: Agent | None
     advisory_reason: str | None
+    casting_vote: bool = False
 
 
 def threshold(actor: Agent, framing: Framing) -> Threshold:
@@ -100,6 +101,7 @@ def seat(change: Change, actor: Agent, spec: ProposalIn, frame: Frame, deadline:
         workers=rule.workers,
         sealed=spec.sealed,
         sign_off=spec.sign_off,
+        casting_vote=frame.casting_vote,
         deadline=deadline,
         due_at=deadline,
         round_seconds=max(SHORTEST_ROUND, spec.round_seconds or ROUND_SECONDS),
@@ -296,6 +298,7 @@ def _present(reader: Agent, box: BallotBox, cited: dict[UUID, Entry]) -> Proposa
         total_weight=poll.rule.total_weight,
         advisory=row.advisory_reason is not None,
         headline=box.headline,
+        casting_vote=not secret and box.by_casting_vote,
         tally={} if secret else poll.tally,
         absent=box.absent,
         seats=_seats(reader, box, secret),

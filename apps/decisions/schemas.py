@@ -130,6 +130,7 @@ class ProposalOut(Output):
     total_weight: int
     sealed: bool
     sign_off: bool
+    casting_vote: bool = Field(description="A council's seats are split, so the option that the queen chooses wins.")
     advisory: bool
     advisory_reason: str | None
     status: Status

@@ -3,10 +3,9 @@
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import F
 from django.utils import timezone
 
-from apps.core import transactions
+from apps.core import fast_sql, transactions
 from apps.core.pools import release_connection
 from apps.hives import endpoints
 from apps.hives.changes import Change, upkeep
@@ -16,10 +15,19 @@ from apps.llm import calls
 from apps.llm.structure import Output
 from apps.llm.usage import ModelFailed, Usage
 
+ADD_TO_DAY = """
+    INSERT INTO hives_spending AS spent (hive_id, day, calls, tokens, priced_usd, unpriced_calls)
+    VALUES (%s, %s, %s, %s, %s, %s) ON CONFLICT (hive_id, day) DO UPDATE
+    SET calls = spent.calls + excluded.calls, tokens = spent.tokens + excluded.tokens,
+        priced_usd = spent.priced_usd + excluded.priced_usd,
+        unpriced_calls = spent.unpriced_calls + excluded.unpriced_calls
+"""
+
 
 def today(hive: Hive) -> Spending:
     day = timezone.now().date()
-    return Spending.objects.filter(hive=hive, day=day).first() or Spending(hive=hive, day=day)
+    found = fast_sql.select(Spending, "WHERE hive_id = %s AND day = %s", hive.id, day)
+    return found[0] if found else Spending(hive=hive, day=day)
 
 
 def exhausted(hive: Hive) -> str | None:
@@ -71,10 +79,15 @@ def record(
     if usage.priced_usd or usage.calls > usage.unpriced_calls or (usage.tokens and not parts):
         parts.append((max(0, usage.calls - usage.unpriced_calls), usage.priced_usd))
     whose = {"hive": change.hive, "at": change.now, "agent": agent, "model": model or usage.model}
-    for (count, cost), tokens in zip(parts, (usage.tokens, 0), strict=False):
-        Charge.objects.create(**whose, calls=min(count, usage.calls), tokens=tokens, cost_usd=cost)
+    charges = [
+        Charge(**whose, calls=min(count, usage.calls), tokens=tokens, cost_usd=cost)
+        for (count, cost), tokens in zip(parts, (usage.tokens, 0), strict=False)
+    ]
     day = change.now.date()
-    added = {name: getattr(usage, name) for name in ("calls", "tokens", "priced_usd", "unpriced_calls")}
-    totals = {name: F(name) + amount for name, amount in added.items()}
-    if not Spending.objects.filter(hive=change.hive, day=day).update(**totals, **fields):
-        Spending.objects.create(hive=change.hive, day=day, **added, **fields)
+    adding = ADD_TO_DAY, change.hive.id, day, usage.calls, usage.tokens, usage.priced_usd, usage.unpriced_calls
+    if charges:
+        fast_sql.insert(charges, along_with=adding)
+    else:
+        fast_sql.fetch(*adding)
+    if fields:
+        Spending.objects.filter(hive=change.hive, day=day).update(**fields)

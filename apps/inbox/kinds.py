@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from apps.backlog import item_list, items, progress
@@ -32,10 +32,11 @@ from apps.memory.models import Entry, EntryStatus, Link
 from apps.permission_requests.events import PermissionRequested
 from apps.permission_requests.models import PermissionRequest
 from apps.permission_requests.requests import awaiting_answer
+from apps.runs import run_votes
 from apps.runs.board import active_runs
 from apps.runs.events import BaseFailed, RunPaused, RunWaiting, VerdictReached
-from apps.runs.flows.registry import FLOWS
-from apps.runs.models import BaseCheck, Run, RunStatus, Step, StepQuestion, StepStatus, Verdict
+from apps.runs.flows.registry import FLOWS, Flow
+from apps.runs.models import BaseCheck, Run, RunStatus, RunVote, Step, StepQuestion, StepStatus, Verdict
 from apps.runs.repositories import delivery, offers
 from apps.runs.repositories.schemas import DeliveryState
 from apps.runs.review.gate import FAILS_ON_BASE
@@ -77,6 +78,7 @@ def _seats_a_human(event: Event) -> bool:
 def _proposals(viewer: Agent, rows: list[Proposal]) -> Iterator[NeedOut]:
     runs = {run.awaited_id: run for run in active_runs(viewer.hive).exclude(awaited=None).only("number", "awaited")}
     for each in proposals.present_all(viewer, BallotBox.of_all(rows)):
+        run = runs.get(each.id)
         value = "" if each.value is None else f"Value: {each.model_dump_json(include={'value'})[9:-1]}"
         if each.status == Status.AWAITING_SIGN_OFF:
             standing, choices, deadline = f"{each.headline}.", [], None
@@ -87,10 +89,16 @@ def _proposals(viewer: Agent, rows: list[Proposal]) -> Iterator[NeedOut]:
         else:
             tally = ", ".join(f"{weight} {option}" for option, weight in each.tally.items() if weight)
             standing = f"{tally or 'No ballot yet'}. It needs {each.required} of {each.total_weight}."
+            if each.casting_vote:
+                standing = f"{tally or 'No ballot'}. The seats are split, so the option that you choose wins."
             choices, deadline = [offered.choice for offered in each.my_choices], each.deadline
             actions = [Action(f"vote {each.label} {shlex.quote(choice)}") for choice in choices]
-        more = {"choices": choices, "deadline": deadline, "context": {"proposal": each, "run": runs.get(each.id)}}
-        yield need(each, each.question, [value, standing], actions, place=f"decisions/{each.id}/", **more)
+        subject = run and run_votes.subject(each.id)
+        shown = [f"{subject.title}:\n{subject.opening}", subject.left_out] if subject else [value]
+        if run and subject and subject.left_out and subject.kind == "diff":
+            actions.append(Action(f"diff {run.label}"))
+        more = {"choices": choices, "deadline": deadline, "context": {"proposal": each, "run": run, "subject": subject}}
+        yield need(each, each.question, [*shown, standing], actions, place=f"decisions/{each.id}/", **more)
 
 
 def _runs(viewer: Agent, **state: Any) -> QuerySet[Run]:
@@ -148,13 +156,38 @@ def _plans(viewer: Agent, runs: list[Run]) -> Iterator[NeedOut]:
         yield _run(run, details, actions, context={"plan": plan})
 
 
+def _cap_options(day: str | None) -> str:
+    return "--daily-usd|--daily-tokens" if day else "--usd|--tokens|--model-calls|--minutes"
+
+
 def _budgets(viewer: Agent, runs: list[Run]) -> Iterator[NeedOut]:
     day = ledger.exhausted(viewer.hive)
-    options = "--daily-usd|--daily-tokens" if day else "--usd|--tokens|--model-calls|--minutes"
     variant = {"kind": "daily_budget", "heading": "Today's budget"} if day else {}
     for run, held in zip(runs, needs.caps_holding(viewer, runs), strict=True):
-        actions = [Action(f"resume {run.label} {options} N"), _stop(run)]
+        actions = [Action(f"resume {run.label} {_cap_options(day)} N"), _stop(run)]
         yield _run(run, [day or run.spent_budget], actions, context={"run": run, "caps": held}, **variant)
+
+
+def _held_after_vote(viewer: Agent) -> QuerySet[Run]:
+    """Whoever votes expects the run to go on. One that its budget has paused is in the inbox for that."""
+    held = Q(status=RunStatus.PAUSED) | Q(status=RunStatus.RUNNING, hive__paused=True)
+    # A pause sets `swept_at`, and so does the end of a wait. A council has only its summing-up left after its vote.
+    since = Q(proposal__closed_at__gte=OuterRef("swept_at")) | Q(
+        run__flow=Flow.COUNCIL, proposal__closed_at__isnull=False
+    )
+    voted = RunVote.objects.filter(since, run=OuterRef("id"))
+    return _runs(viewer, spent_budget=None).filter(held, Exists(voted))
+
+
+def _held_runs(viewer: Agent, runs: list[Run]) -> Iterator[NeedOut]:
+    hive_paused = viewer.hive.paused
+    for run, caps in zip(runs, needs.caps_holding(viewer, runs), strict=True):
+        paused = run.status == RunStatus.PAUSED
+        words = f"{run.why_held(hive_paused=hive_paused)} Its vote has closed, and it goes on once you resume it."
+        cap = paused and (caps.day or caps.own)
+        actions = [Action(f"resume {run.label}{f' {_cap_options(caps.day)} N' if cap else ''}")] * paused
+        context = {"run": run, "caps": caps, "words": words, "paused": paused, "capped": bool(cap)}
+        yield _run(run, [words, cap], [*actions, *[Action("resume")] * hive_paused], context=context)
 
 
 def _blocked_runs(viewer: Agent, runs: list[Run]) -> Iterator[NeedOut]:
@@ -349,6 +382,7 @@ KINDS = [
         lambda viewer: _runs(viewer, status=RunStatus.PAUSED, spent_budget__isnull=False),
         alerts={RunPaused: lambda event: event.data["cause"].rstrip(".") if event.data.get("needs_human") else None},
     ),
+    Kind("held", "Paused", "pause", _held_runs, _held_after_vote),
     Kind(
         "base", "Broken base", "block", _broken_bases, lambda viewer: offers.failing_bases(viewer.hive),
         alerts={BaseFailed: _says("The checks of {repository} fail on {base}")},

@@ -141,4 +141,4 @@ def caps_holding(viewer: Agent, runs: list[Run]) -> list[Caps]:
     # The second sentence tells a program which field to change, and the form has that field.
     day_in_words = day and day.partition(". ")[0] + "."
     may_raise_day = day is not None and viewer.has(Rank.ADMIN) and not viewer.hive.archived
-    return [Caps(run.spent_budget and board.own_cap_reached(run), day_in_words, may_raise_day) for run in runs]
+    return [Caps(board.own_cap_reached(run), day_in_words, may_raise_day) for run in runs]

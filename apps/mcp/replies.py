@@ -24,7 +24,7 @@ SEAT = {"agent", "weight", "choice", "rationale", "relayed_by", "late", "equivoc
 RUN = {
     *("id", "label", "flow", "objective", "status", "needs_human", "spent_budget", "usage", "verdict", "findings"),
     *("critique", "merged_text", "brief", "checks", "repository", "branch", "merged", "warnings", "queued", "criteria"),
-    "delivery",
+    *("delivery", "held"),
 }
 STEP = {"key", "kind", "status", "agent", "progress", "cause"}
 # Agents wrote these, so an empty part of one means something.

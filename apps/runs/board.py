@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from apps.core import fast_sql
 from apps.core.errors import NotFound
@@ -23,7 +23,7 @@ from apps.runs.flows.registry import FLOWS
 from apps.runs.flows.script import Script
 from apps.runs.flows.snapshot import Ended, MergeRequest, ModeChange, NamedBallot, Question, Result, SentBack, Snapshot
 from apps.runs.flows.stages import reviews
-from apps.runs.models import ACTIVE, OPEN, Run, Step, StepStatus
+from apps.runs.models import ACTIVE, OPEN, Record, Run, Step, StepStatus
 from apps.runs.options import Budget, ReviewMode, Settings
 from apps.runs.review import gate
 from apps.runs.steps.kinds import StepKey, Taker
@@ -36,6 +36,14 @@ RETRY_HEAD_START = timedelta(seconds=5)
 # An offer is kept this long for the best score, whose claim may have lost its connection.
 OFFER_HEAD_START = timedelta(seconds=3)
 
+# A run that names no agents has the hive's workers, and those that the control loop adds.
+TEAM = """
+    hives_agent LEFT JOIN runs_record ON agent_id = id
+    WHERE hive_id = %s AND removed_at IS NULL AND rank <> 'observer' AND (
+        %s AND (starts_with(name, %s) OR rank = 'worker' AND NOT temporary AND (person_id, spawned_by_id) IS NULL)
+        OR id = ANY(%s::bigint[])
+    ) ORDER BY id
+"""
 TOTALS = ("calls", "input_tokens", "output_tokens", "priced_usd", "unpriced_calls")
 
 
@@ -133,14 +141,12 @@ class Board:
 
     @cached_property
     def team(self) -> dict[int, Agent]:
-        run = self.run
-        chosen = (
-            Q(rank=Rank.WORKER, temporary=False, person=None, spawned_by=None) | Q(name__startswith=ADDED_PREFIX)
-            if run.named_agents is None
-            else Q(id__in=run.named_agents)
-        )
-        agents = self.hive.agents.present().filter(chosen | Q(id__in=run.temporary_agents)).exclude(rank=Rank.OBSERVER)
-        return {agent.id: agent for agent in agents.select_related("record")}
+        named, added = self.run.named_agents, self.run.temporary_agents
+        chosen = named is None, ADDED_PREFIX, fast_sql.array([*(named or ()), *added])
+        pairs = fast_sql.fetch_pairs(Agent, Record, TEAM, self.hive.id, *chosen)
+        for agent, record in pairs:
+            agent.hive, agent.record = self.hive, record if record.agent_id else Record()
+        return {agent.id: agent for agent, _ in pairs}
 
     @cached_property
     def machines(self) -> dict[int, Agent]:

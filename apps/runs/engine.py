@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from apps.core.fast_sql import insert
+from apps.core.fast_sql import insert, save_all
 from apps.hives import hints
 from apps.hives.agents import roster
 from apps.hives.changes import Change, changing
@@ -179,8 +179,9 @@ def end(change: Change, board: Board, status: RunStatus) -> None:
     run_votes.cancel_open(change, board)
 
 
-def dispatch(step: Step) -> None:
-    transaction.on_commit(partial(hints.run_soon, "apps.runs.tasks.serve", str(step.id), step.attempt))
+def dispatch(*steps: Step) -> None:
+    if steps:
+        transaction.on_commit(partial(hints.run_soon, "apps.runs.tasks.serve", *(str(step.id) for step in steps)))
 
 
 def _advance(change: Change, board: Board) -> Script:
@@ -233,10 +234,12 @@ def _hand_to_models(change: Change, board: Board) -> None:
     """Model-backed agents claim here, so a step's successors start with no round trip."""
     models = {agent.id for agent in board.team.values() if agent.endpoint_id}
     calls = board.run.calls + sum(step.agent_id in models for step in board.with_status(StepStatus.RUNNING))
+    taken: list[Step] = []
     for step in board.with_status(StepStatus.PENDING) if models else ():
-        if not board.may_start_steps or calls >= board.run.budget["model_calls"]:
-            return
+        if not board.may_start_steps or calls + len(taken) >= board.run.budget["model_calls"]:
+            break
         if mate := next((mate for mate in board.offered_to(step) if mate.model_backed), None):
-            attempts.take(change, board, step, mate)
-            dispatch(step)
-            calls += 1
+            attempts.assign(change, board, step, mate)
+            taken.append(step)
+    save_all(taken, *attempts.STATE)
+    dispatch(*taken)

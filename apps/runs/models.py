@@ -1,5 +1,6 @@
 import builtins
 import uuid
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -124,6 +125,13 @@ class Run(Numbered):
     def needs_human(self) -> bool:
         return self.blocked or self.status == RunStatus.WAITING or self.spent_budget is not None
 
+    def why_held(self, *, hive_paused: bool) -> str | None:
+        """Why none of its steps starts now, if a pause is the cause."""
+        if self.status == RunStatus.PAUSED:
+            both = " So is the hive." * hive_paused
+            return f"{self.label} is paused{' for its budget' * bool(self.spent_budget)}.{both}"
+        return "The hive is paused." if hive_paused and self.active else None
+
     def why_no_progress(self, words: str) -> str:
         """Adds to these words why a step that waits for an agent was last handed back, if one was."""
         causes = self.steps.filter(status=StepStatus.PENDING).exclude(cause=None).values_list("cause", flat=True)
@@ -174,6 +182,9 @@ class Step(models.Model):
     output = models.JSONField(null=True)
     cause = models.TextField(null=True)
 
+    # The inputs of the run's other steps that are loaded already.
+    inputs_by_key: Mapping[str, dict[str, Any]] = {}
+
     class Meta:
         constraints = [models.UniqueConstraint("run", "key", name="one_step_per_key")]
         indexes = [models.Index("status", condition=Q(status__in=OPEN), name="step_open")]
@@ -186,7 +197,8 @@ class Step(models.Model):
             source = Step.objects.only("input", "run").get(run_id=self.run_id, key=key).whole_input
             given |= {name: source[name] for name in ("diff", "text")}
         if shared := given.pop("shared_with", None):
-            source = Step.objects.only("input").get(run_id=self.run_id, key=shared["step"]).input
+            key = shared["step"]
+            source = self.inputs_by_key.get(key) or Step.objects.only("input").get(run_id=self.run_id, key=key).input
             given |= {name: source[name] for name in shared["fields"]}
         if names := given.pop("from_run", None):
             given |= Run.objects.values(*{"diff", "text"}.intersection(names)).get(id=self.run_id)

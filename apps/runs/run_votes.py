@@ -1,6 +1,6 @@
 """Votes in a run. Ballots are collected as steps, and become a proposal only once all have ended."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from uuid import UUID
 
 from apps.decisions import outcomes, proposals
@@ -12,16 +12,22 @@ from apps.decisions.rules.poll import Ballot
 from apps.decisions.rules.tally import DEFAULT_OPTIONS, Preset, Rule, Status
 from apps.decisions.schemas import ProposalIn
 from apps.hives.changes import Change
-from apps.hives.models import Event
+from apps.hives.models import Agent, Event
 from apps.hives.vocabulary import SERVER, Strategy
 from apps.memory.entries import keys
 from apps.memory.entries.queries import unexpired
 from apps.memory.models import Entry
 from apps.runs.board import Board
+from apps.runs.flows.registry import Flow
 from apps.runs.flows.script import DueVote, Script
-from apps.runs.models import Run, RunVote
+from apps.runs.models import Run, RunVote, Step
 from apps.runs.options import Settings
 from apps.runs.steps.kinds import StepKey
+from apps.runs.steps.outputs import StepKind
+
+# The fields of a ballot's input that hold what is voted on. The vote on merging is also given the design.
+SUBJECTS = {"diff": "The change", "text": "The text", "design": "The design"}
+LONGEST_SHOWN = 20_000
 
 
 def rule(settings: Settings) -> Rule | None:
@@ -45,6 +51,7 @@ def tally(change: Change, board: Board, due: DueVote) -> None:
         voters,
         queen=None,
         advisory_reason=settings.advisory_reason if seated else f"It settles a point within {run.label}.",
+        casting_vote=run.flow == Flow.COUNCIL and _queen_is_left(change, voters),
     )
     spec = ProposalIn.model_construct(
         question=due.question,
@@ -60,6 +67,43 @@ def tally(change: Change, board: Board, due: DueVote) -> None:
     box = cast_together(change, proposal, ballots)
     board.boxes[due.key] = box
     run.divisions.create(key=due.key, proposal=box.proposal)
+
+
+def _queen_is_left(change: Change, voters: list[Agent]) -> bool:
+    """A human who sits among the seats has voted already."""
+    return any(human.is_queen and human not in voters for human in change.hive.agents.present().exclude(person=None))
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a run's vote is about, as its seats were given it."""
+
+    # A key of `SUBJECTS`.
+    kind: str
+    text: str
+
+    @property
+    def title(self) -> str:
+        return SUBJECTS[self.kind]
+
+    @property
+    def opening(self) -> str:
+        """A design is shown whole. A diff or a text may be megabytes long."""
+        return self.text if self.kind == "design" else self.text[:LONGEST_SHOWN]
+
+    @property
+    def left_out(self) -> str:
+        more = len(self.text) - len(self.opening)
+        return f"The last {more:,} characters are left out here." if more else ""
+
+
+def subject(proposal_id: UUID) -> Subject | None:
+    vote = RunVote.objects.filter(proposal=proposal_id).first()
+    if vote is None:
+        return None
+    ballots = Step.objects.filter(run=vote.run_id, key__startswith=f"{vote.key}:", kind=StepKind.BALLOT)
+    given = next((step.whole_input for step in ballots.only("input", "run").order_by("position")[:1]), {})
+    return next((Subject(kind, given[kind]) for kind in SUBJECTS if given.get(kind)), None)
 
 
 def _earlier_vote(run: Run, key: str) -> Proposal | None:

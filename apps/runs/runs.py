@@ -175,12 +175,14 @@ def step_detail(reader: Agent, row: Step) -> StepDetail:
 
 
 def present_briefs(rows: Iterable[Run]) -> list[RunBrief]:
+    """The runs are of one hive."""
     rows = list(rows)
     steps: dict[UUID, list[Step]] = defaultdict(list)
     for each in Step.objects.filter(run__in=rows).defer("input", "prompt", "output").order_by("position"):
         steps[each.run_id].append(each)
     latest = {verdict.run_id: verdict for verdict in Verdict.objects.filter(run__in=rows).order_by("id")}
-    return [RunBrief(**_common(row, steps[row.id], latest.get(row.id))) for row in rows]
+    paused = any(row.active for row in rows) and Hive.objects.filter(id=rows[0].hive_id, paused=True).exists()
+    return [RunBrief(**_common(row, steps[row.id], latest.get(row.id), hive_paused=paused)) for row in rows]
 
 
 def present(reader: Agent, row: Run) -> RunOut:
@@ -188,7 +190,7 @@ def present(reader: Agent, row: Run) -> RunOut:
     result = results.of(board)
     earlier = list(row.verdicts.order_by("id"))
     latest = earlier.pop() if earlier else None
-    common = _common(row, board.steps.values(), latest)
+    common = _common(row, board.steps.values(), latest, hive_paused=reader.hive.paused)
     spans = [
         (attempt.started_at, attempt.ended_at)
         for each in common["steps"]
@@ -231,7 +233,7 @@ def present(reader: Agent, row: Run) -> RunOut:
             "diff_erased": row.diff_erased,
             "warnings": [*_erased(row), *board.settings.warnings, *_cuts(board)],
             "critique": result.critique,
-            "notes": notes.present(readable),
+            "notes": notes.present(readable, board),
             "earlier_verdicts": [VerdictOut.model_validate(verdict) for verdict in earlier],
             "merged_text": result.merged_text,
             "diff": result.diff,
@@ -264,11 +266,12 @@ def _brief(reader: Agent, board: Board, shown: RunOut) -> str | None:
     return briefs.as_markdown(briefs.of_council(shown))
 
 
-def _common(row: Run, steps: Iterable[Step], verdict: Verdict | None) -> dict[str, Any]:
+def _common(row: Run, steps: Iterable[Step], verdict: Verdict | None, *, hive_paused: bool) -> dict[str, Any]:
     shown = [present_step(each) for each in steps]
     still_open = {each.status for each in shown if each.status in OPEN}
     return {name: getattr(row, name) for name in RUN_FIELDS} | {
-        "queued": row.status == RunStatus.RUNNING and still_open == {StepStatus.PENDING},
+        "held": row.why_held(hive_paused=hive_paused),
+        "queued": row.status == RunStatus.RUNNING and not hive_paused and still_open == {StepStatus.PENDING},
         "delivery": delivery.shown(row),
         "starter": row.starter_name,
         "follows": row.follows_id,

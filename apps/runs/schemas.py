@@ -1,9 +1,9 @@
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 from uuid import UUID
 
-from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from apps.core.fields import Amount, Content, Count, Input, Json, Line, Output, Prose, Several, at_most
 from apps.core.paging import PageQuery
@@ -11,8 +11,9 @@ from apps.decisions.schemas import ProposalOut
 from apps.hives.schemas import Priced
 from apps.hives.vocabulary import QueenType
 from apps.llm.usage import Usage
+from apps.runs.flows import decision
 from apps.runs.flows.script import FixRound
-from apps.runs.flows.snapshot import Dimension, NamedBallot
+from apps.runs.flows.snapshot import Dimension
 from apps.runs.models import RunStatus, StepStatus
 from apps.runs.options import AttachmentOut, Budget, FlowName
 from apps.runs.repositories.schemas import DeliveryOut, Merged, Reverted
@@ -163,6 +164,7 @@ class NoteOut(Output):
     to: list[str]
     status: str = Field(description="`queued`, then `delivered`.")
     delivered_to: list[str]
+    in_words: str = Field(description="Who got it, and who may still get it.")
     created_at: datetime
 
 
@@ -212,12 +214,22 @@ class BlockOut(Output):
     waiver: str | None
 
 
+class DissentOut(Output):
+    agent: str
+    choice: str
+    rationale: str | None
+    weight: int = 1
+    in_words: str = Field("", description="How the ballot stands to the winner.")
+
+
 class VerdictOut(Output):
     run: UUID = Field(validation_alias="run_id")
     outcome: Outcome
     winner: str | None
     summary: str
-    dissent: list[NamedBallot]
+    dissent: list[DissentOut] = Field(
+        description="The ballots against the winner, and that of a devil's advocate who holds its objection."
+    )
     reasons: list[str] = Field(description="What blocks it.")
     blocks: list[BlockOut]
     waivers: list[str]
@@ -227,6 +239,12 @@ class VerdictOut(Output):
     checks: str | None = Field(None, description="Which checks ran and how they ended, or that none ran.")
     diff_sha256: str | None
     created_at: datetime
+
+    @model_validator(mode="after")
+    def _word_dissent(self) -> Self:
+        for voice in self.dissent:
+            voice.in_words = decision.stand(voice.choice, self.winner)
+        return self
 
 
 class UsageOut(Priced):
@@ -249,6 +267,7 @@ class RunBrief(Output):
     mode: QueenType | None
     starter: str
     follows: UUID | None
+    held: str | None = Field(None, description="Why no step starts now: the run or its hive is paused.")
     queued: bool = Field(False, description="It is running, and every open step waits for a free agent.")
     repository: str | None = None
     base: str | None = Field(None, description="The branch that the change is meant for.")
@@ -263,6 +282,20 @@ class RunBrief(Output):
     verdict: VerdictOut | None
     created_at: datetime
     finished_at: datetime | None
+
+    @property
+    def summing_up(self) -> str:
+        """For a council whose vote has closed, until its verdict."""
+        working = (step.agent for step in self.steps if step.kind == "synthesize" and step.status == StepStatus.RUNNING)
+        if agent := next(working, None):
+            return f"{agent} is summing it up."
+        if self.held:
+            return f"{self.held} The vote stands, and the verdict follows once it is resumed."
+        return (
+            "The summing-up waits for an answer from you."
+            if self.needs_human
+            else "The summing-up waits for a free agent."
+        )
 
     @property
     def waits_on_plan(self) -> bool:

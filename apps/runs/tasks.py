@@ -12,8 +12,8 @@ def sweep() -> None:
 
 
 @shared_task
-def serve(step_id: str, attempt: int) -> None:
-    model_runner.serve(step_id, attempt)
+def serve(*step_ids: str) -> None:
+    model_runner.serve(*step_ids)
 
 
 @shared_task

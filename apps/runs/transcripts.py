@@ -88,9 +88,7 @@ def _checks(run: RunOut) -> list[str]:
 def _council(run: RunOut) -> Sections:
     panel = [(each.agent, each.persona, each.method, "yes" if each.devils_advocate else "") for each in run.seats]
     dissent = run.verdict.dissent if run.verdict else []
-    findings = [
-        block for voice in dissent for block in _said(voice.agent, f"dissents for {voice.choice}", voice.rationale)
-    ]
+    findings = [block for voice in dissent for block in _said(voice.agent, voice.in_words, voice.rationale)]
     if run.synthesis:
         findings += ["The synthesis is one agent's account. It is not the verdict.", *_texts(run.synthesis)]
     return {
@@ -155,7 +153,7 @@ def _signatures(run: RunOut) -> list[tuple[str, str]]:
     rows = []
     for seat in run.seats:
         dissent = seat.ballot and seat.ballot.said and seat.ballot.said["dissent"]
-        rows.append((seat.agent, _progress(seat.ballot) + (f"; dissent: {dissent}" if dissent else "")))
+        rows.append((seat.agent, _progress(seat.ballot) + (f"; {dissent}s its objection" if dissent else "")))
     for vote in run.votes:
         rows += [(seat.agent, "voted in the queen's seat") for seat in vote.seats if seat.queen and seat.agent]
         rows += [(vote.closed_by, f"closed it as {vote.status}. {vote.reason or ''}")] if vote.closed_by else []
@@ -178,7 +176,7 @@ def _verdict(run: RunOut) -> list[str]:
 
 
 def _notes(run: RunOut) -> list[str]:
-    return [block for note in run.notes for block in _said(note.author, "steers", note.text)]
+    return [block for note in run.notes for block in (*_said(note.author, "steers", note.text), literal(note.in_words))]
 
 
 def _said(who: str, how: str, text: str | None = None) -> list[str]:

@@ -71,7 +71,11 @@ def vote(
     client = connect(hive)
     if label.strip().upper().startswith("R-") and not (label := client.get(path_of(label, "R")[1])["awaited"]):
         raise HiveError("That run waits for no vote. `hivecenter inbox` shows what does.")
-    tell(client.post(f"{path_of(label, 'D')[1]}/votes", choice=choice, rationale=reason), as_json)
+    tell(proposal := client.post(f"{path_of(label, 'D')[1]}/votes", choice=choice, rationale=reason), as_json)
+    if proposal["deadline"] is None and not as_json:  # It is a run's vote.
+        run = client.get(f"/runs/{proposal['value']['run']}")
+        if run["held"]:
+            show(f"{run['held']} `hivecenter inbox` shows how it goes on.")
 
 
 @app.command()

@@ -50,7 +50,7 @@ def follow(client: Client, reference: str, *, timeout: float | None = None) -> d
             last_busy = last_busy if run["queued"] else time.monotonic()
             if time.monotonic() - last_busy > USUAL_WAIT_SECONDS:
                 lines["queued"] = "It is waiting for a seat."
-            if run["status"] in ("waiting", "paused"):
+            if run["status"] == "waiting" or run["held"]:
                 lines["run"] = f"{_why_held(run).rstrip('.')}: {link(client, run)}"
             if on_terminal:
                 live.update(_table(run), refresh=True)
@@ -80,8 +80,8 @@ def _states(client: Client, reference: str, timeout: float | None) -> Iterator[d
 
 
 def _why_held(run: dict[str, Any]) -> str:
-    if run["status"] == "paused":
-        return run["spent_budget"] or "It is paused"
+    if run["status"] != "waiting":
+        return run["spent_budget"] or run["held"]
     if asked := [each for each in run["asked"] if each["open"]]:
         return f"{asked[0]['asker']} asks you {asked[0]['label']}, which `hivecenter inbox` shows"
     if not run["awaited"]:
@@ -106,7 +106,7 @@ def _debate(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
             heading = f"rebuts, and is for {speech['stance']}"
             text = "\n".join(f"> {each['to']}: {each['quote']}\n{each['reply']}" for each in speech["replies"])
         else:
-            dissent = f" and {speech['dissent']}s its dissent" if speech["dissent"] else ""
+            dissent = f" and {speech['dissent']}s its objection" if speech["dissent"] else ""
             heading, text = f"votes {speech['choice']}{dissent}", speech["rationale"]
         yield f"said {step}", f"{agent} {heading}\n{indent(text, '    ')}"
     if run["open"] and run["options"]:

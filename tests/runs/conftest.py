@@ -19,7 +19,7 @@ def serve():
             status="running", lease_until=None, run__status="running", run__hive__paused=False
         )
         while step := waiting.order_by("position").first():
-            model_runner.serve(str(step.id), step.attempt)
+            model_runner.serve(str(step.id))
 
     return serve_all
 

@@ -5,6 +5,7 @@ import pytest
 
 from apps.runs.team import personas
 from apps.runs.team.personas import Candidate
+from tests.support.panel import browser_of
 from tests.support.runs import FAIL, OUTPUTS, ballot, claim, fresh, play, report, start, transcript
 
 OBJECTION = "It doubles the *write* load | and <b>nobody</b> has\n\ntested that."
@@ -13,6 +14,10 @@ PARTS = ["Panel", "Agenda", "Positions", "Discussion", "Vote table", "Findings",
 
 def council(hive, **fields):
     return start(hive, "council", "Move the keys?", **fields)
+
+
+def page_of(hive, run):
+    return browser_of().get(f"/h/{hive.slug}/runs/{run['id']}/").text
 
 
 def votes(**choices):
@@ -128,7 +133,12 @@ def test_the_devils_advocate_must_hold_or_withdraw_and_a_held_dissent_is_kept(hi
     assert "must be one of" in report(team[0], step, ballot("maybe"))["detail"]
     report(team[0], step, ballot("approve", "I go along, but it is untested.", "hold"))
     play(team)
-    assert [voice["agent"] for voice in fresh(hive, run)["verdict"]["dissent"]] == ["w1"]
+    run, stand = fresh(hive, run), "also voted for approve, but holds its objection"
+    assert [(voice["agent"], voice["in_words"]) for voice in run["verdict"]["dissent"]] == [("w1", stand)]
+    assert run["verdict"]["summary"] == f"Approved 4 to 0.\n\nw1 {stand}: I go along, but it is untested.\n\nAll done."
+    assert "No seat voted against approve." in run["brief"]
+    for text in (run["brief"], transcript(hive, run), page_of(hive, run)):
+        assert stand in text and not re.search("dissents|Dissent from|its dissent", text)
 
 
 def test_a_seats_step_is_retried_only_by_that_seat(hive, team):
@@ -243,3 +253,92 @@ def test_a_weighted_run_must_leave_someone_for_the_queens_seat(hive, team):
 )
 def test_a_field_that_the_flow_would_ignore_is_refused(hive, flow, field, value):
     assert f"{field} does not apply" in hive.attempt("/runs", flow=flow, objective="x", **{field: value})["detail"]
+
+
+def split(hive, team, choices, **fields):
+    """A council of those seats, which have voted. A dash is a seat that is absent."""
+    options, seats = fields.pop("options", list("abcde")), team[: len(choices)]
+    run = council(hive, rounds=0, options=options, agents=[each.name for each in seats], **fields)
+    cast = {
+        f"ballot:{seat.name}": FAIL if choice == "-" else ballot(choice)
+        for seat, choice in zip(seats, choices, strict=True)
+    }
+    play(seats, cast | {"position": {"stance": options[0], "argument": "It is cheap."}})
+    return fresh(hive, run)
+
+
+def test_where_the_seats_are_split_the_queen_decides_under_every_strategy(hive):
+    team = hive.workers(5)
+    for fields, choices, hers, headline in [
+        ({"strategy": "weighted"}, "abcde", "c", "Decided for c by the queen's casting vote"),
+        ({"strategy": "weighted"}, "abcd-", "e", "Decided for e by the queen's casting vote"),
+        ({"strategy": "weighted"}, "aab", "a", "Decided for a with 5 of 6"),
+        ({"strategy": "quorum", "preset": "unanimous"}, "ab", "b", "Decided for b by the queen's casting vote"),
+        ({"strategy": "byzantine"}, "ab", "a", "Decided for a by the queen's casting vote"),
+        ({"strategy": "raft"}, "ab", "abstain", "Deadlocked: no option won"),
+        ({"strategy": "crdt"}, "ab", "b", "Decided for b by the queen's casting vote"),
+        (
+            {"strategy": "gossip", "options": ["approve", "reject"]},
+            ["approve", "reject"],
+            "reject",
+            "Not approved by the queen's casting vote",
+        ),
+    ]:
+        run = split(hive, team, choices, **fields)
+        [need] = hive.get("/inbox")["items"]
+        assert (run["status"], need["id"]) == ("waiting", run["awaited"]), fields
+        assert "option that you choose wins" in need["details"][-1]
+        assert team[0].attempt(f"/proposals/{run['awaited']}/votes", choice=hers).status in (200, 409)
+        assert hive.vote(run["votes"][0], hers)["headline"] == headline
+        play(team[:1])
+        assert headline in fresh(hive, run)["verdict"]["summary"]
+    assert split(hive, team, "aab", strategy="quorum")["votes"][0]["headline"] == "Decided for a with 2 of 3"
+    assert split(hive, team, "a--", strategy="quorum")["verdict"]["outcome"] == "no_quorum"
+
+
+@pytest.mark.parametrize("pauses", ["run", "hive", "run and hive", "run and budget"])
+def test_a_vote_on_a_paused_council_says_so_and_leaves_a_way_on(hive, team, pauses):
+    run = split(hive, team, "ab", strategy="weighted")
+    paths = [f"/runs/{run['id']}"] * ("run" in pauses) + [""] * ("hive" in pauses)
+    for path in paths:
+        hive.post(f"{path}/pause")
+    if "budget" in pauses:
+        hive.patch(policy={"daily_tokens": 0})
+    hive.vote(run["votes"][0], "a")
+    held = {"hive": "The hive is paused.", "run and hive": "R-1 is paused. So is the hive."}.get(
+        pauses, "R-1 is paused."
+    )
+    [need], page = hive.get("/inbox")["items"], page_of(hive, run)
+    assert (need["kind"], fresh(hive, run)["held"], len(need["commands"])) == ("held", held, len(paths))
+    assert f"{held} The vote stands" in page and "summing it up" not in page
+    for shown in (page, browser_of().get(f"/h/{hive.slug}/").text):
+        assert ("Raise and resume" in shown) == ("budget" in pauses)
+    hive.patch(policy={"daily_tokens": 10**6})
+    for path in paths:
+        hive.post(f"{path}/resume")
+    step = claim(team[0])
+    assert "w1 is summing it up." in transcript(hive, run) and hive.get("/inbox")["items"] == []
+    report(team[0], step, OUTPUTS["synthesize"])
+    assert fresh(hive, run)["verdict"]["winner"] == "a"
+
+
+def test_a_note_says_who_got_it(hive, team):
+    run = council(hive, rounds=0, agents=["w1", "w2"], strategy="weighted")
+
+    def send(**to):
+        return hive.post(f"/runs/{run['id']}/notes", text="Mind the cost.", **to)["in_words"]
+
+    assert send(to=["w1", "w3"]) == (
+        "It has reached nobody yet. w3 has no seat in R-1. "
+        "It goes to w1 with the next step or heartbeat, if there is one."
+    )
+    play(team[:2])
+    assert send() == (
+        "It has reached nobody yet. The seats had voted before it was sent. "
+        "A seat gets it now only if it is asked a question or sums up."
+    )
+    hive.post(f"/runs/{run['id']}/cancel")
+    words = ["It reached w1. w3 has no seat in R-1.", "It reached nobody. The seats had voted before it was sent."]
+    assert [note["in_words"] for note in fresh(hive, run)["notes"]] == words
+    for text in (transcript(hive, run).replace("\\", ""), page_of(hive, run)):
+        assert all(each in text for each in words) and " told " not in text

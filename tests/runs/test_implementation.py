@@ -1,5 +1,8 @@
+import re
+
 import pytest
 
+from tests.support.panel import browser_of
 from tests.support.runs import ballot, finding, fresh, play, start
 
 
@@ -81,3 +84,15 @@ def test_a_pass_after_a_waived_vote_is_not_headed_by_the_rejection(hive, team):
     play(team, {f"merge:{agent.name}": ballot("reject") for agent in team})
     verdict = hive.post(f"/runs/{run['id']}/waive", reason="They misread it.")["verdict"]
     assert verdict["outcome"] == "pass_with_notes" and verdict["summary"].startswith("owner waived the vote")
+
+
+def test_a_vote_shows_what_it_is_about_wherever_it_can_be_cast(hive, team, run):
+    divided = {f"{vote}:w{number}": ballot("reject") for vote in ("accept:1", "merge") for number in (1, 2)}
+    for title, words in (("The design", "Add one module."), ("The change", "x = 1")):
+        play(team, divided)
+        [need], browser = hive.get("/inbox")["items"], browser_of()
+        assert need["details"][0].startswith(title) and words in need["details"][0]
+        for place in ("", need["place"], f"runs/{run['id']}/"):
+            page = browser.get(f"/h/{hive.slug}/{place}").text.partition('id="run-foot"')[0]
+            assert words in re.sub("<[^>]*>", "", page), place
+        hive.vote(need, "approve")

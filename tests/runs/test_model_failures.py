@@ -61,7 +61,7 @@ def test_an_invalid_reply_is_not_sent_back_after_a_stop_or_a_pause(hive, provide
 
     provider.answer = stop_then_babble
     run = start(hive, **REVIEW, model=use(hive, provider))
-    model_runner.serve(str(Step.objects.get().id), 1)
+    model_runner.serve(str(Step.objects.get().id))
     assert (len(provider.requests), fresh(hive, run)["usage"]["tokens"]) == (1, 120)
     assert "pause" not in path or Step.objects.get().counted_attempts == []
 

@@ -86,7 +86,7 @@ def test_a_paused_hive_and_an_idle_one_call_no_model(owner, hive, provider, mode
         for round_ in (tasks.sweep, tasks.adapt, start_consolidations):
             round_()
     for step in Step.objects.all():
-        model_runner.serve(str(step.id), step.attempt)
+        model_runner.serve(str(step.id))
     assert provider.requests == []
 
 

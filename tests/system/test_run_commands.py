@@ -52,7 +52,7 @@ def test_council_prints_the_debate_and_the_link_when_it_needs_the_person(server,
         hive.vote(run["votes"][0], "approve")
         assert process.communicate()[0].startswith("DECIDED\nApproved 5 to 0.") and process.returncode == 0
     assert f"needs your vote: {server.url}/h/{hive.slug}/runs/{run['id']}/" in printed
-    assert "is for approve\n    It is cheap." in printed and "holds its dissent\n    [2JIt is sound." in printed
+    assert "is for approve\n    It is cheap." in printed and "holds its objection\n    [2JIt is sound." in printed
 
 
 def test_decide_exits_with_2_when_nothing_is_decided(command, provider, model):

@@ -54,6 +54,8 @@ class Poll:
     outcome: Outcome | None = None
     # In a run, once the workers have had their turn: the seats that may still vote.
     last_seats: frozenset[int] | None = None
+    # In a council: where the workers are split, the poll waits for the queen, and the option that she chooses wins.
+    casting_vote: bool = False
 
     @property
     def tally(self) -> dict[str, int]:
@@ -62,6 +64,16 @@ class Poll:
     @property
     def everyone_voted(self) -> bool:
         return len(self.ballots) == len(self.weights)
+
+    @property
+    def needs_casting_vote(self) -> bool:
+        """The count gives no winner because the workers disagree, and not because too many are absent."""
+        counted = self._count() if self.casting_vote else None
+        if counted is None or counted.winner:
+            return False
+        choices = [ballot.choice for seat, ballot in self.ballots.items() if seat not in (self.last_seats or ())]
+        split = len(set(choices) - {tally.ABSTAIN}) > 1 and 2 * len(choices) > self.rule.workers
+        return counted.status == Status.DEADLOCKED or (split and not self.rule.yes_or_no)
 
     @property
     def due_at(self) -> datetime | None:
@@ -116,10 +128,7 @@ class Poll:
         """Count all these ballots, even if fewer would have decided the vote."""
         self.ballots |= ballots
         self.changed_at = now
-        if self.rule.by_plurality:
-            self.outcome = self._plurality()
-        else:
-            self._settle()
+        self._settle()
 
     def supposing(self, seat: int, choice: str, now: datetime) -> "Poll":
         """The poll as it would be after that ballot."""
@@ -134,19 +143,27 @@ class Poll:
         return ballot.choice == earlier.choice and not reworded
 
     def _settle(self) -> None:
-        if not self.rule.by_plurality:
-            waiting = sum(
-                weight for seat, weight in self.weights.items() if seat not in self.ballots and seat not in self.barred
-            )
-            self.outcome = tally.by_threshold(self.rule, self.tally, waiting)
-            if self.outcome is None and not self._may_yet_be_decided(waiting):
-                self.outcome = Outcome(Status.NO_QUORUM)
-        elif (
-            self.rule.strategy == Strategy.GOSSIP
-            and self.everyone_voted
-            and len({ballot.choice for ballot in self.ballots.values()}) == 1
-        ):
-            self.outcome = self._plurality()
+        """By plurality, the ballots are counted when a round ends, unless they are a run's or all agree."""
+        if self.needs_casting_vote:
+            queens = next((self.ballots[seat].choice for seat in self.last_seats or () if seat in self.ballots), None)
+            decided = Outcome(Status.DECIDED, queens) if queens else None
+            self.outcome = self._count() if queens == tally.ABSTAIN else decided
+        elif self.last_seats is not None or not self.rule.by_plurality or self._gossip_agrees:
+            self.outcome = self._count()
+
+    @property
+    def _gossip_agrees(self) -> bool:
+        choices = {ballot.choice for ballot in self.ballots.values()}
+        return self.rule.strategy == Strategy.GOSSIP and self.everyone_voted and len(choices) == 1
+
+    def _count(self) -> Outcome | None:
+        if self.rule.by_plurality:
+            return self._plurality()
+        waiting = sum(
+            weight for seat, weight in self.weights.items() if seat not in self.ballots and seat not in self.barred
+        )
+        outcome = tally.by_threshold(self.rule, self.tally, waiting)
+        return outcome or (None if self._may_yet_be_decided(waiting) else Outcome(Status.NO_QUORUM))
 
     def _may_yet_be_decided(self, waiting: int) -> bool:
         """Absent seats still count as able to vote, so their silence neither approves nor rejects."""

@@ -1,6 +1,6 @@
 """Rules and outcomes in words, the same in replies, entries and the panel."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from apps.decisions.rules.poll import Poll
 from apps.decisions.rules.tally import ABSTAIN, APPROVE, QUEEN_WEIGHT, REJECT, Rule, Status
@@ -32,8 +32,11 @@ def result(rule: Rule, winner: str) -> str:
     return f"Decided for {winner}"
 
 
-def headline(rule: Rule, status: Status, winner: str | None, tally: Mapping[str, int], absent: Sequence[str]) -> str:
-    if winner and rule.yes_or_no:
+def headline(poll: Poll, status: Status, winner: str | None, absent: Sequence[str]) -> str:
+    rule, tally = poll.rule, poll.tally
+    if winner and poll.needs_casting_vote:
+        verdict = f"{result(rule, winner)} by the queen's casting vote"
+    elif winner and rule.yes_or_no:
         score = (
             f" {tally[APPROVE]} to {tally[REJECT]}"
             if winner == APPROVE
@@ -64,6 +67,8 @@ def effect(after: Poll, choice: str) -> str:
         return f"Stays open at {tally[choice]} of {after.rule.required}"
     if outcome.winner is None:
         return "Leaves no quorum" if outcome.status == Status.NO_QUORUM else "Deadlocks it"
+    if after.needs_casting_vote:
+        return "Wins by your casting vote"
     if after.rule.yes_or_no:
         return f"{'Passes' if outcome.winner == APPROVE else 'Fails'} with {tally[APPROVE]}"
     return f"{outcome.winner} wins with {tally[outcome.winner]}"

@@ -23,8 +23,9 @@ SIGNAL_SECONDS = WEEK
 # before the retraction looks, or finds here that the entry is gone.
 RECORD = """
     INSERT INTO memory_telling (entry_id, agent_id, via, at)
-    SELECT id, %s::bigint, %s::text, %s::timestamptz FROM memory_entry
-    WHERE id = ANY(%s::uuid[]) AND status NOT IN ('superseded', 'retracted') ORDER BY id FOR KEY SHARE
+    SELECT id, reader, %s::text, %s::timestamptz FROM memory_entry, unnest(%s::bigint[]) reader
+    WHERE id = ANY(%s::uuid[]) AND status NOT IN ('superseded', 'retracted')
+    ORDER BY id, reader FOR KEY SHARE OF memory_entry
     ON CONFLICT (entry_id, agent_id) DO UPDATE SET via = excluded.via, at = excluded.at
     RETURNING entry_id
 """
@@ -38,11 +39,15 @@ EARLIER_VERSIONS_NAMED = 5
 
 def tell(reader: Agent, entries: Sequence[Entry], via: str) -> list[Entry]:
     """Record that an agent is given these entries. Returns them, less any that were retracted a moment ago."""
-    now = timezone.now()
+    return tell_all([reader], entries, via)
+
+
+def tell_all(agents: Sequence[Agent], entries: Sequence[Entry], via: str) -> list[Entry]:
+    now, ids = timezone.now(), sorted(agent.id for agent in agents if not agent.human)
     news = {entry.id for entry in entries if entry.is_live(now)}
-    if reader.human or not news:
+    if not (ids and news):
         return list(entries)
-    gone = news - {row[0] for row in fast_sql.fetch(RECORD, reader.id, via, now, fast_sql.array(news))}
+    gone = news - {row[0] for row in fast_sql.fetch(RECORD, via, now, fast_sql.array(ids), fast_sql.array(news))}
     return [entry for entry in entries if entry.id not in gone]
 
 

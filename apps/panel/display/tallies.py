@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from apps.decisions import outcomes
 from apps.decisions.models import Proposal
-from apps.decisions.rules.tally import ABSTAIN, APPROVE, DEFAULT_OPTIONS, QUEEN_WEIGHT, REJECT, Status
+from apps.decisions.rules.tally import ABSTAIN, APPROVE, DEFAULT_OPTIONS, REJECT, Status
 from apps.decisions.schemas import ProposalOut, SeatOut
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Strategy
@@ -37,7 +37,12 @@ def stance(proposal: ProposalOut, seat: SeatOut) -> Bloc:
         return Bloc("Abstain", "dash", "other")
     if set(proposal.options) == set(DEFAULT_OPTIONS):
         return Bloc("Approve", "check", "ok") if seat.choice == APPROVE else Bloc("Reject", "x", "bad")
-    leads = seat.choice == max(proposal.tally, key=proposal.tally.__getitem__)
+    rivals = (weight for option, weight in proposal.tally.items() if option != seat.choice)
+    leads = (
+        seat.choice == proposal.winner
+        if proposal.winner
+        else proposal.tally.get(seat.choice, 0) > max(rivals, default=0)
+    )
     return Bloc(seat.choice, "check", "ok") if leads else Bloc(seat.choice, "vote", "other")
 
 
@@ -47,7 +52,8 @@ def blocs(proposal: ProposalOut) -> list[Bloc]:
     for seat in proposal.seats:
         new = stance(proposal, seat)
         bloc = found.setdefault((new.word, new.icon), new)
-        bloc.names.append(f"{seat.agent or 'a human'} (queen ×{QUEEN_WEIGHT})" if seat.queen else seat.agent or "")
+        say = f"queen ×{seat.weight}" if seat.weight else "casting vote"
+        bloc.names.append(f"{seat.agent or 'a human'} ({say})" if seat.queen else seat.agent or "")
         bloc.weight += seat.weight
     by_turnout = proposal.strategy in (Strategy.GOSSIP, Strategy.CRDT)
     order = ("ok", "bad", "other", "you", "gone") if by_turnout else ("ok", "you", "gone", "other", "bad")

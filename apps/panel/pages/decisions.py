@@ -26,6 +26,7 @@ from apps.panel.pages.runs import page
 from apps.panel.pages.shell import SHELL
 from apps.panel.regions import Page, Parameters, region
 from apps.panel.routes import action, filled, forward, view
+from apps.runs import run_votes
 from apps.runs.models import Run
 
 
@@ -46,6 +47,7 @@ def decision(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     return {
         "proposal": proposal,
         "cited": listed(viewer, queries.visible(viewer).filter(id__in=proposal.cites).order_by("number")),
+        "subject": run_votes.subject(proposal.id),
         "earlier": related.get(proposal.supersedes),
         "later": related.get(proposal.superseded_by),
         "run": Run.objects.filter(divisions__proposal=proposal.id).only("number").first(),

@@ -43,6 +43,22 @@ class Brief:
     changes: list[ChangeOfMind]
     dissent: list[Words]
     absent: list[str]
+    # The winner, or else the option that most seats chose.
+    prevailing: str | None
+
+    @property
+    def stands(self) -> list[tuple[Words, str]]:
+        return [(words, decision.stand(words.choice, self.prevailing)) for words in self.dissent]
+
+    @property
+    def opposition(self) -> str | None:
+        """What must be said before `dissent`, where that does not consist of ballots against a leading option."""
+        if not self.dissent:
+            return "None."
+        if self.prevailing is None:
+            return "No option leads, so no ballot is dissent. These are the seats' reasons."
+        opposed = any(words.choice not in (self.prevailing, ABSTAIN) for words in self.dissent)
+        return None if opposed else f"No seat voted against {self.prevailing}."
 
 
 def of_council(run: RunOut) -> Brief:
@@ -56,6 +72,7 @@ def of_council(run: RunOut) -> Brief:
         [change for seat in seats for change in _changes(seat)],
         [ballot for ballot in ballots if ballot.choice not in (prevailing, ABSTAIN) or ballot.agent in holding],
         [seat.agent for seat in seats if not _said(seat.ballot)],
+        prevailing,
     )
 
 
@@ -94,10 +111,10 @@ def changes(brief: Brief) -> Iterator[str]:
 
 
 def dissent(brief: Brief) -> Iterator[str]:
-    for words in brief.dissent:
-        yield f"{strong(words.agent)} voted for {literal(words.choice)}:\n\n{verbatim(words.text)}"
-    if not brief.dissent:
-        yield "None."
+    if brief.opposition:
+        yield literal(brief.opposition)
+    for words, stand in brief.stands:
+        yield f"{strong(words.agent)} {literal(stand)}:\n\n{verbatim(words.text)}"
 
 
 def _option(title: str, seats: Sequence[CouncilSeat], ballots: Sequence[Words]) -> Option:

@@ -40,14 +40,15 @@ def _answer(run: RunOut, vote: ProposalOut | None) -> Iterator[str]:
         yield strong(f"{vote.headline}.")
         if vote.advisory and vote.winner and not vote.ratified:
             yield f"It only advises. {literal(vote.advisory_reason)}"
+        if not run.finished_at:
+            yield literal(run.summing_up)
     elif run.verdict:
         yield strong(run.verdict.summary)
     elif run.finished_at:
         yield "The council was stopped before it decided."
     else:
-        yield "Nothing is decided yet. " + (
-            "The vote waits for the queen." if run.awaited else "The council is still at work."
-        )
+        going = run.held or "The council is still at work."
+        yield literal(f"Nothing is decided yet. {'The vote waits for the queen.' if run.awaited else going}")
 
 
 def _queens_word(vote: ProposalOut | None) -> Iterator[str]:
@@ -116,7 +117,8 @@ def _queens_part(run: RunOut) -> Iterator[str]:
     if run.notes or run.questions:
         yield "### The queen's notes and questions"
     for note in run.notes:
-        yield from _says(f"{strong(note.author)} told {literal(', '.join(note.to)) or 'every seat'}", note.text)
+        yield from _says(f"{strong(note.author)} wrote to {literal(', '.join(note.to)) or 'every seat'}", note.text)
+        yield literal(note.in_words)
     for question in run.questions:
         whom = "every seat" if len(question.to) == len(run.seats) else literal(", ".join(question.to))
         yield from (f"{strong(question.by)} asked {whom}:", verbatim(question.text))

@@ -75,7 +75,12 @@ def _conclude(script: Script, result: Result, table: dict[str, Any]) -> None:
         script.conclusion.synthesis = script.answer("synthesize", "summary")
     paragraphs = [f"{result.headline}."]
     if result.winner:
-        paragraphs += [*decision.words(script.conclusion.dissent, "Dissent from "), script.conclusion.synthesis or ""]
+        holding = (voice for voice in script.conclusion.dissent if voice not in against)
+        paragraphs += [
+            *decision.words(against, "Dissent from "),
+            *(f"{voice.agent} {decision.stand(voice.choice, result.winner)}: {voice.rationale}" for voice in holding),
+            script.conclusion.synthesis or "",
+        ]
     script.conclusion.summary = "\n\n".join(filter(None, paragraphs))
 
 

@@ -25,6 +25,15 @@ def dissent(result: Result) -> list[NamedBallot]:
     return [voice for voice in result.voices if voice.choice not in (prevailing, ABSTAIN)]
 
 
+def stand(choice: str, winner: str | None) -> str:
+    """In words, for a ballot that is on record as dissent. Only a devil's advocate objects without voting against."""
+    if choice == ABSTAIN:
+        return "abstained, and holds its objection"
+    if choice == winner:
+        return f"also voted for {choice}, but holds its objection"
+    return f"dissents, and voted for {choice}" if winner else f"voted for {choice}"
+
+
 def leader(choices: Iterable[str]) -> str | None:
     """The option with the most ballots, unless that is a tie."""
     ranked = Counter(choice for choice in choices if choice != ABSTAIN).most_common(2)

@@ -48,12 +48,17 @@ SHARED_BY_SEATS = ("positions", "rebuttals", "diff", "text")
 
 
 def take(change: Change, board: Board, step: Step, mate: Teammate, claim_key: str | None = None) -> None:
+    assign(change, board, step, mate, claim_key)
+    fast_sql.save(step, *STATE)
+
+
+def assign(change: Change, board: Board, step: Step, mate: Teammate, claim_key: str | None = None) -> None:
+    """The caller saves the step's `STATE`."""
     agent = board.agent(mate.id)
     _begin(change, step, agent)
     step.lineage[-1]["score"] = assignment.score(mate, None if step.seat else step.role)
     step.claim_key = claim_key
     step.lease_until = None if agent.endpoint_id else change.now + board.lease
-    fast_sql.save(step, *STATE)
     board.holdings[agent.id] += 1
     about_step(change, board.run, step, StepStarted() if step.seat else step.type.started())
 

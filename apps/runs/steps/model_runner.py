@@ -1,7 +1,7 @@
-"""Do a step for a model-backed agent.
+"""Do steps for model-backed agents.
 
-A hundred threads may be here at once, nearly all waiting on a provider. They take turns at the database, so they never
-drain its pool, and the first call goes out while later prompts are still being written.
+One task gets all the steps that a change handed out. It writes their prompts together, and each call then waits for its
+provider on a thread of its own. The threads take turns at the database, so they never drain its pool.
 """
 
 import logging
@@ -9,7 +9,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache, partial
@@ -20,6 +20,7 @@ from django.db import DatabaseError, OperationalError, connection
 from django.utils import timezone
 
 from apps.core import fast_sql
+from apps.core.failures import for_each
 from apps.core.pools import release_connection
 from apps.hives import changes, endpoints, secrets
 from apps.hives.changes import Change, upkeep
@@ -46,15 +47,19 @@ HEARTBEAT_SECONDS = 2
 # Seconds before each new try of a provider that is busy or away. After these, a failure costs an attempt.
 WAITS, LONGEST_WAIT = (2, 4, 8, 16, 32, 60), 600
 TRIES_TO_RECORD = 10
+# At once, in one process.
+MOST_CALLS = 100
 
 RUN_OF_STEP = """
     runs_run JOIN hives_hive ON hives_hive.id = hive_id WHERE runs_run.id = (SELECT run_id FROM runs_step WHERE id = %s)
 """
 LEASE = """
     UPDATE runs_step SET lease_until = %s
-    WHERE id = %s AND attempt = %s AND status = 'running' AND lease_until IS NULL RETURNING
+    WHERE id = ANY(%s::uuid[]) AND status = 'running' AND lease_until IS NULL RETURNING
 """
-AGENT_AND_MODEL = "hives_agent LEFT JOIN llm_endpoint ON llm_endpoint.id = endpoint_id WHERE hives_agent.id = %s"
+AGENTS_AND_MODELS = """
+    hives_agent LEFT JOIN llm_endpoint ON llm_endpoint.id = endpoint_id WHERE hives_agent.id = ANY(%s::bigint[])
+"""
 
 SAMPLE_PROMPT = """# Your step: review
 
@@ -81,15 +86,11 @@ class Lease:
 _held: set[Lease] = set()
 
 
-@contextmanager
-def holding(step: Step, length: timedelta) -> Iterator[threading.Event]:
-    """The event is set once the lease is lost or the run is stopped."""
+def _hold(step: Step, length: timedelta) -> Lease:
+    """It is renewed until it leaves `_held`. Its `lost` is set once it is lost or the run is stopped."""
     _start_heartbeats()
     _held.add(lease := Lease(step, length))
-    try:
-        yield lease.lost
-    finally:
-        _held.discard(lease)
+    return lease
 
 
 @cache
@@ -112,32 +113,69 @@ def _beat() -> None:
 
 
 @dataclass(frozen=True)
+class Call:
+    lease: Lease
+    agent: Agent
+    prompt: str = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Answer:
     step: Step
     agent: Agent
     outcome: Reply[Any] | ModelFailed
 
 
+_room = threading.Semaphore(MOST_CALLS)
 _preparing = threading.Semaphore(2)
 _recording = threading.Lock()
 _unrecorded: dict[UUID, list[Answer]] = defaultdict(list)
 _listing = threading.Lock()
 
 
-def serve(step_id: str, attempt: int) -> None:
-    """Harmless twice: only the first to set the lease calls the model."""
-    with ExitStack() as stack:
+def serve(*step_ids: str) -> None:
+    """The steps are of one run. Harmless twice: only the first to set a step's lease calls the model."""
+    waiting = list(step_ids)
+    with ThreadPoolExecutor(MOST_CALLS, "model-steps") as threads:
+        while waiting:
+            # A step gets its lease only once there is room for its call, since its run may be paused until then.
+            _room.acquire()
+            taken = [waiting.pop(0)]
+            while waiting and _room.acquire(blocking=False):
+                taken.append(waiting.pop(0))
+            ready = _prepare(taken)
+            here = [ready.pop()] if ready and not waiting else []
+            for each in ready:
+                threads.submit(for_each, [each], _answer)
+            for_each(here, _answer)
+
+
+def _prepare(step_ids: list[str]) -> list[Call]:
+    """The steps that it leaves out give their room back."""
+    ready: list[Call] = []
+    leases: dict[Step, Lease] = {}
+    try:
         with _preparing:
-            try:
-                step = _pick_up(step_id, attempt)
-                if step is None or (agent := step.agent) is None:
-                    return
-                lost = stack.enter_context(holding(step, agent.hive.lease))
-                prompt = prompts.prepare(step, agent)
-            finally:
-                release_connection()
+            held = _pick_up(step_ids)
+            leases = {step: _hold(step, agent.hive.lease) for step, agent in held.items()}
+            ready = [Call(leases.pop(step), held[step], prompt) for step, prompt in prompts.prepare_all(held).items()]
+        return ready
+    finally:
+        release_connection()
+        _held.difference_update(leases.values())
+        for _ in step_ids[len(ready) :]:
+            _room.release()
+
+
+def _answer(call: Call) -> None:
+    lease, agent = call.lease, call.agent
+    try:
         with secrets.screening(lambda: agent):  # A model may quote a key from a diff.
-            _hand_in(Answer(step, agent, _call(step, agent, prompt, lost)))
+            _hand_in(Answer(lease.step, agent, _call(lease.step, agent, call.prompt, lease.lost)))
+    finally:
+        release_connection()
+        _held.discard(lease)
+        _room.release()
 
 
 def _hand_in(answer: Answer) -> None:
@@ -153,19 +191,20 @@ def _hand_in(answer: Answer) -> None:
             time.sleep(1)
 
 
-def _pick_up(step_id: str, attempt: int) -> Step | None:
-    found = fast_sql.fetch_joined(Run, Hive, RUN_OF_STEP, step_id, without=("diff", "text"))
+def _pick_up(step_ids: list[str]) -> dict[Step, Agent]:
+    found = fast_sql.fetch_joined(Run, Hive, RUN_OF_STEP, step_ids[0], without=("diff", "text"))
     if found is None or found[0].status != RunStatus.RUNNING or found[1].paused:
-        return None
-    run, hive = found
-    for values in fast_sql.fetch(LEASE + fast_sql.columns(Step), timezone.now() + hive.lease, step_id, attempt):
-        step = fast_sql.load(Step, values)
-        if served := fast_sql.fetch_joined(Agent, Endpoint, AGENT_AND_MODEL, step.agent_id):
-            agent, endpoint = served
-            agent.endpoint = endpoint if agent.endpoint_id else None
-            step.run, step.agent, run.hive, agent.hive = run, agent, hive, hive
-            return step
-    return None
+        return {}
+    run, run.hive = found
+    leased = fast_sql.fetch(LEASE + fast_sql.columns(Step), timezone.now() + run.hive.lease, step_ids)
+    steps = sorted((fast_sql.load(Step, values) for values in leased), key=lambda step: step.position)
+    served = fast_sql.fetch_pairs(Agent, Endpoint, AGENTS_AND_MODELS, [step.agent_id for step in steps])
+    for agent, endpoint in served:
+        agent.hive, agent.endpoint = run.hive, endpoint if agent.endpoint_id else None
+    agents = {agent.id: agent for agent, _ in served}
+    for step in steps:
+        step.run, step.agent = run, agents.get(step.agent_id or 0)
+    return {step: step.agent for step in steps if step.agent}
 
 
 def _call(step: Step, agent: Agent, prompt: str, lost: threading.Event) -> Reply[Any] | ModelFailed:
@@ -207,7 +246,7 @@ def _record_all(run: Run) -> None:
             return
         try:
             with upkeep(run.hive_id) as change:
-                board = Board(change.hive, Run.objects.get(id=run.id), change.now)
+                board = Board(change.hive, fast_sql.select(Run, "WHERE id = %s", run.id)[0], change.now)
                 for answer in answers:
                     _record(change, board, answer)
                 engine.settle(change, board)

@@ -4,12 +4,14 @@ import json
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 from django.db.models import Q
 from django.template.loader import render_to_string
 
+from apps.core import fast_sql
+from apps.core.failures import for_each
 from apps.core.markdown import fenced
 from apps.hives.agents.audience import PUBLIC
 from apps.hives.models import Agent
@@ -22,7 +24,7 @@ from apps.memory.models import Entry
 from apps.memory.schemas import Briefing
 from apps.runs import notes
 from apps.runs.flows.registry import FLOWS
-from apps.runs.models import Record, Step
+from apps.runs.models import Note, Record, Step, StepQuestion
 from apps.runs.review import diffs
 from apps.runs.steps import questions
 from apps.runs.steps.kinds import KINDS, Taker
@@ -44,6 +46,8 @@ CUT = (
 )
 # In bytes: for a passage's fences and the note of its cut, and the least of it that is kept.
 FRAMING, LEAST_KEPT = 30, 200
+
+STORED = ("prompt", "material_room", "cut")
 
 PHASES_KEPT = 32
 
@@ -165,26 +169,59 @@ def _facts(facts: Mapping[str, Any]) -> str:
     return json.dumps(facts, ensure_ascii=False)
 
 
-def _shared(step: Step, agent: Agent, max_chars: int, search: Callable[[], Briefing]) -> str:
-    """The temporary seats of a phase write nothing and so see alike, and one search of memory serves them all.
+class Batch:
+    """Steps of one run with their agents. What their prompts have in common is read once."""
 
-    Each is still on record as a reader. A new entry, a retraction or an erasure leads to a new search.
-    """
-    if not (step.seat and agent.temporary and agent.endpoint_id and agent.group is None):
-        return search().text
-    key = step.run_id, step.ready_at, max_chars, agent.hive.counters.get("entry"), agent.hive.counters.get("erasure")
-    if known := _found.get(key):
-        text, entries = known
-        if len(readers.tell(agent, entries, "briefing")) == len(entries):
-            return text
-    briefing = search()
-    entries = list(Entry.objects.filter(id__in=briefing.entries).defer("content", "data"))
-    if all(PUBLIC in entry.audience for entry in entries):
-        with _lock:
-            _found[key] = briefing.text, entries
-            if len(_found) > PHASES_KEPT:
-                del _found[next(iter(_found))]
-    return briefing.text
+    def __init__(self, held: Mapping[Step, Agent]) -> None:
+        self.held, self.run = held, next(iter(held)).run
+        self.briefings: dict[Hashable, str] = {}
+        inputs = {step.key: step.input for step in held}
+        for step in held:
+            step.inputs_by_key = inputs
+
+    @cached_property
+    def notes(self) -> list[Note]:
+        return notes.of_run(self.run.id)
+
+    @cached_property
+    def answered(self) -> list[StepQuestion]:
+        return questions.answered_in(self.run)
+
+    @cached_property
+    def has_entries(self) -> bool:
+        """A claim that has waited holds the hive as it was, and the first entry may have been written since."""
+        hive = next(iter(self.held.values())).hive
+        return bool(hive.counters.get("entry")) or Entry.objects.filter(hive=hive).exists()
+
+    def briefing(self, step: Step, max_chars: int, search: Callable[[], Briefing]) -> str:
+        """One search of memory serves all the seats that see alike, and each is still on record as a reader.
+
+        A new entry, a retraction or an erasure leads to a new search.
+        """
+        if (view := self._view(step)) is None:
+            return search().text
+        if view in self.briefings:
+            return self.briefings[view]
+        alike = [agent for each, agent in self.held.items() if self._view(each) == view]
+        counters = self.held[step].hive.counters
+        key = step.run_id, step.ready_at, max_chars, counters.get("entry"), counters.get("erasure")
+        if not ((known := _found.get(key)) and readers.tell_all(alike, known[1], "briefing") == known[1]):
+            briefing = search()
+            entries = list(Entry.objects.filter(id__in=briefing.entries).defer("content", "data"))
+            public = all(PUBLIC in entry.audience for entry in entries)
+            if not public or readers.tell_all(alike, entries, "briefing") != entries:
+                return briefing.text
+            with _lock:
+                _found[key] = known = briefing.text, entries
+                if len(_found) > PHASES_KEPT:
+                    del _found[next(iter(_found))]
+        return self.briefings.setdefault(view, known[0])
+
+    def _view(self, step: Step) -> Hashable | None:
+        """The temporary seats of a phase write nothing, so those with one model see alike."""
+        agent = self.held[step]
+        plain = step.seat and agent.temporary and agent.endpoint_id and agent.group is None
+        return (step.ready_at, agent.endpoint_id) if plain else None
 
 
 @cache
@@ -198,18 +235,33 @@ def changes_files(step: Step) -> bool:
 
 def prepare(step: Step, agent: Agent, *, briefed: bool = True) -> str:
     """Builds it outside the hive's lock. The material is not stored again, since the step's input holds it."""
+    prompt = _write(Batch({step: agent}), step, briefed)
+    fast_sql.save_all([step], *STORED, if_same=("attempt",))
+    return prompt
+
+
+def prepare_all(held: Mapping[Step, Agent]) -> dict[Step, str]:
+    """For steps of one run. One whose prompt cannot be written is left out."""
+    written: dict[Step, str] = {}
+    if held:
+        batch = Batch(held)
+        for_each(held, lambda step: written.setdefault(step, _write(batch, step, briefed=True)))
+    fast_sql.save_all(list(written), *STORED, if_same=("attempt",))
+    return written
+
+
+def _write(batch: Batch, step: Step, briefed: bool) -> str:
     if step.type.taker == Taker.MACHINE:
-        step.prompt, quoted = render_to_string(f"prompts/steps/{step.kind}.txt"), ""
-    else:
-        in_worktree = not agent.endpoint_id and Record.objects.filter(agent=agent, repositories__len__gt=0).exists()
-        room = (windows.room(agent.endpoint) if agent.endpoint else in_worktree and CODING_AGENTS_ROOM) or NO_LIMIT
-        step.prompt = _opening(step, agent, in_worktree, room // 5 if briefed else 0)
-        step.material_room = room - SET_ASIDE - len(step.prompt.encode())
-        fitted = material_of(step, step.material_room)
-        step.cut, quoted = fitted.cut, fitted.text
-    stored = {name: getattr(step, name) for name in ("prompt", "material_room", "cut")}
-    Step.objects.filter(id=step.id, attempt=step.attempt).update(**stored)
-    return step.prompt + quoted
+        step.prompt = render_to_string(f"prompts/steps/{step.kind}.txt")
+        return step.prompt
+    agent = batch.held[step]
+    in_worktree = not agent.endpoint_id and Record.objects.filter(agent=agent, repositories__len__gt=0).exists()
+    room = (windows.room(agent.endpoint) if agent.endpoint else in_worktree and CODING_AGENTS_ROOM) or NO_LIMIT
+    step.prompt = _opening(batch, step, in_worktree, room // 5 if briefed else 0)
+    step.material_room = room - SET_ASIDE - len(step.prompt.encode())
+    fitted = material_of(step, step.material_room)
+    step.cut = fitted.cut
+    return step.prompt + fitted.text
 
 
 def as_sent(step: Step) -> str | None:
@@ -218,11 +270,11 @@ def as_sent(step: Step) -> str | None:
     return step.prompt + material_of(step, step.material_room).text
 
 
-def _opening(step: Step, agent: Agent, in_worktree: bool, room: int) -> str:
-    given = step.whole_input
+def _opening(batch: Batch, step: Step, in_worktree: bool, room: int) -> str:
+    given, agent = step.whole_input, batch.held[step]
     sentences = (f"{number}. {sentence}" for number, sentence in enumerate(given.get("done_when", ()), 1))
-    wanted = room and step.kind != StepKind.FRAME and _has_entries(agent)
-    known = _briefing(step, agent, in_worktree, room) if wanted else ""
+    wanted = room and step.kind != StepKind.FRAME and batch.has_entries
+    known = _briefing(batch, step, in_worktree, room) if wanted else ""
     context = {
         "agent": agent,
         "step": step,
@@ -237,19 +289,14 @@ def _opening(step: Step, agent: Agent, in_worktree: bool, room: int) -> str:
         "focus": fenced("focus", given.get("focus", "")),
         "asked": fenced("question", given["asked"]["text"]) if "asked" in given else None,
         "follows_up": step.run.settings.get("follow_up") and step.seat,
-        "notes": [(note, fenced("note", note.text)) for note in notes.deliver(step, agent)],
+        "notes": [(note, fenced("note", note.text)) for note in notes.deliver(step, agent, among=batch.notes)],
         "briefing": known and quoted("briefing", known),
         "under_the_rules": step.kind in UNDER_THE_RULES,
     }
-    return render_to_string("prompts/step.txt", context | _answers(step, in_worktree))
+    return render_to_string("prompts/step.txt", context | _answers(batch, step, in_worktree))
 
 
-def _has_entries(agent: Agent) -> bool:
-    """A claim that has waited holds the hive as it was, and the first entry may have been written since."""
-    return bool(agent.hive.counters.get("entry")) or Entry.objects.filter(hive_id=agent.hive_id).exists()
-
-
-def _answers(step: Step, in_worktree: bool) -> dict[str, Any]:
+def _answers(batch: Batch, step: Step, in_worktree: bool) -> dict[str, Any]:
     """A worker puts the diff so far into the worktree, so its prompt leaves that out."""
     so_far = questions.work_so_far(step) or {}
     texts = {"work_so_far": "notes" in so_far and _facts(so_far["notes"]), "diff_so_far": so_far.get("diff")}
@@ -257,17 +304,18 @@ def _answers(step: Step, in_worktree: bool) -> dict[str, Any]:
     return {
         "answers": [
             (each, quoted("question", each.text), fenced("answer", each.answer or ""))
-            for each in questions.answered_for(step)
+            for each in batch.answered
+            if each.step.seat in (None, step.seat)  # A seat's question is that seat's alone.
         ],
         "so_far": so_far,
         "quoted_so_far": [quoted(name, text) for name, text in shown.items()],
     }
 
 
-def _briefing(step: Step, agent: Agent, in_worktree: bool, room: int) -> str:
+def _briefing(batch: Batch, step: Step, in_worktree: bool, room: int) -> str:
     """The standing rules, the pins, and what bears on the step. `room` is the share of a model's window for them."""
     given, repository, authors = step.whole_input, step.run.repository, _authors_judged(step)
-    rules, needless = standing_rules.Rules(), Q()
+    agent, rules, needless = batch.held[step], standing_rules.Rules(), Q()
     if step.kind in UNDER_THE_RULES:
         rules = standing_rules.for_prompt(agent, repository, authors, min(LONGEST_RULES, room * 3 // 4))
         needless = standing_rules.IN_A_RULE_FILE
@@ -285,7 +333,7 @@ def _briefing(step: Step, agent: Agent, in_worktree: bool, room: int) -> str:
         few=on_code and in_worktree,
         max_chars=max_chars,
     )
-    found = _shared(step, agent, max_chars, search)
+    found = batch.briefing(step, max_chars, search)
     return "\n".join(filter(None, [rules.text, found, _lessons(step, agent, found)]))
 
 

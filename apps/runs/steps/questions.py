@@ -5,9 +5,10 @@ from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from pydantic import Field, create_model, model_validator
 
+from apps.core import fast_sql
 from apps.core.errors import Conflict, NotFound
 from apps.core.fields import Input
 from apps.hives.changes import Change
@@ -21,6 +22,7 @@ from apps.runs.models import Run, Step, StepQuestion, StepStatus
 from apps.runs.schemas import Asking, StepQuestionOut, WorkSoFar
 from apps.runs.steps import attempts
 
+ANSWERED = "WHERE run_id = ANY(%s::uuid[]) AND answered_by IS NOT NULL ORDER BY number"
 FOR_A_MODEL = "Leave it null, unless you cannot go on without a human's answer. The other fields are then your draft."
 
 
@@ -117,8 +119,7 @@ def work_so_far(step: Step) -> dict[str, Any] | None:
     return {name: value for each in found for name, value in each.items() if value is not None} or None
 
 
-def answered_for(step: Step) -> QuerySet[StepQuestion]:
-    """An answer holds for the run and those that follow it. A seat's question is that seat's alone."""
-    runs = Run.with_earlier(step.run_id) if step.run.follows_id else [step.run_id]
-    answered = StepQuestion.objects.filter(Q(step__seat=None) | Q(step__seat=step.seat), run__in=runs)
-    return answered.exclude(answered_by=None).defer("diff", "notes").order_by("number")
+def answered_in(run: Run) -> list[StepQuestion]:
+    """An answer holds for the run and those that follow it."""
+    runs = Run.with_earlier(run.id) if run.follows_id else [run.id]
+    return fast_sql.select(StepQuestion, ANSWERED, fast_sql.array(runs), without=("diff", "notes"))

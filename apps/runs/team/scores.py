@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from django.db.models import Count, QuerySet
 from django.utils import timezone
 
+from apps.core import fast_sql
 from apps.hives.models import Agent, Hive
 from apps.hives.schemas import Priced
 from apps.llm.usage import Usage
@@ -87,7 +88,7 @@ def resting(hive: Hive) -> QuerySet[Record]:
 
 
 def store(record: Record, *fields: str) -> None:
-    Record.objects.bulk_create([record], update_conflicts=True, unique_fields=["agent"], update_fields=fields)
+    fast_sql.upsert(record, *fields)
 
 
 def of_hive(hive: Hive) -> dict[int, ScoreOut]:

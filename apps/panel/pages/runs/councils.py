@@ -15,7 +15,7 @@ from apps.panel.navigation import route
 from apps.panel.pages.shell import RUN_TOPICS
 from apps.panel.regions import Parameters, region
 from apps.panel.routes import action, allowed, filled, view
-from apps.runs import board, runs
+from apps.runs import board, run_votes, runs
 from apps.runs.councils import briefs, live_words, questions, story
 from apps.runs.councils.questions import FollowUpIn, QuestionIn
 from apps.runs.flows.registry import Flow
@@ -115,7 +115,10 @@ def run_debate(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     row = board.find_run(viewer, parameters.get("run", ""))
     run, debate = runs.present(viewer, row), row.flow in DEBATES
     proposal = next((vote for vote in run.votes if debate or vote.id == run.awaited), None)
-    context = {"run": run, "debate": debate, "proposal": proposal}
+    subject = run_votes.subject(proposal.id) if proposal else None
+    # The run's own change has its place on the page already.
+    subject = None if subject and subject.text == run.diff else subject
+    context = {"run": run, "debate": debate, "proposal": proposal, "subject": subject}
     if not debate:
         return context
     return context | {

@@ -64,8 +64,14 @@ def run_head(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
         "rows": [*plan, *[None] * min(SPARE_ROWS, MAX_SUBTASKS - len(plan))],
         "roles": ROLES,
         "planned": {run.id: 0 if run.finished_at else len(plan)},
-        "caps": run.spent_budget and needs.caps_holding(viewer, [row])[0],
+        "caps": run.status == RunStatus.PAUSED and _caps(viewer, row),
     }
+
+
+def _caps(viewer: Agent, run: Run) -> needs.Caps | None:
+    """A run that was paused by hand may have reached a cap too, and then cannot simply be resumed."""
+    [caps] = needs.caps_holding(viewer, [run])
+    return caps if run.spent_budget or caps.own or caps.day else None
 
 
 @region(ALWAYS, reads=("run",))
