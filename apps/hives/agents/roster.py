@@ -10,6 +10,7 @@ from django.db.models.lookups import IExact
 from django.utils import timezone
 
 from apps.core.errors import BadInput, Conflict, Forbidden, NotFound
+from apps.core.messages import AGENTS, HIVE_SETTINGS, Term, literal
 from apps.hives import endpoints
 from apps.hives.agents import access
 from apps.hives.changes import Change, changing, upkeep
@@ -130,7 +131,9 @@ def take_out(change: Change, agents: Iterable[Agent], *, announced: bool = True)
 def named(reader: Agent, name: str) -> Agent:
     if agent := reader.hive.agents.present().filter(_called(name)).first():
         return agent
-    raise NotFound("agent_not_found", f"The hive has no agent called {name!r}. GET agents lists them.")
+    raise NotFound(
+        "agent_not_found", f"The hive has no agent called {name!r}. ", Term("GET agents lists them."), AGENTS
+    )
 
 
 def all_named(members: Sequence[Agent], names: Sequence[str], field: str) -> list[Agent]:
@@ -138,7 +141,10 @@ def all_named(members: Sequence[Agent], names: Sequence[str], field: str) -> lis
     by_name = {composed(agent.name).casefold(): agent for agent in members}
     if unknown := [name for name in names if name.casefold() not in by_name]:
         raise BadInput(
-            "unknown_agent", f"{field}: the hive has no agent called {', '.join(unknown)}. GET agents lists them."
+            "unknown_agent",
+            f"{field}: the hive has no agent called {', '.join(unknown)}. ",
+            Term("GET agents lists them."),
+            AGENTS,
         )
     return list(dict.fromkeys(by_name[name.casefold()] for name in names))
 
@@ -203,12 +209,20 @@ def _apply(change: Change, agent: Agent, changes: AgentChanges) -> None:
     if changes.write_policy:
         agent.write_policy_given |= changes.write_policy.model_dump(mode="json", exclude_unset=True)
     if Kind.SYSTEM in agent.write_policy.kinds and not agent.is_queen:
-        raise BadInput("invalid_input", "write_policy.kinds: only queens write `system`. Remove it, or raise the rank.")
+        raise BadInput(
+            "invalid_input",
+            "write_policy.kinds: only queens write ",
+            literal("system"),
+            ". Remove it, or raise the rank.",
+        )
     workers = change.hive.agents.workers().filter(person=None)
     joins_workers = agent.is_worker and not agent.human and not workers.filter(id=agent.id).exists()
     if joins_workers and workers.count() >= change.hive.max_agents:
         raise Conflict(
-            "hive_full", f"The hive has its {change.hive.max_agents} workers. Remove one, or raise max_agents."
+            "hive_full",
+            f"The hive has its {change.hive.max_agents} workers. Remove one, or ",
+            Term("raise max_agents.", "allow more."),
+            HIVE_SETTINGS,
         )
     agent.save()
 

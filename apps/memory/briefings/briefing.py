@@ -11,6 +11,7 @@ from django.utils import timezone
 from more_itertools import flatten
 
 from apps.core.errors import Forbidden
+from apps.core.messages import Term
 from apps.hives import secrets
 from apps.hives.agents import roster
 from apps.hives.models import Agent, Hive
@@ -97,7 +98,12 @@ def add_section(source: SectionSource) -> None:
 def brief(actor: Agent, query: BriefingQuery, repository: str | None = None) -> Briefing:
     reader = roster.named(actor, query.agent) if query.agent else actor
     if reader != actor and not actor.member.sees_all:
-        raise Forbidden("rank_too_low", "Only humans and queens may read another agent's briefing. Leave out `agent`.")
+        raise Forbidden(
+            "rank_too_low",
+            "Only humans and queens may read another agent's briefing. Leave out ",
+            Term("`agent`", "the agent"),
+            ".",
+        )
     fitted, gathered = _told(
         reader, lambda: _sections(reader, query, repository), query.max_chars, preview=reader != actor
     )

@@ -14,6 +14,7 @@ from pydantic import Field
 from apps.core import fast_sql
 from apps.core.errors import TooMany
 from apps.core.fields import Output
+from apps.core.messages import AGENTS, Message, Term
 from apps.hives.models import Agent, Hive
 from apps.hives.policy import WritePolicy
 from apps.memory.models import Entry
@@ -45,12 +46,13 @@ def charge(writer: Agent, entries: Sequence[Entry], now: datetime) -> None:
             entry.ordinal = ordinal
         if (excess := last + len(new) - quota) <= 0:
             continue
-        remedy = "An admin can raise write_policy.max_entries_per_session."
+        remedy = Message("An admin can raise ", Term("write_policy.max_entries_per_session", "its quota"), AGENTS, ".")
         if session or len(new) > quota:
             scope = f"in session {session!r}, and has written {last}" if session else f"an hour, and this is {len(new)}"
             raise TooMany(
                 "quota_exceeded",
-                f"{writer.name} may write {quota} entries {scope}. {remedy}",
+                f"{writer.name} may write {quota} entries {scope}. ",
+                remedy,
                 retry_after=WINDOW.seconds,
             )
         # The write fits once this entry has left the window.
@@ -59,7 +61,8 @@ def charge(writer: Agent, entries: Sequence[Entry], now: datetime) -> None:
             wait = math.ceil((blocker + WINDOW - now).total_seconds())
             raise TooMany(
                 "quota_exceeded",
-                f"{writer.name} may write {quota} entries an hour. Try again in {wait} s. {remedy}",
+                f"{writer.name} may write {quota} entries an hour. Try again in {wait} s. ",
+                remedy,
                 retry_after=wait,
             )
 

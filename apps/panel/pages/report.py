@@ -89,7 +89,7 @@ def report(request: HttpRequest, viewer: Agent) -> HttpResponse:
         everything = of_all_hives(viewer.person or viewer, query) if "hives" in given else None
         reports = everything.items if everything else [of_hive(viewer, query, _shown_inbox(viewer, request))]
     except BadInput as refusal:
-        return PAGE.respond(request, viewer, {}, fault=refusal.detail, **context)
+        return PAGE.respond(request, viewer, {}, fault=refusal.message, **context)
     chosen = request.GET.get("merging", "").split()
     shown = [_shown(each, [] if everything else [*chosen, *_in_the_inbox(each)]) for each in reports]
     context |= {"reports": shown, "total": everything and everything.cost}
