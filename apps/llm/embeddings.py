@@ -117,7 +117,7 @@ def trouble() -> str | None:
     if (name := model_name()) is None:
         return "Embeddings are turned off."
     fault = EmbedderFault.objects.filter(model=name).first()
-    return f"The embedding model {name} could not be loaded: {fault.cause}" if fault else None
+    return f"The embedding model {name} could not be loaded. The server's log says why." if fault else None
 
 
 def unload_if_idle() -> None:

@@ -57,7 +57,7 @@ class EntryIn(Input):
 
 
 def _few_searches(entries: list[EntryIn]) -> list[EntryIn]:
-    at_most(MAX_RELATED, "that ask for `related`")([entry for entry in entries if entry.related])
+    at_most(MAX_RELATED, "that ask what is related")([entry for entry in entries if entry.related])
     return entries
 
 

@@ -52,7 +52,7 @@ def invite(actor: Agent, spec: InvitationIn) -> NewInvitation:
 
 def of_hive(actor: Agent) -> QuerySet[Invitation]:
     actor.require(Rank.ADMIN, "see or revoke invitations", human=True)
-    return _usable().filter(inviter__hive=actor.hive).order_by("-id")
+    return usable().filter(inviter__hive=actor.hive).order_by("-id")
 
 
 def revoke(actor: Agent, invitation_id: str) -> InvitationOut:
@@ -67,7 +67,7 @@ def revoke(actor: Agent, invitation_id: str) -> InvitationOut:
 
 
 def find(secret: str) -> Invitation:
-    if invitation := _usable().filter(digest=access.digest(secret)).first():
+    if invitation := usable().filter(digest=access.digest(secret)).first():
         return invitation
     raise NotFound(
         "invitation_not_found", "This invitation has been used, was revoked or has expired. Ask for a new one."
@@ -102,7 +102,7 @@ def revoke_those_of_demoted(change: Change, event: Event) -> None:
     Invitation.objects.filter(inviter__hive=change.hive).exclude(inviter__rank=Rank.ADMIN).delete()
 
 
-def _usable() -> QuerySet[Invitation]:
+def usable() -> QuerySet[Invitation]:
     """A link is only as good as its inviter, so an admin who is removed keeps no way back in."""
     return Invitation.objects.select_related("inviter__hive").filter(
         expires_at__gt=timezone.now(), inviter__removed_at=None

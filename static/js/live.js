@@ -15,6 +15,9 @@ import { steadily } from "./aiming.js";
   let heard = Date.now();
   let tried = Date.now();
   let socket, wrapper;
+  // A new password ends this socket's login, and the tab in which it was changed gets the browser another a moment later.
+  const SIGN_IN_TRIES = 3;
+  let refused = 0;
 
   function show(state) {
     if (indicator.dataset.state === state || hasEnded()) return;
@@ -29,7 +32,8 @@ import { steadily } from "./aiming.js";
     tried = Date.now();
     socket = new WebSocket(url);
     socket.addEventListener("close", ({ target, code }) => {
-      if (target === socket && code in ENDINGS) show(ENDINGS[code]);
+      if (target !== socket || !(code in ENDINGS)) return;
+      if (ENDINGS[code] !== "signed-out" || ++refused === SIGN_IN_TRIES) show(ENDINGS[code]);
     });
     return socket;
   };
@@ -55,6 +59,7 @@ import { steadily } from "./aiming.js";
 
   indicator.addEventListener("htmx:wsAfterMessage", () => {
     heard = Date.now();
+    refused = 0;
     show("live");
   });
 

@@ -18,6 +18,7 @@ def test_a_person_is_invited_promoted_signs_in_again_and_is_removed(page, new_pa
     press("Create invitation link")
     join(guest, page.locator("#secret").inner_text(), name)
     expect(guest.get_by_role("link", name="Convene")).to_have_count(0)
+    expect(page.locator("#link")).to_contain_text("no longer works")
     row = page.locator(f"#person-{name}")
     row.get_by_role("combobox").select_option("worker")
     press("Set rank", row)
@@ -66,14 +67,21 @@ def test_of_two_people_who_vote_at_once_one_takes_the_queens_seat(page, new_page
         expect(voter.locator("#recent-decisions")).to_contain_text(outcome)
 
 
-def test_a_new_password_ends_the_open_pages_of_other_logins(blank_page, server, hive):
+def test_a_new_password_ends_the_open_pages_of_other_logins_and_not_its_own(blank_page, server, hive):
     ada = invited(hive, f"cy-{hive.slug}", "worker")
     blank_page.goto(f"{server.url}/login/{server.owner.post(f'/people/{ada.name}/login-link')['token']}/")
     blank_page.get_by_role("button", name="Sign in").click()
     blank_page.get_by_role("link", name="Back to your hives").click()
     expect(blank_page.locator("#connection")).to_have_attribute("data-state", "live")
-    ada.outside().send("PUT", "/me/password", {"current_password": PASSWORD, "password": "a brand new password"})
-    expect(blank_page.get_by_text("You are signed out")).to_be_visible()
+    other_tab = blank_page.context.new_page()
+    other_tab.goto(f"{server.url}/account/")
+    with blank_page.expect_websocket(), other_tab.expect_response("**/account/password/"):
+        other_tab.locator("[name=password]").fill("the second password")
+        other_tab.keyboard.press("Enter")
+    expect(blank_page.locator("#connection")).to_have_attribute("data-state", "live")
+    wanted = {"current_password": "the second password", "password": "a brand new password"}
+    ada.outside().send("PUT", "/me/password", wanted)
+    expect(blank_page.get_by_text("You are signed out")).to_be_visible(timeout=15_000)
 
 
 def test_a_demoted_person_loses_the_buttons_and_a_tab_outlives_a_new_sign_in(new_page, server, hive, press):

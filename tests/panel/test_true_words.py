@@ -126,3 +126,55 @@ def test_runs_and_decisions_are_found_by_words_and_status(hive, read):
     assert re.findall(r"Decision (R-\d)", words(read("runs/?q=rotate&status=cancelled"))) == ["R-2"]
     found = words(read("decisions/?q=logs"))
     assert "Rotate the logs?" in found and "signing" not in found
+
+
+def test_adding_what_memory_holds_already_says_what_became_of_it(hive, client):
+    def add():
+        return client.post(f"/h/{hive.slug}/memory/add/", {"content": "The port is 5432."}, headers=HTMX)
+
+    assert add()["HX-Redirect"].endswith("entry=M-1")
+    assert "M-1 says that already" in add()["Hivecenter-Notice"]
+    hive.post("/entries/M-1/retract")
+    refused = add()
+    assert refused.text.startswith("Nothing was added. owner retracted this as M-1.")
+    assert "memory/?entry=M-1" in refused["Hivecenter-Parts"]
+
+
+def test_an_erasure_and_a_change_of_settings_each_have_their_line(hive, client, read):
+    hive.write("The door code is swordfish-4711.")
+    hive.write("Nothing to hide.")
+    path, form = f"/h/{hive.slug}/memory/erase/", {"text": "swordfish-4711"}
+    preview = re.search(r'name="preview" value="(\w+)"', client.post(path, form, headers=HTMX).text)[1]
+    client.post(path, form | {"preview": preview}, headers=HTMX)
+    assert "erased a text" in read("memory/?entry=M-1") and "erased a text" not in read("memory/?entry=M-2")
+    hive.patch(topology="ring", policy={"daily_usd": 5, "ttl_seconds": {"fact": None}, "personas": {"a_b": "Doubt."}})
+    line = words(read("timeline/"))
+    for part in (
+        "Who sees a worker's entries: ring",
+        "USD a day: 5",
+        "Lifetime, fact: for good",
+        "Personas, “a_b”: set",
+    ):
+        assert part in line
+
+
+def test_a_token_or_link_is_offered_only_while_it_works(hive, client):
+    def offer(path, **form):
+        page = client.post(f"/h/{hive.slug}/{path}", form, headers=HTMX).text
+        return re.search(r'hx-get="(/shown/[^"]+)"', page)[1]
+
+    first, invitation = offer("agents/add/", name="ada"), offer("settings/invitations/", rank="worker")
+    assert client.get(first).status_code == client.get(invitation).status_code == 204
+    second = offer("agents/ada/token/")
+    assert "no longer works" in client.get(first).text and client.get(second).status_code == 204
+    client.post(f"/h/{hive.slug}/agents/ada/remove/", headers=HTMX)
+    assert "no longer works" in client.get(second).text
+
+
+def test_a_model_that_an_archived_hive_chose_leads_to_that_hive(owner, hive, client):
+    owner.post("/models", name="kept", provider="openai", model="m")
+    hive.patch(policy={"model": "kept"})
+    client.post(f"/h/{hive.slug}/settings/archive/", headers=HTMX)
+    refused = client.post(f"/h/{hive.slug}/settings/models/kept/remove/", headers=HTMX)
+    assert f"unarchive {hive.slug}" in refused.text
+    assert f"/h/{hive.slug}/settings/general/" in refused["Hivecenter-Parts"]

@@ -15,6 +15,7 @@ from apps.hives.schemas import EventOut, HiveOut
 from apps.hives.vocabulary import Kind
 from apps.llm import embeddings
 from apps.memory.entries import queries, quotes, readers
+from apps.memory.events import MemoryErased
 from apps.memory.links import neighbours
 from apps.memory.links.precedence import Neighbourhood
 from apps.memory.models import Consolidation, Entry, SearchRow
@@ -61,8 +62,9 @@ def history(reader: Agent, reference: str | UUID, query: HistoryQuery | None = N
     if entry.key:
         related = Q(key=entry.key) | Q(id__in=[entry.superseded_by, *entry.supersedes])
     versions, next_versions = _versions(queries.visible(reader).filter(related), query)
+    erasures = Q(subject=reader.hive.slug, type=MemoryErased.event_name, data__entries__contains=[entry.label])
     events, next_events = paging.cut(
-        Event.objects.filter(reader.visible, subject=str(entry.id)),
+        Event.objects.filter(reader.visible, Q(subject=str(entry.id)) | erasures),
         paging.PageQuery(limit=query.limit or EVENTS, cursor=query.events_cursor),
         "-seq",
     )

@@ -49,7 +49,7 @@ def restore(actor: Agent, entry: Entry) -> None:
     if entry.sources and status == EntryStatus.RETRACTED and not entry.superseded_by:
         raise Conflict(
             "not_restorable",
-            f"{entry.label} is a summary whose sources went back into memory. Write it as a fact instead.",
+            f"{entry.label} is a summary that was withdrawn. Write it as a fact instead.",
         )
 
 

@@ -1,15 +1,22 @@
 """Events as short sentences."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from django.template.defaultfilters import yesno
 
 from apps.backlog.events import ItemEvent, ScheduleEvent
+from apps.core.messages import label
 from apps.decisions.events import ProposalEvent
-from apps.hives.events import CredentialEvent, EventType, event_type
+from apps.hives.events import CredentialEvent, EventType, HiveUpdated, event_type
 from apps.hives.models import Event, Hive
 from apps.memory.events import ConsolidationEvent, EntryEvent
 from apps.panel.navigation import route
+from apps.panel.pages.settings.fields import SETTINGS, Style
 from apps.permission_requests.events import PermissionEvent
 from hivecenter.text import clip
 
@@ -53,4 +60,21 @@ def describe(event: Event) -> Line:
     usual = traits.phrase or event.type.partition(".")[2].replace("_", " ")
     phrase = next((words for names, words in traits.phrase_if.items() if all(map(facts.get, names))), usual)
     detail = next(filter(None, map(facts.get, traits.quotes)), None)
+    if traits is HiveUpdated:
+        with suppress(AttributeError, TypeError, ValueError):  # An imported log may hold anything.
+            detail = "; ".join(_settings_in(facts["changes"] or {}))
     return Line(event, phrase.format_map(facts), facts["label"], detail, facts["reason"])
+
+
+def _settings_in(changes: dict[str, Any], *within: str) -> Iterator[str]:
+    """Each setting that was given, with its new value, as the Settings page has it."""
+    for name, value in changes.items():
+        path = (*within, name)
+        if isinstance(value, dict):
+            yield from _settings_in(value, *path)
+        elif setting := SETTINGS.get(".".join(path)):
+            title = label(*path) if setting.style == Style.LIFETIME else setting.label.partition(",")[0]
+            shown = setting.show(reduce(lambda inner, outer: {outer: inner}, reversed(path), value))
+            yield f"{title}: {yesno(shown) if isinstance(shown, bool) else shown or 'not set'}"
+        else:
+            yield f"{label(*path)}: {'removed' if value is None else 'set'}"

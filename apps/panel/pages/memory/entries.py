@@ -5,9 +5,11 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils import timezone
 from pydantic import Json
 
-from apps.core.errors import NotFound
+from apps.core.errors import Conflict, NotFound
+from apps.core.messages import Link
 from apps.decisions import evidence
 from apps.decisions.events import ProposalEvent
 from apps.decisions.models import PENDING, Proposal
@@ -89,9 +91,16 @@ class TypedCorrection(Wording):
 
 
 @action("memory/add/", "add-entry")
-def add(request: HttpRequest, actor: Agent) -> str:
+def add(request: HttpRequest, actor: Agent) -> Done | str:
     written = write.write(actor, EntryIn(**filled(request.POST, "tags", "to")))
-    return route(actor.hive, "memory", entry=written.entry.label)
+    label = written.entry.label
+    if not (written.new or written.entry.is_live(timezone.now())):
+        why = " ".join(written.warnings) or f"{label} said the same, and is {written.entry.status}."
+        raise Conflict("not_added", f"Nothing was added. {why}", Link(f"Open {label}", f"memory/?entry={label}"))
+    if written.warnings or not written.new:
+        outcome = f"Added {label}." if written.new else f"{label} says that already, so no new entry was made."
+        return Done(" ".join([outcome, *written.warnings]))
+    return route(actor.hive, "memory", entry=label)
 
 
 @action("memory/<slug:reference>/pin/", "pin-entry", service=pins.pin, verb="Pinned")

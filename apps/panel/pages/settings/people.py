@@ -4,12 +4,14 @@ from typing import Any
 
 from django.db.models import OuterRef, Subquery
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
 from django.urls import reverse
 
-from apps.hives.models import Agent
+from apps.hives.agents import access
+from apps.hives.models import Agent, Person, Token
 from apps.hives.vocabulary import Rank
 from apps.panel.regions import ALWAYS, Parameters, region
-from apps.panel.routes import Done, action, allowed, filled, forward, show_once
+from apps.panel.routes import Done, action, allowed, filled, forward, show_once, view
 from apps.people import accounts, invitations
 from apps.people.schemas import InvitationIn
 
@@ -44,6 +46,15 @@ def sign_in_link(request: HttpRequest, actor: Agent, name: str) -> HttpResponse:
 def revoke_link(request: HttpRequest, actor: Agent, name: str) -> Done:
     accounts.revoke_links(actor.person or actor, name)
     return Done(f"The sign-in link for {name} no longer works.")
+
+
+@view("/shown/<slug:digest>/", "shown-secret")
+def shown_secret(request: HttpRequest, person: Person, digest: str) -> HttpResponse:
+    """A page that offers a token or a link to copy asks here whether it still works."""
+    holders = (Token.objects.filter(agent__removed_at=None), access.usable_links(), invitations.usable())
+    if any(each.filter(digest=digest).exists() for each in holders):
+        return HttpResponse(status=204)
+    return render(request, "panel/parts/ended_secret.html")
 
 
 forward("settings/invitations/<slug:invitation_id>/revoke/", "revoke-invitation", invitations.revoke)
