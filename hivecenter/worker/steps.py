@@ -10,6 +10,7 @@ from hivecenter.durations import spell
 from hivecenter.step_log import LogKind
 from hivecenter.text import one_line
 from hivecenter.worker import log, rests
+from hivecenter.worker.causes import cause_of
 from hivecenter.worker.checkout.workspace import Served, Workspace
 from hivecenter.worker.checks import step
 from hivecenter.worker.link import Lease, Run, Step, WorkerSeat, end, first_of
@@ -106,7 +107,7 @@ class StepRunner:
             tell("resting", f"for {spell(round(seconds))}. {rest}")
             report = lease.release(str(rest), seconds)
         else:
-            cause = str(error) if isinstance(error, HiveError) else f"The worker failed: {error!r}"
+            cause = cause_of(error)
             tell("failed", cause := cause or "It failed, and gave no reason.")
             report = lease.release(cause, 0) if self.agent and isinstance(error, Stopped) else lease.fail(cause)
         with suppress(HiveError, TimeoutError):  # Then the lease is lost already, or will lapse.

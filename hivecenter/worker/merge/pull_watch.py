@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from hivecenter.limits import MAX_DIFF_BYTES
 from hivecenter.text import one_line
+from hivecenter.worker.causes import cause_of
 from hivecenter.worker.checkout.repository import Repository
 from hivecenter.worker.checkout.worktrees import checked_out
 from hivecenter.worker.merge import destinations, pulled_base
@@ -107,7 +108,7 @@ class PullWatch:
         try:
             report, self.rest = await self._read(pace), FIRST_REST
         except Exception as error:  # Whatever GitHub answered about one request, the others are still followed.
-            said = str(error) if isinstance(error, HiveError) else f"The worker failed: {error!r}"
+            said = cause_of(error)
             report = {"delay" if isinstance(error, Away) else "trouble": one_line(said, 1000)}
             if isinstance(error, RateLimited):
                 self.rests_until, self.rest = time.monotonic() + self.rest, min(2 * self.rest, LONGEST_REST)

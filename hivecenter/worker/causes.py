@@ -1,0 +1,16 @@
+"""What the hive is told of an error, and so what a page shows."""
+
+import logging
+
+from hivecenter_client.errors import HiveError
+
+logger = logging.getLogger(__name__)
+
+
+def cause_of(error: BaseException) -> str:
+    """A Python error goes whole to the worker's own output, and the hive gets plain words."""
+    if isinstance(error, HiveError):
+        return str(error)
+    logger.error("The worker failed.", exc_info=error)
+    reason = f" {error.strerror}." if isinstance(error, OSError) and error.strerror else ""
+    return f"The worker failed, and its output says why.{reason}"
