@@ -168,15 +168,7 @@ def edit(caller: access.Caller, name: str, changes: EndpointChanges) -> Endpoint
     access.require_owner(caller, "edit a model")
     with transaction.atomic():
         endpoint = _existing(name, Endpoint.objects.select_for_update(no_key=True))
-        fields = {field: getattr(endpoint, field) for field in EndpointIn.model_fields}
-        if changes.provider not in (None, endpoint.provider):
-            del fields["output"]
-        fields |= changes.model_dump(exclude_unset=True)
-        try:
-            spec = EndpointIn(**{key: value for key, value in fields.items() if value is not None})
-        except ValidationError as error:
-            raise from_validation(error.errors()) from None
-        vars(endpoint).update(_columns(spec))
+        _apply(endpoint, changes)
         endpoint.save()
     _announce(endpoint, removed=False)
     return endpoint
@@ -187,7 +179,9 @@ def remove(caller: access.Caller, name: str) -> Endpoint:
     endpoint = _existing(name)
     if users := _users_of(endpoint):
         places = "; ".join(f"in {slug}, {_listed(who)}" for slug, who in users.items())
-        archived = list(Hive.objects.filter(slug__in=list(users), archived=True).values_list("slug", flat=True))
+        archived = list(
+            Hive.objects.filter(slug__in=list(users)).exclude(archived_at=None).values_list("slug", flat=True)
+        )
         remedy = f" An archived hive is read-only, so unarchive {_listed(archived)} to do that." if archived else ""
         links = [Link(f"Open the settings of {slug}", f"/h/{slug}/settings/general/") for slug in users][:MOST_NAMED]
         raise Conflict(
@@ -199,10 +193,15 @@ def remove(caller: access.Caller, name: str) -> Endpoint:
     return endpoint
 
 
-def try_out(caller: access.Caller, name: str) -> Trial:
-    """A real step's schema and settings on a tiny input, so it proves all that a step depends on."""
+def try_out(caller: access.Caller, name: str, changes: EndpointChanges | None = None) -> Trial:
+    """A real step's schema and settings on a tiny input, so it proves all that a step depends on.
+
+    The changes hold for this call alone.
+    """
     access.require_owner(caller, "test a model")
     endpoint, failure, step = _existing(name), None, SAMPLE_STEPS[0]()
+    if changes:
+        _apply(endpoint, changes)
     release_connection()
     started = time.monotonic()
     try:
@@ -245,6 +244,18 @@ def _existing(name: str, among: QuerySet[Endpoint] | None = None) -> Endpoint:
     raise NotFound(
         "model_not_found", f"There is no model called {name!r}. ", Term("GET /api/v1/models lists them."), MODELS
     )
+
+
+def _apply(endpoint: Endpoint, changes: EndpointChanges) -> None:
+    fields = {field: getattr(endpoint, field) for field in EndpointIn.model_fields}
+    if changes.provider not in (None, endpoint.provider):
+        del fields["output"]
+    fields |= changes.model_dump(exclude_unset=True)
+    try:
+        spec = EndpointIn(**{key: value for key, value in fields.items() if value is not None})
+    except ValidationError as error:
+        raise from_validation(error.errors()) from None
+    vars(endpoint).update(_columns(spec))
 
 
 def _columns(spec: EndpointIn) -> dict[str, object]:

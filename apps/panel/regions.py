@@ -66,6 +66,8 @@ class Region:
     reads: tuple[str, ...]
     # Humans see everything, so unless a region is personal, all watchers of one rank share one rendering.
     personal: bool
+    # For regions that share a template.
+    template: str = ""
 
     def key(self, viewer: Agent, parameters: Parameters) -> Hashable:
         return self.name, viewer.id if self.personal else viewer.rank, *(parameters.get(name) for name in self.reads)
@@ -79,7 +81,7 @@ class Region:
         own = {name: parameters[name] for name in self.reads if name in parameters}
         given = {"parameters": own, "viewer": viewer if self.personal else None}
         context = common_context(viewer) | given | self.load(viewer, own)
-        html = render_to_string(f"panel/regions/{self.name}.html", context)
+        html = render_to_string(f"panel/regions/{self.template or self.name}.html", context)
         return format_html('<div id="region-{}" class="region" hx-swap-oob="morph">{}</div>', self.name, html)
 
 

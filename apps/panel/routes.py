@@ -121,10 +121,14 @@ def undo_address(actor: Agent, record: Undo) -> str | None:
 
 
 def filled(form: QueryDict, *lists: str) -> dict[str, Any]:
-    """The fields of a form that are not blank. Those named in `lists` hold values separated by commas."""
+    """The fields of a form that are not blank. Those named in `lists` hold values separated by commas.
+
+    Options are phrases, which may hold commas, so each has a line of its own.
+    """
     fields: dict[str, Any] = {name: str(value).replace("\r\n", "\n").strip() for name, value in form.items()}
     for name in fields.keys() & set(lists):
-        fields[name] = [part.strip() for value in form.getlist(name) for part in value.split(",") if part.strip()]
+        parts = (part for value in form.getlist(name) for part in value.split("\n" if name == "options" else ","))
+        fields[name] = [part.strip() for part in parts if part.strip()]
     return {name: value for name, value in fields.items() if value and name not in ("csrfmiddlewaretoken", forms.SHOWN)}
 
 

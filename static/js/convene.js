@@ -8,13 +8,20 @@ function showFields() {
   }
 }
 
-// Until the person chooses, the kind follows what she has typed. Listing options always makes it a choice.
-let kindChosen = false;
+// Until the person chooses, the kind follows what she has typed. Listed options make it a choice.
+const suggestedKind = ({ objective, options }) => String(ASKS_OPENLY.test(objective.value) && !options.value.trim());
+let kindChosen = Boolean(form) && form.elements.open.value !== suggestedKind(form.elements);
 function suggestKind({ name }) {
-  const { objective, options, open } = form.elements;
   if (name === "open") kindChosen = true;
-  else if (name === "options" && options.value.trim()) open.value = "false";
-  else if (name === "objective" && !kindChosen) open.value = String(ASKS_OPENLY.test(objective.value) && !options.value);
+  else if (name === "objective" && !kindChosen) form.elements.open.value = suggestedKind(form.elements);
+}
+
+// Seating models alone needs a model, so ticking it chooses one, and choosing none unticks it.
+function matchModels({ name }) {
+  const { model, models_alone: alone } = form.elements;
+  if (!alone?.checked || model.value || form.querySelector("[name=models]:checked")) return;
+  if (name === "models_alone") model.selectedIndex = 1;
+  else alone.checked = false;
 }
 
 // A file input forgets what it held when more is chosen, so the list is kept here.
@@ -27,11 +34,17 @@ function attach(wanted) {
   document.getElementById("chosen-files").replaceChildren(...files.map(chip));
 }
 
+// The form hears of it as it does of files that were chosen in the field.
+function change(wanted) {
+  attach(wanted);
+  form.elements.files.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
 function chip(file) {
   const button = Object.assign(document.createElement("button"), { type: "button", className: "btn quiet" });
   button.textContent = `${file.name} ×`;
   button.setAttribute("aria-label", `Remove ${file.name}`);
-  button.addEventListener("click", () => attach(files.filter((other) => other !== file)));
+  button.addEventListener("click", () => change(files.filter((other) => other !== file)));
   const item = document.createElement("li");
   item.append(button);
   return item;
@@ -44,14 +57,21 @@ if (form) {
     const kind = form.elements.open.value;
     showFields();
     suggestKind(target);
+    matchModels(target);
     const onlyText = ["objective", "diff"].includes(target.name) && kind === form.elements.open.value;
     if (!onlyText) htmx.trigger("#convene-preview", "preview");
+  });
+  document.addEventListener("draft:discarded", () => {
+    kindChosen = false;
+    attach([]);
+    showFields();
+    htmx.trigger("#convene-preview", "preview");
   });
   for (const name of ["dragover", "drop"]) {
     form.closest("dialog").addEventListener(name, (event) => {
       if (!event.dataTransfer.types.includes("Files")) return;
       event.preventDefault();
-      if (name === "drop") attach([...files, ...event.dataTransfer.files]);
+      if (name === "drop") change([...files, ...event.dataTransfer.files]);
     });
   }
 }

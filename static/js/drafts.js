@@ -1,5 +1,7 @@
 // What the person has typed stays until it is saved or discarded: through live updates, reloads and other pages.
 const FIELDS = ":is(textarea, select, input)[name]:not([type=hidden], [type=password], [type=file])";
+const FILES = "input[type=file][name]";
+// A file field's draft holds only the names of its files, because a page cannot choose them again.
 const drafts = new Map(JSON.parse(sessionStorage.drafts ?? "[]"));
 
 const save = () => (sessionStorage.drafts = JSON.stringify([...drafts]));
@@ -34,11 +36,19 @@ function mirror(field) {
   for (const other of twins.flatMap(fieldsIn)) if (!isBox(other) && isSameField(field, other)) other.value = field.value;
 }
 
+function rememberFiles(field, names = [...field.files].map(({ name }) => name)) {
+  if (names.length) drafts.set(keyOf(field), { names });
+  else drafts.delete(keyOf(field));
+  for (const note of field.form.querySelectorAll("[data-lost]")) note.remove();
+}
+
 function remember({ target }) {
-  if (!target.matches(FIELDS) || !posts(target.form)) return;
-  mirror(target);
-  // Ticking one radio button unticks another, which hears nothing of it.
-  for (const field of fieldsIn(target.form).filter(({ name }) => name === target.name)) {
+  if (!target.matches(`${FIELDS}, ${FILES}`) || !posts(target.form)) return;
+  if (target.matches(FILES)) rememberFiles(target);
+  else mirror(target);
+  // One field can change others, which hear nothing of it: a radio button does, and so may the page's scripts.
+  for (const field of fieldsIn(target.form)) {
+    if (field.name !== target.name && valueOf(field) === (drafts.get(keyOf(field))?.value ?? storedValue(field))) continue;
     const key = keyOf(field);
     const draft = { shown: storedValue(field), ...drafts.get(key), value: valueOf(field) };
     if (draft.value === draft.shown && draft.value === storedValue(field)) drafts.delete(key);
@@ -78,6 +88,7 @@ export function sending(form, { resets }) {
       else if (!field.options) field.defaultValue = value;
       else for (const option of field.options) option.defaultSelected = option.value === value;
     }
+    for (const field of form.querySelectorAll(FILES)) rememberFiles(field, []);
     if (resets) form.reset();
     if (resets) fieldsIn(form).forEach(mirror);
     form.querySelector("[data-kept]")?.remove();
@@ -105,6 +116,18 @@ export function bringBack(root) {
     sayKept(field.form);
     field.closest("details")?.setAttribute("open", "");
   }
+  for (const field of root.querySelectorAll(FILES)) sayLost(field);
+}
+
+// It is said beside the field, and again in the note that says what is kept.
+function sayLost(field) {
+  const names = posts(field.form) && !field.files.length && drafts.get(keyOf(field))?.names;
+  if (!names || field.form.querySelector("[data-lost]")) return;
+  const note = Object.assign(document.createElement("span"), { className: "wide sm you" });
+  note.textContent = `Files are not kept. Choose ${new Intl.ListFormat("en").format(names)} again.`;
+  note.dataset.lost = "";
+  field.closest("label").after(note);
+  field.form.querySelector("[data-kept] [data-discards]")?.before(note.cloneNode(true));
 }
 
 export function forgetAll() {

@@ -8,6 +8,7 @@ const latest = new Map();
 const held = new Map();
 let arrived = [];
 let reaching = 0;
+let overtaken = false;
 // The result of the person's own action is never held back.
 let underWay = 0;
 let awaitedSeq = 0;
@@ -146,6 +147,7 @@ Object.assign(Idiomorph.defaults.callbacks, {
 document.addEventListener("htmx:oobBeforeSwap", ({ detail }) => {
   if (!detail.target.matches(".region")) return;
   detail.shouldSwap = false;
+  if (overtaken) return;
   latest.set(detail.target, detail.fragment.firstElementChild);
   arrived.push(detail.target);
 });
@@ -161,6 +163,14 @@ document.addEventListener(
   },
   { capture: true },
 );
+
+// An action's reply may bring a region with it. If the socket has come that far already, its own is no older.
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  const seq = detail.xhr.getResponseHeader("Hivecenter-Seq");
+  overtaken = seq !== null && Number(seq) <= shownSeq();
+  detail.xhr.addEventListener("loadend", () => (overtaken = false));
+});
+document.addEventListener("htmx:afterRequest", () => arrived.length && update(arrived.splice(0), { holding: false }));
 
 document.addEventListener("draft:discarded", () => update(unsettled(), { holding: false }));
 document.addEventListener("click", ({ target }) => {

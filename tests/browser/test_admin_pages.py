@@ -24,6 +24,7 @@ def test_an_agent_is_added_with_a_working_command_changed_shut_out_and_removed(p
 
     press("Edit")
     editor = page.get_by_role("dialog")
+    expect(editor.get_by_label("Rank")).to_be_focused()
     editor.get_by_label("Entries a session").fill("1,000")
     editor.get_by_label("fact").uncheck()
     press("Save")
@@ -48,9 +49,12 @@ def test_a_model_is_added_tested_and_chosen(page, hive, visit, press, provider):
     press("Test", page.locator("#models [data-control]", has_text=hive.slug))
     expect(page.get_by_text("using 120 tokens")).to_be_visible()
     page.get_by_label("Model for summaries").select_option(hive.slug)
-    page.get_by_label("Who sees").select_option("ring")
+    hive.patch(topology="ring")
+    expect(page.get_by_label("Who sees")).to_have_value("ring")
+    page.get_by_label("Time zone").fill("asia/tokyo")
     press("Save", page.get_by_role("region", name="This hive"))
     expect(page.get_by_text("Saved.")).to_be_visible()
+    assert page.get_by_label("Time zone").input_value() == "Asia/Tokyo"
     saved = hive.get()
     assert (saved["topology"], saved["policy"]["model"]) == ("ring", hive.slug)
 

@@ -16,12 +16,13 @@ def test_the_form_shows_the_threshold_and_warns_before_opening(page, hive, visit
     page.get_by_label("w2").check()
     expect(threshold).to_contain_text("1 of 1 seat needed")
     page.get_by_label("Question").fill("Which one?")
-    page.get_by_label("Options").fill("Redis, PostgreSQL")
+    page.get_by_label("Options").fill("1,000 a minute\n\n5,000 a minute\n")
     page.get_by_label("Sealed").check()
     press("Open proposal")
     expect(page.get_by_role("article", name="Seat of w2")).to_contain_text("Not voted")
     opened = hive.get("/proposals/D-1")
-    assert (opened["options"], opened["sealed"], opened["absent"]) == (["Redis", "PostgreSQL"], True, ["w2"])
+    assert opened["options"] == ["1,000 a minute", "5,000 a minute"]
+    assert (opened["sealed"], opened["absent"]) == (True, ["w2"])
 
 
 @pytest.mark.parametrize("choice", ["Reject", "Abstain"])

@@ -7,7 +7,8 @@ import pytest
 from apps.core.errors import BadInput
 from apps.hives.models import Hive
 from apps.panel import forms
-from apps.panel.pages.settings.fields import SETTINGS, filled_in
+from apps.panel.pages.settings.fields import SETTINGS
+from apps.panel.pages.settings.fields import shown as shown_settings
 from apps.panel.pages.settings.page import SECTIONS
 from tests.support.api import Caller
 from tests.support.archives import exported
@@ -34,9 +35,9 @@ def test_only_commas_that_part_thousands_are_dropped():
 def test_saving_the_forms_as_they_are_shown_changes_nothing(owner):
     policy = {"ttl_seconds": {"fact": 0.5, "task": None}, "daily_usd": 1234.56, "stale_after_seconds": 0}
     hive = owner.new_hive(topology="ring", policy=policy)
-    before, forms = hive.get(), filled_in(Hive.objects.get())
-    shown = {setting.path: value for _, _, values in forms for setting, value in values if value is not False}
-    assert browser_of().post(f"/h/{hive.slug}/settings/save/", shown).text == "Saved."
+    before = hive.get()
+    shown = {path: value for path, value in shown_settings(Hive.objects.get()).items() if value is not False}
+    assert browser_of().post(f"/h/{hive.slug}/settings/save/", shown).text.startswith("Saved.")
     assert hive.get() == before | {"last_seq": before["last_seq"] + 1}
 
 
@@ -70,16 +71,27 @@ def save(hive, shown, **typed_in):
 def test_only_a_field_that_both_changed_is_a_conflict(hive):
     shown = {"max_agents": "100", "topology": "mesh"}
     hive.patch(topology="ring")
-    assert save(hive, shown, max_agents="1,000").text == "Saved."
+    assert save(hive, shown, max_agents="1,000").text.startswith("Saved.")
     refused = save(hive, shown, topology="star")
     assert (refused.status_code, "“ring”" in refused.text) == (409, True)
     assert (hive.get()["max_agents"], hive.get()["topology"]) == (1000, "ring")
 
 
-def test_ones_own_spelling_of_what_was_saved_is_no_conflict(hive):
-    hive.patch(policy={"lease_seconds": 5400, "time_zone": "Europe/Berlin"})
-    shown = {"policy.lease_seconds": "90m", "policy.time_zone": "europe/berlin"}
-    assert save(hive, shown, **{"policy.lease_seconds": "2 h", "policy.time_zone": "utc"}).text == "Saved."
+def test_a_saved_form_comes_back_with_what_is_stored(hive):
+    hive.patch(topology="ring")
+    reply = save(hive, {"topology": "mesh", "policy.time_zone": "UTC"}, **{"policy.time_zone": "europe/berlin"}).text
+    assert "<option selected>ring<" in reply and 'value="Europe/Berlin"' in reply
+
+
+def test_a_models_editor_tests_and_saves_what_it_shows(owner, hive, provider):
+    name = hive.use_model(provider)
+    place, before = f"/h/{hive.slug}/settings/models/{name}/", owner.get(f"/models/{name}")
+    tested = browser_of().post(f"{place}test/", {"key_env": "NO_SUCH_KEY"}).text
+    assert "NO_SUCH_KEY is not set" in tested and "not saved yet" in tested
+    assert (owner.get(f"/models/{name}"), provider.requests) == (before, [])
+    owner.patch(f"/models/{name}", output="prompted")
+    browser_of().post(f"{place}edit/", {"provider": "anthropic", "output": "prompted"})
+    assert [owner.get(f"/models/{name}")[field] for field in ("provider", "output")] == ["anthropic", "prompted"]
 
 
 def test_every_setting_stands_in_exactly_one_section(hive):
@@ -107,6 +119,29 @@ def test_an_invited_admin_is_told_whom_to_ask_and_the_palette_finds_each_section
         ("webhook", "notifications"),
     ):
         assert f"{place}/settings/{section}/" in client.get(f"{place}/palette/?q={word}").text
+
+
+def test_the_palette_finds_actions_and_settings_and_each_leads_to_its_form(hive):
+    client, pages = browser_of(), {}
+
+    def found(words):
+        return client.get(f"/h/{hive.slug}/palette/", {"q": words}).text
+
+    for words, first in {
+        "rename": "This hive: Name",
+        "new hive": "Create a hive",
+        "sign out": "Sign out",
+        "log out": "Sign out",
+        "new agent": "Add an agent",
+        "topology": "Who sees a worker",
+        "usd": "USD a day",
+    }.items():
+        assert first in found(words).split("</a>")[0], words
+    links = re.findall(r'href="([^"#]+)#([\w-]+):?([\w.]*)"', found("") + found("setting"))
+    assert {name for _, _, name in links} == {"", *SETTINGS}
+    for path, target, name in links:
+        page = pages[path] = pages.get(path) or client.get(path).text
+        assert f'id="{target}"' in page and (not name or f'name="{name}"' in page), (path, target)
 
 
 def test_the_first_visit_can_import_a_hive(owner, hive):

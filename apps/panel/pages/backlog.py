@@ -119,9 +119,11 @@ def detail(request: HttpRequest, viewer: Agent, reference: str) -> HttpResponse:
 
 def palette_commands(viewer: Agent) -> Iterator[Command]:
     if viewer.has(Rank.WORKER):
-        yield Command("plus", "Add to the backlog", route(viewer.hive, "backlog", fragment="add-item"))
+        yield Command(
+            "plus", "Add to the backlog", route(viewer.hive, "backlog", fragment="add-item"), words="item task"
+        )
     if viewer.is_queen:
-        yield Command("clock", "Add a schedule", route(viewer.hive, "backlog", fragment="schedules"))
+        yield Command("plus", "Add a schedule", route(viewer.hive, "backlog", fragment="schedules"), words="cron")
 
 
 @action("items/add/", "add-item")
@@ -201,7 +203,8 @@ def add_schedule(request: HttpRequest, actor: Agent) -> None:
 @action("schedules/<slug:reference>/edit/", "edit-schedule", even_if_changed=True)
 def edit_schedule(request: HttpRequest, actor: Agent, reference: str) -> None:
     actor.require(Rank.QUEEN, "change a schedule")
-    schedule = schedules.find(actor, reference)
+    with changing(actor):  # The lock lasts until the edit is saved.
+        schedule = schedules.find(actor, reference)
     now = schedules.present(actor.hive, schedule)
     shown = {
         "cron": now.cron,

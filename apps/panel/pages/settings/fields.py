@@ -1,14 +1,10 @@
 """The forms of the Settings page as data: each field shows a value of the hive, and reads it back."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from functools import reduce
 from typing import Any
-
-from django.http import QueryDict
-from pydantic import ValidationError
 
 from apps.core.errors import BadInput
 from apps.hives.models import Hive
@@ -26,6 +22,7 @@ class Style(StrEnum):
     LIFETIME = auto()
     CHOICE = auto()
     MODEL = auto()
+    ZONE = auto()
     FLAG = auto()
 
 
@@ -36,6 +33,8 @@ class Setting:
     label: str
     style: Style = Style.NUMBER
     choices: Sequence[str] = ()
+    # The palette finds it by its label, by its path and by these.
+    words: str = ""
 
     def show(self, hive: Mapping[str, Any]) -> str | bool:
         value: Any = reduce(lambda within, name: within[name], self.path.split("."), hive)
@@ -70,12 +69,12 @@ FORMS = {
         "This hive",
         "",
         (
-            Setting("name", "Name", Style.TEXT),
+            Setting("name", "Name", Style.TEXT, words="rename the title"),
             Setting("max_agents", "Most workers"),
             Setting("topology", "Who sees a worker's entries", Style.CHOICE, list(Topology)),
             Setting("strategy", "How votes are counted", Style.CHOICE, list(Strategy)),
             Setting("queen_type", "How the queen plans", Style.CHOICE, list(QueenType)),
-            Setting("policy.time_zone", "Time zone, such as Europe/Berlin", Style.TEXT),
+            Setting("policy.time_zone", "Time zone", Style.ZONE),
             Setting("policy.model", "Model for summaries and answers", Style.MODEL),
         ),
     ),
@@ -126,23 +125,10 @@ FORMS = {
 SETTINGS = {setting.path: setting for form in FORMS.values() for setting in form.settings}
 
 
-def filled_in(hive: Hive) -> list[tuple[str, Form, list[tuple[Setting, str | bool]]]]:
+def shown(hive: Hive) -> dict[str, str | bool]:
+    """Each setting's value as its form shows it, by its path."""
     values = HiveOut.model_validate(hive).model_dump(mode="json")
-    return [(name, form, [(each, each.show(values)) for each in form.settings]) for name, form in FORMS.items()]
-
-
-def edited(form: QueryDict, hive: Hive) -> dict[str, Any]:
-    """What the person changed. A page that saved “90m” still shows that, and means the same as the hive's “90 min”."""
-    current = {setting.path: value for _, _, values in filled_in(hive) for setting, value in values}
-    for path, shown in forms.first_shown(form).items():
-        with suppress(BadInput, ValidationError):
-            if (
-                shown
-                and isinstance(now := current.get(path), str)
-                and changes({path: shown[-1]}) == changes({path: now})
-            ):
-                current[path] = shown[-1]
-    return forms.changed(form, current)
+    return {path: setting.show(values) for path, setting in SETTINGS.items()}
 
 
 def changes(posted: Mapping[str, Any]) -> HiveChanges:

@@ -44,13 +44,17 @@ def add_model(request: HttpRequest, actor: Agent) -> HttpResponse:
 @view("settings/models/<name:name>/", "model-editor")
 def model_editor(request: HttpRequest, viewer: Agent, name: str) -> HttpResponse:
     endpoint = endpoints.one(viewer.person or viewer, name)
-    context = {"hive": viewer.hive, "model": endpoint, "values": _values(endpoint), **CHOICES}
-    return render(request, "panel/parts/model_editor.html", context)
+    closed = "closed" in request.GET
+    context = {"hive": viewer.hive, "model": endpoint, "values": _values(endpoint), "closed": closed, **CHOICES}
+    return render(request, "panel/parts/model_row.html" if closed else "panel/parts/model_editor.html", context)
 
 
 @action("settings/models/<name:name>/edit/", "edit-model")
 def edit_model(request: HttpRequest, actor: Agent, name: str) -> HttpResponse:
-    changed = forms.changed(request.POST, _values(endpoints.one(actor.person or actor, name)))
+    stored = _values(endpoints.one(actor.person or actor, name))
+    changed = forms.changed(request.POST, stored)
+    if "provider" in changed and "output" in request.POST:  # A new provider would reset the mode that the form shows.
+        changed.setdefault("output", stored["output"])
     changes = forms.read(EndpointChanges, _read(changed))
     endpoints.edit(actor.person or actor, name, changes)
     return HttpResponseClientRefresh()
@@ -58,7 +62,11 @@ def edit_model(request: HttpRequest, actor: Agent, name: str) -> HttpResponse:
 
 @action("settings/models/<name:name>/test/", "test-model")
 def try_model(request: HttpRequest, actor: Agent, name: str) -> HttpResponse:
-    return render(request, "panel/parts/trial.html", {"trial": endpoints.try_out(actor.person or actor, name)})
+    """The editor's Test sends its fields, saved or not."""
+    stored = _values(endpoints.one(actor.person or actor, name))
+    shown = {field: request.POST.get(field, value).strip() for field, value in stored.items()}
+    trial = endpoints.try_out(actor.person or actor, name, forms.read(EndpointChanges, _read(shown)))
+    return render(request, "panel/parts/trial.html", {"trial": trial, "unsaved": shown != stored})
 
 
 @action("settings/models/<name:name>/remove/", "remove-model")

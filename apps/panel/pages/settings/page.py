@@ -1,5 +1,6 @@
 """Settings, in sections with addresses of their own. Models, people, webhooks and archives have their own modules."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,10 +12,11 @@ from django.utils.safestring import SafeString
 from apps.archives import lifecycle
 from apps.hives import hives
 from apps.hives.changes import changing
-from apps.hives.events import HiveEvent
+from apps.hives.events import HiveEvent, ModelEvent
 from apps.hives.models import Agent
 from apps.hives.schemas import HiveChanges
 from apps.hives.vocabulary import Rank
+from apps.panel import forms
 from apps.panel.navigation import Command, route
 from apps.panel.pages.hives import demo_removals
 from apps.panel.pages.settings import fields, models
@@ -74,13 +76,26 @@ class SectionRegion(Region):
     """It is rendered only in a section that has a panel of the same name."""
 
     def render(self, viewer: Agent, parameters: Parameters) -> SafeString:
-        return super().render(viewer, parameters) if self.name in parameters.get("panels", "").split() else SafeString()
+        is_there = self.name.removesuffix("_form") in parameters.get("panels", "").split()
+        return super().render(viewer, parameters) if is_there else SafeString()
 
 
+def _form_region(name: str, form: fields.Form) -> Region:
+    """A form is live, so that each field that the person has not changed shows what is stored."""
+
+    def load(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
+        shown = fields.shown(viewer.hive)
+        values = [(setting, shown[setting.path]) for setting in form.settings]
+        return {"name": name, "form": form, "values": values, **models.section_context()}
+
+    return SectionRegion(f"{name}_form", load, (HiveEvent, ModelEvent), ("panels",), False, "setting_form")
+
+
+FORM_REGIONS = {name: _form_region(name, form) for name, form in fields.FORMS.items()}
 IN_SECTIONS = [
     replace(SectionRegion(**vars(each)), reads=("panels",)) for each in (triggers, personas, people, webhooks)
 ]
-PAGE = Page("settings", "settings", (*SHELL, *IN_SECTIONS))
+PAGE = Page("settings", "settings", (*SHELL, *IN_SECTIONS, *FORM_REGIONS.values()))
 
 
 def frame_context(current: str) -> dict[str, Any]:
@@ -90,12 +105,12 @@ def frame_context(current: str) -> dict[str, Any]:
 
 @view("settings/", EVERYTHING.route)
 def settings(request: HttpRequest, viewer: Agent, tab: Tab = EVERYTHING) -> HttpResponse:
-    forms = {name: {"form": form, "values": values} for name, form, values in fields.filled_in(viewer.hive)}
     return PAGE.respond(
         request,
         viewer,
         {"panels": " ".join((*tab.left, *tab.right))},
-        columns=[[{"name": name, **forms.get(name, {})} for name in column] for column in (tab.left, tab.right)],
+        columns=(tab.left, tab.right),
+        forms=fields.FORMS,
         ranks=list(Rank),
         **frame_context(tab.route),
         **models.section_context(),
@@ -112,6 +127,13 @@ for _name, _tab in SECTIONS.items():
 def palette_commands(viewer: Agent) -> Iterator[Command]:
     for tab in (*SECTIONS.values(), ARCHIVES):
         yield Command("set", f"{tab.title}: {tab.holds}", route(viewer.hive, tab.route), "Settings")
+    for tab in SECTIONS.values():
+        for name in (name for name in (*tab.left, *tab.right) if name in fields.FORMS):
+            form = fields.FORMS[name]
+            for setting in form.settings:
+                place = route(viewer.hive, tab.route, fragment=f"{name}:{setting.path}")
+                words = f"settings change edit {setting.words} {re.sub('[._]', ' ', setting.path)}"
+                yield Command("set", f"{form.title}: {setting.label}", place, "Setting", words=words)
 
 
 @action("settings/save/", "save-settings")
@@ -119,8 +141,10 @@ def save(request: HttpRequest, actor: Agent) -> HttpResponse:
     actor.require(Rank.ADMIN, "change the hive")
     # The lock keeps anybody's change from slipping in between the comparison and the saving.
     with changing(actor) as change:
-        hives.update_hive(actor, fields.changes(fields.edited(request.POST, change.hive)))
-    return HttpResponse("Saved.")
+        hives.update_hive(actor, fields.changes(forms.changed(request.POST, fields.shown(change.hive))))
+    # The form comes with the word, so that the two agree even while the page's socket lags.
+    saved = [name for name, form in fields.FORMS.items() if any(each.path in request.POST for each in form.settings)]
+    return HttpResponse(["Saved.", *(FORM_REGIONS[name].render(actor, {"panels": name}) for name in saved)])
 
 
 def _put(actor: Agent, mapping: str, key: str, value: object) -> None:
