@@ -175,7 +175,7 @@ def test_a_broken_model_is_not_called_over_and_over(clock, hive, provider):
 def test_an_idle_hive_and_a_spent_budget_call_no_model(hive, stale, provider):
     hive.use_model(provider)
     hive.patch(policy={"daily_tokens": 0})
-    assert "daily_tokens" in consolidate(hive)["detail"]
+    assert "has used today's" in consolidate(hive)["detail"]
     hive.patch(policy={"daily_tokens": 1000, "stale_after_seconds": 10**6})
     assert consolidate(hive)["status"] == "done"
     assert provider.requests == []
