@@ -6,6 +6,7 @@ from typing import Any
 from django.utils import timezone
 
 from apps.core import fast_sql, transactions
+from apps.core.messages import BUDGET, Message, Term
 from apps.core.pools import release_connection
 from apps.hives import endpoints
 from apps.hives.changes import Change, upkeep
@@ -34,9 +35,19 @@ def exhausted(hive: Hive) -> str | None:
     """Which of today's caps has been reached, if any."""
     spent, policy = today(hive), hive.policy
     if spent.tokens >= policy.daily_tokens:
-        return f"The hive has used today's {policy.daily_tokens:,} tokens. Raise policy.daily_tokens to go on."
+        return Message(
+            f"The hive has used today's {policy.daily_tokens:,} tokens. Raise ",
+            Term("policy.daily_tokens", "its daily budget"),
+            BUDGET,
+            " to go on.",
+        )
     if spent.priced_usd >= policy.daily_usd:
-        return f"The hive has spent today's {policy.daily_usd:g} USD. Raise policy.daily_usd to go on."
+        return Message(
+            f"The hive has spent today's {policy.daily_usd:g} USD. Raise ",
+            Term("policy.daily_usd", "its daily budget"),
+            BUDGET,
+            " to go on.",
+        )
     return None
 
 
