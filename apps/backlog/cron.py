@@ -26,7 +26,7 @@ FIELDS = {
 }
 # The values of each field in their order, and the names that stand for them.
 CYCLES = (range(60), range(24), range(1, 32), range(1, 13), range(7))
-NAMES = (
+NAMES: tuple[dict[str, int], ...] = (
     *({}, {}, {}),
     dict(
         zip(

@@ -30,9 +30,9 @@
 
   function actionFor({ key, target, ctrlKey, metaKey, altKey }) {
     if (document.querySelector("dialog[open]")) return null;
+    if (ctrlKey || metaKey) return key.toLowerCase() === "k" && (() => palette.showModal());
     // A field keeps the focus for a moment after its dialog has closed.
     if (target.matches(FIELDS) && target.checkVisibility()) return key === "Escape" && (() => target.blur());
-    if (ctrlKey || metaKey) return key.toLowerCase() === "k" && (() => palette.showModal());
     // Only a link or a disclosure: a stray Enter must not cast a vote.
     if (key === "Enter") return target.matches(ROWS) && (() => target.querySelector("a[href], summary")?.click());
     return !altKey && KEYS[key];

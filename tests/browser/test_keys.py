@@ -46,10 +46,15 @@ def test_the_palette_runs_a_command_opens_a_label_and_falls_back_to_search(page,
         page.wait_for_url(re.compile(place))
     expect(page.get_by_role("dialog", name="Add entry")).to_be_visible()
     page.keyboard.press("Escape")
-    for text, field in (("add an agent", "#add-agent [name=name]"),) * 2 + (("usd", '[name="policy.daily_usd"]'),):
+    for text, field in (
+        ("add an agent", "#add-agent [name=name]"),
+        ("usd", '[name="policy.daily_usd"]'),
+        ("rename", "#hive [name=name]"),
+    ):
         command(text)
+        page.locator(field).wait_for()
+        expect(page.locator("#connection")).to_have_attribute("data-state", "live")
         expect(page.locator(field)).to_be_focused()
-        page.keyboard.press("Escape")
     command("port 5432")
     expect(page).to_have_url(re.compile(r"memory/\?q=port\+5432$"))
 
