@@ -107,8 +107,9 @@ def test_dates_as_people_say_them(said, first, last):
     assert period.span(wednesday) == (date(2024, *first), date(2024, *last))
 
 
-def test_a_chain_of_two_facts_is_followed(hive):
-    chain = ["The wren-api client was written by Ada Berg.", "Ada Berg lives in Lisbon."]
+@pytest.mark.parametrize("name", ["Ada Berg", "Ada"])
+def test_a_chain_of_two_facts_is_followed(hive, name):
+    chain = [f"The wren-api client was written by {name}.", f"{name} lives in Lisbon."]
     write_all(
         hive, [*chain, *(f"Build {n} of the wren-api client is green." for n in range(15)), "Bo Li lives in Oslo."]
     )

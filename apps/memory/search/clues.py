@@ -65,6 +65,7 @@ NAME = re.compile(
     r"|[A-Za-z]\w*+(?:[-./]\w++)++"  # svc-export
     r"|[A-Za-z][a-z]*+[A-Z\d_]\w++)"  # renderFooter, R2041
 )
+CAPITALISED = re.compile(r"\b[A-Z][a-z]{2,}+\b")
 # An entry's names and its tone are read from this much of it.
 OPENING, MOST_NAMES = 600, 4
 
@@ -159,6 +160,13 @@ def is_tentative(content: str) -> bool:
 
 def names_in(content: str) -> list[str]:
     return list(dict.fromkeys(name.removeprefix("The ") for name in NAME.findall(content[:OPENING])))[:MOST_NAMES]
+
+
+def leads_in(content: str) -> list[str]:
+    """What a chain may follow: the names, and then lone words with a capital, such as Ada."""
+    lone = CAPITALISED.findall(NAME.sub("", content[:OPENING]))
+    telling = (word for word in lone if not words.LIGHT.issuperset(words.terms(word)))
+    return list(dict.fromkeys([*names_in(content), *islice(telling, MOST_NAMES)]))[:MOST_NAMES]
 
 
 def is_subject(name: str) -> bool:

@@ -297,7 +297,9 @@ class Index:
         for slot, each in enumerate(documents, first):
             terms = words.indexed(" ".join([each.content, each.more, *each.tags]))
             # A name or a tag is filed like a term. It holds a space, so no word can be taken for it.
-            named = [f"name {name}" for name in clues.names_in(each.content)]
+            # In a conversation, most lone words with a capital only start a sentence or greet someone.
+            leads = clues.names_in(each.content) if each.thread else clues.leads_in(each.content)
+            named = [f"name {name}" for name in leads]
             names[slot, : len(named)] = [hash(name) for name in named]
             has_subject[slot] = any(map(clues.is_subject, named))
             counted.append(Counter([*terms, *named, *(f"tag {tag}" for tag in each.tags)]))

@@ -18,16 +18,16 @@ from apps.memory.search.index import Floats, Index, Mask, Slots, highest
 
 # Each name is a property of `Ranking`. `python -m benchmarks.ranking` fits these weights.
 WEIGHTS = {
-    "words": 1.3,
-    "meaning": 2.73,
-    "previous": 0.61,
-    "beside": 1.72,
+    "words": 1.33,
+    "meaning": 2.66,
+    "previous": 0.62,
+    "beside": 1.71,
     "thread": 2.11,
     "opener": 1.29,
-    "chain": 1.74,
-    "other_subject": -3.9,
+    "chain": 1.59,
+    "other_subject": -3.83,
     "author": 2.76,
-    "date": 3.78,
+    "date": 3.77,
     "time": 2.0,
     "latest": 0.78,
     "substance": 1.45,
@@ -317,7 +317,7 @@ class Ranking:
         own = self._own(leaders)
         best = np.argsort(-own, kind="stable")[:STARTS]
         step = {slot: slot for slot in leaders[best[own[best] >= 0.8 * own.max(initial=0)]].tolist()}
-        seen, asked = set(step), {hash(f"name {name}") for name in self.query.names}
+        seen, asked = set(step), {hash(f"name {name}") for name in clues.leads_in(self.query.text)}
         for _ in range(STEPS if len(self.query.terms) > 1 else 0):
             names = {n: slot for slot in reversed(step) for n in self.entries["names"][slot].tolist() if n}
             names = {name: slot for name, slot in names.items() if name not in asked}
