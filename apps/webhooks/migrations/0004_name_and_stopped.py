@@ -1,11 +1,12 @@
 from collections import Counter
+from typing import Any
 
 from django.db import migrations, models
 
 
-def fill(apps, schema_editor):
+def fill(apps: Any, schema_editor: Any) -> None:
     """Webhooks are numbered within their hive. One whose latest try was answered with 410 stays stopped."""
-    counts = Counter()
+    counts: Counter[int] = Counter()
     for webhook in apps.get_model("webhooks", "Webhook").objects.order_by("id"):
         counts[webhook.hive_id] += 1
         webhook.name = f"Webhook {counts[webhook.hive_id]}"
