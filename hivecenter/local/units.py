@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hivecenter.home import Home, cache_folder, is_root
+from hivecenter.variables import VARIABLES
 
 # The settings that hold no secret. The others must not land in a file that anyone may read.
-FOR_THE_SERVER = ("HIVECENTER_ALLOWED_HOSTS", "HIVECENTER_HTTPS", "HIVECENTER_EMBEDDING_MODEL", "HIVECENTER_URL")
+FOR_THE_SERVER = [name for name, variable in VARIABLES.items() if variable.carried]
 # With these a worker finds the programs, logins and certificates that it finds in the user's shell.
 FOR_A_WORKER = re.compile(
     r"PATH|HOME|LANG|LC_ALL|VIRTUAL_ENV|CONDA_PREFIX|NVM_DIR|GO(?:ROOT|PATH)|(?:JAVA|CARGO|RUSTUP|PNPM|VOLTA|CODEX)_HOME"
