@@ -76,7 +76,9 @@ def _seats_a_human(event: Event) -> bool:
 
 
 def _proposals(viewer: Agent, rows: list[Proposal]) -> Iterator[NeedOut]:
-    runs = {run.awaited_id: run for run in active_runs(viewer.hive).exclude(awaited=None).only("number", "awaited")}
+    runs = {
+        run.awaited_id: run for run in active_runs(viewer.hive).exclude(awaited=None).only("number", "awaited", "flow")
+    }
     for each in proposals.present_all(viewer, BallotBox.of_all(rows)):
         run = runs.get(each.id)
         value = "" if each.value is None else f"Value: {each.model_dump_json(include={'value'})[9:-1]}"
@@ -94,7 +96,7 @@ def _proposals(viewer: Agent, rows: list[Proposal]) -> Iterator[NeedOut]:
             choices, deadline = [offered.choice for offered in each.my_choices], each.deadline
             actions = [Action(f"vote {each.label} {shlex.quote(choice)}") for choice in choices]
         subject = run and run_votes.subject(each.id)
-        shown = [f"{subject.title}:\n{subject.opening}", subject.left_out] if subject else [value]
+        shown = [f"{subject.title}:\n{subject.opening}", subject.left_out] if subject else [not run and value]
         if run and subject and subject.left_out and subject.kind == "diff":
             actions.append(Action(f"diff {run.label}"))
         more = {"choices": choices, "deadline": deadline, "context": {"proposal": each, "run": run, "subject": subject}}
