@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from more_itertools import map_reduce
 from pydantic import Field
 
@@ -41,6 +41,13 @@ LINKED_RUNS = """
     )
     SELECT work, run.id, number, calls, priced_usd, unpriced_calls
     FROM linked, LATERAL (SELECT * FROM runs_run WHERE id = linked.id OFFSET 0) AS run ORDER BY number
+"""
+# An archive of release 0.2.0 records only the latest run of each item.
+ITEMS_OF_RUNS = """
+    SELECT link.run_id AS of_run, item.id, number, title, status FROM (
+        SELECT run_id, item_id FROM backlog_itemrun WHERE run_id = ANY(%(ids)s)
+        UNION SELECT run_id, id FROM backlog_item WHERE run_id = ANY(%(ids)s)
+    ) AS link JOIN backlog_item AS item ON item.id = item_id
 """
 
 Stage = Literal["waiting", "merged", "going", "ended"]
@@ -94,10 +101,8 @@ def latest_only(runs: QuerySet[Run]) -> QuerySet[Run]:
 def of_runs(runs: QuerySet[Run]) -> Sequence[WorkOut]:
     """It takes a fixed number of queries."""
     rows = {run.id: run for run in runs.only(*RUN_FIELDS)}
-    light = Item.objects.only("number", "title", "status")
-    # An archive of release 0.2.0 records only the latest run of each item.
-    items = {item.of_run: item for item in light.filter(runs__run__in=rows).annotate(of_run=F("runs__run"))}
-    items |= {item.of_run: item for item in light.filter(run__in=rows).annotate(of_run=F("run"))}
+    found = Item.objects.raw(ITEMS_OF_RUNS, {"ids": list(rows)}) if rows else ()
+    items = {item.of_run: item for item in found}
     told, spent = digests.of_runs(rows), costs([items.get(run, rows[run]).id for run in rows])
     return [
         WorkOut(

@@ -1,13 +1,14 @@
 """Permission requests: an agent asks, and only a human's yes approves. Every read first closes those that are due."""
 
 from datetime import datetime, timedelta
+from typing import Any
 from uuid import UUID
 
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 from pydantic import AliasChoices, Field
 
-from apps.core import paging, transactions
+from apps.core import paging, statements, transactions
 from apps.core.errors import BadInput, Conflict, NotFound, TooMany
 from apps.core.fields import Input, Line, Name, Output, Prose, Seconds
 from apps.core.paging import PageQuery
@@ -233,8 +234,11 @@ def _item(request: PermissionRequest) -> Item:
     return Item(f"[{request.label}] {outcome}{scope}:", f"“{request.action}”{words}")
 
 
+@statements.rows()
+def _asked(hive: Hive) -> QuerySet[PermissionRequest, Any]:
+    return awaiting_answer(hive).values_list("asker", "number")
+
+
 def askers(hive: Hive) -> dict[int, Activity]:
-    return {
-        request.asker_id: Activity(State.WAITING, f"{request.label} · For permission")
-        for request in awaiting_answer(hive).only("number", "asker")
-    }
+    prefix = PermissionRequest.PREFIX
+    return {agent: Activity(State.WAITING, f"{prefix}-{number} · For permission") for agent, number in _asked(hive)}

@@ -5,8 +5,10 @@ from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
+from apps.core import statements
 from apps.core.errors import Conflict
 from apps.hives import undo
 from apps.hives.agents.audience import Member
@@ -206,11 +208,14 @@ def is_settled(entry: EntryOut) -> bool:
     return entry.kind != Kind.QUESTION or entry.answer is not None or entry.status not in ("active", "disputed")
 
 
+@statements.rows()
+def _asked(hive: Hive) -> QuerySet[Entry, Any]:
+    return queries.open_questions(hive).exclude(author=None).values_list("author", "number")
+
+
 def askers(hive: Hive) -> dict[int, Activity]:
     return {
-        question.author_id: Activity(State.WAITING, f"{question.label} · For an answer")
-        for question in queries.open_questions(hive).only("number", "author")
-        if question.author_id
+        agent: Activity(State.WAITING, f"{Entry.PREFIX}-{number} · For an answer") for agent, number in _asked(hive)
     }
 
 

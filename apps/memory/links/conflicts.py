@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
 from django.db.models import Count, F, Max, Q, QuerySet
@@ -13,7 +14,7 @@ from django.template.loader import render_to_string
 from more_itertools import chunked
 from pydantic import BaseModel, Field
 
-from apps.core import paging
+from apps.core import paging, statements
 from apps.core.errors import Conflict, NotFound
 from apps.core.fields import Prose
 from apps.core.paging import serial
@@ -75,13 +76,18 @@ def unsettled(reader: Agent) -> QuerySet[Link]:
     return both_live(_seen_by(reader).filter(relation=Relation.CONFLICT)).select_related("first", "second")
 
 
+@statements.rows("hive_id", "rank", "group", "person_id")
+def _considered(viewer: Agent) -> QuerySet[Link, Any]:
+    latest = unsettled(viewer).filter(vote=None).order_by(Exact(F("first__author_human"), True).desc(), "-id")
+    return latest.values_list("id", "first", "second")[:CONSIDERED]
+
+
 def awaiting(viewer: Agent) -> QuerySet[Link]:
     """The conflicts for the inbox. It shows a few at a time, those of a human's entry first, and no entry twice."""
     chosen: list[int] = []
     shown: set[UUID] = set()
     if viewer.human and viewer.is_queen:
-        latest = unsettled(viewer).filter(vote=None).order_by(Exact(F("first__author_human"), True).desc(), "-id")
-        for link, *ends in latest.values_list("id", "first", "second")[:CONSIDERED]:
+        for link, *ends in _considered(viewer):
             if len(chosen) < IN_THE_INBOX and shown.isdisjoint(ends):
                 chosen.append(link)
             shown.update(ends)

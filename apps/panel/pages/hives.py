@@ -153,6 +153,8 @@ def demo_removals(person: Person, hives: Iterable[Hive]) -> list[str]:
     One that has been renamed, or has an agent of the person's own, is a hive like any other.
     """
     named = [hive.id for hive in hives if hive.name == demo.HIVE_NAME and person.is_owner]
+    if not named:
+        return []
     own_agents = Agent.objects.filter(hive=OuterRef("id"), person=None, temporary=False)
     demos = Hive.objects.filter(~Exists(own_agents.exclude(name__startswith=demo.PREFIX)), id__in=named)
     return list(demos.values_list("slug", flat=True))

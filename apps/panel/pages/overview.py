@@ -80,7 +80,8 @@ def needs(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
 @region(*RUN_TOPICS)
 def runs_under_way(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     runs = present_briefs(active_runs(viewer.hive)[:ACTIVE_RUNS])
-    return {"runs": runs, "planned": lanes.plan_sizes(runs), "total": active_runs(viewer.hive).count()}
+    total = len(runs) if len(runs) < ACTIVE_RUNS else active_runs(viewer.hive).count()
+    return {"runs": runs, "planned": lanes.plan_sizes(runs), "total": total}
 
 
 @region(ProposalEvent, EntryEvent, AgentEvent, personal=True)

@@ -1,6 +1,7 @@
 import html
 from collections.abc import Mapping
 from datetime import datetime
+from functools import cache
 from urllib.parse import urlencode, urlsplit
 
 from django import template
@@ -106,6 +107,7 @@ def route(context: template.Context, name: str, *arguments: object) -> str:
 
 
 @register.simple_tag
+@cache
 def icon(name: str) -> SafeString:
     return format_html('<svg class="i" aria-hidden="true"><use href="#i-{}"/></svg>', name)
 
