@@ -70,6 +70,7 @@ class Item(Numbered):
         ]
         indexes = [
             models.Index("hive", "status", *IN_ORDER, name="item_in_order"),
+            models.Index("hive", *IN_ORDER, name="item_of_any_status"),
             models.Index("hive", "status", "changed_at", name="item_by_change"),
             models.Index("hive", "team_key", *IN_ORDER, condition=Q(status="ready"), name="item_ready"),
         ]

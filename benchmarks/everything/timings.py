@@ -20,7 +20,7 @@ SHOWN = 15
 # Ten times the work is given room for the noise of a single timing.
 ALLOWED, WHOLE = 2, 15
 # A call is repeated until it and the making of its subjects have taken this long, within these bounds.
-SECONDS, FEWEST, MOST = 0.4, 2, 9
+SECONDS, FEWEST, MOST = 0.3, 2, 9
 
 
 @dataclass(frozen=True)
