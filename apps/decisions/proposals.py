@@ -7,11 +7,11 @@ from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Max, Q
+from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
 from more_itertools import map_reduce
 
-from apps.core import paging
+from apps.core import paging, statements
 from apps.core.errors import BadInput, Conflict, NotFound
 from apps.core.messages import Term, about, literal
 from apps.decisions import ballot_box, outcomes
@@ -201,13 +201,18 @@ def open_ballots(reader: Agent) -> Section:
     return Section("Your open ballots", items)
 
 
-def proposers_waiting(hive: Hive) -> dict[int, Activity]:
+@statements.rows()
+def _on_a_human(hive: Hive) -> QuerySet[Proposal, Any]:
     on_human = Q(status=Status.AWAITING_SIGN_OFF) | Q(
         ~Q(deadline__lte=timezone.now()), status=Status.OPEN, awaits_queen=True
     )
+    return Proposal.objects.filter(on_human, hive=hive).values_list("proposer", "number")
+
+
+def proposers_waiting(hive: Hive) -> dict[int, Activity]:
     return {
-        proposal.proposer_id: Activity(State.WAITING, f"{proposal.label} · For a human's decision")
-        for proposal in Proposal.objects.filter(on_human, hive=hive).only("number", "proposer")
+        agent: Activity(State.WAITING, f"{Proposal.PREFIX}-{number} · For a human's decision")
+        for agent, number in _on_a_human(hive)
     }
 
 

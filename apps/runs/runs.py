@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from typing import Any
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.utils import timezone
 from more_itertools import last
 
-from apps.core import paging
+from apps.core import paging, statements
 from apps.decisions.proposals import present_all
 from apps.decisions.rules import wording
 from apps.hives import long_poll
@@ -306,14 +307,22 @@ def listing(reader: Agent, query: RunQuery) -> paging.Page[RunBrief]:
     return paging.Page[RunBrief](items=present_briefs(rows), next=cursor)
 
 
+@statements.rows()
+def _held(hive: Hive) -> QuerySet[Step, Any]:
+    steps = Step.objects.filter(status=StepStatus.RUNNING, run__hive=hive)
+    return steps.values_list("agent", "run__number", "progress", "title")
+
+
+@statements.rows()
+def _resting(hive: Hive) -> QuerySet[Any, Any]:
+    return scores.resting(hive).values_list("agent", "rests_until", "rest_reason")
+
+
 def workers(hive: Hive) -> dict[int, Activity]:
-    held = Step.objects.filter(status=StepStatus.RUNNING, run__hive=hive).values_list(
-        "agent", "run__number", "progress", "title"
-    )
     return {
-        record.agent_id: Activity(State.WAITING, f"Rests until {record.rests_until:%H:%M} UTC: {record.rest_reason}")
-        for record in scores.resting(hive)
+        agent: Activity(State.WAITING, f"Rests until {until:%H:%M} UTC: {reason}")
+        for agent, until, reason in _resting(hive)
     } | {
         agent: Activity(State.WORKING, f"{Run.PREFIX}-{number} · {progress or title}")
-        for agent, number, progress, title in held
+        for agent, number, progress, title in _held(hive)
     }

@@ -47,6 +47,7 @@ def grown(server: Server, parts: int, mock_url: str = "") -> Subjects:
     subjects = Subjects(server, hive, agents[:4], mock_url)
     _wait_for_the_index(subjects)
     subjects.database.execute("VACUUM ANALYZE")  # As autovacuum does within a minute.
+    hive.get("/recall", q="billing")  # The web process reads its search index.
     return subjects
 
 

@@ -154,11 +154,8 @@ class Subjects:
 
     def consolidation(self) -> str:
         for _ in range(6):
-            self.entry(kind="context", tags=["scratch"])
-        self.hive.patch(policy={"stale_after_seconds": 0})
-        done = self.hive.get(f"/consolidations/{self.hive.post('/consolidations')['id']}", wait=50)
-        self.hive.patch(policy={"stale_after_seconds": 10**8})
-        return done["label"]
+            self.entry(kind="context", tags=["scratch"], ttl_seconds=0.001)
+        return self.hive.get(f"/consolidations/{self.hive.post('/consolidations')['id']}", wait=50)["label"]
 
     def undoable(self) -> str:
         headers = {"X-CSRFToken": self.browser.cookies["csrftoken"]}
@@ -279,8 +276,7 @@ class Subjects:
         self.hive.patch(queen_type="adaptive")
         label = self.run(triage=False)
         self.hive.patch(queen_type="strategic")
-        self.play(until="work")
-        self.second = "strategic" if self.hive.get(f"/runs/{label}")["mode"] == "tactical" else "tactical"
+        self.play(until="work", plan=plan(self.text(), mode="strategic"))
         return label
 
     def passed(self, **outputs: Any) -> str:

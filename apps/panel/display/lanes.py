@@ -29,7 +29,9 @@ class Phase:
 
 def plan_sizes(runs: Sequence[RunBrief]) -> dict[UUID, int]:
     """A sub-task gets its step only once those before it are done, so the steps alone do not say how many there are."""
-    active = [run.id for run in runs if not run.finished_at]
+    active = [run.id for run in runs if not run.finished_at and any(step.kind == StepKind.PLAN for step in run.steps)]
+    if not active:
+        return {}
     drafted = Step.objects.filter(run__in=active, kind=StepKind.PLAN, status=StepStatus.DONE).order_by("position")
     plans = drafted.values_list("run", "run__approved_plan", "output__subtasks")
     return {run: len(approved or subtasks or ()) for run, approved, subtasks in plans}
