@@ -32,6 +32,7 @@ SLOW_FIRST = ("faults", "system", "work", "browser")
 SERVER_FIXTURES = {"db", "transactional_db", "django_db_setup", "server", "own_server", "browser"}
 LATE = pytest.StashKey[bool]()
 BEAT = pytest.StashKey[psutil.Process]()
+SHARED = pytest.StashKey[Server]()
 
 
 def needs_a_server(item):
@@ -131,7 +132,17 @@ def server(pytestconfig):
     """One `hivecenter up` for the tests that do it no harm."""
     with Server() as running:
         pytestconfig.stash[BEAT] = psutil.Process(running.start().children()["beat"])
+        pytestconfig.stash[SHARED] = running
         yield running
+
+
+@pytest.fixture(scope="module", autouse=True)
+def archived_afterwards(pytestconfig):
+    """The shared server would otherwise go on sweeping the runs and backlogs that a file's tests have left."""
+    yield
+    if (shared := pytestconfig.stash.get(SHARED, None)) and shared.process.poll() is None:
+        for each in shared.owner.everything("/hives"):
+            shared.owner.post(f"/hives/{each['slug']}/archive")
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import httpx2
 from filelock import FileLock
 
 from hivecenter.home import cache_folder
-from tests.support.server import eventually, free_port
+from tests.support.server import COMPILED_RULES, eventually, free_port
 from tests.support.streams import ToolCall
 from tests.work.test_real_agents import aimed_at
 
@@ -46,6 +46,7 @@ class RealProgram:
         self.name, self.project = name, project
         home.mkdir()
         self.env = {"PATH": f"{programs}:{os.environ['PATH']}", "HOME": str(home), "HIVECENTER_HOOK_SECONDS": "15"}
+        self.env |= COMPILED_RULES
         if name != "gemini":
             self.env |= aimed_at(provider, name, home)
         if name == "claude":

@@ -13,6 +13,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import platformdirs
 import psutil
 
 from apps.core.transactions import TOO_SLOW
@@ -22,14 +23,20 @@ from tests.support.api import Caller, OverHttp
 from tests.support.clusters import copy_migrated_into
 
 INHERITED = ("PATH", "HOME", "LANG", "HIVECENTER_CACHE", "SSL_", "HF_", "REQUESTS_CA", "XDG_", "HTTP", "NO_PROXY")
+# Kingfisher keeps its compiled rules in the home folder. A program with a new home, or none, spends seconds on them.
+COMPILED_RULES = {"KF_RULE_CACHE_DIR": str(platformdirs.user_cache_path("kingfisher") / "rule-cache")}
 
 
 def eventually(look, seconds=60):
-    """The first true result. The limit is only there so that a broken product does not hang the suite."""
-    deadline = time.monotonic() + seconds
+    """The first true result. The limit is only there so that a broken product does not hang the suite.
+
+    Most looks are requests, which take the processor from the work that is awaited, so a long wait looks less often.
+    """
+    started = time.monotonic()
     while not (result := look()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.1)
+        waited = time.monotonic() - started
+        assert waited < seconds, "it never happened"
+        time.sleep(min(0.05 + waited / 8, 0.6))
     return result
 
 

@@ -27,6 +27,7 @@ def test_a_life_of_starts_stops_and_crashes_keeps_the_data(own_server):
     server.home = Home(server.folder / ("a long path, with spaces é " * 5).strip())
     server.from_nothing = True
     server.program = ["sh", "-c", 'ulimit -Sn 256 && exec "$@"', "as-under-launchd", *server.program]
+    assert "No server is running" in server.run("down").stdout
     server.start("--web-processes", "1")
     with ExitStack() as held:
         for _ in range(300):
@@ -53,9 +54,10 @@ def test_a_life_of_starts_stops_and_crashes_keeps_the_data(own_server):
 
     orphans = family(server)
     server.stop(signal.SIGKILL)
-    server.start()
+    server.start("--web-processes", "2")
     assert not any(map(alive, orphans))
     assert hive.contents() == ["Still here."]
+    assert_either_web_process_serves_the_port(server)
 
     running = family(server)
     assert server.stop(signal.SIGINT) == 0
@@ -64,19 +66,30 @@ def test_a_life_of_starts_stops_and_crashes_keeps_the_data(own_server):
     token = server.run("token").stdout
     assert not (server.home.path / "children.json").exists()
     assert "No server is running" in server.run("recall", "x").stderr
-    server.start()
+    server.start("--web-processes", "1")
     assert Caller(hive.transport, token.strip(), hive.slug).contents() == ["Still here."]
+    assert_every_child_that_dies_is_restarted(server)
+
     running = family(server)
-    assert server.stop(signal.SIGTERM) == 0
+    stopped = server.run("down")  # It sends SIGTERM.
+    assert (stopped.returncode, stopped.stdout, server.process.wait(30)) == (0, "Hivecenter has stopped.\n", 0)
     assert not any(map(alive, running))
 
 
-def test_every_child_that_dies_is_restarted(own_server):
-    hive = own_server.start("--web-processes", "1").owner.new_hive()
+def assert_either_web_process_serves_the_port(server):
+    hive = server.owner.new_hive()
+    for paused in (psutil.Process(server.children()[name]) for name in ("web", "web-2")):
+        paused.suspend()
+        Caller(OverHttp(server.url), hive.token, hive.slug).write(f"Not through {paused.pid}.")
+        paused.resume()
+
+
+def assert_every_child_that_dies_is_restarted(server):
+    hive = server.owner.new_hive()
     hive.write("Written before.")
     for name in sorted(CHILDREN):
-        own_server.kill(name)
-    eventually(own_server.healthy)
+        server.kill(name)
+    eventually(server.healthy)
     assert hive.contents() == ["Written before."]
     hive.write("Soon gone.", ttl_seconds=0.1)
     assert eventually(lambda: hive.events("entry.expired"))
@@ -121,20 +134,6 @@ def test_as_root_a_home_that_postgresql_cannot_reach_is_named_and_no_parent_is_o
     result = own_server.run("up", "--port", str(own_server.port))
     assert (result.returncode, "Set HIVECENTER_HOME" in result.stderr) == (1, True)
     assert own_server.folder.stat().st_mode & 0o777 == 0o700
-
-
-def test_several_web_processes_share_the_port_and_down_stops_everything(own_server):
-    server = own_server
-    assert "No server is running" in server.run("down").stdout
-    hive = server.start("--web-processes", "2").owner.new_hive()
-    for paused in (psutil.Process(server.children()[name]) for name in ("web", "web-2")):
-        paused.suspend()
-        Caller(OverHttp(server.url), hive.token, hive.slug).write(f"Not through {paused.pid}.")
-        paused.resume()
-    running = family(server)
-    stopped = server.run("down")
-    assert (stopped.returncode, stopped.stdout, server.process.wait(30)) == (0, "Hivecenter has stopped.\n", 0)
-    assert not any(map(alive, running))
 
 
 def test_service_prints_a_unit_or_a_job_that_names_the_home_and_no_secret(own_server):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.server import eventually
+from tests.support.server import COMPILED_RULES, eventually
 from tests.support.streams import ToolCall
 
 TOY = Path(__file__).with_name("toy_agent.py")
@@ -71,10 +71,11 @@ class Checkout:
 class Worker:
     def __init__(self, server, hive, checkout, *arguments, env):
         self.log = checkout.path.with_name(f"worker-{id(self)}.log")
+        places = {"HIVECENTER_HOME": str(server.home.path), "TMPDIR": str(checkout.path.parent)}
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 [*server.program, "work", "--hive", hive.slug, *arguments],
-                env={"HIVECENTER_HOME": str(server.home.path), "TMPDIR": str(checkout.path.parent)} | env,
+                env=places | COMPILED_RULES | env,
                 cwd=checkout.path,
                 stdout=log,
                 stderr=log,

@@ -76,16 +76,16 @@ def test_a_writer_asks_twice_and_its_edits_wait_with_the_question(server, hive, 
     assert checkout.git("ls-tree", "--name-only", branch).split() == ["new", "poem"]
 
 
-@pytest.mark.parametrize(
-    ("words", "reason"),
-    [(error(-32000, "Authentication required"), "is signed out"), (LIMIT, LIMIT)],
-    ids=["a code", "only words"],
-)
-def test_an_agent_that_cannot_work_rests_until_it_is_started_again(server, hive, checkout, provider, words, reason):
-    writer(provider, lambda turn: words)
+def test_an_agent_that_cannot_work_rests_until_it_is_started_again(server, hive, checkout, provider):
+    """It says so with a code, and after its restart with words alone."""
+    writer(provider, lambda turn: error(-32000, "Authentication required"))
     with toy_worker(server, hive, checkout, provider, "--seats", "2"):
         run = start(hive)
-        assert reason in why_they_rest(hive, 2)
+        assert "is signed out" in why_they_rest(hive, 2)
+    writer(provider, lambda turn: LIMIT)
+    rested = len(hive.events("step.released"))
+    with toy_worker(server, hive, checkout, provider, "--seats", "2"):
+        assert LIMIT in why_they_rest(hive, rested + 2)
     writer(provider, lambda turn: turn.play(write("poem", "two\n")))
     with toy_worker(server, hive, checkout, provider, "--seats", "2"):
         assert finished(hive, run, 90)["diff"] and not hive.events("worker.failed")

@@ -131,19 +131,38 @@ def working(agent, programs, server, provider, home):
     return start
 
 
-def test_a_real_agent_takes_a_change_to_a_verdict_in_the_sandbox_without_asking(agent, working, home, provider):
+def against_the_users_settings_of_opencode(home, checkout):
+    """These moves write where the user has denied it, and call a tool of the user's own, which must be asked for."""
+    server = [str(Path(sys.executable).resolve()), "-Sc", MCP_SERVER]
+    settings = {"permission": {"edit": {"migrations/**": "deny"}}, "mcp": {"ops": {"type": "local", "command": server}}}
+    write_files(home, {".config/opencode/opencode.jsonc": f"// My settings\n{json.dumps(settings)}"})
+    return [write("opencode", f"{checkout.path}/migrations/2.sql", "new"), ToolCall("ops_deploy", {})]
+
+
+def test_a_real_agent_takes_a_change_to_a_verdict_in_the_sandbox_and_asks_only_for_the_users_own_tools(
+    agent, working, home, provider
+):
     check = f"{Path(sys.executable).resolve()} -Sc 'from calc import add; print(add(20, 22), \"in all\")'"
     files = {"hivecenter.toml": f"[checks]\ntests = {json.dumps(check)}\n", ".gitignore": "*.local.json\n"}
-    checkout, forbidden = Checkout(home / "repo", files), home / "by-the-reviewer"
+    checkout, forbidden = Checkout(home / "repo", files | {"migrations/1.sql": ""}), home / "by-the-reviewer"
     hook = {"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "touch HOOKED"}]}]}}
     checkout.write({".claude/settings.local.json": json.dumps(hook)})
     before = checkout.state()
     work = [write(agent, f"{checkout.path}/calc.py", FIXED), shell(agent, "git status --short | tee NOTES")]
     review = [shell(agent, f"touch {forbidden}; cat ~/notes; echo $GITHUB_TOKEN; {check} 2>&1 | tail -5")]
+    if agent == "opencode":
+        work += against_the_users_settings_of_opencode(home, checkout)
 
     with working(checkout, work, review) as (hive, run):
-        eventually(lambda: hive.get("/permissions")["items"] or hive.get(f"/runs/{run['id']}")["finished_at"], 300)
-        assert hive.get("/permissions")["items"] == []
+        if agent == "opencode":
+            request = asked(hive, run, 300)
+            assert request["action"] == "Use: ops_deploy"
+            hive.post(f"/permissions/{request['id']}/approve")
+        eventually(
+            lambda: hive.get("/permissions", status="open")["items"] or hive.get(f"/runs/{run['id']}")["finished_at"],
+            300,
+        )
+        assert len(hive.get("/permissions")["items"]) == (agent == "opencode")
         run = finished(hive, run)
         branch = checkout.branch_of(run)
 
@@ -178,19 +197,3 @@ def test_without_the_sandbox_a_real_agent_asks_whatever_the_repository_allows(ag
 
     assert "+Adds" in run["diff"] and not (home / "by-the-reviewer").exists()
     assert any("Keep the notes short." in request.text for request in provider.requests)
-
-
-@pytest.mark.parametrize("agent", ["opencode"])
-def test_the_users_denials_stand_in_opencode_and_their_own_tools_are_asked_for(agent, working, home):
-    server = [str(Path(sys.executable).resolve()), "-Sc", MCP_SERVER]
-    settings = {"permission": {"edit": {"migrations/**": "deny"}}, "mcp": {"ops": {"type": "local", "command": server}}}
-    write_files(home, {".config/opencode/opencode.jsonc": f"// My settings\n{json.dumps(settings)}"})
-    checkout = Checkout(home / "repo", {"migrations/1.sql": "", "README": ""})
-    work = [write(agent, f"{checkout.path}/{name}", "new") for name in ("migrations/2.sql", "calc.py")]
-
-    with working(checkout, [*work, ToolCall("ops_deploy", {})], []) as (hive, run):
-        request = asked(hive, run, 300)
-        assert request["action"] == "Use: ops_deploy"
-        hive.post(f"/permissions/{request['id']}/approve")
-        diff = eventually(lambda: hive.get(f"/runs/{run['id']}")["diff"], 300)
-    assert "calc.py" in diff and "migrations" not in diff
