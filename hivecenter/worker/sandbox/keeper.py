@@ -24,28 +24,39 @@ CUT_SHORT = 128 + signal.SIGTERM
 
 class Tree:
     def __init__(self, command: list[str]) -> None:
-        if sys.platform == "linux":  # Orphans, such as daemons, become children of this process instead of init.
-            ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        # Orphans, such as daemons, then become children of this process instead of init.
+        self.adopts = sys.platform == "linux" and ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
         # Python ignores SIGPIPE, which the command would inherit.
         self.root = os.posix_spawnp(command[0], command, os.environ, setpgroup=0, setsigdef=[signal.SIGPIPE])
         self.status: int | None = None
         self.known: set[psutil.Process] = set()
 
-    def look(self) -> set[psutil.Process]:
-        """Returns the processes that are alive. Outside Linux, orphans are found only by remembering them."""
+    def reap(self) -> None:
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self.root:
                     self.status = os.waitstatus_to_exitcode(ended[1])
+
+    def is_running(self) -> bool:
+        """A look reads every process of the machine, so it is left out while nothing needs its result."""
+        if self.adopts and not _memory_is_short():
+            self.reap()
+        else:
+            self.look()
+        return self.status is None
+
+    def look(self) -> set[psutil.Process]:
+        """Returns the processes that are alive. Outside Linux, orphans are found only by remembering them."""
+        self.reap()
         self.known = {each for each in self.known if each.is_running()} | {*psutil.Process().children(recursive=True)}
         return self.known
 
     def exhausts_memory(self) -> bool:
-        memory, used = psutil.virtual_memory(), 0
-        for process in self.known if memory.available < memory.total / 20 else ():
+        used = 0
+        for process in self.known if _memory_is_short() else ():
             with suppress(psutil.Error):
                 used += process.memory_info().rss
-        return used > memory.total / 2
+        return used > psutil.virtual_memory().total / 2
 
     def end(self) -> None:
         deadline = time.monotonic() + GRACE
@@ -55,6 +66,11 @@ class Tree:
                 _signal(left, signal.SIGKILL)
             time.sleep(0.02)
         _signal(left, signal.SIGKILL)
+
+
+def _memory_is_short() -> bool:
+    memory = psutil.virtual_memory()
+    return memory.available < memory.total / 20
 
 
 def _signal(processes: set[psutil.Process], number: int) -> None:
@@ -73,7 +89,7 @@ def keep(lifeline: int, patience: float, command: list[str]) -> int:
     signal.signal(signal.SIGCHLD, lambda *_: None)
     tree, heard = Tree(command), time.monotonic()
     try:
-        while tree.look() and tree.status is None:
+        while tree.is_running():
             if tree.exhausts_memory():
                 print("Hivecenter ended this command, because it was using up the memory.", file=sys.stderr)
                 break
