@@ -175,7 +175,9 @@ def test_a_real_agent_takes_a_change_to_a_verdict_in_the_sandbox_and_asks_only_f
     logs = {step["kind"]: hive.everything(f"/steps/{step['id']}/log") for step in run["steps"]}
     said = {kind: "\n".join(f"{entry['kind']}: {entry['text']}" for entry in log) for kind, log in logs.items()}
     assert "command: git status --short | tee NOTES\noutput: ?? " in said["work"] and "?? calc.py" in said["work"]
-    assert 'message: {"result": "Wrote add."}' in said["work"] and "output: 42 in all" in said["check"]
+    # A message that arrives slowly is logged in pieces.
+    spoken = "".join(entry["text"] for entry in logs["work"] if entry["kind"] == "message")
+    assert '{"result":"Wroteadd."}' in spoken.replace(" ", "") and "output: 42 in all" in said["check"]
     assert agent == "codex" or "edit: calc.py\n+def add(a, b):" in said["work"]
     heard = [request.text for request in provider.requests]
     assert any("step: review" in text and "42 in all" in text.partition("How to work here")[2] for text in heard)
