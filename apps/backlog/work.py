@@ -102,7 +102,7 @@ def of_runs(runs: QuerySet[Run]) -> Sequence[WorkOut]:
     """It takes a fixed number of queries."""
     rows = {run.id: run for run in runs.only(*RUN_FIELDS)}
     found = Item.objects.raw(ITEMS_OF_RUNS, {"ids": list(rows)}) if rows else ()
-    items = {item.of_run: item for item in found}
+    items = {vars(item)["of_run"]: item for item in found}
     told, spent = digests.of_runs(rows), costs([items.get(run, rows[run]).id for run in rows])
     return [
         WorkOut(
