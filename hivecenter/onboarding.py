@@ -200,7 +200,7 @@ class Onboarding:
         """Only those that lie in the repository, since a link could lead to any file of the user's."""
         root = self.repository.root
         found = [path for name in NOTES if (path := root / name).is_file() or any(path.glob("**/*.md*"))]
-        return [path for path in found if path.resolve().is_relative_to(root)]
+        return [path for path in found if all(each.resolve().is_relative_to(root) for each in (path, *path.rglob("*")))]
 
     def connect(self, client: Client, program: str) -> None:
         if not self.agrees(f"Give your own {program} sessions here the hive's memory?"):

@@ -16,7 +16,7 @@ from apps.archives.formats import ruflo_import, store
 from apps.archives.formats.conversions import Conversion
 from apps.archives.loader import Loader, slug_taken
 from apps.archives.schemas import Format, Imported, ImportQuery
-from apps.backlog import auto_merge
+from apps.backlog import auto_merge, progress
 from apps.core.errors import BadInput
 from apps.core.messages import Message, Term
 from apps.decisions import outcomes, proposals
@@ -31,9 +31,8 @@ from apps.llm.models import Endpoint
 from apps.memory import consolidations
 from apps.memory.entries import read
 from apps.memory.models import UNFINISHED, Consolidation, Progress
-from apps.runs import board, control, results, runs, timeouts
+from apps.runs import board, control, runs, timeouts
 from apps.runs.models import OPEN, Run, Step, StepStatus
-from apps.runs.repositories import delivery
 from apps.runs.steps import prompts
 
 Orphans = Mapping[Any, Mapping[int, str]]
@@ -125,9 +124,7 @@ def _create(
             raise invalid(f"agents: the name {owner.username!r} is the owner's. Rename that agent.") from None
         change.emit(HiveImported(format=found), hive.slug)
     _rehearse(access.acting_in(owner, hive.slug))
-    # These read the runs, which the rehearsal has shown to be sound.
-    results.store_missing(hive)
-    delivery.store_missing(hive)
+    progress.catch_up(hive)  # It reads the runs, which the rehearsal has shown to be sound.
     with upkeep(hive.id) as change:
         auto_merge.reconsider(change)
     outsiders = hive.agents.present().filter(person=None, endpoint=None, spawned_by=None)

@@ -1,4 +1,7 @@
 from django.apps import AppConfig
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+from django.db.models.signals import post_migrate
 
 
 class BacklogConfig(AppConfig):
@@ -37,3 +40,15 @@ class BacklogConfig(AppConfig):
         changes.subscribe(RunSentBack, progress.on_sent_back)
         changes.subscribe(BasePassed, auto_merge.after_base_passed)
         changes.subscribe(HiveUpdated, schedules.follow_time_zone)
+        post_migrate.connect(_catch_up, sender=self)
+
+
+def _catch_up(**_: object) -> None:
+    """It needs today's models, so it waits for the last migration."""
+    from apps.backlog import progress
+    from apps.hives.models import Hive
+
+    executor = MigrationExecutor(connection)
+    if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        for hive in Hive.objects.all():
+            progress.catch_up(hive)

@@ -243,6 +243,8 @@ def finish(actor: Agent, reference: str | UUID) -> Item:
     actor.require(Rank.QUEEN, "call an item done", human=True)
     with changing(actor) as change:
         item = find(actor, reference)
+        if item.status == ItemStatus.DONE:  # A revert of its run goes on.
+            return item
         set_status(change, item, ItemStatus.DONE)
     _let_go(actor, item.run, f"{item.label} was called done, and its change was not merged from here.")
     return item

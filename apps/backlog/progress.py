@@ -3,10 +3,10 @@
 from uuid import UUID
 
 from apps.backlog import built_on, items, merge_rules
-from apps.backlog.models import CLOSED, QUEUED, AutoMerge, Item, ItemStatus
+from apps.backlog.models import CLOSED, QUEUED, AutoMerge, Item, ItemRun, ItemStatus
 from apps.core.errors import Conflict
 from apps.decisions.rules.tally import REJECT
-from apps.hives.changes import Change, changing
+from apps.hives.changes import Change, changing, upkeep
 from apps.hives.models import Agent, Event, Hive
 from apps.hives.vocabulary import SERVER, Rank
 from apps.runs import results
@@ -28,14 +28,13 @@ def on_run_event(change: Change, event: Event) -> None:
 
 
 def on_merge(change: Change, event: Event) -> None:
-    """Whoever merges the run of a dropped item wants that item after all."""
-    if item := Item.objects.filter(run=UUID(event.subject)).exclude(status=ItemStatus.DONE).first():
+    if item := _wanted_item_of(event):
         with change.acting_as(SERVER):
             follow(change, item)
 
 
 def on_sent_back(change: Change, event: Event) -> None:
-    if item := _open_item_of(event):
+    if item := _wanted_item_of(event):
         item.run = Run.objects.get(Run.called(event.data["successor"]), hive=change.hive)
         follow(change, item)
 
@@ -74,6 +73,21 @@ def reopen(actor: Agent, reference: str | UUID) -> Item:
             item.run, item.sponsor = None, actor
             items.queue(change, item)
     return item
+
+
+def catch_up(hive: Hive) -> None:
+    """Stores what earlier releases did not. 0.2.0 also left a merged item dropped, and a retried one's run on offer."""
+    results.store_missing(hive)
+    delivery.store_missing(hive)
+    merged = Item.objects.filter(hive=hive, status=ItemStatus.DROPPED, run__delivery=DeliveryState.MERGED)
+    retried = Run.objects.filter(id__in=ItemRun.objects.values("run"), hive=hive, item=None, set_aside=None)
+    retried = retried.filter(delivery__in=[DeliveryState.READY, DeliveryState.NOT_MERGED])
+    if merged or retried:
+        with upkeep(hive.id) as change:
+            for item in merged:
+                follow(change, item)
+            for run in retried:
+                delivery.set_aside(change, run, "Its item was started again from nothing.")
 
 
 def follow(change: Change, item: Item) -> None:
@@ -116,6 +130,11 @@ def changed_nothing(board: Board) -> bool:
 
 def _open_item_of(event: Event) -> Item | None:
     return Item.objects.filter(run=UUID(event.subject)).exclude(status__in=CLOSED).first()
+
+
+def _wanted_item_of(event: Event) -> Item | None:
+    """Whoever merges, sends back or rechecks the run of a dropped item wants that item after all."""
+    return Item.objects.filter(run=UUID(event.subject)).exclude(status=ItemStatus.DONE).first()
 
 
 def _failure(run: Run, verdict: Verdict | None) -> str | None:

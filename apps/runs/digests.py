@@ -4,13 +4,17 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import accumulate, pairwise
+from typing import Any
 from uuid import UUID
 
+from django.utils import timezone
 from markdown_it.token import Token
 from pydantic import Field
 
 from apps.core import markdown
 from apps.core.fields import Output
+from apps.runs import results
+from apps.runs.board import Board
 from apps.runs.flows.registry import FLOWS
 from apps.runs.flows.script import RunResult
 from apps.runs.models import Run, StepQuestion, StepStatus, Verdict
@@ -35,7 +39,7 @@ class ChangeSize(Output):
 class Digest(Output):
     outcome: str | None = Field(None, description="That of its verdict.")
     summary: str | None = Field(None, description="How its writer's account begins, unless the diff belies that.")
-    size: ChangeSize | None = Field(None, description="Null if it changed no file, and while the run is going.")
+    size: ChangeSize | None = Field(None, description="Null if it changed no file, and until it has a verdict.")
     evidence: list[str] = Field([], description="What the checks, the old and new tests and the reviewers showed.")
     open: list[str] = Field([], description="Its blocks, standing findings, notes and unanswered questions.")
     diff_sha256: str | None = Field(None, description="The change that the verdict is about.")
@@ -43,7 +47,7 @@ class Digest(Output):
 
 
 def of_runs(ids: Collection[UUID]) -> dict[UUID, Digest]:
-    """It takes three queries, and holds only a few diffs at a time."""
+    """It takes three queries, more for each merge under way, and holds only a few diffs at a time."""
     latest = Verdict.objects.filter(run__in=ids).order_by("run", "-id").distinct("run")
     verdicts = {verdict.run_id: verdict for verdict in latest}
     asked: dict[UUID, list[str]] = defaultdict(list)
@@ -52,13 +56,20 @@ def of_runs(ids: Collection[UUID]) -> dict[UUID, Digest]:
         asked[question.run_id].append(f"{question.label} asks: {clip(question.text, 600)}")
     rows = Run.objects.filter(id__in=ids).values_list("id", "flow", "result")
     return {
-        run: _digest(flow, RunResult.model_validate(result) if result else None, verdicts.get(run), asked[run])
-        for run, flow, result in rows.iterator(20)
+        run: _digest(flow, _result(run, stored, run in verdicts), verdicts.get(run), asked[run])
+        for run, flow, stored in rows.iterator(20)
     }
 
 
+def _result(run_id: UUID, stored: dict[str, Any] | None, judged: bool) -> RunResult | None:
+    """A run that has gone on since its verdict, as for a merge, has no stored result until it ends again."""
+    if stored or not judged:
+        return RunResult.model_validate(stored) if stored else None
+    run = Run.objects.select_related("hive").get(id=run_id)
+    return results.of(Board(run.hive, run, timezone.now())).model_copy(update={"sealed_findings": []})
+
+
 def _digest(flow: str, result: RunResult | None, verdict: Verdict | None, asked: list[str]) -> Digest:
-    """A run has no result while it is going, even if it has a verdict and only its merge is under way."""
     digest = Digest.model_validate({"open": [*asked, *_still_open(result, verdict)]})
     if verdict:
         digest.outcome, digest.diff_sha256 = verdict.outcome, verdict.diff_sha256

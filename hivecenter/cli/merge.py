@@ -30,6 +30,7 @@ REFUSED = 1
 REFUSALS = (403, 409)
 
 Reply = dict[str, Any]
+RepoOption = Annotated[Path, typer.Option(exists=True, file_okay=False, help="The run's repository.")]
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def diff(
 def merge(
     references: Annotated[list[str], typer.Argument(metavar="RUN...", help="Such as R-3 R-5.")],
     pull_request: Annotated[bool, typer.Option("--pr", help="Push the change and open a pull request.")] = False,
-    repo: Annotated[Path, typer.Option(exists=True, file_okay=False, help="The run's repository.")] = Path(),
+    repo: RepoOption = Path(),
     check: CheckOption = None,
     setup: SetupOption = None,
     check_timeout: CheckTimeoutOption = None,
@@ -149,7 +150,7 @@ def _in_turn(
 def revert(
     reference: RunArgument,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, even if something was built on it.")] = False,
-    repo: Annotated[Path, typer.Option(exists=True, file_okay=False, help="The run's repository.")] = Path(),
+    repo: RepoOption = Path(),
     check: CheckOption = None,
     setup: SetupOption = None,
     check_timeout: CheckTimeoutOption = None,

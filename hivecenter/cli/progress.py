@@ -117,7 +117,7 @@ def _debate(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _change(run: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """What a command printed is indented, like a speech."""
-    if run["branch"]:
+    if run["branch"] and not (run["delivery"] and run["delivery"]["settled"]):
         yield "branch", f"The change is on the branch {run['branch']}."
     for number, check in enumerate(run["checks"]):
         ending = f"{check['status'].replace('_', ' ')} after {check['seconds']:.1f} s"

@@ -16,6 +16,7 @@ from hivecenter.text import printable
 from hivecenter.worker.agent.usage import Meter
 from hivecenter.worker.log import Log
 from hivecenter_client.cancellation import in_thread
+from hivecenter_client.errors import Refused
 from hivecenter_client.rest import AsyncClient, Client
 
 WAIT_SECONDS = 30
@@ -135,6 +136,7 @@ class Lease:
         self.log = Log(lambda items: once.post_repeatable(f"/steps/{step.id}/log", attempt=step.attempt, items=items))
         self.progress: Callable[[], str] = lambda: "Starting"
         self.completed = False
+        self._completing = asyncio.Lock()
         # The question that it handed in, in place of a result.
         self.question: str | None = None
 
@@ -142,7 +144,12 @@ class Lease:
         """Never returns. Raises once the server refuses a heartbeat, or has been away too long."""
         while True:
             await asyncio.sleep(self._held.beat_seconds)
-            await self.beat()
+            try:
+                await self.beat()
+            except Refused:
+                async with self._completing:  # The server also refuses a heartbeat that the result has overtaken.
+                    if not self.completed:
+                        raise
 
     async def beat(self) -> None:
         self._held.step.progress = self.progress()
@@ -152,8 +159,9 @@ class Lease:
 
     async def complete(self, output: dict[str, Any]) -> None:
         await self.log.flush()
-        await in_thread(partial(self._held.complete, output))
-        self.completed, self.question = True, output.get("question")
+        async with self._completing:
+            await in_thread(partial(self._held.complete, output))
+            self.completed, self.question = True, output.get("question")
 
     async def fail(self, cause: str) -> None:
         self.log.add(LogKind.ERROR, cause)

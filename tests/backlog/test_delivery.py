@@ -1,7 +1,12 @@
 """Whether a change is merged, as every reader is told, and undoing it. The agents and their merges are scripted."""
 
-import pytest
+from importlib import import_module
 
+import pytest
+from django.core.management.sql import emit_post_migrate_signal
+from django.db import connection
+
+from apps.backlog.models import Item, ItemRun
 from apps.runs.models import Run
 from tests.support.archives import exported, imported
 from tests.support.backlog import add, advance, crew, item, statuses
@@ -76,14 +81,26 @@ def test_a_refused_merge_leaves_the_inbox_when_it_is_dismissed_or_sent_back(hive
 
 def test_a_dropped_item_comes_back_with_its_change_when_reopened_or_merged(hive, team):
     carry_out(hive, team)
+    hive.post("/runs/R-1/checkout", branch="hivecenter/R-1-gone")
     hive.delete("/backlog/T-1")
     assert (statuses(hive), state(hive), inbox(hive)) == (["dropped"], "dropped", [])
     assert hive.post("/backlog/T-1/reopen")["status"] == "review"
+    assert hive.get("/runs/R-1")["branch"] is None
     assert (state(hive), inbox(hive)) == ("ready", [("T-1", "To merge")])
     assert hive.attempt("/backlog/T-1/reopen").status == 409
     hive.delete("/backlog/T-1")
     ask(hive, team, "merge", "R-1", MERGED)
     assert (statuses(hive), state(hive)) == (["done"], "merged")
+
+
+@pytest.mark.parametrize(("verb", "given"), [("send-back", {"text": "Again."}), ("recheck", {})])
+def test_a_dropped_item_goes_on_with_the_run_that_carries_its_change_on(hive, team, verb, given):
+    carry_out(hive, team)
+    hive.delete("/backlog/T-1")
+    hive.post(f"/runs/R-1/{verb}", **given)
+    play(team)
+    ask(hive, team, "merge", "R-2", MERGED)
+    assert (statuses(hive), state(hive, "R-2")) == (["done"], "merged")
 
 
 def test_a_reopened_item_gets_a_new_run_and_what_comes_after_it_waits_again(hive, team):
@@ -117,6 +134,7 @@ def test_a_revert_reopens_the_item_for_a_human_and_names_what_was_built_on_it(hi
 
     built_on = hive.post("/runs/R-1/revert")["built_on"]
     assert [each["label"] for each in built_on] == ["T-2", "T-5", "T-6", "R-3"]
+    hive.post("/backlog/T-1/done")
     assert (state(hive), hive.attempt("/runs/R-1/revert").status) == ("reverting", 409)
     assert "Merged into" not in words(page(hive, "runs/R-1/"))
     [step] = play(team, REVERTED)
@@ -158,11 +176,31 @@ def test_a_reverted_change_that_is_judged_again_does_not_merge_by_itself(hive, t
     assert (play(team), state(hive, "R-2"), inbox(hive)) == ([], "ready", [("T-1", "To merge")])
 
 
-def test_the_runs_of_earlier_releases_get_their_state(hive, team):
+def test_a_request_that_an_earlier_release_opened_for_a_dropped_item_gets_no_fix_round(hive, team):
+    carry_out(hive, team)
+    hive.post("/runs/R-1/merge", pull_request=True)
+    play(team, {"merge": MERGED["merge"] | {"url": "https://example.com/acme/shop/pull/1"}})
+    Item.objects.update(status="dropped"), Run.objects.update(delivery=None)
+    assert [each["needs"] for each in imported(hive, exported(hive)).get("/pull-requests")["items"]] == ["state"]
+
+
+@pytest.mark.parametrize("by_archive", [False, True], ids=["upgraded", "imported"])
+def test_the_runs_and_items_of_earlier_releases_get_one_true_state(hive, team, by_archive):
     for run, answers in (("R-1", MERGED), ("R-2", REFUSED), ("R-3", REFUSED)):
         carry_out(hive, team)
         ask(hive, team, "merge", run, answers)
     hive.delete("/backlog/T-3")
+    carry_out(hive, team)
+    hive.post("/backlog/T-4/retry")
+    advance(), play(team)
+    add(hive, after=["T-1"], repository="elsewhere")
     Run.objects.update(delivery=None, delivery_reason=None, set_aside=None)
-    copy = imported(hive, exported(hive))
-    assert [state(copy, run) for run in ("R-1", "R-2", "R-3")] == ["merged", "refused", "dropped"]
+    Item.objects.filter(number=1).update(status="dropped")
+    Item.objects.filter(number=5).update(status="waiting")
+    ItemRun.objects.all().delete()
+    connection.cursor().execute(import_module("apps.backlog.migrations.0004_item_runs").FROM_THE_LOG)
+
+    hive = imported(hive, exported(hive)) if by_archive else emit_post_migrate_signal(0, False, "default") or hive
+    assert [state(hive, f"R-{n}") for n in range(1, 6)] == ["merged", "refused", "dropped", "dropped", "ready"]
+    assert statuses(hive) == ["done", "review", "dropped", "review", "ready"]
+    assert item(hive, "T-4")["cost"]["runs"] == ["R-4", "R-5"]

@@ -151,6 +151,8 @@ def test_it_commits_only_its_file_and_running_it_again_keeps_everything(owner, p
     install("opencode")
     project.write("Makefile", "test:\n\tfalse\n")
     project.write("AGENTS.md", "# Ports\n\nStaging is on port 6432.\n")
+    (project.path / "adr").mkdir(), (diary := project.path.with_name("diary.md")).write_text("# Staging\n\nPrivate.\n")
+    (project.path / "adr/1.md").symlink_to(diary)
     project.commit()
     project.write("staged", "hers")
     project.git("add", "staged")
@@ -170,7 +172,7 @@ def test_it_commits_only_its_file_and_running_it_again_keeps_everything(owner, p
     project.path = project.path.rename(project.path.with_name("moved"))
     monkeypatch.chdir(project.path)
     assert "Using my-project" in command(*INIT) and project.git("rev-parse", "HEAD") == head
-    assert "6432" in command("recall", "staging")
+    assert "6432" in (found := command("recall", "staging")) and "Private" not in found
 
 
 def test_what_is_missing_is_named_with_its_remedy(owner, project, command, install, tmp_path, monkeypatch):

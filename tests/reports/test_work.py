@@ -65,7 +65,7 @@ def test_an_item_is_told_by_what_it_produced_and_costs_all_its_runs(hive):
     flaky = {"checks": [check(flaky=True)], "evidence": {"old_tests": "passed", "new_tests": "fail_on_base"}}
     diff = diff_of("tax.py") + diff_of("rate.py")
     answers = {"review": met | {"findings": [finding()]}, "check": flaky, "integrate": {"diff": diff, "conflicts": []}}
-    finish(team, "The rate is now 20%, in a file of its own.", diff_of("rate.py"), 4, **answers | {"review": met})
+    finish(team, "The rate is now 20%, in a file of its own.", diff_of("rate.py"), 4, **answers)
     hive.post("/runs/R-3/recheck")
     finish(team, **answers)
 
@@ -84,6 +84,10 @@ def test_an_item_is_told_by_what_it_produced_and_costs_all_its_runs(hive):
     assert need["work"] == work
     for text in (" ".join(need["details"]), words(beside_merge)):
         assert "Run the migration first." in text and "It is untidy." in text
+
+    hive.post("/runs/R-4/merge")
+    merging, told = by_label(hive)["T-1"], ("summary", "size", "evidence", "open")
+    assert (merging["stage"], *map(merging.get, told)) == ("going", *map(work.get, told))
 
 
 def test_a_run_without_an_item_stands_once_and_a_claim_does_not_outweigh_its_diff(hive):

@@ -3,9 +3,11 @@
 import asyncio
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 
+from hivecenter.worker.checkout import branches
 from hivecenter.worker.checkout.repository import Repository
 from hivecenter.worker.link import patient
 from hivecenter.worker.merge import pulled_base
@@ -98,6 +100,13 @@ def test_a_run_starts_from_what_was_merged_there_and_what_was_committed_here(gh,
     assert shop.git("show", f"{start()}:price", f"{start()}:notes") == "11\nMine\n" and repository.tip() == local
     with pytest.raises(HiveError, match="Pull, and merge again"):
         pulled_base.require_pulled(repository, "main", local, start())
+
+    async def get(path, runs):
+        return {"items": [{"label": "R-1", "id": "12345678", "base_commit": base}]}
+
+    repository.put_branch("hivecenter/R-1-12345678", repository.commit(repository.tree(local), base := start(), "It"))
+    asyncio.run(branches.sweep(repository, SimpleNamespace(get=get)))
+    assert not shop.git("branch", "--list", "hivecenter/*") and base in shop.git("rev-list", "--all")
     shop.commit({"price": "12\n"})
     with pytest.raises(HiveError, match="conflict"):
         start()

@@ -11,7 +11,8 @@ from hivecenter.worker.checkout.repository import Repository
 from hivecenter.worker.checkout.workspace import Workspace
 from hivecenter.worker.checks.config import Flags
 from hivecenter.worker.link import Run
-from hivecenter.worker.merge import step
+from hivecenter.worker.merge import command, revert, step
+from hivecenter.worker.merge.destinations import Branch
 from tests.work.rig import Checkout
 
 POEM = "".join(f"line {number}\n" for number in range(1, 20))
@@ -39,15 +40,16 @@ class Change:
 
         run = Run.model_construct(id="12345678-9", label="R-1", base_commit=self.start, checks=(), commit_message="It")
         digest = hashlib.sha256(self.diff.encode()).hexdigest()
-        given |= {"diff_sha256": digest, "base": "main", "base_commit": self.start, "body": "", "pull_request": False}
+        given = {"pull_request": False} | given
+        given |= {"diff_sha256": digest, "base": "main", "base_commit": self.start, "body": ""}
         claimed, workspace = SimpleNamespace(id=step_id, input=given), Workspace(self.repository, None, Flags())
         return asyncio.run(step.carry_out(workspace, run, claimed, print, confirm))
 
     def merge(self):
         self.merged = self.carry_out("merge", diff=self.diff, message=self.message)["commit"]
 
-    def revert(self, change=None):
-        return self.carry_out("revert", reverts=self.merged, change=change or self.diff, message="Revert\n")
+    def revert(self, change=None, **given):
+        return self.carry_out("revert", reverts=self.merged, change=change or self.diff, message="Revert\n", **given)
 
     def differences(self):
         return self.checkout.git("diff", "--name-only", self.start, "main").split()
@@ -58,12 +60,15 @@ def change(tmp_path):
     return Change(tmp_path / "my repo")
 
 
-@pytest.mark.parametrize("by_hand", [None, "--ff-only", "--no-ff", "--squash"])
+@pytest.mark.parametrize("by_hand", [None, "--ff-only", "--no-ff", "--squash", "amended"])
 def test_one_checked_commit_undoes_just_the_change_however_it_was_merged(change, by_hand):
     checkout = change.checkout
     if by_hand:
-        checkout.git("merge", by_hand, BRANCH)
+        checkout.git("merge", by_hand.replace("amended", "--ff-only"), BRANCH)
     checkout.commit({"hers": "In the same commit as a squash.\n"})
+    if by_hand == "amended":
+        checkout.git("reset", "--soft", "HEAD^")
+        checkout.git("commit", "--amend", "--no-edit")
     change.merge()
     checkout.commit({"poem": (checkout.path / "poem").read_text() + "Later\n"})
     checkout.write({"hers": "A draft\n"})
@@ -73,6 +78,26 @@ def test_one_checked_commit_undoes_just_the_change_however_it_was_merged(change,
     assert (change.differences(), (checkout.path / "poem").read_text()) == (["hers", "poem"], POEM + "Later\n")
     assert (checkout.path / "hers").read_text() == "A draft\n"
     assert change.revert() == {"status": "reverted", "commit": output["commit"]}  # As after a killed worker.
+
+
+def test_a_pull_request_that_ends_in_a_merge_of_the_base_does_not_take_the_base_with_it(change, monkeypatch):
+    checkout = change.checkout
+    hers = checkout.commit({"hers": ""})
+    checkout.git("checkout", BRANCH)
+    checkout.git("merge", "main")
+    checkout.git("checkout", "main")
+    checkout.git("merge", "--ff-only", BRANCH)
+    change.merged = change.repository.tip()
+    monkeypatch.setattr(revert, "PullRequest", lambda repository, base, *_: Branch(repository, base, BRANCH, "It"))
+    assert (change.revert(pull_request=True)["status"], checkout.git("diff", hers, "main")) == ("reverted", "")
+
+
+def test_a_change_that_another_run_brought_was_not_merged_by_hand(change):
+    change.checkout.git("merge", BRANCH)
+    change.checkout.commit({"later": ""})
+    facts = {"diff": change.diff, "base": "main", "base_commit": change.start, "merged": None, "repository": None}
+    runs = [Run.model_construct(label=label, **facts) for label in ("R-1", "R-2")]
+    assert [command.merged_by_hand(run, change.checkout.path) for run in runs] == [True, False]
 
 
 def test_a_revert_that_conflicts_fails_its_checks_or_meets_her_work_changes_nothing(change):

@@ -24,6 +24,7 @@ from hivecenter.worker.checks.config import Allowance, BadConfig, Config, Flags
 from hivecenter.worker.sandbox import canaries, engines, network
 from hivecenter.worker.sandbox.confinement import Rights, Sandbox
 from hivecenter.worker.sandbox.engines import Bubblewrap, Seatbelt
+from hivecenter.worker.sandbox.environment import without_credentials
 from hivecenter_client.errors import HiveError
 from tests.work.canaries import PYTHON, SECRET, fetch, serving
 from tests.work.rig import Checkout, write_files
@@ -206,6 +207,13 @@ def test_a_set_up_installs_into_the_active_environment_for_the_checks_alone(
     setup = [f"rm {packages}/shop.pth; echo 'PRICE = 99' > {packages}/shop.py"]
     assert run(checkout, "price", setup=setup).output == "99\n"
     assert subprocess.check_output(["price"]) == b"10\n"
+
+
+def test_pnpm_can_replace_its_record_whatever_its_packages_are_called(tmp_path):
+    (record := tmp_path / ".modules.yaml").write_text("hoisted:\n  object-keys: private\n  js-tokens: private\n")
+    assert without_credentials(record) is None
+    record.write_text(f"registries:\n  default: https://ann:{SECRET}@npm.test/\n")
+    assert SECRET not in without_credentials(record)
 
 
 def test_ignored_files_are_there_unless_they_hold_credentials(checkout, either_bubblewrap):

@@ -67,8 +67,10 @@ def refresh(board: Board) -> bool:
     state, reason = _standing(board) if board.flow.plans else (None, None)
     reason = reason and clip(reason, 2000)
     if changed := (run.delivery, run.delivery_reason) != (state, reason):
+        if run.delivery in SETTLED and state not in SETTLED:  # Its branch was deleted, and does not come back.
+            run.branch = None
         run.delivery, run.delivery_reason = state, reason
-        run.save(update_fields=["delivery", "delivery_reason"])
+        run.save(update_fields=["delivery", "delivery_reason", "branch"])
     return changed
 
 
@@ -90,8 +92,8 @@ def store_missing(hive: Hive) -> None:
     """For the runs of earlier releases, which stored neither a state nor that a run's item had been closed."""
     flows = [name for name, flow in FLOWS.items() if flow.plans]
     runs = Run.objects.filter(hive=hive, flow__in=flows, delivery=None).exclude(result__diff=None, merge_requests=[])
-    abandoned = runs.filter(item__status__in=["done", "dropped"], merged__isnull=True)
-    abandoned.update(set_aside="Its item was closed without it.")
+    unmerged = Q(merged__isnull=True) | Q(merged__url__startswith="http")
+    runs.filter(unmerged, item__status__in=["done", "dropped"]).update(set_aside="Its item was closed.")
     for run in runs.iterator(10):
         refresh(Board(hive, run, timezone.now()))
 

@@ -46,7 +46,7 @@ def _delete(repository: Repository, name: str, base_commit: str) -> None:
         # A commit for a pull request is in the user's name, and then the reflog shows who put the branch there.
         log = ("log", "--max-count=1", "--no-show-signature")
         ours = EMAIL in (git.maybe(*log, "--format=%ce", ref, "--"), git.maybe(*log, "-g", "--format=%ge", ref, "--"))
-        elsewhere = ("--not", "--exclude=hivecenter/*", "--branches", "--remotes", "--tags")
+        elsewhere = ("--not", "--exclude=hivecenter/*", "--branches", "--remotes", "--tags", "--glob=refs/hivecenter-*")
         # If the base was rewritten, this branch may be all that holds the user's earlier commits.
         if ours and git.maybe("rev-list", "--max-count=1", base_commit, *elsewhere) == "":
             git.maybe("branch", "--delete", "--force", "--", name)

@@ -34,7 +34,11 @@ def merged_by_hand(run: Run, folder: Path) -> bool:
     here = _repository_of(run, folder)
     if run.merged or not (here and run.diff):
         return False
-    return destinations.holds(here, tip := here.tip(), run.diff) and not destinations.applies(here, tip, run.diff)
+    if not destinations.holds(here, tip := here.tip(), run.diff) or destinations.applies(here, tip, run.diff):
+        return False
+    # Another run, such as a retry, may have made the same change.
+    commit = destinations.bringing(here, run.diff, here.commit_at(run.base_commit or tip) or tip, tip)
+    return not (named := destinations.runs_in(here, f"{commit}^!")) or run.label in named
 
 
 def was_undone(run: Run, folder: Path) -> bool:

@@ -33,6 +33,12 @@ def bringing(repository: Repository, diff: str, start: str, tip: str) -> str:
     return next((each for each in found if not holds(repository, f"{each}^", diff)), tip)
 
 
+def runs_in(repository: Repository, commits: str) -> list[str]:
+    """The labels of the runs that the trailers of these commits name."""
+    messages = repository.git("log", "--no-show-signature", "--format=%B", commits, "--")
+    return [line.rpartition("/")[2] for line in messages.split("\n") if line.startswith("Hivecenter-Run: ")]
+
+
 def applies(repository: Repository, commit: str, diff: str, *options: str) -> bool:
     with suppress(GitFailed):
         return repository.apply(commit, diff, *options) != repository.git("rev-parse", f"{commit}^{{tree}}")

@@ -38,7 +38,10 @@ async def holding(repository: Repository, merges: Sequence[str]) -> str:
                 f"remote's. Pull it, and start again. Git says: {one_line(str(error), 500)}"
             ) from error
         tree = await to_thread(worktree.git, "write-tree")
-    return await to_thread(git, "commit-tree", "--no-gpg-sign", "-p", tip, "-p", theirs, "-m", "Pull the base", tree)
+    both = await to_thread(git, "commit-tree", "--no-gpg-sign", "-p", tip, "-p", theirs, "-m", "Pull the base", tree)
+    # No branch of the user's will ever hold this commit, and the run needs it after its own branch is deleted.
+    await to_thread(git, "update-ref", f"refs/hivecenter-bases/{both}", both)
+    return both
 
 
 def _ahead(repository: Repository, tip: str, merges: Sequence[str]) -> str | None:

@@ -3,6 +3,7 @@
 import hashlib
 from asyncio import to_thread
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -69,24 +70,32 @@ class Revert:
     def _merge_is_the_change(self) -> bool:
         """Whether the commit on record brought all of the change and nothing else.
 
-        One that was squashed by hand may hold other work too, and a rebased pull request ends in its last fix.
+        One that was squashed or amended by hand may hold other work too. A pull request that was rebased ends in its
+        last fix, and one that was fast-forwarded may end in a commit that brought in the base.
         """
-        repository, request = self.workspace.repository, self.request
+        repository, request, commit = self.workspace.repository, self.request, self.request.reverts
+        if request.pull_request and repository.commit_at(f"{commit}^2"):
+            return self.run.label in destinations.runs_in(repository, f"{commit}^..{commit}^2")
         if request.pull_request:
-            merged_whole = repository.commit_at(f"{request.reverts}^2")
-            return bool(merged_whole) or destinations.applies(repository, f"{request.reverts}^", request.change)
-        message = repository.git("log", "--max-count=1", "--no-show-signature", "--format=%B", request.reverts)
-        trailers = (line for line in message.splitlines() if line.startswith("Hivecenter-Run: "))
-        return [line.rpartition("/")[2] for line in trailers] == [self.run.label]
+            return destinations.applies(repository, f"{commit}^", request.change)
+        if destinations.runs_in(repository, f"{commit}^!") != [self.run.label]:
+            return False
+        with suppress(GitFailed):  # The base may have renamed a file before the merge.
+            before = repository.tree(f"{commit}^")
+            return self._is_erased or repository.apply(commit, request.change, "--reverse") == before
+        return True
+
+    @property
+    def _is_erased(self) -> bool:
+        return hashlib.sha256(self.request.change.encode()).hexdigest() != self.request.diff_sha256
 
     async def _change_as_commit(self) -> str:
-        request = self.request
-        if hashlib.sha256(request.change.encode()).hexdigest() != request.diff_sha256:
+        if self._is_erased:
             raise HiveError(
                 f"A text was erased from the diff of {self.run.label}, and no commit holds just that change. "
                 "Undo it with git."
             )
-        change = await self.workspace.combine(self.run, {"it": request.change})
+        change = await self.workspace.combine(self.run, {"it": self.request.change})
         if change.conflicts:
             raise HiveError(f"The change does not fit the commit that it was written on: {change.conflicts['it']}.")
         return change.commit

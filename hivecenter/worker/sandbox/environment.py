@@ -43,6 +43,8 @@ SECRET_FILE = re.compile("|".join(map(translate, SECRET_FILES)))
 SOURCE = (".py", ".pyi", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".jsx", ".go", ".rs", ".java", ".rb", ".php", ".c", ".h")
 PAGES = (".html", ".css", ".md", ".map", ".svg", ".png")
 SETTINGS_FILE = re.compile(r"\.(?:toml|xml|properties|conf|cfg|ini|ya?ml|gradle)$|rc$|^config$|^env$")
+# The names in these are those of packages, such as `object-keys`. An install fails if it cannot replace the file.
+INSTALL_RECORDS = (".modules.yaml", ".yarn-state.yml")
 NAMED = r"""(?<![\w.-])(?P<name>[\w.-]{1,80}+)(?:["']?[ \t]{0,8}[=:>][ \t]{0,8}|" (?="))(?P<quote>["']?)"""
 SETTING = re.compile(NAMED + r"""(?P<value>[^\s"'<,;]{6,}+)""")
 MOST_BYTES_READ = 2**16
@@ -126,9 +128,11 @@ def _cleaned(file: Path, changed: int, size: int) -> str | None:
         return setting[0].removesuffix(value) if literal else setting[0]
 
     text, original = LOGIN_IN_URL.sub("", text), text
-    if SETTINGS_FILE.search(file.name):
-        text = "".join(map(_without_secret, text.splitlines(keepends=True)))
-    cleaned = credentials.mask(SETTING.sub(blank, text))
+    if file.name not in INSTALL_RECORDS:
+        if SETTINGS_FILE.search(file.name):
+            text = "".join(map(_without_secret, text.splitlines(keepends=True)))
+        text = SETTING.sub(blank, text)
+    cleaned = credentials.mask(text)
     return None if cleaned == original else cleaned
 
 

@@ -5,6 +5,7 @@ A fix is an ordinary `work` step that builds on the last diff, so any agent that
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from operator import attrgetter
 from typing import Any
 
 from apps.runs.flows.script import FixRound, Phase, Script
@@ -169,6 +170,8 @@ def _close_earlier_findings(script: Script) -> None:
     """The new reviewers were told of them. A proved finding needs more: its test is in the change, and passes."""
     new = [each for each in script.findings if each.round == script.round.number and each.stands]
     claims, places = {(each.claim, each.path) for each in new}, {(each.category, each.path) for each in new}
+    if not script.round.number:
+        _count_repeats_once(script)
     for finding in script.findings:
         if finding.round == script.round.number:
             continue
@@ -185,6 +188,15 @@ def _close_earlier_findings(script: Script) -> None:
             by_silence = (silent or not finding.reviewer) and _was_worked_on(script, finding)
             finding.fixed = not finding.repeated and script.round.said_fixed.get(finding.id, by_silence)
     script.last_reviewed = script.round.number
+
+
+def _count_repeats_once(script: Script) -> None:
+    """The change that was carried over is as it was, so nothing is fixed. A finding gives way only to its equal."""
+    carried = len(script.snapshot.sent_back.findings) if script.snapshot.sent_back else 0
+    same = attrgetter("claim", "path", "category", "severity", "breaks_check", "is_violation", "proved")
+    again = {same(finding) for finding in script.findings[carried:] if finding.stands}
+    for finding in script.findings[:carried]:
+        finding.repeated |= same(finding) in again
 
 
 def _was_worked_on(script: Script, finding: Finding) -> bool:
