@@ -17,6 +17,7 @@ from apps.backlog.models import CLOSED, QUEUED, Dependency, Item, ItemRun, ItemS
 from apps.backlog.schemas import ItemChanges, ItemIn, Move
 from apps.core import errors
 from apps.core.errors import BadInput, Conflict, NotFound
+from apps.core.messages import Term, mention
 from apps.hives import endpoints
 from apps.hives.agents import roster
 from apps.hives.changes import Change, changing
@@ -78,11 +79,20 @@ def run_of(item: Item | ItemIn) -> RunIn:
     """An item is taken to be a small change, unless its options say how its run begins or ask for a critic."""
     options = item.run_options
     if "objective" in options:
-        raise BadInput("invalid_input", "run_options.objective: give it as the item's own `objective`.")
+        raise BadInput(
+            "invalid_input", "run_options.objective: give it as the item's own ", Term("`objective`", "objective"), "."
+        )
     if item.repository and str(options.get("repository") or item.repository).lower() != item.repository:
-        raise BadInput("invalid_input", "run_options.repository: differs from the item's `repository`. Give one.")
+        raise BadInput(
+            "invalid_input",
+            "run_options.repository: differs from the item's ",
+            Term("`repository`", "repository"),
+            ". Give one.",
+        )
     if item.done_when and options.get("done_when"):
-        raise BadInput("invalid_input", "run_options.done_when: the item has its own `done_when`. Give one.")
+        raise BadInput(
+            "invalid_input", "run_options.done_when: the item has its own ", mention("done_when"), ". Give one."
+        )
     own = {name: value for name in ("objective", *COLUMNS) if (value := getattr(item, name))}
     try:
         spec = RunIn.model_validate({"flow": Flow.QUEEN, "wait_for_agents": True, **options, **own})

@@ -186,7 +186,7 @@ def why_not_mergeable(board: Board) -> str | None:
     try:
         require_mergeable(board)
     except Conflict as refusal:
-        return None if refusal.code == "hive_paused" else refusal.detail
+        return None if refusal.code == "hive_paused" else refusal.message
     return None
 
 
