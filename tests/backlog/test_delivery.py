@@ -117,6 +117,8 @@ def test_a_reopened_item_gets_a_new_run_and_what_comes_after_it_waits_again(hive
     assert statuses(hive) == ["running", "review", "waiting", "proposed"]
     assert (state(hive), state(hive, "R-2")) == ("merged", "ready")
     assert "T-1 is no longer done" in item(hive, "T-2")["reason"]
+    told = [(each["run"], each["stage"]) for each in hive.get("/report")["work"] if each["item"] == "T-1"]
+    assert told == [("R-3", "going"), ("R-1", "merged")]
 
 
 def test_a_revert_reopens_the_item_for_a_human_and_names_what_was_built_on_it(hive, team):
