@@ -130,7 +130,9 @@ def test_runs_and_decisions_are_found_by_words_and_status(hive, read):
 
 def test_adding_what_memory_holds_already_says_what_became_of_it(hive, client):
     def add():
-        return client.post(f"/h/{hive.slug}/memory/add/", {"content": "The port is 5432."}, headers=HTMX)
+        return client.post(
+            f"/h/{hive.slug}/memory/add/", {"kind": "fact", "content": "The port is 5432."}, headers=HTMX
+        )
 
     assert add()["HX-Redirect"].endswith("entry=M-1")
     assert "M-1 says that already" in add()["Hivecenter-Notice"]

@@ -158,7 +158,7 @@ def test_every_link_to_a_remedy_leads_to_a_page(source):
     addresses = [node.args[1] for node in calls if getattr(node.func, "id", "") == "Link" and len(node.args) == 2]
     assert len(addresses) > 10
     for address in addresses:
-        path = re.sub(r"\{.*?\}", "x", ast.unparse(address).lstrip("f")[1:-1]).partition("#")[0]
+        path = re.sub(r"\{.*?\}", "x", ast.unparse(address).lstrip("f")[1:-1]).split("#")[0].split("?")[0]
         resolve(path if path.startswith("/") else f"/h/x/{path}")
 
 
