@@ -70,7 +70,7 @@ def test_the_documented_hook_lets_a_commit_through_only_if_the_gate_passes(
         env = server.env | {"HIVECENTER_HIVE": hive.slug, "HOME": str(tmp_path), "PATH": path}
         return subprocess.run(["git", *identity, *arguments], cwd=tmp_path, env=env, capture_output=True, text=True)
 
-    manual = (Path(__file__).parents[2] / "docs/gate.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/checks.md").read_text()
     git("init")
     hook = tmp_path / ".git/hooks/pre-commit"
     hook.write_text(re.search(r"```sh\n(#!.*?)```", manual, re.DOTALL)[1].replace("my-model", model))

@@ -1,20 +1,18 @@
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 from tests.work.rig import finished
 
-MANUAL = Path(__file__).parents[2] / "docs" / "work.md"
+WORKER = Path(__file__).parents[2] / "examples/plain_worker.py"
 # A scripted stand-in for a model, whose first answer is not JSON.
 MODEL = """grep -q 'step: review' && test -e tried && echo '{"findings": []}'; touch tried"""
 
 
-def test_the_manuals_worker_takes_a_run_to_its_verdict(server, tmp_path):
+def test_the_example_worker_takes_a_run_to_its_verdict(server, tmp_path):
     hive = server.owner.new_hive()
-    (code,) = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
     env = {"HIVECENTER_URL": server.url, "HIVECENTER_HIVE": hive.slug, "HIVECENTER_TOKEN": hive.agent("plain").token}
-    with subprocess.Popen([sys.executable, "-c", code, "/bin/sh", "-c", MODEL], env=env, cwd=tmp_path) as worker:
+    with subprocess.Popen([sys.executable, WORKER, "/bin/sh", "-c", MODEL], env=env, cwd=tmp_path) as worker:
         try:
             run = finished(hive, hive.post("/runs", flow="review", objective="Check this", dimensions=["style"]))
         finally:
