@@ -12,7 +12,7 @@ from tests.support.api import Caller
 from tests.support.runs import ballot, mock_model
 from tests.work.rig import Checkout
 
-TYPED_HERE = ("hives", "models", "memory", "secrets", "work", "runs", "councils", "api", "archives", "connect", "ruflo")
+TYPED_HERE = "hives models memory recall secrets work runs councils api archives connect ruflo"
 # These need a worker, a server of their own or the data of others. Each file runs its page's commands.
 ELSEWHERE = {
     "README": "tests/support/tutorial.py",
@@ -35,7 +35,7 @@ def shell(server, page, folder=None, edit=str, **variables):
 
 
 def test_no_page_has_an_example_that_nothing_runs():
-    assert {page.stem for page in PAGES if examples(page, "sh")} == {*TYPED_HERE, *ELSEWHERE, "recall"}
+    assert {page.stem for page in PAGES if examples(page, "sh")} == {*TYPED_HERE.split(), *ELSEWHERE}
     assert all((CHECKOUT / path).exists() for path in ELSEWHERE.values())
     tutorial = "".join(examples("docs/tutorial.md", "sh")).splitlines()
     assert set("".join(examples("README.md", "sh")).splitlines()) <= set(tutorial)
@@ -56,7 +56,7 @@ def test_a_hive_is_made_written_to_and_erased_from(server):
 def test_the_clients_example_remembers_and_then_works(server):
     hive = server.owner.new_hive()
     [code] = examples("docs/api.md", "python")
-    run = hive.post("/runs", objective="Say hello", small=True, agents=[each.name for each in hive.workers(2)])
+    run = hive.post("/runs", flow="queen", objective="Say hello", small=True, agents=[each.name for each in hive.workers(2)])
     script = "my_agent = str.upper\n" + code.replace("prompt)})", "prompt)}, max_steps=1)")
     env = {"HIVECENTER_URL": server.url, "HIVECENTER_TOKEN": hive.post("/agents/w1/token")["token"]}
     assert subprocess.check_output([sys.executable, "-c", script], env=env, timeout=60) == b"Staging is on port 6432.\n"
@@ -86,7 +86,7 @@ def test_work_is_queued_notes_are_learned_and_an_agent_is_connected(server, tmp_
 
 def test_the_settings_and_requests_are_accepted(hive):
     assert config.parse(*examples("docs/checks.md", "toml")).checks.keys() == {"tests", "lint"}
-    assert config.parse(*examples("docs/sandbox.md", "toml")).allowance.ports == [5432]
+    assert config.parse(*examples("docs/sandbox.md", "toml")).allowance.ports == (5432,)
     for page in ("docs/checks.md", "docs/councils.md"):
         [change] = map(json.loads, examples(page, "json"))
         assert hive.patch(**change)["policy"].items() >= change["policy"].items()
