@@ -56,7 +56,9 @@ def test_a_hive_is_made_written_to_and_erased_from(server):
 def test_the_clients_example_remembers_and_then_works(server):
     hive = server.owner.new_hive()
     [code] = examples("docs/api.md", "python")
-    run = hive.post("/runs", flow="queen", objective="Say hello", small=True, agents=[each.name for each in hive.workers(2)])
+    run = hive.post(
+        "/runs", flow="queen", objective="Say hello", small=True, agents=[each.name for each in hive.workers(2)]
+    )
     script = "my_agent = str.upper\n" + code.replace("prompt)})", "prompt)}, max_steps=1)")
     env = {"HIVECENTER_URL": server.url, "HIVECENTER_TOKEN": hive.post("/agents/w1/token")["token"]}
     assert subprocess.check_output([sys.executable, "-c", script], env=env, timeout=60) == b"Staging is on port 6432.\n"

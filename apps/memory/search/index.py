@@ -109,7 +109,8 @@ class Postings:
         counts = np.fromiter(chain.from_iterable(each.values() for each in counted), np.int32).clip(max=255)
         new: Sequence[NDArray[Any]] = terms, slots, counts.astype(np.uint8)
         while self.segments and len(self.segments[-1][0]) < min(4 * len(new[0]) + 1, LARGEST_SEGMENT - len(new[0])):
-            new = [np.concatenate(pair) for pair in zip(self.segments.pop(), new, strict=True)]
+            last: Sequence[NDArray[Any]] = self.segments.pop()
+            new = [np.concatenate([older, new[place]]) for place, older in enumerate(last)]
         order = np.argsort(new[0], kind="stable")
         self.segments.append((new[0][order], new[1][order], new[2][order]))
 
@@ -122,7 +123,7 @@ class Postings:
             for part, start, end in zip(parts, starts, ends, strict=True):
                 if start < end or not part:
                     part.append((slots[start:end], counts[start:end]))
-        found = []
+        found: list[tuple[Slots, NDArray[np.uint8]]] = []
         for part in parts:
             holders = np.concatenate([slots for slots, _ in part], dtype=np.intp)
             seen = mask[holders]
@@ -196,8 +197,8 @@ class Index:
 
     @property
     def nbytes(self) -> int:
-        parts = (self.entries, self.by_number, self.postings, *([self.vectors.rows] if self.vectors else []))
-        return sum(part.nbytes for part in parts) + 100 * len(self.threads)
+        vectors = self.vectors.rows.nbytes if self.vectors else 0
+        return self.entries.nbytes + self.by_number.nbytes + self.postings.nbytes + vectors + 100 * len(self.threads)
 
     def slots(self, numbers: Iterable[int]) -> Slots:
         """An unknown number has the slot 0."""
@@ -233,7 +234,7 @@ class Index:
         new = np.flatnonzero(self.entries["digest"][slots] != digests)
         if len(new):
             self.remove(slots[new])
-            slots[new] = self._add([documents[place] for place in new])
+            slots[new] = self._add([documents[place] for place in new.tolist()])
         self.by_number.extend(max(0, max(columns["number"]) + 1 - self.by_number.size))
         self.by_number["slot"][list(columns["number"])] = slots
         values = columns | {

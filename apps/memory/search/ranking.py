@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import compress, islice
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from apps.memory.search import clues, words
 from apps.memory.search.clues import Query
@@ -276,7 +278,7 @@ class Ranking:
         """How well entries match by themselves."""
         return self.bm25[slots] + MEANING * self._meaning(slots)
 
-    def _of(self, column: str) -> Floats:
+    def _of(self, column: str) -> NDArray[Any]:
         return self.entries[column][self.pool]
 
     def _by_author(self, slots: Slots) -> Mask:
