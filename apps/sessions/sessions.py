@@ -28,7 +28,7 @@ MOST_KNOWN, MOST_SHOWN = 2000, 10
 KEPT_FOR = timedelta(days=7)
 
 _loader = ThreadPoolExecutor(1, "warming")
-_loading: Future[list[float] | None] | None = None
+_loading: Future[embeddings.Vectors | None] | None = None
 
 
 class SessionIn(Input):

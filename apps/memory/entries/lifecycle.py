@@ -97,6 +97,7 @@ def keep(change: Change, entry: Entry, reason: str | None) -> None:
 
 
 def retract(actor: Agent, reference: str | UUID, reason: str | None = None) -> Entry:
+    """Withdraw an entry, and signal those who were told it. Retracting another's entry needs a queen."""
     actor.require(Rank.WORKER, "retract an entry")
     with undo.recording(actor) as record, changing(actor) as change:
         entry = queries.find(actor, reference)

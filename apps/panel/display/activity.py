@@ -62,7 +62,7 @@ def describe(event: Event) -> Line:
     detail = next(filter(None, map(facts.get, traits.quotes)), None)
     if traits is HiveUpdated:
         with suppress(AttributeError, TypeError, ValueError):  # An imported log may hold anything.
-            detail = "; ".join(_settings_in(facts["changes"] or {}))
+            detail = "; ".join(_settings_in(event.data.get("changes") or {}))
     return Line(event, phrase.format_map(facts), facts["label"], detail, facts["reason"])
 
 

@@ -195,7 +195,8 @@ def _pick_up(step_ids: list[str]) -> dict[Step, Agent]:
     found = fast_sql.fetch_joined(Run, Hive, RUN_OF_STEP, step_ids[0], without=("diff", "text"))
     if found is None or found[0].status != RunStatus.RUNNING or found[1].paused:
         return {}
-    run, run.hive = found
+    run, hive = found
+    run.hive = hive
     leased = fast_sql.fetch(LEASE + fast_sql.columns(Step), timezone.now() + run.hive.lease, step_ids)
     steps = sorted((fast_sql.load(Step, values) for values in leased), key=lambda step: step.position)
     served = fast_sql.fetch_pairs(Agent, Endpoint, AGENTS_AND_MODELS, [step.agent_id for step in steps])
