@@ -28,6 +28,7 @@ from tests.support.archives import (
 def test_a_busy_hive_comes_back_equal_for_every_reader_and_goes_on_from_there(owner, clock):
     busy = busy_hive(owner)
     ItemRun.objects.create(item=Item.objects.get(number=1), run=Run.objects.get(number=1))  # As after a retry.
+    Run.objects.filter(number=1).update(set_aside="T-1 was started again from nothing.")
     file, before = exported(busy.hive), busy.hive.get()
     empty = {part for part, rows in parsed(file).items() if not rows}
     assert empty <= {"spending", "charges", "links", "note_origins", "ruflo_hive", "ruflo_workers"}
