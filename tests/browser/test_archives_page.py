@@ -10,12 +10,14 @@ def test_a_person_exports_imports_and_restores_a_checkpoint(page, hive, visit, p
     started.value.save_as(whole)
     cut.write_bytes(whole.read_bytes()[:-40])
 
+    page.set_viewport_size({"width": 360, "height": 640})
     importing = page.get_by_role("region", name="Import")
     importing.get_by_label("The new hive's slug").fill(f"{hive.slug}-copy")
     for file, answer in ((cut, "The archive is truncated"), (whole, "give new tokens to coder")):
         importing.get_by_label("An archive of").set_input_files(file)
+        importing.get_by_role("button", name="Import", exact=True).evaluate("button => button.scrollIntoView(false)")
         press("Import")
-        expect(importing).to_contain_text(answer)
+        expect(importing.get_by_text(answer)).to_be_in_viewport()
 
     page.get_by_label("Name (optional)").fill("before refactor")
     press("Save checkpoint")
