@@ -173,13 +173,13 @@ window.looks = (() => {
   }
 
   async function send(action, button, path) {
-    action.removeAttribute("hx-confirm");
+    while (button.ariaDisabled) await frame();
+    window.confirm = () => true;
     if (action.matches("form")) action.noValidate = true;
     action.addEventListener("htmx:configRequest", ({ detail }) => {
       detail.path = path;
       for (const name of [...detail.formData.keys()]) detail.formData.delete(name);
     }, { once: true });
-    while (button.ariaDisabled) await frame();
     button.scrollIntoView({ block: "end" });
     button.click();
     await quiet();
