@@ -17,8 +17,8 @@ from tests.support.panel import DOWNLOADS
 LOOKS = Path(__file__).with_name("looks.js").read_text()
 AXE = Axe().axe_script
 WINDOWS = {1440: 900, 768: 1024, 360: 640}
-# A page asks for this only while a hosted model speaks, and it is no HTML.
-UNSEEN = {*DOWNLOADS, "live-words"}
+# Pages poll these, but only while a hosted model speaks or a secret is shown.
+UNSEEN = {*DOWNLOADS, "live-words", "shown-secret"}
 
 
 def views(http):
