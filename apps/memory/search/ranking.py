@@ -90,7 +90,7 @@ class Ranking:
     ) -> None:
         self.index, self.entries, self.mask, self.query = index, index.entries, mask, query
         self.vector, self.floor = vector if index.vectors else None, floor
-        self.size = np.count_nonzero(mask)
+        self.size = int(np.count_nonzero(mask))
         self._match_words()
         numbers = self.entries["number"]
         wanted = [highest(self.bm25, BY_WORDS + limit, numbers), self._match_meaning(BY_MEANING + limit)]
