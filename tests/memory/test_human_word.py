@@ -47,6 +47,17 @@ def test_hers_stands_first_everywhere_and_she_is_asked_without_a_model(hive, wor
     assert (hive.contents(kind="fact"), asked(hive)) == ([THEIRS], [])
 
 
+def test_hers_stands_first_in_a_models_answer_too(hive, worker, provider):
+    hers, theirs = hive.write(HERS), worker.write(THEIRS)
+    hive.use_model(provider)
+    provider.says({"answer": "None.", "citations": ["M-2"]})
+    reply = worker.post("/ask", question=QUESTION)
+    first, second = reply["answer"].splitlines()
+    assert first.startswith(f"This stands until a human changes it: {HERS} (M-1, ") and second == "None."
+    assert reply["citations"] == [hers["id"], theirs["id"]]
+    assert '"outranked_by": ["M-1"]' in provider.requests[0].text.replace("\\", "")
+
+
 def test_she_is_not_asked_about_other_things_nor_about_what_came_before_her(hive, worker):
     worker.write("1 approval is needed")
     hive.write(HERS)

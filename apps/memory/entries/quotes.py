@@ -47,6 +47,7 @@ def as_quoted(hive: Hive, entries: Sequence[Entry], width: int = 2000, around: N
             "key": masked(hive, entry, entry.key),
             "disputed": entry.status == EntryStatus.DISPUTED,
             "corrected_by_a_human": entry.correction,
+            "outranked_by": around and [note.label for note in around.outranking(entry.id)],
             "later_on_the_same_matter": around and [note.label for note in around.newer(entry.id)],
         }
         quoted = {

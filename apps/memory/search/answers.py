@@ -71,10 +71,17 @@ def compose(actor: Agent, model: str, question: str, found: Found) -> Reply:
     prompt = f"Today: {quotes.local(actor.hive, timezone.now()):%Y-%m-%d}\nQuestion: {asked}\n\nEntries:\n{quoted}"
     output = ledger.call_model(actor.hive, model, Answered, render_to_string("prompts/ask.txt"), prompt, evidence)
     cited = [evidence[label] for label in dict.fromkeys(output.citations)]
-    # A model that rests on an older entry alone does not get to hide the later one.
+    # A model does not get to hide a later entry, nor to put an agent's word before the human's that it contradicts.
+    outranking = {note.id for entry in cited for note in found.around.outranking(entry.id)}
+    standing = [entry for entry in evidence.values() if entry.id in outranking]
+    cited = list(dict.fromkeys([*standing, *cited]))
+    lines = [*(f"This stands until a human changes it: {_dated(actor.hive, each)}" for each in standing), output.answer]
     passed_over = [entry for entry in with_later(cited, found) if entry not in cited and entry.label in evidence]
-    answer = output.answer + "".join(f"\nLater, on the same matter: {_dated(actor.hive, each)}" for each in passed_over)
-    return _reply(answer, [*cited, *passed_over], found, "model", found.notice)
+    notes = found.around.notes
+    for entry in passed_over:
+        when = "Later" if any(notes[entry.id].age > notes[each.id].age for each in cited) else "Earlier"
+        lines.append(f"{when}, on the same matter: {_dated(actor.hive, entry)}")
+    return _reply("\n".join(lines), [*cited, *passed_over], found, "model", found.notice)
 
 
 def with_later(entries: Sequence[Entry], found: Found) -> list[Entry]:
