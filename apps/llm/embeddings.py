@@ -29,6 +29,8 @@ RETRY_AFTER = timedelta(minutes=1)
 CUSTOM_MODEL = "Xenova/all-MiniLM-L6-v2"
 # Its weights in 8 bits are three times as fast and a quarter of the size, and give nearly the same vectors.
 CUSTOM_FILE = "onnx/model_quantized.onnx"
+# Release 0.2.0 downloaded these instead.
+_FULL_FILE = "onnx/model.onnx"
 MAX_CHARS = 2000
 IDLE_SECONDS = 30
 
@@ -132,15 +134,7 @@ def load(name: str, *, download: bool) -> "TextEmbedding":
     with _loading:
         _last_used = time.monotonic()
         if name not in _loaded:
-            from fastembed import TextEmbedding
-            from fastembed.common.model_description import ModelSource, PoolingType
-
-            if name == CUSTOM_MODEL and all(known["model"] != name for known in TextEmbedding.list_supported_models()):
-                source = ModelSource(hf=name)
-                TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, source, dim=384, model_file=CUSTOM_FILE)
-            model = TextEmbedding(
-                name, cache_dir=str(settings.EMBEDDING_CACHE), threads=1, local_files_only=not download
-            )
+            model = _open_default(download=download) if name == CUSTOM_MODEL else _open(name, download=download)
             pairs = () if name == CUSTOM_MODEL else combinations(documents(model, name, UNRELATED), 2)
             _floors[name] = max(0, min((float(one @ other) for one, other in pairs), default=0))
             _loaded[name] = model
@@ -150,6 +144,32 @@ def load(name: str, *, download: bool) -> "TextEmbedding":
 def documents(model: "TextEmbedding", name: str, texts: Sequence[str]) -> Vectors:
     """They go one at a time, since a quantised model gives a text another vector in other company."""
     return _unit(model.passage_embed([prefixes(name)[1] + text[:MAX_CHARS] for text in texts], batch_size=1))
+
+
+def _open(name: str, *, download: bool) -> "TextEmbedding":
+    from fastembed import TextEmbedding
+
+    return TextEmbedding(name, cache_dir=str(settings.EMBEDDING_CACHE), threads=1, local_files_only=not download)
+
+
+def _open_default(*, download: bool) -> "TextEmbedding":
+    """The full weights serve if the cache has them, and the 8-bit ones cannot be had."""
+    from fastembed import TextEmbedding
+    from fastembed.common.model_description import ModelSource, PoolingType
+
+    full, known = f"{CUSTOM_MODEL}-full", {each["model"] for each in TextEmbedding.list_supported_models()}
+    for name, file in {CUSTOM_MODEL: CUSTOM_FILE, full: _FULL_FILE}.items():
+        if name not in known:
+            source = ModelSource(hf=CUSTOM_MODEL)
+            TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, source, dim=384, model_file=file)
+    has_full = any(settings.EMBEDDING_CACHE.glob(f"models--{CUSTOM_MODEL.replace('/', '--')}/snapshots/*/{_FULL_FILE}"))
+    try:
+        # A download that fails takes many seconds, so a process that can do without it tries only once.
+        return _open(CUSTOM_MODEL, download=download and not (has_full and CUSTOM_MODEL in _floors))
+    except Exception:
+        if not has_full:
+            raise
+        return _open(full, download=False)
 
 
 def _at_hand(name: str) -> "TextEmbedding | None":

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from django.db import connection
 
@@ -94,6 +96,27 @@ def test_an_embedding_model_that_cannot_be_had_loses_nothing_and_says_so(clock, 
     settings.EMBEDDING_MODEL = embeddings.CUSTOM_MODEL
     tasks.embed_new()
     assert hive.get()["memory"]["unembedded"] == 0
+
+
+def test_a_server_without_internet_uses_the_weights_that_0_2_0_downloaded(
+    hive, embedder, settings, tmp_path, monkeypatch
+):
+    """The 8-bit file stands in for the full one, under that one's name."""
+    [cached] = settings.EMBEDDING_CACHE.glob("models--Xenova--all-MiniLM-L6-v2")
+    shutil.copytree(
+        cached, tmp_path / cached.name, ignore=shutil.ignore_patterns("blobs", "model.onnx", "files_metadata.json")
+    )
+    for weights in list(tmp_path.rglob("model_quantized.onnx")):
+        weights.rename(weights.with_name("model.onnx"))
+    settings.EMBEDDING_CACHE = tmp_path
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setattr(embeddings, "_loaded", {})
+    monkeypatch.setattr(embeddings, "_floors", {})
+    hive.write(NOTES[1])
+    tasks.embed_new()
+    assert hive.get()["memory"]["unembedded"] == 0
+    embeddings._loaded.clear()
+    assert hive.recalled("refund policy") == [NOTES[1]]
 
 
 def test_without_a_model_ask_quotes_its_entry_or_does_not_know(hive, notes):
