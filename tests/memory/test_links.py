@@ -160,6 +160,17 @@ def test_what_answers_comes_first_wherever_memory_is_read(hive, embedder):  # no
         assert reader.post("/sessions/prompt", prompt=question)["entries"][:1] == [ids[first]], question
 
 
+def test_follow_ups_that_name_their_weekdays_do_not_bury_the_report(hive, embedder):  # noqa: F811
+    writer = hive.agent("ada")
+    report = writer.write(REPORT)
+    for day in ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday"):
+        writer.write(f"{day}: still monitoring the checkout outage, nothing new.")
+    tasks.embed_new()
+    for question in ("What caused the checkout outage?", "Why did checkout go down?"):
+        assert writer.recalled(question)[0] == report["content"]
+        assert writer.post("/ask", question=question)["citations"][0] == report["id"]
+
+
 def test_a_history_is_whole_and_does_not_crowd_out_a_second_thing(hive):
     versions = [f"The API timeout is {seconds} seconds." for seconds in range(10, 35)]
     owner = "Ada owns the wiki."

@@ -9,6 +9,7 @@ from enum import StrEnum
 from functools import cache, lru_cache
 from itertools import pairwise
 
+from apps.memory.search.clues import WEEKDAYS
 from apps.memory.search.words import terms
 
 # This much of a note is compared.
@@ -101,7 +102,8 @@ def same_topic(note: Wording, nearby: Sequence[Nearby]) -> list[int]:
     """
     near = [nearness(note, other) for other in nearby]
     shared = [note.words & other.wording.words for other in nearby]
-    others = [place for place, other in enumerate(nearby) if other.wording.words != note.words]
+    # A series of notes in the same words, whichever day each names, is no crowd.
+    others = [place for place, other in enumerate(nearby) if (other.wording.words ^ note.words).difference(WEEKDAYS)]
 
     def stands_out(place: int) -> bool:
         side = (at for at in others if nearby[at].earlier == nearby[place].earlier)
@@ -116,7 +118,9 @@ def same_topic(note: Wording, nearby: Sequence[Nearby]) -> list[int]:
 
     def is_about_another(one: Wording, other: Wording) -> bool:
         """It is a sentence that is filled in for many things, as a status line is, and the other names another."""
-        return sum(blank.isdisjoint(other.words) for blank in blanks(one)) >= CROWD
+        # A weekday tells two notes apart only if each names one.
+        ignored = WEEKDAYS if other.words.isdisjoint(WEEKDAYS) else ()
+        return sum(blank.isdisjoint(other.words) for blank in blanks(one) if blank.difference(ignored)) >= CROWD
 
     found = [
         place
