@@ -5,6 +5,8 @@ import pytest
 from apps.hives.models import Agent
 from apps.memory import found_secrets, tasks
 from apps.memory.models import Entry, SearchRow
+from apps.memory.schemas import BrowseQuery
+from apps.memory.search import recall
 from tests.memory.test_consolidation import consolidate
 from tests.memory.test_credentials import STRIPE
 
@@ -35,6 +37,13 @@ def test_a_secret_is_stored_and_flagged_and_masked_in_every_read(clock, hive):
     later = [reader.contents(author="consolidation-agent"), reader.contents(kind="signal"), reader.events("entry.wr")]
     for read in reads + later:
         assert "sk_live" not in json.dumps(read) and "[withheld: Stripe Access Key]" in json.dumps(read)
+
+
+def test_a_persons_search_does_not_confirm_a_piece_of_a_withheld_secret(hive):
+    hive.agent("author").write(LEAK, kind="signal")
+    viewer = Agent.objects.get(name=hive.agent("viewer", rank="observer").name)
+    found = [len(recall.browse(viewer, BrowseQuery(q=text)).items) for text in ("billing", STRIPE[6:10])]
+    assert found == [1, 0]
 
 
 @pytest.mark.parametrize("who", ["author", "owner", "worker", "observer", "admin"])

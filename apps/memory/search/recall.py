@@ -288,7 +288,9 @@ def browse(viewer: Agent, query: BrowseQuery) -> Browsed:
 def _ranked(viewer: Agent, text: str, rows: QuerySet[Entry], count: int) -> tuple[list[int], str | None]:
     """The first numbers of those rows that match. The server's signals are not in the index, and match literally."""
     searched = Search(viewer, text, RANKED, rows=rows)
-    literally = rows.filter(Q(kind=Kind.SIGNAL) if searched.query.terms else Q(), content__icontains=text.strip())
+    # An agent's signal may hold a withheld secret, which a literal match would give away letter by letter.
+    unindexed = Q(kind=Kind.SIGNAL, author=None) if searched.query.terms else Q()
+    literally = rows.filter(unindexed, content__icontains=text.strip())
     numbers = [
         *(hit.number for hit in searched.ranking.best(RANKED)),
         *searched.ranking.by_words(count + RANKED),
