@@ -171,6 +171,44 @@ def test_follow_ups_that_name_their_weekdays_do_not_bury_the_report(hive, embedd
         assert writer.post("/ask", question=question)["citations"][0] == report["id"]
 
 
+def test_an_update_in_other_words_leads_or_is_quoted_and_a_look_alike_does_not_lead(hive, embedder):  # noqa: F811
+    writer = hive.agent("ada")
+    notes = [
+        jenkins := "Our CI runs on Jenkins",
+        actions := "We migrated CI to GitHub Actions",
+        "We back up the database on Sunday nights",
+        nightly := "Database backups now happen every night",
+        read := "The read timeout is 30 seconds",
+        "Write timeout raised to 5 s",
+    ]
+    ids = {text: writer.write(text)["id"] for text in notes}
+    tasks.embed_new()
+    for question in ("which CI do we use?", "where does our CI run?"):
+        reply = writer.post("/ask", question=question)
+        assert reply["citations"] == [ids[jenkins], ids[actions]]
+        assert f"\nLater, on a like matter: {actions}" in reply["answer"]
+    for question, first in (("when do we back up the database?", nightly), ("what is the read timeout?", read)):
+        assert writer.recalled(question)[0] == first
+        assert writer.post("/ask", question=question)["citations"][0] == ids[first]
+
+
+def test_a_short_note_that_shares_a_phrase_is_linked_from_further_away(hive, embedder):  # noqa: F811
+    writer = hive.agent("ada")
+    hers = hive.write("The API rate limit is 100 requests per minute")
+    writer.write("Rate limit raised to 5000 rpm")
+    report = writer.write(
+        "The search outage came from a mapping explosion: a client sent arbitrary JSON keys, Elasticsearch created "
+        "90,000 fields, the master ran out of heap and the cluster went red. We reindexed and doubled the heap."
+    )
+    for ending in ("", ", no change", ", graphs flat"):
+        writer.write(f"Still monitoring the search outage{ending}.")
+    tasks.embed_new()
+    assert [each["older"]["id"] for each in hive.get("/conflicts")["items"]] == [hers["id"]]
+    for question, first in (("what is the rate limit?", hers), ("why was there a search outage?", report)):
+        assert writer.recalled(question)[0] == first["content"]
+        assert writer.post("/ask", question=question)["citations"][0] == first["id"]
+
+
 def test_a_history_is_whole_and_does_not_crowd_out_a_second_thing(hive):
     versions = [f"The API timeout is {seconds} seconds." for seconds in range(10, 35)]
     owner = "Ada owns the wiki."

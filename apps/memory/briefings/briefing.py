@@ -209,7 +209,12 @@ class Sections:
 
     def add_found(self, title: str, found: Found, width: int = layout.LONGEST_TEXT) -> None:
         self.entries |= {entry.id: entry for entry in found.entries}
-        self._add(title + " (partial: a search shard is down)" * found.partial, found.order, found.around, width)
+        self._add(
+            title + " (partial: some entries could not be searched in full)" * found.partial,
+            found.order,
+            found.around,
+            width,
+        )
 
     def _add(
         self, title: str, order: precedence.Order, around: Neighbourhood, width: int = layout.LONGEST_TEXT

@@ -16,6 +16,8 @@ from apps.memory.search.words import terms
 OPENING = 600
 # A link needs more than this nearness: the cosine similarity, or without vectors the share of words.
 NEAR = 0.5
+# This cosine is enough for a short, later note that shares two words, or one if both notes hold a figure.
+FAIRLY_NEAR = 0.35
 # A note that has more than this share of its words in common with another has most of them in common.
 MOST = 0.6
 # An update may leave out this many words of the older note.
@@ -109,6 +111,18 @@ def same_topic(note: Wording, nearby: Sequence[Nearby]) -> list[int]:
         side = (at for at in others if nearby[at].earlier == nearby[place].earlier)
         return sum(near[at] > near[place] - MARGIN and shared[at] >= shared[place] for at in side) <= CROWD
 
+    def is_near(place: int) -> bool:
+        if near[place] > NEAR:
+            return True
+        other = nearby[place]
+        # A unit that both count in, such as minutes, ties nothing.
+        units = note.counted & other.wording.counted
+        ties = len(shared[place] - units) + bool(note.figures and other.wording.figures)
+        later = note if other.earlier else other.wording
+        # A long note shares two words with many others by chance.
+        is_short = len(later.words) <= 2 * UNSAID
+        return ties > 1 and is_short and (other.cosine or 0) > FAIRLY_NEAR and stands_out(place)
+
     wordings = [note, *(other.wording for other in nearby)]
 
     @cache
@@ -125,7 +139,7 @@ def same_topic(note: Wording, nearby: Sequence[Nearby]) -> list[int]:
     found = [
         place
         for place, other in enumerate(nearby)
-        if near[place] > NEAR and shared[place]
+        if shared[place] and is_near(place)
         if not is_about_another(note, other.wording)
         if (note.overlap(other.wording) > MOST or stands_out(place)) and not is_about_another(other.wording, note)
     ]
@@ -145,7 +159,8 @@ def contests(hers: Wording, later: Nearby) -> bool:
     swapped = hers.swapped(theirs)
     if len(swapped) + other_figure > 1 and not swapped.isdisjoint({*hers.frame[:1], *_qualifiers(hers, theirs)}):
         return False
-    same_thing = hers.overlap(theirs) > MOST or not hers.counted.isdisjoint(theirs.counted)
+    shared = hers.words & theirs.words
+    same_thing = hers.overlap(theirs) > MOST or len(shared) > 1 or not hers.counted.isdisjoint(shared)
     return nearness(hers, later) >= CONTESTING or (other_figure and same_thing)
 
 
@@ -155,12 +170,20 @@ def tells_apart(asked: Set[str], one: Wording, other: Wording) -> bool:
     An update is often worded anew, so the other may lack a word of the query, or two if it shares most of its own. It
     may not lack the opening word or a figure, nor have another word for a qualifier or for the closing word.
     """
-    if not (lacking := (asked & one.terms) - other.terms):
+    if not (lacking := _lacking(asked, one, other)):
         return False
     if len(lacking) > 1 + (one.overlap(other) > MOST) or not lacking.isdisjoint({*one.frame[:1], *one.figures}):
         return True
     telling = lacking if len(lacking) > 1 else lacking & one.swapped(other)
     return not telling.isdisjoint({*_qualifiers(one, other), *one.frame[-1:]})
+
+
+def _lacking(asked: Set[str], one: Wording, other: Wording) -> Set[str]:
+    """The terms of a query that `one` holds and the other does not, even as "backup" holds "back up"."""
+    if lacking := (asked & one.terms) - other.terms:
+        lacking -= {part for whole, parts in _compounds(one.text) if whole in other.words for part in parts}
+        lacking -= {whole for whole, _ in _compounds(other.text)}
+    return lacking
 
 
 def covers(later: Wording, older: Wording) -> bool:
@@ -173,6 +196,13 @@ def covers(later: Wording, older: Wording) -> bool:
 def _qualifiers(one: Wording, other: Wording) -> set[str]:
     """The words of `one` that stand directly before a word that both have, as "read" does before "timeout"."""
     return {word for word, following in _adjacent(one.text) if following in other.words}
+
+
+@lru_cache(1000)
+def _compounds(text: str) -> list[tuple[str, list[str]]]:
+    """The stem that each two neighbouring words would have as one word, with their own stems."""
+    pairs = pairwise(text[:OPENING].casefold().replace("-", " ").split())
+    return [(whole[0], terms(" ".join(pair))) for pair in pairs if len(whole := terms("".join(pair))) == 1]
 
 
 @lru_cache(1000)

@@ -116,7 +116,7 @@ def _choose(found: Found, parts: Sequence[Collection[str]]) -> tuple[list[Entry]
     chain = _chain(found)
     covered = found.coverage(chain)
     if answer := sure[:1] or _one_for_each(found, stating, parts) or (chain if covered > 0.999 else []):
-        return _fitted(answer, found), True
+        return _with_rival(_fitted(answer, found), found), True
     least = NEAR if found.by_meaning else NEAR_BY_WORDS
     near = [entry for entry in found.entries if ranks[entry.id].relevance >= least]
     near = [entry for entry in near if ranks[entry.id].score >= OF_THE_BEST * ranks[near[0].id].score]
@@ -129,6 +129,29 @@ def _fitted(answer: Sequence[Entry], found: Found) -> list[Entry]:
     firsts = [with_later([entry], found)[0] for entry in answer]
     kept = list(dict.fromkeys([*firsts, *everything]))[:MOST]
     return [entry for entry in everything if entry in kept]
+
+
+def _with_rival(quoted: list[Entry], found: Found) -> list[Entry]:
+    """An update in other words has no link, so the best later or human's entry that bears on the question is added."""
+    rivals = (entry for entry in found.entries[:MOST] if entry not in quoted and _is_rival(entry, quoted, found))
+    if len(quoted) >= MOST or (rival := next(rivals, None)) is None:
+        return quoted
+    first, note = found.around.notes[quoted[0].id], found.around.notes[rival.id]
+    leads = note.standing > first.standing and not found.around.asked.misses(first, note)
+    return [rival, *quoted] if leads else [*quoted, rival]
+
+
+def _is_rival(entry: Entry, quoted: Sequence[Entry], found: Found) -> bool:
+    """It is later than these or outranks the first, and holds half of the question's words that the first holds."""
+    around, rank = found.around, found.ranks[entry.id]
+    first, note = around.notes[quoted[0].id], around.notes[entry.id]
+    held, edge = found.ranks[first.id].terms - words.LIGHT, around.edges[first.id].get(note.id)
+    if note.states_nothing or note.disputed or (edge and edge.relation == "compatible"):
+        return False
+    if held & first.wording.swapped(note.wording) or around.asked.prefers(first, note):
+        return False
+    relevant = found.by_meaning and rank.relevance >= NEAR and 2 * len(held & rank.terms) >= max(1, len(held))
+    return relevant and (note.standing > first.standing or all(note.age > around.notes[it.id].age for it in quoted))
 
 
 def _one_for_each(found: Found, entries: Sequence[Entry], parts: Sequence[Collection[str]]) -> list[Entry]:
@@ -160,6 +183,8 @@ def _lead(entry: Entry, above: Sequence[Entry], found: Found) -> str:
     if later := [note.label for note in found.around.newer(entry.id) if any(note.id == each.id for each in above)]:
         return f"Earlier, and see {later[0]}: "
     follows = any(note.id == entry.id for each in above for note in found.around.newer(each.id))
+    if above and found.around.notes[entry.id].age > found.around.notes[above[0].id].age:
+        follows = follows or _is_rival(entry, above, found)
     return "Later, on a like matter: " if follows else ""
 
 

@@ -78,12 +78,15 @@ class Columns:
 
     def extend(self, count: int) -> int:
         """Add rows of zeros, and return the place of the first."""
-        self.size += count
+        size = self.size + count
+        # A search may read meanwhile, so an array is filled before it is published, and the size comes last.
         for name, array in self.arrays.items():
-            if len(array) < self.size:
-                self.arrays[name] = np.zeros((self.size + self.size // 4, *array.shape[1:]), array.dtype)
-                self.arrays[name][: len(array)] = array
-        return self.size - count
+            if len(array) < size:
+                grown = np.zeros((size + size // 4, *array.shape[1:]), array.dtype)
+                grown[: len(array)] = array
+                self.arrays[name] = grown
+        self.size = size
+        return size - count
 
     @property
     def nbytes(self) -> int:
