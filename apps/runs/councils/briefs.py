@@ -48,7 +48,11 @@ class Brief:
 
     @property
     def stands(self) -> list[tuple[Words, str]]:
-        return [(words, decision.stand(words.choice, self.prevailing)) for words in self.dissent]
+        """They stand under the heading "Dissent", so a plain dissenter is only said to have voted."""
+        return [
+            (words, decision.stand(words.choice, self.prevailing if words.choice == self.prevailing else None))
+            for words in self.dissent
+        ]
 
     @property
     def opposition(self) -> str | None:
