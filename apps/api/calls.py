@@ -135,7 +135,7 @@ def _canonical_body(request: HttpRequest) -> bytes:
 
 
 def _without_token(response: HttpResponse) -> str:
-    body = json.loads(response.content)
+    body = json.loads(response.content or "{}")
     return json.dumps(body | {"token": None}) if "token" in body else response.content.decode()
 
 

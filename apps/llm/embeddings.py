@@ -80,6 +80,7 @@ def embed_documents(texts: Sequence[str]) -> Vectors | None:
 
 def embed_query(text: str) -> Vectors | None:
     """For requests: never waits for a download."""
+    transactions.before_slow_work("An embedding")
     if (name := model_name()) is None or (model := _at_hand(name)) is None:
         return None
     return _unit(model.query_embed(prefixes(name)[0] + text[:MAX_CHARS]))[0]
@@ -87,6 +88,7 @@ def embed_query(text: str) -> Vectors | None:
 
 def embed_fresh(texts: Sequence[str]) -> Vectors | None:
     """For requests: the vectors of an entry that the background has not come to yet."""
+    transactions.before_slow_work("An embedding")
     if (name := model_name()) is None or (model := _at_hand(name)) is None:
         return None
     return documents(model, name, texts)
@@ -173,7 +175,6 @@ def _open_default(*, download: bool) -> "TextEmbedding":
 
 
 def _at_hand(name: str) -> "TextEmbedding | None":
-    transactions.before_slow_work("An embedding")
     try:
         return load(name, download=False)
     except Exception as error:

@@ -179,3 +179,9 @@ def test_slow_work_under_a_hives_lock_fails_a_test(hive, provider, slow_in_trans
         do()
     assert transactions.TOO_SLOW in slow_in_transaction.pop()
     slow_in_transaction.clear()
+
+
+def test_a_reply_without_a_body_is_repeated_too(hive):
+    report = {"repository": "shop", "base": "main", "commit": "a" * 40}
+    first, again = (hive.send("POST", "/base-checks", report, KEY) for _ in range(2))
+    assert (first.status, again.status, again.headers["Idempotent-Replayed"]) == (204, 204, "true")

@@ -231,7 +231,7 @@ def test_a_fault_in_another_tools_file_is_named_in_that_files_words(owner):
 def test_the_manuals_examples_import(owner):
     manual = (Path(__file__).parents[2] / "docs/archives.md").read_text()
     hives = [imported(owner, example.encode()) for example in re.findall(r"```json\n(.*?)```", manual, re.DOTALL)]
-    assert [hive.contents() for hive in hives] == [["Backups run at 02:00."], ["The port is 6432."]]
+    assert [hive.contents() for hive in hives] == [["The port is 6432."], ["Backups run at 02:00."]]
 
 
 def test_a_fuzzed_file_of_another_tool_is_imported_or_refused(owner):

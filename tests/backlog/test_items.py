@@ -44,7 +44,7 @@ def test_an_item_waits_for_those_before_it_and_says_which(hive):
     assert (last["status"], last["reason"]) == ("waiting", "It waits for T-1 (ready), T-2 (ready).")
     hive.post("/backlog/T-1/done")
     hive.delete("/backlog/T-2")
-    assert item(hive, "T-3")["reason"].startswith("It waits for T-2 (dropped). Retry")
+    assert item(hive, "T-3")["reason"].startswith("It waits for T-2 (dropped). Reopen")
     assert hive.patch("/backlog/T-3", after=["T-1"])["status"] == "ready"
 
 

@@ -91,7 +91,7 @@ def test_an_answer_that_a_gateway_loses_in_a_stream_is_asked_for_whole(provider)
 EXPECTED = {
     "bad_key": ("the key was refused", Outlook.FINAL_FOR_MODEL),
     "no_credit": ("no credit or quota", Outlook.FINAL_FOR_MODEL),
-    "too_long": ("context_tokens", Outlook.FINAL_FOR_PROMPT),
+    "too_long": ("context window", Outlook.FINAL_FOR_PROMPT),
     "busy": ("HTTP", Outlook.PASSING),
 }
 

@@ -16,7 +16,7 @@ def test_an_old_entry_is_found_by_a_rare_word_by_common_ones_together_and_by_its
     hive.write("The zeppelin left.")
     hive.write("Billing errors rose.")
     hive.agent("ann").write("Billing latency is fine.")
-    hive.write("Billing latency fell.", observed_at="2024-03-05T00:00:00Z")
+    hive.agent("bo").write("Billing latency fell.", observed_at="2024-03-05T00:00:00Z")
     bury(hive)
     for query, first in {
         "billing zeppelin": "The zeppelin left.",

@@ -92,7 +92,7 @@ def test_a_bad_filter_is_explained(hive):
         "memory/?status=x": (422, "Status: "),
         "memory/?cursor=x": (410, "cursor"),
         "timeline/?cursor=x": (410, "cursor"),
-        "runs/?status=x": (422, "status: "),
+        "runs/?status=x": (422, "Status: "),
         **{f"{page}/?q=%00": (422, "NUL") for page in ("memory", "palette", "runs", "decisions")},
         **{f"timeline/?{name}=%00": (422, "NUL") for name in ("agent", "run", "type", "about")},
         "memory/?entry=%00": (200, "There is no entry"),

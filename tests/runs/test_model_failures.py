@@ -33,7 +33,7 @@ def test_a_hiccup_costs_no_attempt_and_none_of_the_runs_calls(hive, provider, se
 
 @pytest.mark.parametrize(
     ("answer", "words"),
-    [(Fault("too_long"), "context_tokens"), (Fault("no_credit"), "no credit"), (CutOff('{"fin'), "output limit")],
+    [(Fault("too_long"), "context window"), (Fault("no_credit"), "no credit"), (CutOff('{"fin'), "output limit")],
 )
 def test_what_would_fail_again_is_not_asked_again(hive, provider, serve, answer, words):
     provider.says(answer)

@@ -135,7 +135,7 @@ def view(caller, last_seq):
         "found": caller.recalled("port deploys refunds"),
         "consolidations": [caller.get(f"/consolidations/S-{number}") for number in (1, 2)],
         "proposals": caller.everything("/proposals"),
-        "runs": runs,
+        "runs": [run | {"held": None, "queued": None} for run in runs],  # A copy starts paused.
         "permissions": caller.everything("/permissions"),
         "agents": caller.everything("/agents"),
         "events": [event for event in caller.events() if event["seq"] <= last_seq],

@@ -115,7 +115,9 @@ def search(
 
 def related_to(writer: Agent, entry: Entry) -> list[Related]:
     """The live entries on a new entry's topic, which its writer may want to supersede."""
-    text = entry.content[: topics.OPENING]
+    # A new value differs from the old one, so figures say little of which entries are on its topic.
+    opening = entry.content[: topics.OPENING]
+    text = " ".join(word for word in opening.split() if not word.strip(".,").isdigit()) or opening
     searched = Search(writer, text, MOST, only=Only(kinds=STATING), like=entry, patience=BRIEFLY)
     found, _ = searched.fetch(searched.ranking.best(MOST + SPARE, RELATED))
     closest = [other for other in found if other.author_id or other.sources][:MOST]
