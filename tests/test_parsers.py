@@ -127,8 +127,7 @@ def test_quoted_arguments_come_back_as_they_were(arguments):
 @example("9999999999 weeks")
 def test_any_text_can_be_read_for_dates_and_lengths_of_time(words):
     for period in clues.named_in(words, NOW.date()):
-        period.span(NOW.date())
-        assert 0 <= period.nearness(date(2024, 2, 29)) <= 1
+        assert all(first <= last for first, last in period.spans(NOW.date()))
     try:
         assert periods.read(words, None, ZoneInfo("Europe/Berlin"), NOW).since <= NOW
     except ValueError as error:

@@ -349,9 +349,15 @@ class Subjects:
         given = {"name": self.name(), "provider": "openai", "model": "mock-model", "base_url": self.mock_url}
         return self.hive.outside().post("/models", **given)["name"]
 
+    def receiver(self) -> str:
+        """An address for a new webhook. The earlier ones are removed, since a hive may have only ten."""
+        for hook in self.hive.get("/webhooks")["items"]:
+            self.hive.delete(f"/webhooks/{hook['id']}")
+        return f"{self.mock_url}/{self.name()}"
+
     def webhook(self) -> str:
         """The mock refuses its test message, which can then be tried again."""
-        hook = self.hive.post("/webhooks", url=f"{self.mock_url}/{self.name()}", topics=["verdict"])["id"]
+        hook = self.hive.post("/webhooks", url=self.receiver(), topics=["verdict"])["id"]
         self.second = str(self.hive.post(f"/webhooks/{hook}/test")["id"])
         return str(hook)
 

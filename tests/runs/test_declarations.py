@@ -46,7 +46,7 @@ def test_a_finished_run_reads_as_it_did_whatever_becomes_of_its_flow(hive, team,
     before = fresh(hive, run)
     if stored_by_0_1_0:
         Run.objects.update(result=None)
-        results.after_migrating()
+        results.store_missing(Run.objects.get().hive)
     edited = with_a_new_first_step(FLOWS["queen"])
     monkeypatch.setitem(FLOWS, "queen", replace(FLOWS["queen"], advance=edited))
     assert fresh(hive, run) == before and before["findings"] and before["synthesis"]

@@ -99,7 +99,7 @@ def test_an_item_gives_the_cost_of_its_run(hive):
     tell(step, "heartbeat", usage={"cost_usd": 1.25})
     tell(step, "heartbeat", usage={})
     assert parts(hive.get("/backlog/T-1")["cost"]) == (None, 1.25, 1, MIXED)
-    assert f"It cost {MIXED}." in words(browser_of().get(f"/h/{hive.slug}/backlog/T-1/").text)
+    assert f"Cost of R-1: {MIXED}." in words(browser_of().get(f"/h/{hive.slug}/backlog/T-1/").text)
 
 
 def test_a_report_until_yesterday_draws_no_bar_for_today(hive):
