@@ -115,11 +115,13 @@ def search(
 
 def related_to(writer: Agent, entry: Entry) -> list[Related]:
     """The live entries on a new entry's topic, which its writer may want to supersede."""
-    # A new value differs from the old one, so figures say little of which entries are on its topic.
-    opening = entry.content[: topics.OPENING]
-    text = " ".join(word for word in opening.split() if not word.strip(".,").isdigit()) or opening
+    text = entry.content[: topics.OPENING]
     searched = Search(writer, text, MOST, only=Only(kinds=STATING), like=entry, patience=BRIEFLY)
-    found, _ = searched.fetch(searched.ranking.best(MOST + SPARE, RELATED))
+    # An entry that differs only in its figures is related too, however much of the text those are.
+    said = {term for term in searched.ranking.shares if not term.isdigit()}
+    near = searched.ranking.best(neighbours.COMPARED)
+    hits = [hit for hit in near if hit.relevance >= RELATED or (said and said <= hit.terms)]
+    found, _ = searched.fetch(hits[: MOST + SPARE])
     closest = [other for other in found if other.author_id or other.sources][:MOST]
     return [
         Related.from_row(other, content=clip(quotes.text(writer.hive, other), SHOWN), author=other.author_name)
