@@ -124,7 +124,7 @@ class Replica:
                 if index.entries["vector"][wanted[number]]:
                     continue
                 if (
-                    time.thread_time() > deadline
+                    time.thread_time() >= deadline
                     or (made := embeddings.embed_fresh(words.to_embed(key, content))) is None
                 ):
                     break
