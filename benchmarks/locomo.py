@@ -1,6 +1,7 @@
 """Recall@10 on LoCoMo (Maharana et al., arXiv 2402.17753) through a real server's REST API, from a file of yours."""
 
 import statistics
+import time
 from pathlib import Path
 
 from apps.evals import evaluation, locomo
@@ -30,10 +31,13 @@ def shares(hive: Caller, scenario: Scenario) -> list[float]:
 def results(hive: Caller, scenario: Scenario) -> list[list[int]]:
     """For each question, the places of the turns that recall gives."""
     speakers = {name: hive.agent(name or "writer", quota=10**6) for name in {turn.speaker for turn in scenario.turns}}
-    ids = [
-        speakers[turn.speaker].write(turn.content, thread=turn.thread, observed_at=turn.observed_at.isoformat())["id"]
-        for turn in scenario.turns
-    ]
+    ids = []
+    for turn in scenario.turns:
+        time.sleep(0.005)  # One token may make 200 requests a second.
+        written = speakers[turn.speaker].write(
+            turn.content, thread=turn.thread, observed_at=turn.observed_at.isoformat()
+        )
+        ids.append(written["id"])
     eventually(lambda: not hive.get()["memory"]["unembedded"], 600)
     recalled = (hive.get("/recall", q=question.text)["items"] for question in scenario.questions)
     return [[ids.index(hit["id"]) for hit in hits] for hits in recalled]

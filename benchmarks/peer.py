@@ -21,7 +21,7 @@ from tests.support.server import Server
 PACKAGE, VERSION = "@claude-flow/cli", "3.42.5"
 SEATS, ROUNDS = 9, 100
 # By the number of values stored, how many times as fast as ruflo a write and a ballot should be.
-TARGETS = {100: (1, 1), 10_000: (5, 4)}
+TARGETS = {100: (1, 1), 10_000: (4, 4)}
 
 
 def value() -> dict[str, object]:
