@@ -66,5 +66,21 @@ import { steadily } from "./aiming.js";
   // Not every control is in a region, so a new rank or an archived hive needs the whole page again. Drafts outlast that.
   const powers = () => document.querySelector(".switcher").dataset.powers;
   const loadedWith = powers();
-  document.addEventListener("region:updated", () => powers() !== loadedWith && location.reload());
+  // A reload would cut off a request that waits for its answer, or the way to the page that the answer names.
+  let requests = 0;
+  let leaving = false;
+  function reloadIfOutdated() {
+    if (powers() === loadedWith || requests || leaving) return;
+    leaving = true;
+    location.reload();
+  }
+  document.addEventListener("region:updated", reloadIfOutdated);
+  document.addEventListener("htmx:beforeSend", ({ detail: { xhr } }) => {
+    requests++;
+    xhr.addEventListener("loadend", () => {
+      requests--;
+      leaving ||= ["HX-Redirect", "HX-Refresh"].some((name) => xhr.getResponseHeader(name));
+      reloadIfOutdated();
+    });
+  });
 })();

@@ -4,6 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.support.server import eventually
+
 
 def test_saving_a_name_changes_nothing_else_and_the_page_takes_it_up(page, hive, visit, press):
     visit()
@@ -49,8 +51,14 @@ def test_a_hive_is_archived_found_again_unarchived_and_deleted(page, server, hiv
 
     visit("settings/general/")
     section = page.get_by_role("region", name="Archive or delete")
-    with page.expect_navigation():
-        press("Unarchive", section)
+    # The socket's word that the hive has changed comes first, and must not keep the page from where the answer leads.
+    held = []
+    page.route("**/unarchive/", lambda route: held.append((route, route.fetch())))
+    press("Unarchive", section)
+    expect(page.locator(".switcher")).to_have_attribute("data-powers", "admin")
+    eventually(lambda: page.evaluate("1") and held)
+    held[0][0].fulfill(response=held[0][1])
+    page.wait_for_url(f"**/h/{hive.slug}/")
     visit("settings/general/")
     section.get_by_label("To confirm").fill("yes")
     press("Delete for good")
