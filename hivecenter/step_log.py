@@ -27,3 +27,7 @@ class LogKind(StrEnum):
     STATUS = "status"
     # It stands for entries that were left out.
     OMITTED = "omitted"
+
+
+# A text of these kinds is sent while it grows, so one may go on in a later entry.
+STREAMED = (LogKind.MESSAGE, LogKind.THOUGHT, LogKind.OUTPUT)

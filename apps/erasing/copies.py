@@ -1,18 +1,20 @@
-"""Find a text as the server copies it: whole, on one line, escaped, in a diff, or cut short."""
+"""Find a text as the server copies it: whole, on one line, escaped, in a diff, cut short, or in pieces."""
 
 import html
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 MARK = "[erased]"
 # A copy is looked for by this many of its first characters. One that was cut shorter than that is left.
 PROBE = 12
 # A briefing cuts an entry's data at the end of a line, with no ellipsis. Such a copy must be at least this long.
 UNMARKED = 24
-ELLIPSES = ("…", "\\u2026")
+# The last two are the first and, backwards, the last characters of the line that stands for a long output's middle.
+ELLIPSES = ("…", "\\u2026", "\n[…", "\n]…")
 # What a webhook's message escapes for Discord.
 MARKDOWN = re.compile(r"[\\*_~`|\[\]<]")
+MOST_BEGUN = 50
 
 Span = tuple[int, int]
 
@@ -34,14 +36,30 @@ class Copies:
     @property
     def probes(self) -> set[str]:
         """A column with a copy holds one of these, as text or as JSON."""
-        starts = {form[:PROBE] for form in self.forms | self.tags}
+        starts = {form[:PROBE] for form in self.forms | self.tags} | {text.strip()[-PROBE:] for text in self.texts}
         return starts | {json.dumps(start, ensure_ascii=escaped)[1:-1] for start in starts for escaped in (True, False)}
 
     def spans(self, text: str, name: str = "") -> list[Span]:
         """`name` is the column or JSON member that holds the text."""
         if name == "tags" and text in self.tags:
             return [(0, len(text))]
-        return merged(span for form in self.forms for span in (*_whole(text, form), *_cut_short(text, form)))
+        return merged(span for form in self.forms for find in (_whole, _cut_short, _rest) for span in find(text, form))
+
+    @property
+    def piece_probes(self) -> set[str]:
+        """Pieces that hold a copy give one of these when they are joined and their white space is taken out."""
+        return {end for form in map(_squeezed, self.forms) for end in (form[:PROBE], form[-PROBE:])}
+
+    def in_pieces(self, pieces: Sequence[str]) -> Iterator[tuple[int, Span]]:
+        """The parts of the copies that go on from the end of one piece at the start of a later one, by piece.
+
+        White space is not compared, since it is lost at a cut. Pieces of something else may stand in between.
+        """
+        squeezed = list(map(_squeezed, pieces))
+        for form in set(map(_squeezed, self.forms)):
+            for index, start, end in _across(squeezed, form):
+                places = [at for at, character in enumerate(pieces[index]) if not character.isspace()]
+                yield index, (places[start], places[end - 1] + 1)
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
@@ -78,3 +96,33 @@ def _cut_short(text: str, form: str) -> Iterator[Span]:
         mid_word = end - start < len(form) and form[end - start - 1 : end - start + 1].isalnum()
         if text.startswith(ELLIPSES, end) or (end - start >= UNMARKED and mid_word and text[end : end + 1] in "\n"):
             yield start, end
+
+
+def _rest(text: str, form: str) -> Iterator[Span]:
+    """A copy that has lost its start is one that was cut short, read backwards."""
+    if form[-PROBE:] in text:
+        yield from ((len(text) - end, len(text) - start) for start, end in _cut_short(text[::-1], form[::-1]))
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
+def _across(pieces: Sequence[str], form: str) -> Iterator[tuple[int, int, int]]:
+    """Each part of a copy, as its piece's index, its start and its end."""
+    # The copies that have begun, by how much of the form they have matched, with their parts so far.
+    begun: dict[int, list[tuple[int, int, int]]] = {}
+    for index, piece in enumerate(pieces):
+        for done, parts in list(begun.items()) if piece else ():
+            if form.startswith(part := piece[: len(form) - done], done):
+                if done + len(part) == len(form):
+                    begun = {at: each for at, each in begun.items() if each[0] != parts[0]}
+                    yield from (*parts, (index, 0, len(part)))
+                else:
+                    begun[done + len(part)] = [*parts, (index, 0, len(part))]
+        start = max(0, len(piece) - len(form) + 1) - 1
+        while (start := piece.find(form[0], start + 1)) >= 0:
+            if form.startswith(piece[start:]):
+                begun[len(piece) - start] = [(index, start, len(piece))]
+        # Only a text that repeats itself begins more often, and its longest beginnings are those that matter.
+        begun = dict(sorted(begun.items())[-MOST_BEGUN:])

@@ -5,21 +5,24 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 from django.apps import apps
 from django.db import connection, models
 from django.db.models import BooleanField, Q, QuerySet
 from django.db.models.expressions import RawSQL
-from more_itertools import chunked
+from more_itertools import chunked, map_reduce
 
 from apps.decisions.models import Proposal
-from apps.erasing.copies import MARK, Span, without
+from apps.erasing.copies import MARK, Copies, Span, merged, without
 from apps.erasing.targets import IDENTITIES, ORIGINS, Provenance, Target
 from apps.hives.models import Event, Hive, Numbered, Receipt
 from apps.memory.events import EntryEvent
 from apps.memory.models import Entry
 from apps.memory.schemas import ENTRY_TEXT
+from apps.runs.models import LogEntry
+from hivecenter.step_log import STREAMED
 
 # By model: the columns with text that people, agents or models wrote, and then those with only the server's own words,
 # names and hashes. A model that leads to its hive by foreign keys needs no more than its line here.
@@ -141,17 +144,29 @@ class Scan:
             self._horizon = cursor.fetchone()[0]
         self._counters = Hive.objects.values_list("counters", flat=True).get(id=hive.id)
         target.trace(rows_of(hive, Entry), rows_of(hive, Proposal))
+        # By log entry: its parts of the copies that were streamed into several. Erased ones come first, then alike.
+        self._pieces: tuple[dict[int, list[Span]], ...] = ({}, {})
+        self._find_pieces(rows_of(hive, LogEntry))
         self.rows = [row for model in _searched() for row in self._read(model, self._suspects(rows_of(hive, model)))]
 
     def again(self, hive: Hive) -> list[Row]:
         """Call this under the hive's lock. It locks the rows too, since prompts and deliveries bypass that lock."""
         self.hive, found = hive, []
         self.target.trace(self._recent(Entry), self._recent(Proposal))
+        # Another erasure may have moved the parts that were found.
+        known_logs = rows_of(hive, LogEntry).filter(pk__in=self._pieces[0]).values_list("step", flat=True)
+        steps = {*known_logs, *self._recent(LogEntry).values_list("step", flat=True)}
+        self._find_pieces(LogEntry.objects.filter(step__in=steps))
         for model in _searched():
             known = [row.key for row in self.rows if row.model is model and row.erased]
             keys = dict.fromkeys([*known, *self._suspects(self._recent(model))])
             found += [row for row in self._read(model, keys, lock=True) if row.erased]
         return found
+
+    def _find_pieces(self, log: QuerySet[LogEntry]) -> None:
+        target = self.target
+        erased = Copies(target.anywhere.texts | target.alike.texts) if target.everywhere else target.anywhere
+        self._pieces = _pieces_in(log, erased), _pieces_in(log, Copies() if target.everywhere else target.alike)
 
     def _recent(self, model: Any) -> QuerySet[Any]:
         """The two largest tables are narrowed by an index, and the others by a look at each row's header."""
@@ -165,10 +180,11 @@ class Scan:
         return rows.filter(pk__in=list(rows.filter(written).values_list("pk", flat=True)))
 
     def _suspects(self, rows: QuerySet[Any]) -> list[Any]:
-        patterns = [f"%{connection.ops.prep_for_like_query(probe)}%" for probe in self.target.probes]
+        patterns = _patterns(self.target.probes)
         tests = [f"{_as_text(rows.model, name)} LIKE ANY(%s)" for name in _columns(rows.model)]
         holds = RawSQL(f"({' OR '.join(tests)})", [patterns] * len(tests), BooleanField())
-        return list(_in_order(rows.filter(holds)).values_list("pk", flat=True))
+        found = list(_in_order(rows.filter(holds)).values_list("pk", flat=True))
+        return sorted(set(found).union(*self._pieces)) if rows.model is LogEntry else found
 
     def _read(self, model: Any, keys: Iterable[Any], *, lock: bool = False) -> Iterator[Row]:
         parents = [name for name in ("run", "proposal") if _has(model, name)]
@@ -184,7 +200,8 @@ class Scan:
                 for column in _columns(model):
                     # Two keys must not become one.
                     mark = f"[erased {self.hive.last_seq}]" if (model, column) == (Entry, "key") else MARK
-                    _Cleaner(self.target, row, column, mark).clean(stored[column], provenance)
+                    pieces = [each.get(row.key, ()) if model is LogEntry else () for each in self._pieces]
+                    _Cleaner(self.target, row, column, mark, *pieces).clean(stored[column], provenance)
                 if row.erased or row.alike:
                     yield row
 
@@ -197,6 +214,9 @@ class _Cleaner:
     row: Row
     column: str
     mark: str
+    # Its parts of copies that go on in other rows.
+    pieces: Sequence[Span]
+    pieces_alike: Sequence[Span]
 
     def clean(self, value: Any, provenance: Provenance) -> None:
         if encoded := self.row.model is Receipt and value is not None:
@@ -235,10 +255,11 @@ class _Cleaner:
         return cleaned
 
     def _text(self, text: str, name: str, provenance: Provenance) -> str:
-        spans = self.target.spans(text, name, provenance)
+        spans = merged([*self.target.spans(text, name, provenance), *self.pieces])
         cleaned = without(text, spans, self.mark)
         self._note(self.row.erased, text, spans)
         self._note(self.row.alike, cleaned, self.target.look_alikes(cleaned, name))
+        self._note(self.row.alike, text, () if spans else self.pieces_alike)
         if spans and name == "diff":
             self.row.diffs.add(text)
         return cleaned
@@ -249,6 +270,29 @@ class _Cleaner:
             after = without(text[end:], [(first - end, last - end) for first, last in later])
             first = Matches(0, text[max(0, start - AROUND) : start], text[start:end][:AROUND], after[:AROUND])
             noted.setdefault(self.column, first).count += len(spans)
+
+
+def _pieces_in(log: QuerySet[LogEntry], copies: Copies) -> dict[int, list[Span]]:
+    """What was streamed is cut into entries wherever it paused, so a step's entries of one kind are read as one."""
+    if not (copies.forms and log.exists()):
+        return {}
+    log, found = log.filter(kind__in=STREAMED), []
+    joined = r"regexp_replace(string_agg(text, '' ORDER BY position), '\s+', '', 'g')"
+    sql, values = log.values("step", "kind", "text", "position").query.sql_with_params()
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"SELECT step, kind FROM ({sql}) log GROUP BY step, kind HAVING {joined} LIKE ANY(%s)",
+            [*values, _patterns(copies.piece_probes)],
+        )
+        suspects = cursor.fetchall()
+    for step, kind in suspects:
+        keys, texts = zip(*log.filter(step=step, kind=kind).order_by("position").values_list("pk", "text"), strict=True)
+        found += [(keys[index], span) for index, span in copies.in_pieces(texts)]
+    return map_reduce(found, itemgetter(0), itemgetter(1), merged)
+
+
+def _patterns(probes: Iterable[str]) -> list[str]:
+    return [f"%{connection.ops.prep_for_like_query(probe)}%" for probe in probes]
 
 
 def path_to_hive(model: Any) -> str:

@@ -22,11 +22,11 @@ from hivecenter.worker.sandbox.environment import is_credential
 from hivecenter_client.cancellation import in_thread
 from hivecenter_client.errors import HiveError, is_passing
 
-# A longer text keeps half of this from its start, and half from its end.
+# A longer entry keeps half of this from its start, and half from its end.
 LONGEST = 8000
+LEFT_OUT = " characters left out …]\n"
 # A credential is looked for in this much text beyond each cut, so that no cut hides one.
 MARGIN = 12_000
-ROOM = LONGEST // 2 + MARGIN
 BATCH_SIZE = 60_000
 SEND_EVERY_SECONDS = 0.5
 # Unfinished text is sent once it has waited this long.
@@ -43,11 +43,15 @@ def cleaned(text: str) -> str:
     return without_unsafe(plain_text(text)).encode(errors="replace").decode()
 
 
-def masked(text: str, before: str = "", after: str = "") -> str:
-    """The text as plain text, without credentials or parts of those that reach into its neighbours."""
+def masked(text: str, before: str = "", after: str = "", *, for_server: bool = False) -> str:
+    """The text as plain text, without credentials or parts of those that reach into its neighbours.
+
+    `for_server` leaves in those that the server will recognise, so that it can name them in the inbox.
+    """
     # They are cleaned together, because a cut may also fall inside a terminal's code.
     whole, start, end = cleaned(before + text + after), len(cleaned(before)), len(cleaned(before + text))
-    found = credentials.find(whole)
+    found = credentials.find(whole) if before or after or not for_server else []
+    found = [each for each in found if not (for_server and start <= each.start and each.end <= end)]
     # The keys that this process was given are known, whatever their format.
     for name, value in os.environ.items():
         if len(value) >= 8 and value in whole and not value.startswith("/") and is_credential(name, value):
@@ -58,9 +62,14 @@ def masked(text: str, before: str = "", after: str = "") -> str:
     )
 
 
+def decoder() -> codecs.IncrementalDecoder:
+    """For bytes that arrive in chunks, which may divide a character."""
+    return codecs.getincrementaldecoder("utf-8")("replace")
+
+
 @dataclass
 class Excerpt:
-    """Both ends of a text of any length."""
+    """Both ends of a text of any length. No cut leaves a part of a credential, which nothing would recognise later."""
 
     # What came just before it, and what follows. They only serve to recognise credentials.
     before: str = ""
@@ -68,10 +77,13 @@ class Excerpt:
     head: str = ""
     tail: str = ""
     length: int = 0
+    # So many characters are shown of its start, and of its end.
+    first: int = LONGEST // 2
+    last: int = LONGEST // 2
 
     def add(self, text: str) -> "Excerpt":
-        room = 2 * ROOM - len(self.head)
-        self.head, self.tail = self.head + text[:room], (self.tail + text[room:][-ROOM:])[-ROOM:]
+        room, most = self.first + self.last + 2 * MARGIN - len(self.head), self.last + MARGIN
+        self.head, self.tail = self.head + text[:room], (self.tail + text[room:][-most:])[-most:]
         self.length += len(text)
         return self
 
@@ -79,13 +91,13 @@ class Excerpt:
     def kept(self) -> str:
         return self.head + self.tail
 
-    def shown(self) -> str:
-        text, half = self.kept, LONGEST // 2
-        if self.length <= LONGEST:
-            return masked(text, self.before, self.after).strip("\n")
-        start = masked(text[:half], self.before, text[half:ROOM] + self.after * (self.length <= ROOM))
-        end = masked(text[-half:], self.before * (self.length <= ROOM) + text[-ROOM:-half], self.after)
-        return f"{start}\n[… {self.length - LONGEST:,} characters left out …]\n{end}".strip("\n")
+    def shown(self, *, for_server: bool = False) -> str:
+        text, first, last, mask = self.kept, self.first, self.last, partial(masked, for_server=for_server)
+        if self.length <= first + last:
+            return mask(text, self.before, self.after)
+        start = mask(text[:first], self.before, (text[first:] + self.after)[:MARGIN])
+        end = mask(text[-last:], (self.before + text[:-last])[-MARGIN:], self.after)
+        return f"{start}\n[… {self.length - first - last:,}{LEFT_OUT}{end}"
 
 
 @dataclass(frozen=True)
@@ -99,7 +111,7 @@ class Entry:
 
     def sendable(self) -> dict[str, Any]:
         try:
-            text = self.text()[: 2 * LONGEST]  # A mask can be longer than what it hides.
+            text = self.text().strip("\n")[: 2 * LONGEST]  # A mask can be longer than what it hides.
         except Exception as error:  # One entry that cannot be masked must not cost the others.
             text = f"[This entry could not be shown: {type(error).__name__}]"
         return {"serial": self.serial, "at": self.at.isoformat(), "kind": self.kind, "text": text}
@@ -205,7 +217,7 @@ class Stream:
     def __init__(self, log: Log, kind: LogKind) -> None:
         self.log, self.kind = log, kind
         self._text, self._since = Excerpt(), 0.0
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._decoder = decoder()
         log.polls.append(self._poll)
 
     def write(self, chunk: str | bytes) -> None:

@@ -90,3 +90,40 @@ def test_it_goes_with_its_hive_and_grows_on_in_a_copy(hive, step):
     again = claim(twin := with_new_token(copy, step.by.name))
     send(again, "after", attempt=again["attempt"], by=twin)
     assert texts(copy, again) == ["before", "after"]
+
+
+def stream(step, *entries):
+    """Each entry is sent in a batch of its own, as a kind and a text."""
+    for serial, (kind, text) in enumerate(entries, LogEntry.objects.count() + 1):
+        step.by.attempt(f"/steps/{step['id']}/log", attempt=1, items=[{"serial": serial, "kind": kind, "text": text}])
+
+
+def test_a_text_that_was_streamed_into_several_entries_is_erased(hive, step):
+    said = ["Write to Mrs", "Quill,\n  12 Lark ", "Ro", "Other output", "w\nYork today. Mrs Quill paid"]
+    printed = ["Mrs Quill,", "Another command's line", "12 Lark Row\nYork", "Mrs Quill,", "13 Lark Row"]
+    cut = "Mrs Quill,\n  12 L\n[… 9 characters left out …]\n2 Lark Row\nYork."
+    kinds = ["message"] * 3 + ["output", "message"] + ["output"] * 6
+    stream(step, *zip(kinds, [*said, *printed, cut], strict=True))
+    plan = hive.post("/erase", text=(address := "Mrs Quill,\n  12 Lark Row\nYork"), dry_run=True)
+    assert hive.post("/erase", text=address, preview=plan["preview"])["places"] == {"runs.LogEntry": 7}
+    assert texts(hive, step) == [
+        *("Write to [erased]", "[erased] ", "[erased]", "Other output", "[erased] today. Mrs Quill paid"),
+        *("[erased]", "Another command's line", "[erased]", "Mrs Quill,", "13 Lark Row"),
+        "[erased]\n[… 9 characters left out …]\n[erased].",
+    ]
+
+
+def test_an_entrys_words_in_pieces_are_alike_until_they_are_erased_everywhere(hive, step):
+    hive.post("/entries", kind="fact", content="The vault is\nbehind the clock")
+    stream(step, ("thought", "The vault is"), ("thought", "behind the clock"))
+    assert len(hive.send("DELETE", "/entries/M-1?dry_run=true")["alike"]) == 2
+    hive.send("DELETE", "/entries/M-1?everywhere=true")
+    assert texts(hive, step) == ["[erased]", "[erased]"]
+
+
+@pytest.mark.parametrize(("kind", "between"), [("output", []), ("message", [("command", "ls")])])
+def test_no_part_stays_of_a_credential_that_arrives_in_pieces(hive, step, kind, between):
+    long = "word " * 1000
+    stream(step, (kind, long + STRIPE[:6]), *between, (kind, STRIPE[6:14]), (kind, f"{STRIPE[14:]} {long}"))
+    kept = [text for text in texts(hive, step) if text != "ls"]
+    assert kept == [f"{long}[withheld: Stripe Access Key]", "…", f"… {long}"]

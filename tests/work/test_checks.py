@@ -12,6 +12,7 @@ from hivecenter.worker.checkout.repository import Repository
 from hivecenter.worker.checks import checker, config
 from hivecenter.worker.checks.checker import Checker
 from hivecenter.worker.checks.config import BadConfig, Config, Flags
+from hivecenter.worker.log import Excerpt
 from hivecenter.worker.sandbox import keeper
 from tests.work.rig import Checkout, long_sleep, running, write_files
 
@@ -106,7 +107,9 @@ def test_an_endless_flood_times_out_and_leaves_no_process(checkout):
     (result,) = check(checkout, {"tests": command}, timeout_seconds=3)
     assert (result.status, result.exit_code) == ("timed_out", None)
     assert (
-        result.output.startswith("Started\ny\n") and "bytes left out" in result.output and len(result.output) < 16_000
+        result.output.startswith("Started\ny\n")
+        and "characters left out" in result.output
+        and len(result.output) < 16_000
     )
     assert not running(seconds)
 
@@ -147,7 +150,9 @@ def test_a_command_is_ended_only_if_it_is_what_fills_the_memory(monkeypatch, fre
 
 @pytest.mark.parametrize("middle", [0, 50_000])
 def test_a_cut_in_long_output_leaves_no_part_of_a_key(middle):
-    key, output = "sk_live_" + "a1B2c3D4e5F6g7H8i9J0k1L2" * 2, checker.Output()
+    key, output = "sk_live_" + "a1B2c3D4e5F6g7H8i9J0k1L2" * 2, Excerpt(first=checker.HEAD, last=checker.TAIL)
     for text in ("a " * 1485, key, " b" * middle + " ", key, " c" * 5985):
-        output.add(text.encode())
-    assert re.fullmatch(r"(a ){1485}\n\[… [\d,]+ bytes left out …\]\n( c){5985}", output.text())
+        output.add(text)
+    mask = r"\[withheld: [\w ]+\]"
+    cut = rf"(a ){{1485}}{mask}\n\[… [\d,]+ characters left out …\]\n{mask}( c){{5985}}"
+    assert re.fullmatch(cut, output.shown(for_server=True))

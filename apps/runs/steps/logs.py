@@ -1,7 +1,10 @@
 """A step's log: what its agent said, ran and edited. Writing it takes no hive lock and emits no event."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from itertools import accumulate, groupby
+from operator import attrgetter
 from typing import Annotated
 from uuid import UUID
 
@@ -13,13 +16,17 @@ from pydantic import AfterValidator, AwareDatetime, Field
 from apps.core import fast_sql, paging
 from apps.core.errors import Conflict, Forbidden
 from apps.core.fields import Input, Output, Positive, Prose
-from apps.hives.models import Agent
+from apps.hives import secrets
+from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import Rank
 from apps.runs.board import find_step
 from apps.runs.models import LogEntry, Step
+from hivecenter import credentials
 from hivecenter.step_log import HEAD_SIZE, LATE_SECONDS, MOST_PER_BATCH, OVERHEAD, TAIL_SIZE, LogKind
 from hivecenter.text import plain_text, without_unsafe
 
+# A credential in pieces is looked for in so many earlier entries, and so many characters from the ends of each.
+PIECES, REACH = 20, 500
 INSERT = """
     INSERT INTO runs_logentry (run_id, step_id, attempt, position, total_size, serial, at, kind, text)
     SELECT %s, %s, %s, * FROM unnest(%s::int8[], %s::int8[], %s::int4[], %s::timestamptz[], %s::text[], %s::text[])
@@ -59,21 +66,51 @@ def append(actor: Agent, reference: str | UUID, batch: LogBatch) -> None:
     with transaction.atomic():
         # A lock on the step's row would hold up its heartbeats, and any writer that has the hive's lock.
         fast_sql.fetch("SELECT pg_advisory_xact_lock(%s)", step.id.int >> 65)
-        position, size = step.log.order_by("position").values_list("position", "total_size").last() or (0, 0)
+        earlier = list(step.log.order_by("-position")[:PIECES])[::-1]
+        position, size = (earlier[-1].position, earlier[-1].total_size) if earlier else (0, 0)
         # An imported hive uses the number of an unfinished attempt again.
         serial = step.log.filter(attempt=batch.attempt, at__gte=started).aggregate(last=Max("serial"))["last"] or 0
-        rows = []
+        new = []
         for item in sorted(batch.items, key=lambda item: item.serial):
             if item.serial > serial:
                 position, serial = position + item.serial - serial, item.serial
                 size += len(item.text) + OVERHEAD
                 # The sender's clock may be wrong.
                 at = max(min(item.at or now, now), started)
-                rows.append((position, size, serial, at, item.kind.value, item.text))
-        if rows:
+                new.append(
+                    LogEntry(
+                        position=position, total_size=size, serial=serial, at=at, kind=item.kind.value, text=item.text
+                    )
+                )
+        if new:
+            changed = _mask_across(actor.hive, earlier, new)
+            LogEntry.objects.bulk_update([entry for entry in changed if entry.pk], ["text"])
+            rows = [(each.position, each.total_size, each.serial, each.at, each.kind, each.text) for each in new]
             fast_sql.fetch(INSERT, step.run_id, step.id, batch.attempt, *map(list, zip(*rows, strict=True)))
         if size > HEAD_SIZE + TAIL_SIZE:
             step.log.filter(total_size__gt=HEAD_SIZE, total_size__lte=size - TAIL_SIZE).delete()
+
+
+def _mask_across(hive: Hive, earlier: Sequence[LogEntry], new: Sequence[LogEntry]) -> Iterator[LogEntry]:
+    """Masks each part of a credential that goes on from one entry in the next. Yields the entries that it changes."""
+    # What an agent says may go on after a tool call. Output after one is another command's.
+    outputs = [list(group) for kind, group in groupby([*earlier, *new], attrgetter("kind")) if kind == LogKind.OUTPUT]
+    spoken = [[each for each in (*earlier, *new) if each.kind == kind] for kind in (LogKind.MESSAGE, LogKind.THOUGHT)]
+    for pieces in (each for each in (*outputs, *spoken) if len(each) > 1 and each[-1].pk is None):
+        # Only the ends of a long piece can hold a part.
+        texts = [
+            each.text if len(each.text) <= 2 * REACH else f"{each.text[:REACH]} {each.text[-REACH:]}" for each in pieces
+        ]
+        ends = list(accumulate(map(len, texts)))
+        for found in reversed(secrets.undismissed(hive, credentials.find("".join(texts)))):
+            first, last = bisect_right(ends, found.start), bisect_left(ends, found.end)
+            if first == last or found.obvious:
+                continue
+            pieces[last].text = "…" + pieces[last].text[found.end - ends[last - 1] :]
+            for piece in pieces[first + 1 : last]:
+                piece.text = "…"
+            pieces[first].text = f"{pieces[first].text[: found.start - ends[first]]}[withheld: {found.kind}]"
+            yield from pieces[first : last + 1]
 
 
 def _require_attempt(actor: Agent, step: Step, number: int, now: datetime) -> datetime:

@@ -10,9 +10,7 @@ from typing import Literal
 
 from filelock import AsyncFileLock
 
-from hivecenter import credentials
 from hivecenter.step_log import LogKind
-from hivecenter.text import plain_text
 from hivecenter.worker import log
 from hivecenter.worker.checkout.repository import Repository
 from hivecenter.worker.checkout.worktrees import Worktree, checked_out, to_the_end
@@ -23,10 +21,7 @@ from hivecenter.worker.sandbox import canaries, network, processes
 from hivecenter.worker.sandbox.confinement import Rights, Sandbox, Unconfined
 
 # The start says what ran, and the end what went wrong.
-HEAD_BYTES, TAIL_BYTES = 3000, 12_000
-# This much is read beyond each cut, to recognise a credential that the cut would divide.
-MARGIN_BYTES = 4000
-LEFT_OUT = " bytes left out …]\n"
+HEAD, TAIL = 3000, 12_000
 # For how long this process may be frozen before the command is ended.
 PATIENCE_SECONDS = 120
 
@@ -51,39 +46,15 @@ class CheckResult:
     @property
     def tally(self) -> Tally | None:
         """A flaky check holds the output of its failure, which says nothing of the try that passed."""
-        return Tally.of(self.output, LEFT_OUT not in self.output) if self.passed and not self.flaky else None
-
-
-class Output:
-    """However much a command prints, this holds a few kilobytes."""
-
-    def __init__(self) -> None:
-        self.head = self.tail = b""
-        self.size = 0
-
-    def add(self, chunk: bytes) -> None:
-        room = HEAD_BYTES + MARGIN_BYTES - len(self.head)
-        self.head, self.tail = self.head + chunk[:room], (self.tail + chunk[room:])[-TAIL_BYTES - MARGIN_BYTES :]
-        self.size += len(chunk)
-
-    def text(self) -> str:
-        """The server could not mask part of a credential, so one that stands at a cut is left out whole."""
-        kept = self.head + self.tail
-        if self.size > HEAD_BYTES + TAIL_BYTES:
-            end, start = HEAD_BYTES, len(kept) - TAIL_BYTES
-            for found in credentials.find(kept.decode("latin-1")):  # Each byte is one character there.
-                end = found.start if found.start < end < found.end else end
-                start = found.end if found.start < start < found.end else start
-            missing = self.size - end - len(kept[start:])
-            kept = kept[:end] + f"\n[… {missing:,}{LEFT_OUT}".encode() + kept[start:]
-        return plain_text(kept.decode(errors="replace"))
+        return Tally.of(self.output, log.LEFT_OUT not in self.output) if self.passed and not self.flaky else None
 
 
 async def run_command(
     name: str, command: str, sandbox: Sandbox | Unconfined, rights: Rights, limit: float
 ) -> CheckResult:
     """When it returns, or is cancelled, every process that the command started has ended."""
-    output, started, exit_code = Output(), time.monotonic(), None
+    output, decoder = log.Excerpt(first=HEAD, last=TAIL), log.decoder()
+    started, exit_code = time.monotonic(), None
     # With -e, a command of several lines fails if any line does.
     shell = ["/bin/sh", "-ec" if "\n" in command else "-c", command]
     (step_log := log.current()).add(LogKind.COMMAND, command)
@@ -92,18 +63,18 @@ async def run_command(
             with closing(log.Stream(step_log, LogKind.OUTPUT)) as live:
                 async with asyncio.timeout(limit):
                     while child.process.stdout and (chunk := await child.process.stdout.read(processes.CHUNK_BYTES)):
-                        output.add(chunk)
-                        live.write(chunk)
+                        output.add(text := decoder.decode(chunk))
+                        live.write(text)
                     exit_code = await child.process.wait()
         except TimeoutError:
-            output.add(f"\n[Ended after the time limit of {limit:g} s.]\n".encode())
+            output.add(f"\n[Ended after the time limit of {limit:g} s.]\n")
         seconds = round(time.monotonic() - started, 2)
     status: Literal["passed", "failed", "timed_out"] = (
         "timed_out" if exit_code is None else "failed" if exit_code else "passed"
     )
     ending = "Ended at its time limit" if exit_code is None else f"Exit status {exit_code}"
     step_log.add(LogKind.RESULT if exit_code == 0 else LogKind.ERROR, f"{ending}, after {seconds:g} s")
-    text = await asyncio.to_thread(output.text)
+    text = await asyncio.to_thread(output.shown, for_server=True)
     text += await asyncio.to_thread(sandbox.explain, command, text) if exit_code != 0 else ""
     return CheckResult(name, command, status, exit_code, seconds, text, sandboxed=sandbox.confined)
 
