@@ -167,7 +167,10 @@ def test_a_real_agent_takes_a_change_to_a_verdict_in_the_sandbox_and_asks_only_f
         branch = checkout.branch_of(run)
 
     assert (run["verdict"]["outcome"], run["verdict"]["dimensions"]) == ("pass", ["correctness"])
-    assert {step["attempt"] for step in run["steps"]} == {1} and run["usage"]["tokens"] > 0
+    assert {step["attempt"] for step in run["steps"]} == {1}
+    # opencode also calls its model for a title, with no tools, and keeps no count of that.
+    calls = [request for request in provider.requests if request.body.get("tools") or agent == "claude"]
+    assert run["usage"]["tokens"] == len(calls) * sum(provider.tokens)
     assert [(each["output"], each["sandboxed"]) for each in run["checks"]] == [("42 in all\n", True)]
     assert checkout.git("diff", "--name-only", f"main...{branch}").split() == ["NOTES", "calc.py"]
     assert "?? calc.py" in checkout.git("show", f"{branch}:NOTES")

@@ -47,6 +47,7 @@ PROVIDERS = {
 CLOUD_LOGINS = {"amazon-bedrock": "~/.aws", "google-vertex": "~/.config/gcloud/application_default_credentials.json"}
 # The programs call these by themselves, for statistics and updates. They are refused, and nobody is asked.
 CHATTER = ("*.statsig.com", "statsig.anthropic.com", "*.sentry.io", "*.datadoghq.com", "ab.chatgpt.com")
+OPENCODE_USAGE = Path(__file__).resolve().with_name("opencode_usage.js")
 
 
 @dataclass
@@ -130,7 +131,7 @@ def of_opencode() -> Account:
     config, cache = _place("XDG_CONFIG_HOME", "~/.config", "opencode"), _place("XDG_CACHE_HOME", "~/.cache", "opencode")
     folders = {config: [each.name for each in config.glob("*")], data: ["bin"], state / "opencode": ["model.json"]}
     account = Account(["OPENCODE_*"], ["models.dev", "models.opencode.ai"], folders, login=data / "auth.json")
-    account.shown += shown(cache, Mode.CACHE)
+    account.shown += [*shown(cache, Mode.CACHE), *shown(OPENCODE_USAGE, Mode.READ)]
     for name in filter(None, map(os.environ.get, ("OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"))):
         account.shown += shown(Path(name), Mode.READ)
     chosen = [*_json(data / "auth.json")]

@@ -59,6 +59,7 @@ def _opencode(situation: Situation) -> Setup:
     mode, given = f"hivecenter-{secrets.token_hex(4)}", os.environ.get("OPENCODE_CONFIG_CONTENT", "")
     settings = accounts.parsed(given, "OPENCODE_CONFIG_CONTENT")
     settings.setdefault("agent", {})[mode] = {"mode": "primary", "permission": _opencode_rules(situation)}
+    settings["plugin"] = [*settings.get("plugin", ()), accounts.OPENCODE_USAGE.as_uri()]
     # It listens on a port, which without a password is open to every local user.
     variables = {"OPENCODE_CONFIG_CONTENT": json.dumps(settings), "OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe()}
     return Setup(mode, variables | {"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_DISABLE_LSP_DOWNLOAD": "1"})
