@@ -35,6 +35,8 @@ class BacklogConfig(AppConfig):
         changes.subscribe(PullRequestClosed, progress.on_run_event)
         changes.subscribe(MergeRequested, progress.on_merge)
         changes.subscribe(PullRequestMerged, progress.on_merge)
+        changes.subscribe(RunDone, progress.on_delivered)
+        changes.subscribe(PullRequestMerged, progress.on_delivered)
         changes.subscribe(RunReverted, progress.on_reverted)
         changes.subscribe(ItemStatusChanged, progress.on_status_changed)
         changes.subscribe(RunSentBack, progress.on_sent_back)

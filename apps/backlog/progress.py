@@ -9,12 +9,13 @@ from apps.decisions.rules.tally import REJECT
 from apps.hives.changes import Change, changing, upkeep
 from apps.hives.models import Agent, Event, Hive
 from apps.hives.vocabulary import SERVER, Rank
-from apps.runs import results
+from apps.runs import control, results
 from apps.runs.board import Board
-from apps.runs.models import Run, RunStatus, Verdict
+from apps.runs.models import Run, RunStatus, StepStatus, Verdict
 from apps.runs.repositories import delivery, offers
 from apps.runs.repositories.schemas import DeliveryState
 from apps.runs.review.gate import Outcome
+from apps.runs.steps.outputs import StepKind
 from hivecenter.limits import BASE_FAILS, GITHUB_AWAY
 from hivecenter.text import clip
 
@@ -33,10 +34,45 @@ def on_merge(change: Change, event: Event) -> None:
             follow(change, item)
 
 
+def on_delivered(change: Change, event: Event) -> None:
+    """An item that was started again goes back to its earlier run if that is merged, or gets a pull request."""
+    if item := _item_that_left(event):
+        run = Run.objects.get(id=event.subject)
+        arrived = run.delivery in (DeliveryState.MERGED, DeliveryState.PULL_REQUEST_OPEN) and not run.set_aside
+        # The run of a reopened item is merged too, and ends again when a revert fails.
+        if arrived and not any(asked.get("reverts") for asked in run.merge_requests):
+            with change.acting_as(SERVER):
+                _go_back_to(change, item, run)
+
+
 def on_sent_back(change: Change, event: Event) -> None:
+    successor = Run.objects.get(Run.called(event.data["successor"]), hive=change.hive)
     if item := _wanted_item_of(event):
-        item.run = Run.objects.get(Run.called(event.data["successor"]), hive=change.hive)
+        item.run = successor
         follow(change, item)
+    elif (item := _item_that_left(event)) and item.status != ItemStatus.DONE:
+        _go_back_to(change, item, successor)
+
+
+def _item_that_left(event: Event) -> Item | None:
+    return Item.objects.filter(runs__run=UUID(event.subject)).exclude(run=UUID(event.subject)).first()
+
+
+def _go_back_to(change: Change, item: Item, run: Run) -> None:
+    """The run that the item had instead is stopped and leaves the inbox, unless it is merged too."""
+    other = item.run
+    if other and other.delivery in delivery.IN_BASE:
+        return
+    item.run = run
+    item.save(update_fields=["run"])
+    ItemRun.objects.get_or_create(item=item, run=run)
+    follow(change, item)
+    if other:
+        # A worker may be halfway through its merge, which must then be recorded.
+        if other.active and not other.steps.filter(kind=StepKind.MERGE, status=StepStatus.RUNNING).exists():
+            control.stop(change, Board(change.hive, other, change.now))
+        Run.objects.filter(id=other.id).update(blocked=False)
+        delivery.set_aside(change, Run.objects.get(id=other.id), f"{item.label} went on with {run.label} instead.")
 
 
 def on_reverted(change: Change, event: Event) -> None:

@@ -206,3 +206,30 @@ def test_the_runs_and_items_of_earlier_releases_get_one_true_state(hive, team, b
     assert [state(hive, f"R-{n}") for n in range(1, 6)] == ["merged", "refused", "dropped", "dropped", "ready"]
     assert statuses(hive) == ["done", "review", "dropped", "review", "ready"]
     assert item(hive, "T-4")["cost"]["runs"] == ["R-4", "R-5"]
+
+
+@pytest.mark.parametrize("retry", ["queued", "running", "passed"])
+def test_merging_an_earlier_run_of_a_retried_item_finishes_the_item(hive, team, retry):
+    carry_out(hive, team)
+    add(hive, after=["T-1"], repository="elsewhere")
+    hive.post("/backlog/T-1/retry")
+    ask(hive, team, "merge", "R-1", REFUSED)
+    assert statuses(hive) == ["ready", "waiting"]
+    if retry != "queued":
+        advance(), play(team, until="work:1" if retry == "running" else None)
+    hive.post("/runs/R-1/merge")
+    play([each for each in team if retry != "running" or each is team[-1]], MERGED)
+    assert (statuses(hive), item(hive, "T-1")["run_label"], inbox(hive)) == (["done", "ready"], "R-1", [])
+    if retry != "queued":
+        assert hive.get("/runs/R-2")["status"] == {"running": "cancelled", "passed": "done"}[retry]
+        assert retry == "running" or state(hive, "R-2") == "dropped"
+    ask(hive, team, "revert", "R-1", REVERTED)
+    assert statuses(hive) == ["blocked", "waiting"]
+
+
+def test_sending_back_an_earlier_run_of_a_retried_item_takes_the_item_along(hive, team):
+    carry_out(hive, team)
+    hive.post("/backlog/T-1/retry")
+    advance(), play(team)
+    hive.post("/runs/R-1/send-back", text="This one was closer.")
+    assert (statuses(hive), item(hive, "T-1")["run_label"], state(hive, "R-2")) == (["running"], "R-3", "dropped")
