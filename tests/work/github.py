@@ -17,6 +17,7 @@ import pytest
 # `gh` speaks plain HTTP to this host, here through the stand-in as its proxy.
 HOST = "github.localhost"
 # GitHub may give fewer than were asked for.
+WRITERS = ("admin", "write")
 PAGE = 2
 LIMITED = "API rate limit exceeded for user ID 1."
 
@@ -63,7 +64,8 @@ class GitHub(ThreadingHTTPServer):
         self.folder, self.ids = folder, count(1001)
         self.requests, self.calls, self.issues = [], [], []
         self.check_runs, self.statuses, self.logs = {}, {}, {}
-        # By login. With None in its place, the signed-in user may not push, and so may not ask.
+        # By login. The signed-in user may ask for them only if she may push.
+        self.may_push = True
         self.permissions = {"ann": "admin", "bob": "write", "tim": "read"}
         # While it is set, every call is answered with this status and message.
         self.failure = None
@@ -156,6 +158,12 @@ class GitHub(ThreadingHTTPServer):
             firsts = [each["id"] for each in request.lines if not each.get("in_reply_to_id")]
             nodes = [{"isResolved": n in request.resolved, "comments": {"nodes": [{"databaseId": n}]}} for n in firsts]
             return {"pullRequest": {"reviewThreads": connection(nodes, given)}}
+        if "authorCanPushToRepository" in query:
+            nodes = [
+                {"author": user, "authorCanPushToRepository": self.permissions.get(user and user["login"]) in WRITERS}
+                for user in (each["user"] for each in self.request(name, given["number"]).reviews)
+            ]
+            return {"pullRequest": {"reviews": connection(nodes, given)}}
         if "pullRequest(" in query:
             return {"pullRequest": self.shown(self.request(name, given["pr_number"]), query)}
         if "pullRequests(" in query:
@@ -207,7 +215,7 @@ class GitHub(ThreadingHTTPServer):
                 return 200, self.check_runs.get(commit, []), "check_runs"
             case ["commits", commit, "status"]:
                 return 200, self.statuses.get(commit, []), "statuses"
-            case ["collaborators", _, "permission"] if self.permissions is None:
+            case ["collaborators", _, "permission"] if not self.may_push:
                 return 403, {"message": "Must have push access to view collaborator permission."}, None
             case ["collaborators", login, "permission"] if login in self.permissions:
                 return 200, {"permission": self.permissions[login]}, None

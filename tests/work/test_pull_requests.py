@@ -78,10 +78,17 @@ def test_failed_checks_and_what_writers_ask_for_are_read_from_every_page(gh, sho
         "ann comments on the pull request:\nYes: her own login",
     ]
     gh.calls.clear(), gh.write(request.comments, "zoe", "Is she a writer?")
-    gh.permissions, keys = None, [point.key for point in new]
+    gh.may_push, keys = False, [point.key for point in new]
     again = reader.read(gh.head(request), keys, with_logs=True)
     assert (again.new, again.standing, again.unverified) == ([], keys, ["zoe"])
     assert len([call for call in gh.calls if "permission" in call or "logs" in call]) == 1
+
+    # On someone else's repository, GitHub still tells whether a reviewer may push. Its owner always may.
+    gh.write(request.comments, "acme", "Yes: the owner"), gh.write(request.comments, "bob", "Yes: he has reviewed")
+    gh.write(request.reviews, "tim", "No: a reader", state="CHANGES_REQUESTED")
+    forked = Reader(reader.pull).read(gh.head(request), keys, with_logs=False)
+    assert [point.text.rpartition("Yes: ")[2] for point in forked.new] == ["the owner", "he has reviewed"]
+    assert forked.unverified == ["stranger", "zoe"]
 
 
 def test_a_run_starts_from_what_was_merged_there_and_what_was_committed_here(gh, shop, tmp_path):

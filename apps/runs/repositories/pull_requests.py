@@ -190,8 +190,8 @@ def _unverified(spec: PullRequestReport) -> str | None:
     if not spec.unverified:
         return None
     return (
-        f"Comments by {clip(', '.join(spec.unverified), 300)} were not acted on, since GitHub tells who may write only "
-        "to those who may push. Read them, and send the run back with what is to be done."
+        f"Comments by {clip(', '.join(spec.unverified), 300)} were not acted on, since GitHub does not tell you "
+        "whether they may write. Read them, and send the run back with what is to be done."
     )
 
 

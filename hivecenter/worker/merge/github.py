@@ -18,14 +18,11 @@ GH_SECONDS = 120
 SIGNED_OUT = 4
 MISSING = "This needs `gh`, GitHub's command. Install it, and run `gh auth login`."
 PULL_ADDRESS = re.compile(r"/(\w[\w.-]{0,99})/([\w.-]{1,100})/pull/(\d{1,10})$")
-THREADS = """
+CONNECTION = """
 query($owner: String!, $name: String!, $number: Int!, $endCursor: String) {
   repository(owner: $owner, name: $name) {
     pullRequest(number: $number) {
-      reviewThreads(first: 100, after: $endCursor) {
-        nodes { isResolved comments(first: 1) { nodes { databaseId } } }
-        pageInfo { hasNextPage endCursor }
-      }
+      %s(first: 100, after: $endCursor) { nodes { %s } pageInfo { hasNextPage endCursor } }
     }
   }
 }
@@ -126,25 +123,31 @@ class Pull:
         return [each for page in pages for each in (page[within] if within else page)]
 
     def may_write(self, login: str) -> bool | None:
-        """It is None if GitHub will not say. It tells only those who may push to the repository themselves."""
+        """It is None if GitHub will not say. Someone who may not push learns it only of the owner and of reviewers."""
         try:
             reply = next(documents(*self._api(f"{self._root}/collaborators/{quote(login, safe='')}/permission")))
         except Denied as denied:
-            return False if "HTTP 404" in str(denied) else None
+            if "HTTP 404" in str(denied):
+                return False
+            return login.lower() == self.project.owner.lower() or self.reviewers().get(login)
         return reply["permission"] in ("admin", "maintain", "write")
+
+    def reviewers(self) -> dict[str, bool]:
+        """Whether each may push, by login. GitHub tells anyone that, and a comment on a line is part of a review."""
+        reviews = self._nodes("reviews", "author { login } authorCanPushToRepository")
+        return {each["author"]["login"]: each["authorCanPushToRepository"] for each in reviews if each["author"]}
 
     def resolved_threads(self) -> set[int]:
         """Each is known by the id of its first comment."""
+        threads = self._nodes("reviewThreads", "isResolved comments(first: 1) { nodes { databaseId } }")
+        return {first["databaseId"] for each in threads if each["isResolved"] for first in each["comments"]["nodes"]}
+
+    def _nodes(self, connection: str, fields: str) -> Iterator[dict[str, Any]]:
         names = ("-f", f"owner={self.project.owner}", "-f", f"name={self.project.name}", "-F", f"number={self.number}")
+        query = CONNECTION % (connection, fields)
         with suppress(Denied):
-            pages = documents(*self._api("graphql"), "--paginate", *names, "-f", f"query={THREADS}")
-            threads = (
-                each for page in pages for each in page["data"]["repository"]["pullRequest"]["reviewThreads"]["nodes"]
-            )
-            return {
-                first["databaseId"] for each in threads if each["isResolved"] for first in each["comments"]["nodes"]
-            }
-        return set()
+            for page in documents(*self._api("graphql"), "--paginate", *names, "-f", f"query={query}"):
+                yield from page["data"]["repository"]["pullRequest"][connection]["nodes"]
 
     def job_log(self, check_run: int) -> str:
         """Only GitHub Actions keeps logs, and not for ever."""
