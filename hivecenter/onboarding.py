@@ -23,7 +23,7 @@ from hivecenter.text import one_line
 from hivecenter.worker.agent import programs
 from hivecenter.worker.checkout.repository import IDENTITY, Repository
 from hivecenter.worker.checks import config, proposals
-from hivecenter.worker.checks.checker import Checker, CheckResult
+from hivecenter.worker.checks.checker import Checker, CheckResult, History
 from hivecenter.worker.checks.config import FILE, Config
 from hivecenter.worker.checks.proposals import TESTS, Plan, Trial
 from hivecenter.worker.checks.scripts import Tree
@@ -153,7 +153,7 @@ class Onboarding:
         if not own.checks:
             step("", "It has no checks, so nothing tests a change. Add some, or delete it and run this again.")
             return True
-        return not self.agrees("Run its checks now?") or all(result.passed for result in self._run(own))
+        return not self.agrees("Run its checks now?") or all(result.passed for result in self._run(own, History()))
 
     def propose(self, name: str, candidates: dict[str, list[Plan]]) -> bool:
         """Writes the file, and returns whether the checks in it pass."""
@@ -169,10 +169,14 @@ class Onboarding:
             for plan in (plans[0] for plans in candidates.values()):
                 step("", "\n".join(f"  {line}" for line in (*plan.setup, *plan.checks.values())))
         tries = bool(candidates) and self.agrees("Try them now?")
-        trials = {
-            part: proposals.best(plans, self._try) if tries else Trial(plans[0]) for part, plans in candidates.items()
-        }
-        text = proposals.written(name, trials)
+        # The trials run the user's own commit, so they may reach any public host. Changes get those that were needed.
+        history = History()
+
+        def run(plan: Plan) -> Sequence[CheckResult]:
+            return self._run(Config(setup=plan.setup, checks=plan.checks), history)
+
+        trials = {part: proposals.best(plans, run) if tries else Trial(plans[0]) for part, plans in candidates.items()}
+        text = proposals.written(name, trials, history.setup_hosts)
         (self.repository.root / FILE).write_text(text, "utf-8")
         step("File", f"Wrote {FILE}:\n" + indent("\n".join(filter(None, text.splitlines())), "  "))
         return all(TESTS not in trial.failed for trial in trials.values())
@@ -214,11 +218,10 @@ class Onboarding:
         if outcome.changed:
             step("", f"Wrote {', '.join(outcome.changed)}. They hold this machine's paths, so do not commit them.")
 
-    def _try(self, plan: Plan) -> Sequence[CheckResult]:
-        return self._run(Config(setup=plan.setup, checks=plan.checks))
-
-    def _run(self, given: Config) -> Sequence[CheckResult]:
-        checker = Checker(self.repository, replace(given, sandboxed=self.sandboxed), lambda text: step("", text))
+    def _run(self, given: Config, history: History) -> Sequence[CheckResult]:
+        checker = Checker(
+            self.repository, replace(given, sandboxed=self.sandboxed), lambda text: step("", text), history
+        )
         results = asyncio.run(checker.run(self.repository.tip()))
         for result in results:
             outcome = f"{result.name} {result.status.replace('_', ' ')} after {result.seconds:.1f} s"

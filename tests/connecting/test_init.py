@@ -144,7 +144,9 @@ def test_what_fails_today_is_left_out_except_for_the_tests(failing, written):
         ]
 
     plans = [proposals.Plan(["install"], {"tests": line, "lint": "lint"}) for line in ("first", "second")]
-    assert tomllib.loads(proposals.written("a", {"node": proposals.best(plans, run)})) == {"name": "a"} | written
+    hosts = {"sandbox": {"setup_hosts": ["crates.test"]}} if "setup" in written else {}
+    text = proposals.written("a", {"node": proposals.best(plans, run)}, {"crates.test"})
+    assert tomllib.loads(text) == {"name": "a"} | written | hosts
 
 
 def test_it_commits_only_its_file_and_running_it_again_keeps_everything(owner, project, command, install, monkeypatch):

@@ -21,6 +21,7 @@ from hivecenter.worker.checkout.worktrees import Worktree
 from hivecenter.worker.checks import config
 from hivecenter.worker.checks.checker import Checker, run_command
 from hivecenter.worker.checks.config import Allowance, BadConfig, Config, Flags
+from hivecenter.worker.checks.proposals import Plan, Trial, written
 from hivecenter.worker.sandbox import canaries, engines, network
 from hivecenter.worker.sandbox.confinement import Rights, Sandbox
 from hivecenter.worker.sandbox.engines import Bubblewrap, Seatbelt
@@ -346,6 +347,19 @@ def test_a_set_up_reaches_public_hosts_and_nothing_here_or_private(checkout, int
     setup = [f"{line} >> answers || echo refused >> answers" for line in tries]
     assert run(checkout, "cat answers", setup=setup).output.split() == ["answered", *["refused"] * 4]
     assert internet.tunnels == [f"public.test:{internet.server_port}"]
+
+
+def test_a_proposed_set_up_reaches_only_the_sources_and_the_hosts_of_its_trial(checkout, internet, monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", "http://index.test/simple")
+    plan = Plan([f"{fetch('http://index.test/')} && {fetch('http://files.test/')}"], {"tests": "true"})
+    trial = Checker(Repository.at(checkout.path, "HEAD"), Config(setup=plan.setup, checks=plan.checks))
+    asyncio.run(trial.run("HEAD"))
+    hosts = config.parse(written("shop", {"": Trial(plan)}, trial.history.setup_hosts)).allowance.setup_hosts
+    assert hosts == ("files.test",)
+    assert not run(checkout, fetch("http://files.test/"), setup=plan.setup, setup_hosts=hosts).passed
+    result = run(checkout, "true", setup=[*plan.setup, fetch("http://other.test/")], setup_hosts=hosts)
+    assert '`setup_hosts = ["other.test"]` under [sandbox]' in result.output
+    assert set(internet.tunnels) == {"index.test:80", "files.test:80"}
 
 
 @pytest.mark.parametrize(

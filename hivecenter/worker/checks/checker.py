@@ -75,7 +75,7 @@ async def run_command(
     ending = "Ended at its time limit" if exit_code is None else f"Exit status {exit_code}"
     step_log.add(LogKind.RESULT if exit_code == 0 else LogKind.ERROR, f"{ending}, after {seconds:g} s")
     text = await asyncio.to_thread(output.shown, for_server=True)
-    text += await asyncio.to_thread(sandbox.explain, command, text) if exit_code != 0 else ""
+    text += await asyncio.to_thread(sandbox.explain, command, text, in_setup=name == SETUP) if exit_code != 0 else ""
     return CheckResult(name, command, status, exit_code, seconds, text, sandboxed=sandbox.confined)
 
 
@@ -103,6 +103,8 @@ class History:
     failed: set[str] = field(default_factory=set)
     # For each tree on which all the checks ran, with their commands: what each check counted.
     tallies: dict[tuple[str, ...], dict[str, Tally | None]] = field(default_factory=dict)
+    # The public hosts that a set-up has reached, other than package sources and those that the user named.
+    setup_hosts: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -189,8 +191,10 @@ class Checker:
         if not (lines := await to_thread(self._set_up_commands, sandbox.worktree)):
             return None
         sources = await to_thread(network.package_sources, self.repository.root)
-        # An install that the user did not ask for runs the change's scripts, so it reaches only the package sources.
-        rights, failure = Rights(gateway=network.Gateway(sources, public=bool(self.config.setup))), None
+        # An install that the user did not ask for runs the change's scripts, so by default it reaches only sources.
+        if (hosts := self.config.allowance.setup_hosts) is None:
+            hosts = ["*"] if self.config.setup else []
+        rights, failure = Rights(gateway=network.Gateway([*sources, *hosts], unnamed=self.history.setup_hosts)), None
         for command in lines:
             self.announce(f"Setting up: {command}")
             if not (result := await run_command(SETUP, command, sandbox, rights, self.config.timeout_seconds)).passed:

@@ -30,6 +30,8 @@ KEYS = {
 }
 SANDBOX_KEYS = {
     "hosts": "Hosts such as `api.stripe.com`, `*.stripe.com` or `host:8443`. `*` is every public host.",
+    "setup_hosts": "Hosts that only the set-up may reach, beside your package sources. Without this key, `setup` "
+    "reaches every public host.",
     "ports": "Ports of this machine's loopback. Each also opens PostgreSQL's socket of that number, and passes on a "
     "variable such as `DATABASE_URL` that points at it.",
     "read": "Files and folders that can be read.",
@@ -69,6 +71,7 @@ class Allowance:
     read: Sequence[str] = ()
     write: Sequence[str] = ()
     env: Sequence[str] = ()
+    setup_hosts: Sequence[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -142,23 +145,28 @@ def _test_files(given: dict[str, Any]) -> list[str]:
 def _allowance(table: Any) -> Allowance:
     if not isinstance(table, dict):
         raise ValueError("`sandbox` must be a table: a line [sandbox], then lines such as ports = [5432]")
-    given = {key.lower(): value for key, value in table.items()}
+    given = {key.lower().replace("-", "_"): value for key, value in table.items()}
     for key in (key for key in given if key not in SANDBOX_KEYS):
-        if key.replace("-", "_") in KEYS:
+        if key in KEYS:
             raise ValueError(f"`{key}` must stand above the line [sandbox]")
         raise ValueError(f"`{key}` is not one of the keys of [sandbox], which are {', '.join(SANDBOX_KEYS)}")
     ports = given.get("ports", [])
     ports = [str(port).strip() for port in (ports if isinstance(ports, list) else [ports])]
     if not all(re.fullmatch("[0-9]{4,5}", port) and LOWEST_PORT <= int(port) < 2**16 for port in ports):
         raise ValueError(f"`ports` must be a list of numbers from {LOWEST_PORT} to 65535")
-    # People paste a whole address where its host is wanted.
-    hosts = [host.lower().rpartition("://")[2].partition("/")[0].rstrip(".") for host in _texts(given, "hosts")]
-    if wrong := [host for host in hosts if not re.fullmatch(r"[a-z0-9_*.-]+(?::[0-9]{1,5})?", host)]:
-        raise ValueError(f"`hosts` must hold names such as api.stripe.com or *.stripe.com, which `{wrong[0]}` is not")
     if not all(re.fullmatch(r"[\w*.-]+", name) for name in _texts(given, "env")):
         raise ValueError("`env` must hold the names of variables, without their values")
     read, write, env = (tuple(_texts(given, key)) for key in ("read", "write", "env"))
-    return Allowance(tuple(hosts), tuple(map(int, ports)), read, write, env)
+    setup_hosts = _hosts(given, "setup_hosts") if "setup_hosts" in given else None
+    return Allowance(_hosts(given, "hosts"), tuple(map(int, ports)), read, write, env, setup_hosts)
+
+
+def _hosts(given: dict[str, Any], key: str) -> tuple[str, ...]:
+    """People paste a whole address where its host is wanted."""
+    hosts = [host.lower().rpartition("://")[2].partition("/")[0].rstrip(".") for host in _texts(given, key)]
+    if wrong := [host for host in hosts if not re.fullmatch(r"[a-z0-9_*.-]+(?::[0-9]{1,5})?", host)]:
+        raise ValueError(f"`{key}` must hold names such as api.stripe.com or *.stripe.com, which `{wrong[0]}` is not")
+    return tuple(hosts)
 
 
 def _checks(table: Any) -> dict[str, str]:

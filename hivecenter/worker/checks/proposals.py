@@ -6,7 +6,7 @@ import re
 import shlex
 import shutil
 import tomllib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -262,13 +262,13 @@ def best(plans: Sequence[Plan], run: Callable[[Plan], Sequence[CheckResult]]) ->
     return min(trials, key=lambda each: (TESTS not in each.plan.checks, not each.was_set_up))
 
 
-def written(name: str, trials: Mapping[str, Trial]) -> str:
+def written(name: str, trials: Mapping[str, Trial], setup_hosts: Iterable[str]) -> str:
     """Tests count even if they fail today, or nothing would test a change. Another failing check is a comment."""
     setup = tomlkit.array().multiline(True)
     setup.extend(dict.fromkeys(line for trial in trials.values() for line in trial.plan.setup))
     lines = [_line("name", name)]
     if setup:
-        lines += ["", "# These run in each new worktree, with the network, and install what a change depends on."]
+        lines += ["", "# These run in each new worktree, and install what a change depends on."]
         lines += [_line("setup", setup)]
     lines += ["", "# Every change must pass these. They run in a sandbox, without the network.", "[checks]"]
     several = sum(bool(trial.plan.checks) for trial in trials.values()) > 1
@@ -278,6 +278,13 @@ def written(name: str, trials: Mapping[str, Trial]) -> str:
             lines += [f"# {line}  # Left out, because it failed." if check in trial.failed and check != TESTS else line]
     if not any(TESTS in trial.plan.checks for trial in trials.values()):
         lines += ['# tests = "the command that runs your tests"']
+    if setup:
+        lines += [
+            "",
+            "[sandbox]",
+            "# The set-up runs a change's scripts. It reaches your package sources and these hosts.",
+        ]
+        lines += [_line("setup_hosts", sorted(setup_hosts))]
     return "\n".join(lines) + "\n"
 
 

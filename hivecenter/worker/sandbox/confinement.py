@@ -75,7 +75,7 @@ class Unconfined:
         async with processes.kept(command, self.place / within, env, patience, talks=talks) as child:
             yield child
 
-    def explain(self, command: str, output: str) -> str:
+    def explain(self, command: str, output: str, *, in_setup: bool = False) -> str:
         return ""
 
 
@@ -130,14 +130,14 @@ class Sandbox:
             await stack.enter_async_context(gateway.serving(await _listeners(channel, inside) if inside else listeners))
             yield child
 
-    def explain(self, command: str, output: str) -> str:
+    def explain(self, command: str, output: str, *, in_setup: bool = False) -> str:
         """For a command that failed: the lines of hivecenter.toml that would allow what it seems to have missed."""
 
         def mode_of(path: Path) -> Mode | None:
             return cover.mode if (cover := _cover(self.mounts, path)) else None
 
         kept = hints.Kept(self.checkout, self.hidden, self.withheld, self.refused, self.allowance.ports, mode_of)
-        return hints.explain(kept, command, output)
+        return hints.explain(kept, command, output, "setup_hosts" if in_setup else "hosts")
 
     def prepare(self, rights: Rights, within: str) -> tuple[Layout, dict[str, str]]:
         mounts = sorted([*self.mounts, *rights.mounts], key=lambda mount: len(mount.target.parts))

@@ -37,7 +37,7 @@ class Kept:
     mode_of: Callable[[Path], Mode | None]
 
 
-def explain(kept: Kept, command: str, output: str) -> str:
+def explain(kept: Kept, command: str, output: str, hosts_key: str) -> str:
     text = "\n".join([output, *words(command), command])
     mentioned, paths = set(re.findall(r"[\w.-]+", text)) | set(re.findall(r"\w+", text)), _paths(text)
     hidden = [file for file in kept.files if file.name in mentioned or _variables_in(file) & mentioned]
@@ -52,7 +52,7 @@ def explain(kept: Kept, command: str, output: str) -> str:
         _line("write", map(_short, unwritten)),
         _line("env", (name for name in kept.variables if name in mentioned)),
         _line("ports", _ports(kept, text, mentioned)),
-        _line("hosts", _hosts(kept, text)),
+        _line(hosts_key, _hosts(kept, text)),
     ]
     advice = [f"`{_line('copy', map(str, own))}` at the top"] if own else []
     advice += [f"`{line}` under [sandbox]" for line in lines if line]

@@ -35,6 +35,7 @@ SOURCE_QUERIES = (
     (sys.executable, "-Ic", PIP_SOURCES),
     ("python3", "-Ic", PIP_SOURCES),
     ("npm", "config", "get", "registry"),
+    ("yarn", "config", "get", "registry"),
     ("go", "env", "GOPROXY"),
 )
 SOURCE_VARIABLES = re.compile(
@@ -123,14 +124,14 @@ def proxy_variables(port: int) -> dict[str, str]:
 class Gateway:
     """Decides on, and carries, the connections of one sandboxed command."""
 
-    # Each is a host or `host:port`, and may hold `*`.
+    # Each is a host or `host:port`, and may hold `*`. That alone is every public host.
     hosts: Sequence[str] = ()
     ports: Sequence[int] = ()
-    # Whether every public host is allowed.
-    public: bool = False
     # This is called with any other host, and says whether it is allowed.
     ask: Callable[[str], Awaitable[bool]] | None = None
     refused: list[str] = field(default_factory=list)
+    # The hosts that were let through only because every public host is.
+    unnamed: set[str] = field(default_factory=set)
 
     def widened(self, hosts: Sequence[str], ports: Sequence[int], refused: list[str]) -> "Gateway":
         """A program does not use its proxy for an address on the loopback, so such a port is forwarded."""
@@ -141,7 +142,7 @@ class Gateway:
 
     @property
     def has_proxy(self) -> bool:
-        return bool(self.hosts or self.public or self.ask)
+        return bool(self.hosts or self.ask)
 
     @asynccontextmanager
     async def serving(self, listeners: Mapping[socket.socket, int | None]) -> AsyncIterator[None]:
@@ -197,10 +198,10 @@ class Gateway:
         if _is_loopback(host):
             return ["127.0.0.1", "::1"] if port in self.ports else None
         patterns = [each for each in self.hosts if fnmatchcase(host, each) or fnmatchcase(f"{host}:{port}", each)]
-        if not (patterns or self.public or (self.ask and await self.ask(host))):
+        if not (patterns or (self.ask and await self.ask(host))):
             return None
         # A host may have a private address only if a person has named it, in a setting or by a yes.
-        named = any(each != "*" for each in patterns) or not (patterns or self.public)
+        named = any(each != "*" for each in patterns) or not patterns
         places = []
         with suppress(OSError):  # The user's own proxy may know a name that this machine does not.
             if direct or not named:
@@ -210,6 +211,7 @@ class Gateway:
             local = _is_loopback(place) and port not in self.ports
             if local or (_address(place).is_link_local and place != host) or (is_private(place) and not named):
                 return None
+        self.unnamed.update([] if named else [host])
         return places
 
 
