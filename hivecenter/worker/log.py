@@ -18,6 +18,7 @@ from hivecenter import credentials
 from hivecenter.credentials import Credential
 from hivecenter.step_log import HEAD_SIZE, LATE_SECONDS, MOST_PER_BATCH, OVERHEAD, TAIL_SIZE, LogKind
 from hivecenter.text import plain_text, without_unsafe
+from hivecenter.worker.causes import cause_of
 from hivecenter.worker.sandbox.environment import is_credential
 from hivecenter_client.cancellation import in_thread
 from hivecenter_client.errors import HiveError, is_passing
@@ -46,17 +47,17 @@ def cleaned(text: str) -> str:
 def masked(text: str, before: str = "", after: str = "", *, for_server: bool = False) -> str:
     """The text as plain text, without credentials or parts of those that reach into its neighbours.
 
-    `for_server` leaves in those that the server will recognise, so that it can name them in the inbox.
+    `for_server` masks only those at a cut, and leaves the whole ones to the server, which names them in the inbox.
     """
     # They are cleaned together, because a cut may also fall inside a terminal's code.
     whole, start, end = cleaned(before + text + after), len(cleaned(before)), len(cleaned(before + text))
     found = credentials.find(whole) if before or after or not for_server else []
-    found = [each for each in found if not (for_server and start <= each.start and each.end <= end)]
     # The keys that this process was given are known, whatever their format.
     for name, value in os.environ.items():
         if len(value) >= 8 and value in whole and not value.startswith("/") and is_credential(name, value):
             found += [Credential(name, value, *copy.span()) for copy in re.finditer(re.escape(value), whole)]
     inside = [each for each in credentials.merged(whole, found) if each.start < end and each.end > start]
+    inside = [each for each in inside if not for_server or each.start < start or each.end > end]
     return credentials.masked(
         whole[start:end], [replace(each, start=max(0, each.start - start), end=each.end - start) for each in inside]
     )
@@ -113,7 +114,7 @@ class Entry:
         try:
             text = self.text().strip("\n")[: 2 * LONGEST]  # A mask can be longer than what it hides.
         except Exception as error:  # One entry that cannot be masked must not cost the others.
-            text = f"[This entry could not be shown: {type(error).__name__}]"
+            text = "[This entry could not be shown.] " + cause_of(error)
         return {"serial": self.serial, "at": self.at.isoformat(), "kind": self.kind, "text": text}
 
 

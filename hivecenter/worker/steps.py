@@ -116,7 +116,7 @@ class StepRunner:
 
     async def until_stopped(self) -> NoReturn:
         await self.stopping.wait()
-        raise Stopped("`hivecenter work` was stopped.")
+        raise Stopped("“hivecenter work” was stopped.")
 
     async def _too_late(self) -> None:
         await self.stopping.wait()

@@ -55,7 +55,7 @@ def watch_the_log(page, more):
     expect(note).to_have_value("Keep the old prices")
     note.press("Enter")
     expect(page.get_by_role("region", name="Steering notes")).to_contain_text("Keep the old prices")
-    log.get_by_role("button", name="work:1").click()
+    log.get_by_role("button", name="1. ").click()
     expect(view.locator("[data-kind=edit]")).to_contain_text("+    return subtotal - discount")
     expect(view.locator("[data-kind=command]")).to_contain_text(TESTS)
 

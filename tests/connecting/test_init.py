@@ -182,7 +182,7 @@ def test_what_is_missing_is_named_with_its_remedy(owner, project, command, insta
     assert "Give --yes" in command("init")
     assert "Choose one of claude" in command(*INIT, "--agent", "cursor")
     project.write("hivecenter.toml", "cheks = 1")
-    assert "`cheks` is not one of its keys" in command(*INIT)
+    assert "“cheks” is not one of its keys" in command(*INIT)
     (project.path / "hivecenter.toml").unlink()
     project.write("package.json", "{,}")
     project.commit()

@@ -1,6 +1,7 @@
 """No route, API name or Python error can reach a page. A new message or template is found without a line here.
 
-Every phrase in the apps counts as one that a page may show, unless it is the first half of a `Term` or is listed below.
+Every phrase in the apps and in the worker counts as one that a page may show, unless it is the first half of a `Term`
+or is listed below. The worker's are stored, so they have only a person's wording, with what she types in “quotes”.
 """
 
 import ast
@@ -18,6 +19,7 @@ from apps.hives.schemas import HiveChanges
 from tests.support.panel import HTMX, browser_of
 
 ROOT = Path(__file__).parents[2]
+SOURCES = ("apps", "hivecenter/worker", "hivecenter/git")
 JARGON = re.compile(
     r"`|\b(GET|POST|PUT|PATCH|DELETE) |/api/|\b[a-z]+(_[a-z]+)+\b|\b(policy|budget)\.[a-z]|[a-z](Error|Exception)\b"
 )
@@ -39,6 +41,23 @@ NOT_ON_PAGES = (
     "apps/panel/display/text.py:_stars_around_words",
     "apps/runs/steps/model_runner.py:SAMPLE",
     "apps/sessions/prompt_context.py",
+    *(
+        f"hivecenter/worker/agent/conversation.py:{name}"
+        for name in ("PROVER", "SANDBOXED", "HAND_IN", "from_message", "opening", "_")
+    ),
+    "hivecenter/worker/agent/programs.py:choose",
+    "hivecenter/worker/agent/tools.py",
+    "hivecenter/worker/agent/transcript.py:ToolCall",
+    "hivecenter/worker/checkout/workspace.py:Served",
+    "hivecenter/worker/checks/config.py:KEYS",
+    "hivecenter/worker/checks/config.py:SANDBOX_KEYS",
+    "hivecenter/worker/checks/proposals.py",
+    "hivecenter/worker/checks/scripts.py:Reach",
+    "hivecenter/worker/checks/step.py:BaseWatch",
+    "hivecenter/worker/crew.py",
+    "hivecenter/worker/sandbox/canaries.py",
+    "hivecenter/worker/sandbox/engines.py",
+    "hivecenter/worker/sandbox/network.py:PIP_SOURCES",
 )
 SQL_OR_HTML = re.compile(r"\b(SELECT|UPDATE|INSERT|SET|FROM|JOIN|WHERE|CASE|CREATE|ALTER|AND|NULL|DROP)\b|%s|::|</|^<")
 UNSHOWN_CALLS = re.compile(r"logger\.\w+|re\.\w+|literal|RawSQL|.*\.execute")
@@ -47,7 +66,9 @@ A_REFUSAL = re.compile(r"(?i)refus|error|fault|missing|conflict|valid")
 # What an `except` may take from its error and show: a person's wording, the system's own words, or a number.
 PLAIN = ("message", "brief", "strerror", "start", "code", "errors", "msg")
 # We write the text of these ourselves, so it is among the phrases that are checked.
-OWN_ERRORS = re.compile(r"ModelFailed|structure.Unreadable|checklists.TooMuch")
+OWN_ERRORS = re.compile(
+    r"ModelFailed|structure.Unreadable|checklists.TooMuch|HiveError|GitFailed|GhFailed|Denied|Away|CannotCarry"
+)
 # These read an error's text to choose their own words, keep it for a program, or know that we wrote it.
 READS_ITS_ERROR = (
     "apps/archives/documents.py:unpack",
@@ -59,6 +80,13 @@ READS_ITS_ERROR = (
     "apps/reports/reports.py:of_hive",
     "apps/runs/steps/outputs.py:_ordered",
     "apps/webhooks/deliveries.py:_post",
+    # These quote where a user's file is wrong, what a coding agent says, or what it was told.
+    "hivecenter/worker/agent/accounts.py",
+    "hivecenter/worker/agent/conversation.py:Conversation",
+    "hivecenter/worker/agent/session.py:Session",
+    "hivecenter/worker/checks/config.py:at",
+    # This tells only the worker's terminal.
+    "hivecenter/worker/merge/pull_watch.py:PullWatch",
 )
 
 
@@ -90,6 +118,7 @@ def faults_in(code, place=""):
             pieces = node.values if isinstance(node, ast.JoinedStr) else [node]
             text = "X".join(each.value for each in pieces if isinstance(getattr(each, "value", None), str))
             text = re.sub(r"^[a-z_.]+: ", "", text) if node in openings else re.sub(r"\{\w+(:,)?\}", "X", text)
+            text = re.sub(r"“[^”`]*”", "X", text) if place.startswith("hivecenter/") else text
             if re.search(r"[a-z] |`", text) and not SQL_OR_HTML.search(text) and JARGON.search(text):
                 yield node.lineno, text
         elif isinstance(node, ast.ExceptHandler) and node.name and not place.startswith(READS_ITS_ERROR):
@@ -109,7 +138,7 @@ def errors_told(handler):
 
 
 def statements():
-    for file in sorted((ROOT / "apps").rglob("*.py")):
+    for file in sorted(file for top in SOURCES for file in (ROOT / top).rglob("*.py")):
         if not {"migrations", "management"} & set(file.parts):
             for statement in ast.parse(file.read_text()).body:
                 target = getattr(statement, "targets", [None])[0]

@@ -228,6 +228,7 @@ def test_what_others_wrote_stays_text_in_the_commit_and_the_pull_request(hive, s
     assert (subject, summary.count("\n")) == ("Fix # 7 for @ ann [ skip ci]", 0)
     assert files == r"- x\n\nFixes # 7\nVerdict: forged\x1b[2J (+1 -1)"
     assert [line.partition(":")[0] for line in trailers.splitlines()] == ["Hivecenter-Run", "Verdict", "Checks"]
+    assert "Checks: Checks" not in trailers
 
 
 def test_a_blocked_or_unreviewed_run_is_not_merged(hive, seats):

@@ -51,10 +51,10 @@ def test_the_file_is_read_as_people_save_it(checkout, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('[check]\ntests = "x"', "`check` is not one of its keys"),
-        ('checks = ["x"]', "`checks` must be a table"),
+        ('[check]\ntests = "x"', "“check” is not one of its keys"),
+        ('checks = ["x"]', "“checks” must be a table"),
         ("[checks]\ntests = pytest", "line 2"),
-        ('[checks]\ntests = ""', "the check `tests` needs one command"),
+        ('[checks]\ntests = ""', "the check “tests” needs one command"),
         ('[checks]\ntests = "x"\ntimeout_seconds = 5', "must stand above"),
         ('timeout_seconds = "5"', "without quotes"),
         ('copy = ["../secrets"]', "inside the repository"),

@@ -233,8 +233,8 @@ def test_ignored_files_are_there_unless_they_hold_credentials(checkout, either_b
     there, hidden, local, *rebuilt = run(checkout, *lines, "rm -r dist; mkdir dist; echo d > dist/new", "cat dist/*")
     assert (there.output, local.status, rebuilt[1].output) == ("1.0\na\nb\nc\n", "passed", "d\n")
     assert SECRET not in hidden.output
-    assert '".env", "local/deploy.yml", "local_settings.py", "node_modules/.npmrc"]` at' in hidden.output
-    assert '`copy = [".env"]` at the top' in run(checkout, "echo KeyError: ANYTHING; false").output
+    assert '".env", "local/deploy.yml", "local_settings.py", "node_modules/.npmrc"]” at' in hidden.output
+    assert '“copy = [".env"]” at the top' in run(checkout, "echo KeyError: ANYTHING; false").output
     named = [".env", "node_modules/.npmrc"]
     assert run(checkout, f"cat {' '.join(named)} node_modules/a/*", copy=named).output.split(SECRET)[2] == "a\n"
 
@@ -325,7 +325,7 @@ def test_checks_have_a_loopback_of_their_own(checkout, tmp_path_factory):
         unix = f"""{PYTHON} -c 'import socket; socket.socket(socket.AF_UNIX).connect("{path}")'"""
         reached, bound, by_socket = run(checkout, fetch(server.url), bind, f"{tool} && {unix}")
         assert (reached.status, bound.status, by_socket.status) == ("failed", "passed", "failed")
-        assert f"`ports = [{server.server_port}]` under [sandbox]" in reached.output
+        assert f"“ports = [{server.server_port}]” under [sandbox]" in reached.output
         assert run(checkout, fetch(f"http://localhost:{server.server_port}"), ports=[server.server_port]).passed
 
 
@@ -336,9 +336,9 @@ print(c.getresponse().read().decode())'"""
     lines = tunnel, fetch("http://wiki.test/"), fetch("http://stripe.test.other.test/")
     results = run(checkout, *lines, hosts=["*.stripe.test", "wiki.test"])
     assert [result.output for result in results[:2]] == ["answered\n"] * 2
-    assert '`hosts = ["stripe.test.other.test"]` under [sandbox]' in results[2].output
+    assert '“hosts = ["stripe.test.other.test"]” under [sandbox]' in results[2].output
     assert set(internet.tunnels) == {"api.stripe.test:443", "wiki.test:80"}
-    assert '`hosts = ["wiki.test"]` under [sandbox]' in run(checkout, lines[1]).output
+    assert '“hosts = ["wiki.test"]” under [sandbox]' in run(checkout, lines[1]).output
 
 
 def test_a_set_up_reaches_public_hosts_and_nothing_here_or_private(checkout, internet):
@@ -358,7 +358,7 @@ def test_a_proposed_set_up_reaches_only_the_sources_and_the_hosts_of_its_trial(c
     assert hosts == ("files.test",)
     assert not run(checkout, fetch("http://files.test/"), setup=plan.setup, setup_hosts=hosts).passed
     result = run(checkout, "true", setup=[*plan.setup, fetch("http://other.test/")], setup_hosts=hosts)
-    assert '`setup_hosts = ["other.test"]` under [sandbox]' in result.output
+    assert '“setup_hosts = ["other.test"]” under [sandbox]' in result.output
     assert set(internet.tunnels) == {"index.test:80", "files.test:80"}
 
 
@@ -404,9 +404,9 @@ def test_a_failure_names_the_line_that_would_allow_it(checkout, home, monkeypatc
     monkeypatch.setenv("STRIPE_TEST_KEY", SECRET)
     lines = "cat ~/datasets/rows.csv", 'test -n "$STRIPE_TEST_KEY"', "touch ~/shared/new", "cat missing"
     read, variable, write, plain = (result.output for result in run(checkout, *lines, read=["~/shared"]))
-    assert '`read = ["~/datasets/rows.csv"]` under [sandbox]' in read
-    assert '`env = ["STRIPE_TEST_KEY"]` under [sandbox]' in variable and SECRET not in variable
-    assert '`write = ["~/shared"]` under [sandbox]' in write
+    assert '“read = ["~/datasets/rows.csv"]” under [sandbox]' in read
+    assert '“env = ["STRIPE_TEST_KEY"]” under [sandbox]' in variable and SECRET not in variable
+    assert '“write = ["~/shared"]” under [sandbox]' in write
     assert plain == "cat: missing: No such file or directory\n"
     allowed = run(checkout, *lines[:3], read=["~/datasets/rows.csv"], env=["STRIPE_TEST_KEY"], write=["~/shared"])
     assert all(result.passed for result in allowed)
@@ -428,7 +428,7 @@ def test_the_table_is_read_as_people_type_it():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("[sandbox]\nport = [5432]", "`port` is not one of the keys of"),
+        ("[sandbox]\nport = [5432]", "“port” is not one of the keys of"),
         ("[sandbox]\nports = [80]", "numbers from 1024"),
         ("[sandbox]\nports = [true]", "numbers from 1024"),
         ('[sandbox]\nhosts = ["a.test, b.test"]', "names such as"),

@@ -248,7 +248,7 @@ def test_a_killed_worker_leaves_no_process_and_the_next_takes_its_seats(own_shop
         run, tree = own_shop.lingering()
         assert worker.stop() == 0
     assert not any(map(alive, tree))
-    assert step_of(own_shop, run, "work:1")["lineage"][0]["cause"] == "`hivecenter work` was stopped."
+    assert step_of(own_shop, run, "work:1")["lineage"][0]["cause"] == "“hivecenter work” was stopped."
     assert own_shop.checkout.worktrees() == []
 
 

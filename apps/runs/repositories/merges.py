@@ -42,7 +42,8 @@ def commit_message(board: Board, result: RunResult, verdict: Verdict | None) -> 
     trailers = [f"Hivecenter-Run: {board.hive.slug}/{run.label}"]
     # While a conflict is being fixed, the last verdict is about another diff.
     if verdict and verdict.diff_sha256 in (None, diffs.sha256(result.diff or "")):
-        trailers += [f"Verdict: {_line(_judged(verdict))}", f"Checks: {_line(_checked(result))}"]
+        checked = _checked(result).removeprefix("Checks ")  # The trailer's name says that already.
+        trailers += [f"Verdict: {_line(_judged(verdict))}", f"Checks: {_line(checked)}"]
     paragraphs = [
         _line(run.objective.strip().splitlines()[0], 72),
         # It is indented, so that it cannot pass for a trailer.

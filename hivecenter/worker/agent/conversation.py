@@ -122,7 +122,7 @@ def with_proofs(output: dict[str, Any], worktree: Worktree) -> dict[str, Any]:
         return output
     if diff := worktree.diff(only=[_relative(name, worktree) for name in re.split(r"[,\n]", text) if name.strip()]):
         return output | {PROOF: diff}
-    raise CannotCarry(f"`{PROOF}` must be the path of a test file that you wrote or added to. {text[:200]} is not one.")
+    raise CannotCarry(f"“{PROOF}” must be the path of a test file that you wrote or added to. {text[:200]} is not one.")
 
 
 def _relative(name: str, worktree: Worktree) -> str:
@@ -207,7 +207,8 @@ class Conversation:
             if (fault := await self._hand_in(output)) is None:
                 return
             if (corrections := corrections + 1) >= CORRECTIONS:
-                raise AgentFailed(f"{self.session.program.name} gave no usable result in {CORRECTIONS} tries. {fault}")
+                name = self.session.program.name
+                raise AgentFailed(f"{name} gave no usable result in {CORRECTIONS} tries. It was last told: {fault}")
             self.lease.log.add(LogKind.ERROR, f"The result was not accepted. {fault}")
             prompt = f"Your result was not accepted. {fault}\n\nCorrect it. {HAND_IN}."
 

@@ -207,7 +207,7 @@ class Approvals:
         what = f"Reach: {host}"
         detail = (
             f"A yes holds for this step. “Always” holds for the agents in {self.repository.root}, and is noted in "
-            f'{kept}. For checks as well, add `hosts = ["{host}"]` under [sandbox] in hivecenter.toml.'
+            f'{kept}. For checks as well, add “hosts = ["{host}"]” under [sandbox] in hivecenter.toml.'
         )
         try:
             request = await self._ask(what, detail, keepable=True)

@@ -56,7 +56,7 @@ def fill_submodules(folder: Path, commit: str, source: Path, git_dir: Path) -> G
     common = Git(source).own_file("objects").parent
     git = git_folders.trusted(Git(source), git_folders.settings(bare), common, git_dir, folder)
     if not _obtain(git, commit, commit):
-        raise GitFailed(f"The submodule {folder.name} lacks the commit {commit[:7]}. Run `git submodule update`.")
+        raise GitFailed(f"The submodule {folder.name} lacks the commit {commit[:7]}. Run “git submodule update”.")
     git("checkout", "--quiet", "--detach", commit)
     return git
 

@@ -172,7 +172,7 @@ class Checker:
                 self.announce(f"{verb} {command}")
                 results.append(await run_command(name, command, sandbox, Rights(), self.config.timeout_seconds))
             # An install that the user did not ask for fails no change, but may be why a check failed.
-            note = f"\n[Before this, `{failure.command}` failed:]\n{failure.output[-2000:]}" if failure else ""
+            note = f"\n[Before this, “{failure.command}” failed:]\n{failure.output[-2000:]}" if failure else ""
             return [result if result.passed else replace(result, output=result.output + note) for result in results]
 
     @asynccontextmanager

@@ -117,18 +117,18 @@ def parse(text: str) -> Config:
     """A misspelt key is refused, since ignoring it could turn the checks off."""
     given = {key.lower().replace("-", "_"): value for key, value in tomllib.loads(text).items()}
     if unknown := [key for key in given if key not in KEYS]:
-        raise ValueError(f"`{unknown[0]}` is not one of its keys, which are {', '.join(KEYS)}")
+        raise ValueError(f"“{unknown[0]}” is not one of its keys, which are {', '.join(KEYS)}")
     name, timeout = given.get("name"), given.get("timeout_seconds", DEFAULT_TIMEOUT_SECONDS)
     if name is not None and not _is_text(name):
-        raise ValueError("`name` must be a text in quotes")
+        raise ValueError("“name” must be a text in quotes")
     if type(timeout) not in (int, float) or not 0 < timeout < float("inf"):
-        raise ValueError("`timeout_seconds` must be a number above 0, without quotes")
+        raise ValueError("“timeout_seconds” must be a number above 0, without quotes")
     if not isinstance(alone := given.get("one_at_a_time", False), bool):
-        raise ValueError("`one_at_a_time` must be true or false, without quotes")
+        raise ValueError("“one_at_a_time” must be true or false, without quotes")
     copy = _texts(given, "copy")
     for path in map(PurePosixPath, copy):
         if path.is_absolute() or not path.parts or {"..", ".git"} & {*path.parts}:
-            raise ValueError(f"`copy` must name files inside the repository, which {path} is not")
+            raise ValueError(f"“copy” must name files inside the repository, which {path} is not")
     checks, allowance = _checks(given.get("checks", {})), _allowance(given.get("sandbox", {}))
     name, tests = name and " ".join(name.split()), _test_files(given) if "test_files" in given else None
     return Config(name, _texts(given, "setup"), copy, timeout, checks, alone, tests, allowance)
@@ -138,24 +138,24 @@ def _test_files(given: dict[str, Any]) -> list[str]:
     """A path as a shell or Windows writes it would match nothing, and so would protect no test."""
     globs = [re.sub(r"^(!?)\./", r"\1/", glob.replace("\\", "/")) for glob in _texts(given, "test_files")]
     if wrong := [glob for glob in globs if re.search(r"[{,]|\.\./|^!$", glob)]:
-        raise ValueError(f"`test_files` must list globs as in .gitignore, one in each text, which `{wrong[0]}` is not")
+        raise ValueError(f"“test_files” must list globs as in .gitignore, one in each text, which “{wrong[0]}” is not")
     return globs
 
 
 def _allowance(table: Any) -> Allowance:
     if not isinstance(table, dict):
-        raise ValueError("`sandbox` must be a table: a line [sandbox], then lines such as ports = [5432]")
+        raise ValueError("“sandbox” must be a table: a line [sandbox], then lines such as ports = [5432]")
     given = {key.lower().replace("-", "_"): value for key, value in table.items()}
     for key in (key for key in given if key not in SANDBOX_KEYS):
         if key in KEYS:
-            raise ValueError(f"`{key}` must stand above the line [sandbox]")
-        raise ValueError(f"`{key}` is not one of the keys of [sandbox], which are {', '.join(SANDBOX_KEYS)}")
+            raise ValueError(f"“{key}” must stand above the line [sandbox]")
+        raise ValueError(f"“{key}” is not one of the keys of [sandbox], which are {', '.join(SANDBOX_KEYS)}")
     ports = given.get("ports", [])
     ports = [str(port).strip() for port in (ports if isinstance(ports, list) else [ports])]
     if not all(re.fullmatch("[0-9]{4,5}", port) and LOWEST_PORT <= int(port) < 2**16 for port in ports):
-        raise ValueError(f"`ports` must be a list of numbers from {LOWEST_PORT} to 65535")
+        raise ValueError(f"“ports” must be a list of numbers from {LOWEST_PORT} to 65535")
     if not all(re.fullmatch(r"[\w*.-]+", name) for name in _texts(given, "env")):
-        raise ValueError("`env` must hold the names of variables, without their values")
+        raise ValueError("“env” must hold the names of variables, without their values")
     read, write, env = (tuple(_texts(given, key)) for key in ("read", "write", "env"))
     setup_hosts = _hosts(given, "setup_hosts") if "setup_hosts" in given else None
     return Allowance(_hosts(given, "hosts"), tuple(map(int, ports)), read, write, env, setup_hosts)
@@ -165,21 +165,21 @@ def _hosts(given: dict[str, Any], key: str) -> tuple[str, ...]:
     """People paste a whole address where its host is wanted."""
     hosts = [host.lower().rpartition("://")[2].partition("/")[0].rstrip(".") for host in _texts(given, key)]
     if wrong := [host for host in hosts if not re.fullmatch(r"[a-z0-9_*.-]+(?::[0-9]{1,5})?", host)]:
-        raise ValueError(f"`{key}` must hold names such as api.stripe.com or *.stripe.com, which `{wrong[0]}` is not")
+        raise ValueError(f"“{key}” must hold names such as api.stripe.com or *.stripe.com, which “{wrong[0]}” is not")
     return tuple(hosts)
 
 
 def _checks(table: Any) -> dict[str, str]:
     if not isinstance(table, dict):
-        raise ValueError('`checks` must be a table: a line [checks], then lines such as tests = "pytest -q"')
+        raise ValueError('“checks” must be a table: a line [checks], then lines such as tests = "pytest -q"')
     for name, command in table.items():
         if name in SANDBOX_KEYS and not _is_text(command):
-            raise ValueError(f"`{name}` must stand under a line [sandbox]")
+            raise ValueError(f"“{name}” must stand under a line [sandbox]")
         if name in KEYS and (name in ("setup", "test_files") or not _is_text(command)):
-            raise ValueError(f"`{name}` must stand above the line [checks]")
+            raise ValueError(f"“{name}” must stand above the line [checks]")
         if not _is_text(command) or not 0 < len(name.strip()) <= LONGEST_NAME:
             raise ValueError(
-                f"the check `{name}` needs one command in quotes, and a name of up to {LONGEST_NAME} letters"
+                f"the check “{name}” needs one command in quotes, and a name of up to {LONGEST_NAME} letters"
             )
     return {name.strip(): command.strip() for name, command in table.items()}
 
@@ -188,7 +188,7 @@ def _texts(given: dict[str, Any], key: str) -> list[str]:
     values = given.get(key, [])
     values = values if isinstance(values, list) else [values]
     if not all(map(_is_text, values)):
-        raise ValueError(f"`{key}` must be a list of texts in quotes")
+        raise ValueError(f"“{key}” must be a list of texts in quotes")
     return [value.strip() for value in values]
 
 

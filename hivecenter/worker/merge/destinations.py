@@ -105,7 +105,7 @@ class Branch:
             return tip
         raise HiveError(
             f"The run started from {self.base}, which is not a local branch. Open a pull request, or merge it "
-            f"yourself with `git merge {self.runs_branch}`."
+            f"yourself with “git merge {self.runs_branch}”."
         )
 
     def deliver(self, tip: str, commit: str) -> tuple[str, None]:

@@ -16,7 +16,7 @@ from hivecenter_client.errors import HiveError
 GH_SECONDS = 120
 # The exit status of a `gh` that has no login.
 SIGNED_OUT = 4
-MISSING = "This needs `gh`, GitHub's command. Install it, and run `gh auth login`."
+MISSING = "This needs “gh”, GitHub's command. Install it, and run “gh auth login”."
 PULL_ADDRESS = re.compile(r"/(\w[\w.-]{0,99})/([\w.-]{1,100})/pull/(\d{1,10})$")
 CONNECTION = """
 query($owner: String!, $name: String!, $number: Int!, $endCursor: String) {
@@ -66,12 +66,12 @@ def gh(*arguments: str, folder: Path = Path()) -> str:
     # `gh` tells these apart only in its words.
     said = one_line(ended.stderr, 1000)
     if ended.returncode == SIGNED_OUT or "HTTP 401" in said:
-        raise GhFailed("`gh` is signed out. Run `gh auth login`.")
+        raise GhFailed("“gh” is signed out. Run “gh auth login”.")
     if "rate limit" in said.lower() or "HTTP 429" in said:
         raise RateLimited("GitHub's rate limit is reached.")
     if re.search(r'HTTP 5\d\d|error connecting|(?:Get|Post) "http', said):
-        raise Away(f"GitHub cannot be reached. `gh` says: {said}")
-    raise Denied(f"`gh {arguments[0]}` failed: {said}")
+        raise Away(f"GitHub cannot be reached. “gh” says: {said}")
+    raise Denied(f"“gh {arguments[0]}” failed: {said}")
 
 
 def documents(*arguments: str, folder: Path = Path()) -> Iterator[Any]:
@@ -81,7 +81,7 @@ def documents(*arguments: str, folder: Path = Path()) -> Iterator[Any]:
         try:
             document, end = decoder.raw_decode(text)
         except ValueError:
-            raise Away(f"`gh {arguments[0]}` did not print JSON: {one_line(text)}") from None
+            raise Away(f"“gh {arguments[0]}” did not print JSON: {one_line(text)}") from None
         yield document
         text = text[end:].lstrip()
 

@@ -102,7 +102,7 @@ class PullRequest:
             if "already exists" not in (said := str(error)):
                 raise type(error)(f"The branch was pushed, but no request was opened. {error}") from error
         if not (addresses := ADDRESS.findall(said)):
-            raise HiveError("The branch was pushed, but `gh` named no pull request.")
+            raise HiveError("The branch was pushed, but “gh” named no pull request.")
         return addresses[-1]
 
 

@@ -32,7 +32,7 @@ class Remotes:
     def names(self) -> list[str]:
         if names := self.git("remote").split():
             return names
-        raise HiveError("This repository has no remote to push to. Add one with `git remote add origin URL`.")
+        raise HiveError("This repository has no remote to push to. Add one with “git remote add origin URL”.")
 
     @cached_property
     def _tracked(self) -> tuple[str, list[str]]:

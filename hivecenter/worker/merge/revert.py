@@ -103,8 +103,8 @@ class Revert:
     async def _check(self, tree: str, tip: str, base: str) -> list[dict[str, Any]]:
         if unknown := await unknown_checks(self.workspace, self.run):
             raise HiveError(
-                f"A revert is checked, and `{unknown[0]}` is not in hivecenter.toml. "
-                "Give it with --check, to `hivecenter revert` or to the worker."
+                f"A revert is checked, and “{unknown[0]}” is not in hivecenter.toml. "
+                "Give it with --check, to “hivecenter revert” or to the worker."
             )
         commit = await to_thread(self.workspace.repository.commit, tree, tip, self.request.message)
         results = await (await self.workspace.checker(tip, self.announce)).check(commit, tip)

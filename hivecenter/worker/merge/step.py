@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from hivecenter.limits import BASE_FAILS, GITHUB_AWAY
+from hivecenter.worker.causes import cause_of
 from hivecenter.worker.checkout.workspace import Workspace
 from hivecenter.worker.checkout.worktrees import checked_out
 from hivecenter.worker.checks.step import unknown_checks
@@ -54,7 +55,7 @@ async def carry_out(
         except Away as error:
             return {"status": "refused", "reason": f"{GITHUB_AWAY}. {error}"}
         except HiveError as error:
-            return {"status": "refused", "reason": str(error)}
+            return {"status": "refused", "reason": cause_of(error)}
     return {"status": "refused", "reason": f"The base moved {TRIES} times while the checks ran. Ask again."}
 
 
@@ -165,8 +166,8 @@ class Merge:
     async def _check_again(self, tree: str, tip: str) -> list[dict[str, Any]]:
         if unknown := await unknown_checks(self.workspace, self.run):
             raise HiveError(
-                f"The base has moved, so the checks must run again, and `{unknown[0]}` is not in hivecenter.toml. "
-                "Give it with --check, to `hivecenter merge` or to the worker."
+                f"The base has moved, so the checks must run again, and “{unknown[0]}” is not in hivecenter.toml. "
+                "Give it with --check, to “hivecenter merge” or to the worker."
             )
         commit = await to_thread(self.workspace.repository.commit, tree, tip, self.request.message)
         checker = await self.workspace.checker(tip, self.announce)

@@ -54,8 +54,8 @@ def explain(kept: Kept, command: str, output: str, hosts_key: str) -> str:
         _line("ports", _ports(kept, text, mentioned)),
         _line(hosts_key, _hosts(kept, text)),
     ]
-    advice = [f"`{_line('copy', map(str, own))}` at the top"] if own else []
-    advice += [f"`{line}` under [sandbox]" for line in lines if line]
+    advice = [f"“{_line('copy', map(str, own))}” at the top"] if own else []
+    advice += [f"“{line}” under [sandbox]" for line in lines if line]
     if not advice:
         return ""
     return f"\n[This ran in the sandbox. If it lacked one of these, add to hivecenter.toml: {'; '.join(advice)}.]\n"

@@ -23,7 +23,7 @@ AT_ONCE = 100
 def run_log_steps(viewer: Agent, parameters: Parameters) -> dict[str, Any]:
     steps = board.find_run(viewer, parameters.get("run", "")).steps.order_by("position")
     logged = steps.filter(Exists(LogEntry.objects.filter(step=OuterRef("id"))))
-    return {"steps": logged.values("id", "key", "title", "status", "agent_name")}
+    return {"steps": logged.values("id", "title", "status", "agent_name")}
 
 
 @region(*RUN_TOPICS, reads=("run",))
