@@ -10,6 +10,8 @@ from apps.core.fields import Input, Prose
 from apps.hives.models import Hive, Numbered
 
 MOST_WORDS = 20
+# These words find every page on which things are changed or removed.
+MANAGES = "change edit remove delete"
 
 
 def route(hive: Hive, name: str, /, *arguments: object, fragment: str | None = None, **query: str) -> str:
@@ -23,17 +25,19 @@ class Section:
 
     name: str
     icon: str
+    # Other words that find it in the palette.
+    words: str = ""
 
 
 SECTIONS = (
-    Section("overview", "home"),
-    Section("runs", "runs"),
-    Section("backlog", "list"),
-    Section("decisions", "vote"),
-    Section("memory", "mem"),
-    Section("agents", "agent"),
-    Section("timeline", "clock"),
-    Section("report", "page"),
+    Section("overview", "home", "home inbox needs you"),
+    Section("runs", "runs", "changes diffs councils"),
+    Section("backlog", "list", "items tasks schedules"),
+    Section("decisions", "vote", "votes proposals"),
+    Section("memory", "mem", "entries facts pins"),
+    Section("agents", "agent", f"workers tokens {MANAGES}"),
+    Section("timeline", "clock", "events history activity"),
+    Section("report", "page", "costs spending"),
     Section("evaluations", "chart"),
     Section("settings", "set"),
 )

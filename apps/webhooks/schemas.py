@@ -22,14 +22,27 @@ def _hour(typed: object) -> object:
     return int(found[1]) % 12 + 12 * (found[2] == "p") if found[2] else int(found[1])
 
 
+Topics = Annotated[Several[Topic], Field(min_length=1)]
+Hour = Annotated[int, Field(ge=0, le=23), BeforeValidator(_hour)]
+
+
 class WebhookIn(Input):
     url: HttpUrl
     name: Line | None = Field(None, description="What lists call it. By default Webhook 1, Webhook 2 and so on.")
-    topics: Annotated[Several[Topic], Field(min_length=1)] = list(EVENT_TOPICS)
-    report_hour: Annotated[int, Field(ge=0, le=23), BeforeValidator(_hour)] = Field(
+    topics: Topics = list(EVENT_TOPICS)
+    report_hour: Hour = Field(
         8, description="When the daily report goes out, in the hive's time zone. 08:00 and 8 pm are read too."
     )
     panel_url: HttpUrl | None = Field(None, description="Where links lead. By default the address of this request.")
+
+
+class WebhookChanges(Input):
+    """Only what is given changes."""
+
+    url: HttpUrl | None = Field(None, description="A new address starts a stopped webhook again.")
+    name: Line | None = None
+    topics: Topics | None = Field(None, description="Replaces the list.")
+    report_hour: Hour | None = None
 
 
 class WebhookOut(Output):

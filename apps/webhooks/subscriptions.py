@@ -13,8 +13,8 @@ from apps.hives.events import EventType
 from apps.hives.models import Agent
 from apps.webhooks import deliveries, notifications
 from apps.webhooks.deliveries import Notification
-from apps.webhooks.models import Delivery, DeliveryStatus, Webhook
-from apps.webhooks.schemas import WebhookIn, WebhookOut
+from apps.webhooks.models import EVENT_TOPICS, Delivery, DeliveryStatus, Topic, Webhook
+from apps.webhooks.schemas import WebhookChanges, WebhookIn, WebhookOut
 
 MAX_WEBHOOKS = 10
 TEST = Notification("Test", "this webhook works.", topics=())
@@ -22,6 +22,10 @@ TEST = Notification("Test", "this webhook works.", topics=())
 
 class WebhookAdded(EventType, name="webhook.added"):
     phrase = "added a webhook"
+
+
+class WebhookEdited(EventType, name="webhook.edited"):
+    phrase = "changed a webhook"
 
 
 class WebhookRemoved(EventType, name="webhook.removed"):
@@ -36,14 +40,11 @@ def of_hive(actor: Agent) -> QuerySet[Webhook]:
 def add(actor: Agent, spec: WebhookIn, origin: str) -> Webhook:
     existing, waiting = of_hive(actor), notifications.waiting_for(actor)
     with changing(actor) as change:
-        if existing.filter(url=str(spec.url)).exists():
-            raise Conflict("webhook_exists", "This hive sends to that address already. To change it, remove it first.")
         if existing.count() >= MAX_WEBHOOKS:
             raise Conflict("too_many_webhooks", f"A hive may have {MAX_WEBHOOKS} webhooks. Remove one first.")
         taken = {each.name.casefold() for each in existing}
         name = spec.name or next(f"Webhook {number}" for number in count(1) if f"webhook {number}" not in taken)
-        if name.casefold() in taken:
-            raise Conflict("name_taken", "name: another webhook of this hive is called that. Choose another name.")
+        _require_distinct(existing, str(spec.url), name)
         webhook = Webhook.objects.create(
             hive=change.hive,
             name=name,
@@ -57,6 +58,36 @@ def add(actor: Agent, spec: WebhookIn, origin: str) -> Webhook:
         )
         change.emit(WebhookAdded(), webhook.id, audience=[])
     return webhook
+
+
+def edit(actor: Agent, webhook_id: str, changes: WebhookChanges) -> Webhook:
+    """It keeps its secret and its log. A new topic starts now, so nothing from before is sent."""
+    existing, waiting = of_hive(actor), notifications.waiting_for(actor)
+    with changing(actor) as change:
+        webhook = find(actor, webhook_id)
+        given = changes.model_dump(mode="json", exclude_none=True)
+        if given.get("url", webhook.url) != webhook.url:
+            given["stopped"] = False
+        added = set(given.get("topics", ())) - set(webhook.topics)
+        if Topic.NEEDS_YOU in added:
+            given["announced"] = waiting
+        if added - set(EVENT_TOPICS) and set(webhook.topics) <= set(EVENT_TOPICS):
+            given["reported_until"] = change.now
+        for field, value in given.items():
+            setattr(webhook, field, value)
+        _require_distinct(existing.exclude(id=webhook.id), webhook.url, webhook.name)
+        if given:
+            webhook.save(update_fields=list(given))
+            change.emit(WebhookEdited(), webhook.id, audience=[])
+    return webhook
+
+
+def _require_distinct(others: QuerySet[Webhook], url: str, name: str) -> None:
+    for other in others:
+        if other.url == url:
+            raise Conflict("webhook_exists", f"url: {other.name} sends to that address already. Edit that webhook.")
+        if other.name.casefold() == name.casefold():
+            raise Conflict("name_taken", "name: another webhook of this hive is called that. Choose another name.")
 
 
 def remove(actor: Agent, webhook_id: str) -> WebhookOut:

@@ -19,6 +19,7 @@
     age: (moment, past) => span(past, 1),
     ago: (moment, past) => (past < 5 ? "just now" : `${span(past, 1)} ago`),
     left: (moment, past) => `${span(-past, 2)} left`,
+    in: (moment, past) => (past > -1 ? "now" : `in ${span(-past, 2)}`),
     date: (moment) => moment.toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),
     exact: (moment) =>
       moment.toLocaleString([], { month: "short", day: "numeric" }) +

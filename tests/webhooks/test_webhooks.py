@@ -10,10 +10,10 @@ from django.utils.http import http_date
 
 from apps.hives.agents.control_loop import Action, Verb
 from apps.hives.changes import upkeep
-from apps.hives.models import Hive
+from apps.hives.models import Agent, Hive
 from apps.runs.team import autoscaler
-from apps.webhooks import deliveries, tasks
-from apps.webhooks.models import Delivery
+from apps.webhooks import deliveries, notifications, tasks
+from apps.webhooks.models import Delivery, Webhook
 from apps.webhooks.schemas import WebhookIn
 from tests.support.api import at_once
 from tests.support.panel import reviewed_run
@@ -267,3 +267,20 @@ def test_the_reports_hour_is_read_as_people_write_it():
     for typed in ("08:30", "13pm", "24:00", "soon"):
         with pytest.raises(ValueError, match="report_hour"):
             hour(typed)
+
+
+def test_an_edited_webhook_keeps_its_secret_and_is_sent_nothing_from_before(hive, receiver):
+    first = hive.post("/webhooks", url=f"{receiver.url}/old", topics=["verdict"])
+    other, place = hive.post("/webhooks", url=f"{receiver.url}/other", topics=["verdict"]), f"/webhooks/{first['id']}"
+    hive.agent("coder").write("From before?", kind="question", to="humans")
+    Webhook.objects.update(stopped=True)
+    for taken, code in (({"name": "webhook 2"}, "name_taken"), ({"url": other["url"]}, "webhook_exists")):
+        assert hive.send("PATCH", place, taken)["code"] == code
+    assert hive.patch(place, name="Ops", report_hour="5 pm") == first | {
+        "name": "Ops",
+        "report_hour": 17,
+        "stopped": True,
+    }
+    moved = hive.patch(place, url=f"{receiver.url}/new", topics=["needs_you", "report"])
+    assert (moved["stopped"], moved["secret"]) == (False, first["secret"])
+    assert Webhook.objects.get(name="Ops").announced == notifications.waiting_for(Agent.objects.get(name="owner")) != []

@@ -7,7 +7,7 @@ from apps.api.parameters import paged
 from apps.core.paging import Page, PageQuery
 from apps.webhooks import subscriptions
 from apps.webhooks.models import Delivery, Webhook
-from apps.webhooks.schemas import DeliveryOut, WebhookIn, WebhookOut
+from apps.webhooks.schemas import DeliveryOut, WebhookChanges, WebhookIn, WebhookOut
 
 router = Router(tags=["Webhooks"])
 
@@ -22,6 +22,12 @@ def add_webhook(request: AgentRequest, body: WebhookIn) -> Webhook:
 def list_webhooks(request: AgentRequest, query: Query[PageQuery]) -> dict[str, object]:
     """The hive's webhooks."""
     return paged(subscriptions.of_hive(request.auth), query, "id")
+
+
+@router.patch("/webhooks/{webhook_id}", operation_id="edit_webhook", response=WebhookOut)
+def edit_webhook(request: AgentRequest, webhook_id: str, body: WebhookChanges) -> Webhook:
+    """Changes the given fields. It keeps its secret and its log."""
+    return subscriptions.edit(request.auth, webhook_id, body)
 
 
 @router.delete("/webhooks/{webhook_id}", operation_id="remove_webhook", response=WebhookOut)

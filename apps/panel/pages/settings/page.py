@@ -17,11 +17,11 @@ from apps.hives.models import Agent
 from apps.hives.schemas import HiveChanges
 from apps.hives.vocabulary import Rank
 from apps.panel import forms
-from apps.panel.navigation import Command, route
+from apps.panel.navigation import MANAGES, Command, route
 from apps.panel.pages.hives import demo_removals
 from apps.panel.pages.settings import fields, models
 from apps.panel.pages.settings.people import people
-from apps.panel.pages.settings.webhooks import webhooks
+from apps.panel.pages.settings.webhooks import NEW_WEBHOOK, webhooks
 from apps.panel.pages.shell import SHELL
 from apps.panel.regions import Page, Parameters, Region, region
 from apps.panel.routes import Done, action, allowed, filled, view
@@ -46,7 +46,7 @@ SECTIONS = {
     "memory": Tab("Memory", "settings-memory", "pins, secrets, lifetimes", ("memory",), ("lifetimes",)),
     "runs": Tab("Runs", "settings-runs", "violations, backlog, trigger paths", ("runs",), ("triggers",)),
     "councils": Tab("Councils", "settings-councils", "rules of debate, personas", ("councils",), ("personas",)),
-    "providers": Tab("Models", "settings-models", "add a model, providers, prices", ("models",)),
+    "providers": Tab("Models", "settings-models", "providers, API keys, prices", ("models",)),
     "people": Tab("People", "settings-people", "invitations, ranks, sign-in links", ("people",)),
     "notifications": Tab("Webhooks", "settings-webhooks", "Slack, Discord, notifications", ("webhooks",)),
 }
@@ -114,6 +114,7 @@ def settings(request: HttpRequest, viewer: Agent, tab: Tab = EVERYTHING) -> Http
         ranks=list(Rank),
         **frame_context(tab.route),
         **models.section_context(),
+        **NEW_WEBHOOK,
         may_archive=allowed(lifecycle.require_may_archive, viewer),
         may_delete=allowed(lifecycle.require_may_delete, viewer),
         demos=demo_removals(viewer.person, [viewer.hive]) if viewer.person else [],
@@ -126,7 +127,7 @@ for _name, _tab in SECTIONS.items():
 
 def palette_commands(viewer: Agent) -> Iterator[Command]:
     for tab in (*SECTIONS.values(), ARCHIVES):
-        yield Command("set", f"{tab.title}: {tab.holds}", route(viewer.hive, tab.route), "Settings")
+        yield Command("set", f"{tab.title}: {tab.holds}", route(viewer.hive, tab.route), "Settings", words=MANAGES)
     for tab in SECTIONS.values():
         for name in (name for name in (*tab.left, *tab.right) if name in fields.FORMS):
             form = fields.FORMS[name]
