@@ -1,5 +1,6 @@
 """Cron lines: whether one is sound, when it is next due, and what it says in words."""
 
+import calendar
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -35,12 +36,19 @@ NAMES: tuple[dict[str, int], ...] = (
     ),
     dict(zip(["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"], CYCLES[4], strict=True)),
 )
+WHOLE_NAME = re.compile(rf"\b({'|'.join([*calendar.day_name, *calendar.month_name[1:]])})\b", re.IGNORECASE)
+# Editors and chats put these in place of a hyphen.
+DASHES = str.maketrans("\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}", "---")
 ANY_MOMENT = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 def normal(typed: str) -> str:
-    """The line with single spaces. Raises a ValueError that names the field at fault."""
-    parts = SHORTHANDS.get(typed.strip().lower(), typed).split()
+    """The line as cron would take it. Raises a ValueError that names the field at fault."""
+    typed = " ".join(typed.split())
+    plain = WHOLE_NAME.sub(lambda name: name[0][:3], typed).translate(DASHES)
+    if len(plain.split()) > len(FIELDS):
+        plain = plain.replace(", ", ",")
+    parts = SHORTHANDS.get(f"@{typed.lower().removeprefix('@')}", plain).split()
     line = " ".join(parts)
     if len(parts) != len(FIELDS):
         raise ValueError(

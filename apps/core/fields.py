@@ -165,8 +165,9 @@ def zone_named(typed: str) -> str:
     name = typed.lower().replace(" ", "_")
     if name in _known():
         return _known()[name]
-    cities = [known for known in _known() if known.endswith(f"/{name}")]
-    near = cities or get_close_matches(name, _known(), 1, 0.75)
+    # Only the name of a place is guessed at. What looks like CEST or GMT-5 is hours off: EST, or Etc/GMT-5 at UTC+5.
+    places = [known for known in _known() if "/" in known and not known.startswith("etc/")]
+    near = [place for place in places if place.endswith(f"/{name}")] or get_close_matches(name, places, 1, 0.75)
     hint = f"did you mean {_known()[near[0]]}?" if near else "name one such as Europe/Berlin or UTC"
     raise ValueError(f"{typed!r} is not a time zone; {hint}")
 

@@ -100,6 +100,16 @@ def test_an_archived_hives_schedule_is_quiet_and_one_whose_author_left_only_prop
     assert hive.get("/backlog/T-1")["status"] == "proposed"
 
 
+def test_a_cron_line_is_read_as_people_write_it(hive):
+    for typed, line in {
+        "0 9 * * Friday": "0 9 * * Fri",
+        "0 9 * january, July mon, wed": "0 9 * jan,Jul mon,wed",
+        "0 9 * * MON\N{EN DASH}FRI": "0 9 * * MON-FRI",
+        "Daily": "0 0 * * *",
+    }.items():
+        assert hive.post("/schedules", **NIGHTLY | {"cron": typed})["cron"] == line
+
+
 def test_a_bad_schedule_is_refused_with_its_cause(hive):
     for fields, cause in (
         ({"cron": "61 * * * *"}, "cron: the minute '61' is not valid; it may be 0 to 59"),
@@ -113,6 +123,7 @@ def test_a_bad_schedule_is_refused_with_its_cause(hive):
         ({"cron": "0 0 2 * * *"}, "has 6 fields"),
         ({"cron": ""}, "has 0 fields"),
         ({"time_zone": "Berlin"}, "time_zone: 'Berlin' is not a time zone; did you mean Europe/Berlin?"),
+        *(({"time_zone": zone}, "not a time zone; name one such as") for zone in ("GMT-5", "UTC+2", "CEST")),
         ({"item": {"objective": "x", "after": "T-1"}}, "item: after: there is no item"),
         ({"item": {"objective": "x", "run_options": {"flow": "dance"}}}, "item: run_options.flow"),
     ):
