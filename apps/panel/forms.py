@@ -28,6 +28,8 @@ Value = str | Sequence[str] | bool
 Schema = TypeVar("Schema", bound=BaseModel)
 
 FOR_GOOD = "for good"
+LABEL_LISTS = ("after", "cites")
+LIST_MARKER = re.compile(r"^(?:[-*•]|\d{1,2}[.)]) +")
 NOT_A_NUMBER = ("int_parsing", "float_parsing", "decimal_parsing")
 MULTIPLES = {"k": 3, "m": 6}
 
@@ -74,6 +76,15 @@ def read(schema: type[Schema], fields: Mapping[str, Any]) -> Schema:
     return schema.model_validate(cleaned)
 
 
+def several(name: str, text: str) -> list[str]:
+    """Options are phrases, so each has a line of its own. Commas part the rest, and spaces part labels too."""
+    if name in LABEL_LISTS:
+        return text.replace(",", " ").split()
+    parts = [part.strip() for part in text.split("\n" if name == "options" else ",") if part.strip()]
+    bare = [LIST_MARKER.sub("", part) for part in parts]
+    return bare if name == "options" and all(map(LIST_MARKER.match, parts)) else parts
+
+
 def address(text: str) -> str:
     """Without a scheme, a machine nearby gets http:// and any other gets https://."""
     text = text.strip()
@@ -85,17 +96,20 @@ def address(text: str) -> str:
 
 def number(text: str) -> str:
     """10,000,000 loses its commas. 1,5 keeps its own, because it may be a decimal one."""
-    text = re.sub(r"(?i)^(\$|usd)|(\$|usd)$", "", text.strip()).strip()
+    text = re.sub(r"(?i)^(\$|usd|us\$)|(\$|usd)$", "", text.strip()).strip()
     if short := re.fullmatch(r"(\d{1,12}(?:\.\d{1,3})?) ?([kKM])", text):
         return str(int(Decimal(short[1]).scaleb(MULTIPLES[short[2].lower()])))
     return re.sub(r"[,\s]", "", text) if re.fullmatch(r"[1-9]\d{0,2}([,\s]\d{3})+(\.\d+)?", text) else text
 
 
 def seconds(text: str, label: str) -> float:
-    found = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([a-z]*)", text.lower())
-    if found is None or (unit := found[2] or "s") not in UNITS:
-        raise BadInput("invalid_input", f"{label}: write one number and a unit, such as 90 s, 30 min, 4 h or 7 d.")
-    return float(found[1]) * UNITS[unit]
+    """Several lengths add up, as in 1h 30m, if each has its unit."""
+    words = re.findall(r"[a-z]+|[^a-z\s]+", text.lower())
+    amounts, units = [number(each) for each in words[::2]], words[1::2] or ["s"]
+    are_numbers = all(re.fullmatch(r"\d{1,12}(\.\d{1,9})?|\.\d{1,9}", amount) for amount in amounts)
+    if not (are_numbers and len(amounts) == len(units) and UNITS.keys() >= set(units)):
+        raise BadInput("invalid_input", f"{label}: write a number and a unit, such as 90 s, 30 min, 4 h or 7 d.")
+    return sum(float(amount) * UNITS[unit] for amount, unit in zip(amounts, units, strict=True))
 
 
 def _read(posted: list[str], like: Value) -> Value:

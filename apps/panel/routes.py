@@ -22,6 +22,7 @@ from pydantic import BaseModel
 
 from apps.core import errors, failures, paging, transactions
 from apps.core.errors import Refusal
+from apps.core.messages import Link
 from apps.hives import receipts, secrets, undo
 from apps.hives.agents import access
 from apps.hives.changes import changing
@@ -121,14 +122,10 @@ def undo_address(actor: Agent, record: Undo) -> str | None:
 
 
 def filled(form: QueryDict, *lists: str) -> dict[str, Any]:
-    """The fields of a form that are not blank. Those named in `lists` hold values separated by commas.
-
-    Options are phrases, which may hold commas, so each has a line of its own.
-    """
+    """The fields of a form that are not blank. Those named in `lists` hold several values."""
     fields: dict[str, Any] = {name: str(value).replace("\r\n", "\n").strip() for name, value in form.items()}
     for name in fields.keys() & set(lists):
-        parts = (part for value in form.getlist(name) for part in value.split("\n" if name == "options" else ","))
-        fields[name] = [part.strip() for part in parts if part.strip()]
+        fields[name] = [part for value in form.getlist(name) for part in forms.several(name, value)]
     return {name: value for name, value in fields.items() if value and name not in ("csrfmiddlewaretoken", forms.SHOWN)}
 
 
@@ -278,6 +275,8 @@ def _refuse(request: HttpRequest, refusal: Refusal) -> HttpResponse:
         headers = {"Hivecenter-Refusal": refusal.code, "Hivecenter-Parts": json.dumps(parts)}
         return HttpResponse(refusal.message, "text/plain; charset=utf-8", refusal.status, headers=headers)
     here = request.get_full_path() if request.method == "GET" else reverse("home")
+    if slug and not links and refusal.code != "hive_not_found":
+        links = [Link("Back to the hive", f"/h/{slug}/")]
     context = {"refusal": refusal, "links": links, "here": here}
     return render(request, "panel/refusal.html", context, status=refusal.status)
 

@@ -233,12 +233,12 @@ class WorkerDone(StepEvent, name="worker.done"):
 
 
 class WorkerFailed(StepEvent, name="worker.failed"):
-    phrase = "failed at {key} in"
+    phrase = "failed at “{title}” in"
     cause: str
 
 
 class WorkerAbsent(StepEvent, name="worker.absent"):
-    phrase = "left {key} absent in"
+    phrase = "left “{title}” undone in"
     cause: str
 
 

@@ -64,7 +64,8 @@ import { steadily } from "./aiming.js";
   });
 
   // Not every control is in a region, so a new rank or an archived hive needs the whole page again. Drafts outlast that.
-  const powers = () => document.querySelector(".switcher").dataset.powers;
+  const switcher = document.querySelector(".switcher").closest(".region");
+  const powers = () => switcher.firstElementChild.dataset.powers;
   const loadedWith = powers();
   // A reload would cut off a request that waits for its answer, or the way to the page that the answer names.
   let requests = 0;

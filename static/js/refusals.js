@@ -55,7 +55,9 @@ export function showRefusal(element, { text, fields: paths = [], links = [] }) {
     const [, name, words] = line.match(/^([^:]{1,200}): (.+)/) ?? [];
     const field = name && element.isConnected && fieldCalled(element.closest("form"), paths[index] ?? name);
     if (!field || (!field.checkVisibility() && !field.closest("details"))) return true;
-    if (!fields.includes(field)) showBeside(field, words, lines.length === 1 ? links : []);
+    // A fault inside a field of JSON names its key.
+    const key = paths[index]?.split(`${field.name}.`)[1]?.match(/^\D.*/);
+    if (!fields.includes(field)) showBeside(field, key ? `“${key[0]}”: ${words}` : words, lines.length === 1 ? links : []);
     fields.push(field);
   });
   const slot = element.isConnected && slotOf(element);

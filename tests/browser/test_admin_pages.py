@@ -64,7 +64,7 @@ def test_a_refused_setting_says_why_in_place_and_trigger_paths_come_and_go(page,
     lifetimes, triggers = (page.get_by_role("region", name=name) for name in ("How long", "Trigger paths"))
     lifetimes.get_by_label("Task").fill("a while")
     press("Save", lifetimes)
-    expect(lifetimes.get_by_role("alert")).to_contain_text("Task: write one number and a unit")
+    expect(lifetimes.get_by_role("alert")).to_contain_text("Task: write a number and a unit")
     page.get_by_label("Glob").fill("payments/**")
     page.get_by_label("Dimensions").fill("Security, data")
     press("Add path")
@@ -81,6 +81,13 @@ def test_a_webhook_is_added_and_its_log_shows_a_failure_then_the_retry(page, hiv
         visit("settings/")
         page.get_by_label("Address").fill(receiver.url)
         press("Add webhook")
+        row = page.locator("#webhooks li").first
+        row.get_by_text("Edit", exact=True).click()
+        row.get_by_label("Name").fill("Team channel")
+        row.get_by_label("Every verdict").uncheck()
+        press("Save", row)
+        expect(row.locator(".name")).to_have_text("Team channel")
+        assert hive.get("/webhooks")["items"][0]["topics"] == ["needs_you"]
         page.get_by_text("Delivery log").click()
         hive.propose("Ship it?")
         expect(page.get_by_text("It answered HTTP 503.")).to_be_visible()

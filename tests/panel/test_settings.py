@@ -16,15 +16,22 @@ from tests.support.panel import browser_of
 from tests.support.provider import Failure
 
 
-@pytest.mark.parametrize("text", ["5400", "5400s", "90 min", "90M", "1.5 h", "1.5 Hours"])
+@pytest.mark.parametrize("text", ["5400", "5400s", "90 min", "90M", "1.5 h", "1.5 Hours", "1h 30m", "5,400 s"])
 def test_a_length_of_time_is_read_as_people_type_it(text):
     assert forms.seconds(text, "Stale after") == 5400
 
 
-@pytest.mark.parametrize("text", ["1,5 h", "1 h 30 min", "3 months", "-1 s"])
+@pytest.mark.parametrize("text", ["1,5 h", "1 h 30", "h", "3 months", "-1 s"])
 def test_an_unclear_length_of_time_is_refused_by_its_label(text):
     with pytest.raises(BadInput, match="Stale after"):
         forms.seconds(text, "Stale after")
+
+
+def test_a_list_is_read_as_people_paste_it():
+    assert forms.several("options", "- 1,000 a day\r\n\n2. Redis ") == ["1,000 a day", "Redis"]
+    assert forms.several("options", "- 5\n+ 5") == ["- 5", "+ 5"]
+    assert forms.several("cites", "M-1 M-2, M-3") == ["M-1", "M-2", "M-3"]
+    assert forms.several("tags", "on call, db") == ["on call", "db"]
 
 
 def test_only_commas_that_part_thousands_are_dropped():
@@ -80,7 +87,7 @@ def test_only_a_field_that_both_changed_is_a_conflict(hive):
 def test_a_saved_form_comes_back_with_what_is_stored(hive):
     hive.patch(topology="ring")
     reply = save(hive, {"topology": "mesh", "policy.time_zone": "UTC"}, **{"policy.time_zone": "europe/berlin"}).text
-    assert "<option selected>ring<" in reply and 'value="Europe/Berlin"' in reply
+    assert '<option value="ring" selected>' in reply and 'value="Europe/Berlin"' in reply
 
 
 def test_a_models_editor_tests_and_saves_what_it_shows(owner, hive, provider):
@@ -123,6 +130,7 @@ def test_an_invited_admin_is_told_whom_to_ask_and_the_palette_finds_each_section
 
 def test_the_palette_finds_actions_and_settings_and_each_leads_to_its_form(hive):
     client, pages = browser_of(), {}
+    hive.post("/backlog", objective="Tidy up")
 
     def found(words):
         return client.get(f"/h/{hive.slug}/palette/", {"q": words}).text
@@ -130,6 +138,12 @@ def test_the_palette_finds_actions_and_settings_and_each_leads_to_its_form(hive)
     for words, first in {
         "rename": "This hive: Name",
         "new hive": "Create a hive",
+        "inbox": "Overview",
+        "re": "Report",
+        "remove agent": "Agents",
+        "new vote": "Open a proposal",
+        "timezone": "This hive: Time zone",
+        "t-1": "Tidy up",
         "sign out": "Sign out",
         "log out": "Sign out",
         "new agent": "Add an agent",

@@ -24,7 +24,7 @@ def test_a_run_goes_from_triage_to_a_verdict_and_nobody_reviews_their_own_work(h
     types = {event["type"] for event in hive.events()}
     assert types >= {"plan.ready", "worker.started", "worker.done", "review.reported", "review.verified"}
     assert types >= {"synthesis.started", "verdict.reached", "run.done"}
-    assert hive.contents(kind="result")[0].startswith("R-1 ended as pass_with_notes")
+    assert hive.contents(kind="result")[0].startswith("R-1 ended as pass with notes")
     assert DIFF in transcript(hive, run)
 
 

@@ -15,7 +15,9 @@ from apps.runs.steps.kinds import StepKey
 from apps.runs.steps.outputs import StepKind
 
 GOOD = (Outcome.PASS, Outcome.PASS_WITH_NOTES, Outcome.UNREVIEWED, Outcome.DECIDED)
-TICKS = 5
+TICKS = 6
+# The axis has a tick at each multiple of the shortest of these seconds that needs no more than TICKS of them.
+TICK_SECONDS = (0.2, 0.5, 1, 2, 5, 10, 15, 30, *(60 * minutes for minutes in (1, 2, 5, 10, 15, 30, 60, 120, 240, 720)))
 # Percent of the track: bars end short of its edge, and the shortest stays visible.
 TRACK, THINNEST = 88, 0.6
 
@@ -105,7 +107,9 @@ def timeline(run: RunBrief, now: datetime) -> tuple[list[tuple[str, str]], list[
         hint = f"Attempt {attempt.attempt}, {attempt.agent or 'nobody'}, {duration(took)}. {attempt.cause or ''}"
         return Bar(f"{left:.1f}%", f"{width:.1f}%", f"{left + width:.1f}%", tone, hint)
 
-    ticks = [(f"{TRACK * index / TICKS:.1f}%", duration(length * index / TICKS)) for index in range(TICKS + 1)]
+    gaps = (timedelta(seconds=seconds) for seconds in TICK_SECONDS)
+    gap = next((each for each in gaps if each * TICKS >= length), timedelta(days=length.days // TICKS + 1))
+    ticks = [(f"{TRACK * (gap * index / length):.1f}%", duration(gap * index)) for index in range(length // gap + 1)]
     return ticks, [
         Lane(step, FLOWS[run.flow].phase_of(step.key), [bar(each) for each in step.lineage], _remark(step, now))
         for step in run.steps
@@ -114,7 +118,9 @@ def timeline(run: RunBrief, now: datetime) -> tuple[list[tuple[str, str]], list[
 
 def duration(span: timedelta) -> str:
     seconds = span.total_seconds()
-    return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s" if seconds < 120 else f"{seconds / 60:.0f}m"
+    if seconds < 120:
+        return f"{round(seconds, 1 if seconds < 10 else None):g}s"
+    return f"{seconds / 60:.0f}m" if seconds < 7200 else f"{round(seconds / 3600, 1):g}h"
 
 
 def _remark(step: StepOut, now: datetime) -> str:

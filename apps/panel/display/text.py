@@ -8,12 +8,18 @@ from django.utils.safestring import SafeString, mark_safe
 from markdown_it.rules_inline import StateInline, emphasis
 
 from apps.core.markdown import parser
+from hivecenter.text import clip
 
 MOST_LINES_FOLDED = 8
 
 
 def as_stored(text: str) -> SafeString:
     return format_html('<span class="stored">{}</span>', text)
+
+
+def excerpt(text: str, limit: int) -> str:
+    """The start of a text on one line, with its paragraphs kept apart."""
+    return clip(" · ".join(paragraph for paragraph in text.split("\n\n") if paragraph.strip()), limit)
 
 
 def folded(text: str, limit: int) -> SafeString:

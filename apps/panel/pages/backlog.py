@@ -175,7 +175,7 @@ def import_items(request: HttpRequest, actor: Agent) -> Done:
 def _read(given: dict[str, Any]) -> dict[str, Any]:
     """The fields of an item's form that are not plain text."""
     if "after" in given:
-        given["after"] = (given["after"] or "").replace(",", " ").split()
+        given["after"] = forms.several("after", given["after"] or "")
     if "repository" in given:
         given["repository"] = given["repository"] or None
     if "run_options" in given:

@@ -7,6 +7,7 @@ from django.shortcuts import render
 from django.urls import reverse
 
 from apps.archives import lifecycle
+from apps.backlog.models import Item
 from apps.decisions.models import Proposal
 from apps.hives import secrets
 from apps.hives.models import Agent
@@ -30,10 +31,10 @@ def _commands(viewer: Agent) -> Iterator[Command]:
     hive, offered = viewer.hive, common_context(viewer)
     is_owner = viewer.person is not None and viewer.person.is_owner
     for section in SECTIONS:
-        yield Command(section.icon, section.name.capitalize(), route(hive, section.name), "Page")
+        yield Command(section.icon, section.name.capitalize(), route(hive, section.name), "Page", words=section.words)
     if offered["is_worker"]:
         yield Command("plus", "Convene a run or a council", route(hive, "runs", fragment="convene"))
-        yield Command("plus", "Open a proposal", route(hive, "decisions", fragment="propose"))
+        yield Command("plus", "Open a proposal", route(hive, "decisions", fragment="propose"), words="vote decision")
         yield Command("plus", "Add an entry", route(hive, "memory", fragment="add-entry"), words="memory write")
         yield Command("plus", "Learn from notes", route(hive, "memory", fragment="learn"), words="upload files import")
         yield Command("plus", "Import a checklist", route(hive, "backlog", fragment="import"), words="backlog")
@@ -84,8 +85,13 @@ def _commands(viewer: Agent) -> Iterator[Command]:
 
 def _matches(command: Command, words: list[str]) -> bool:
     """Each word must start one of the command's. The settings are many, so they wait until something is typed."""
-    known = f" {command.title} {command.words} {ADDS if command.icon == 'plus' else ''}".casefold()
-    return all(f" {word}" in known for word in words) if words else command.hint != "Setting"
+    known = f" {command.words} {ADDS if command.icon == 'plus' else ''}".casefold()
+    rest = _not_in_title(command, words)
+    return all(len(word) > 2 and f" {word}" in known for word in rest) if words else command.hint != "Setting"
+
+
+def _not_in_title(command: Command, words: list[str]) -> list[str]:
+    return [word for word in words if f" {word}" not in f" {command.title}".casefold()]
 
 
 def _found(viewer: Agent, text: str) -> Iterator[Command]:
@@ -97,6 +103,9 @@ def _found(viewer: Agent, text: str) -> Iterator[Command]:
         yield Command("runs", run.excerpt, route(hive, "run", run.id), run.label)
     if (count := runs.count()) > FOUND_EACH:
         yield Command("find", f"All {count} runs that match", route(hive, "runs", q=text))
+    items = Item.objects.filter(navigation.matches(Item, "title", {"q": text}), hive=hive).order_by("-number")
+    for item in items.only("number", "title")[:FOUND_EACH]:
+        yield Command("list", item.title, route(hive, "item", item.id), item.label)
     proposals = Proposal.objects.filter(navigation.matches(Proposal, "question", {"q": text}), hive=hive)
     for proposal in proposals.only("number", "question").order_by("-number")[:FOUND_EACH]:
         yield Command("vote", proposal.excerpt, route(hive, "decision", proposal.id), proposal.label)
@@ -112,5 +121,6 @@ def palette(request: HttpRequest, viewer: Agent) -> HttpResponse:
     text = navigation.Typed(**filled(request.GET)).q
     words = [word for word in text.casefold().split() if word not in ("a", "an", "the", "this", "my")]
     commands = [command for command in _commands(viewer) if _matches(command, words)]
+    commands.sort(key=lambda command: len(_not_in_title(command, words)))
     found = list(_found(viewer, text)) if text else []
     return render(request, "panel/parts/commands.html", {"commands": commands + found, "text": text})

@@ -1,17 +1,18 @@
 import html
-from collections.abc import Mapping
-from datetime import datetime
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from enum import StrEnum
 from functools import cache
 from urllib.parse import urlencode, urlsplit
 
 from django import template
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from apps.decisions.schemas import ProposalOut
 from apps.evals import results
 from apps.panel import navigation
-from apps.panel.display import activity, lanes, tallies, text
+from apps.panel.display import activity, choices, lanes, tallies, text
 from apps.runs.digests import without_markdown
 from apps.webhooks.schemas import DeliveryOut
 from hivecenter.durations import spell
@@ -20,10 +21,11 @@ from hivecenter.text import clip
 register = template.Library()
 for _filter in (
     without_markdown,
-    *(clip, spell, html.unescape, text.as_stored, text.folded, text.markdown, text.pretty_json),
+    *(clip, spell, html.unescape, text.as_stored, text.excerpt, text.folded, text.markdown, text.pretty_json),
     *(activity.place, results.points, results.change, tallies.stance, tallies.blocs, tallies.bar, tallies.decides),
 ):
     register.filter(_filter)
+register.filter("duration", lambda seconds: lanes.duration(timedelta(seconds=seconds)))
 register.simple_tag(lanes.phases)
 register.simple_tag(tallies.open_to, name="endings_open_to")
 
@@ -110,6 +112,12 @@ def route(context: template.Context, name: str, *arguments: object) -> str:
 @cache
 def icon(name: str) -> SafeString:
     return format_html('<svg class="i" aria-hidden="true"><use href="#i-{}"/></svg>', name)
+
+
+@register.simple_tag
+def options(words: Iterable[StrEnum], chosen: str = "") -> SafeString:
+    rows = ((word, " selected" * (word == chosen), choices.explained(word)) for word in words)
+    return format_html_join("", '<option value="{}"{}>{}</option>', rows)
 
 
 @register.simple_tag

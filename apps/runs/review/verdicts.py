@@ -265,7 +265,7 @@ def remember(change: Change, run: Run, verdict: Verdict) -> None:
         [undone]
         if run.reverted
         else [
-            f"{run.label} ended as {verdict.outcome}: {run.excerpt}",
+            f"{run.label} ended as {verdict.outcome.replace('_', ' ')}: {run.excerpt}",
             summary,
             *([checks] if checks and checks not in summary else []),
             *verdict.reasons[:10],

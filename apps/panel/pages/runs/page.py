@@ -1,10 +1,10 @@
 """The Runs list, a run's page, and what a person can do there."""
 
-import json
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.template.defaultfilters import yesno
 from django.utils import timezone
 
 from apps.core import paging
@@ -14,6 +14,7 @@ from apps.hives.vocabulary import ROLES, QueenType
 from apps.inbox import needs
 from apps.panel import forms, navigation
 from apps.panel.display import lanes
+from apps.panel.display.text import pretty_json
 from apps.panel.navigation import route
 from apps.panel.pages.runs import convene
 from apps.panel.pages.runs.change import run_change
@@ -106,7 +107,7 @@ def detail(request: HttpRequest, viewer: Agent, reference: str) -> HttpResponse:
 def step(request: HttpRequest, viewer: Agent, reference: str) -> HttpResponse:
     shown = runs.step_detail(viewer, board.find_step(viewer, reference))
     output = {
-        name: value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+        name: value if isinstance(value, str) else yesno(value) if isinstance(value, bool) else pretty_json(value)
         for name, value in (shown.output or {}).items()
         if value is not None
     }

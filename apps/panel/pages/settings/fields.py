@@ -26,6 +26,9 @@ class Style(StrEnum):
     FLAG = auto()
 
 
+MEANS_NONE = {Style.LIFETIME: (forms.FOR_GOOD, "forever", "for ever"), Style.MODEL: ("",), Style.PROSE: ("",)}
+
+
 @dataclass(frozen=True)
 class Setting:
     # Where it is in the hive's JSON, with dots.
@@ -48,7 +51,7 @@ class Setting:
         if isinstance(text, bool) or self.style == Style.FLAG:
             return bool(text)
         text = text.replace("\r\n", "\n").strip()
-        if (self.style, text.lower()) in ((Style.LIFETIME, forms.FOR_GOOD), (Style.MODEL, ""), (Style.PROSE, "")):
+        if text.lower() in MEANS_NONE.get(self.style, ()):
             return None
         if not text:
             raise BadInput("invalid_input", f"{self.label}: must not be blank.")
@@ -74,13 +77,13 @@ FORMS = {
             Setting("topology", "Who sees a worker's entries", Style.CHOICE, list(Topology)),
             Setting("strategy", "How votes are counted", Style.CHOICE, list(Strategy)),
             Setting("queen_type", "How the queen plans", Style.CHOICE, list(QueenType)),
-            Setting("policy.time_zone", "Time zone", Style.ZONE),
+            Setting("policy.time_zone", "Time zone", Style.ZONE, words="timezone"),
             Setting("policy.model", "Model for summaries and answers", Style.MODEL),
         ),
     ),
     "budget": Form(
         "Daily budget",
-        "Reaching either pauses the runs, and tells you.",
+        "Reaching either pauses the runs. A day ends at midnight UTC.",
         (Setting("policy.daily_usd", "USD a day"), Setting("policy.daily_tokens", "Tokens a day")),
     ),
     "memory": Form(
@@ -92,7 +95,7 @@ FORMS = {
             Setting("policy.confirmations_required", "Confirmations that a worker's fact needs"),
             Setting("policy.stale_after_seconds", "Stale after", Style.DURATION),
             Setting("policy.consolidate_every_seconds", "Consolidate every", Style.DURATION),
-            Setting("policy.consolidate_above", "Consolidate at once above"),
+            Setting("policy.consolidate_above", "Stale entries that start a consolidation"),
             Setting("policy.consolidate_min", "Fewest entries to consolidate"),
             Setting("policy.purge_after_seconds", "Keep expired entries for", Style.DURATION),
             Setting("policy.keep_events_seconds", "Keep the timeline for", Style.DURATION),
@@ -108,7 +111,7 @@ FORMS = {
         "Runs",
         "",
         (
-            Setting("policy.lease_seconds", "A step's lease", Style.DURATION),
+            Setting("policy.lease_seconds", "A step's lease, without a heartbeat", Style.DURATION),
             Setting("policy.max_active_items", "Backlog items that run at once"),
             Setting("policy.small_change_lines", "Most changed lines for a single reviewer"),
             Setting("policy.small_change_files", "Most changed files for a single reviewer"),
