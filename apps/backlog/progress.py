@@ -203,7 +203,8 @@ def _await_merge(change: Change, item: Item, board: Board) -> None:
     ) or run.status == RunStatus.CANCELLED:
         reason = _not_merged(run)
     elif not (allowed := AutoMerge.objects.filter(hive=change.hive, repository=run.repository).first()):
-        waits = _not_merged(run) if run.delivery_reason else f"{run.label} passed, and waits for a human to merge it."
+        passed = "passed with notes" if run.verdicts.latest("id").outcome == Outcome.PASS_WITH_NOTES else "passed"
+        waits = _not_merged(run) if run.delivery_reason else f"{run.label} {passed}, and waits for a human to merge it."
         reason = " ".join([waits, *result.unanswered])
     elif unmet := item.dependencies.exclude(earlier__status=ItemStatus.DONE).first():
         reason = f"{run.label} passed, but a human must merge it, since {unmet.earlier.label} is no longer done."

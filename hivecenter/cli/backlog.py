@@ -157,7 +157,7 @@ _add_verb("reopen", "Open done or dropped items again. What comes after them wai
 @backlog.command("auto-merge")
 def auto_merge(
     repository: Annotated[str | None, typer.Argument(help="Without one, list those that merge by themselves.")] = None,
-    off: Annotated[bool, typer.Option("--off", help="Take the leave back.")] = False,
+    off: Annotated[bool, typer.Option("--off", help="Have its items wait for you again.")] = False,
     pull_request: Annotated[bool, typer.Option("--pr", help="Open pull requests in place of merging.")] = False,
     hive: HiveOption = None,
 ) -> None:

@@ -207,8 +207,7 @@ def _is_delivered(run: dict[str, Any], pull_request: bool) -> bool:
 
 
 def _sent_to_be_fixed(client: Client, run: dict[str, Any]) -> str:
-    problems = " ".join(run["rounds"][-1]["problems"]) if run["rounds"] else ""
-    return f"{problems} That goes to a fix round. Merge again once it has passed: {link(client, run)}"
+    return f"{run['delivery']['reason'] or 'A fix round is under way.'} Follow it at {link(client, run)}"
 
 
 @contextmanager

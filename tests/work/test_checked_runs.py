@@ -88,7 +88,7 @@ def test_a_conflict_becomes_a_fix_round_and_then_merges(office):
     assert office.run(work, "--no-triage").returncode == 0
     office.shop.commit({"price": "11\n"})
     refused = office.command("merge", label := office.latest()["label"])
-    assert refused.returncode == 1 and "price has conflict markers" in refused.stderr
+    assert refused.returncode == 1 and "It conflicted with main in price." in refused.stderr
     assert finished(office.hive, office.latest())["verdict"]["outcome"].startswith("pass")
     assert [office.command("merge", label).returncode for _ in range(2)] == [0, 0]
     assert (office.shop.path / "price").read_text() == "23\n"

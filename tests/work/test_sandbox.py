@@ -12,6 +12,7 @@ import sys
 import venv
 from dataclasses import replace
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
@@ -526,3 +527,18 @@ def test_the_package_sources_are_those_that_the_users_own_tools_and_lock_files_n
     sources = network.package_sources(checkout.path)
     assert {index, "mirror.test:443"} <= set(sources)
     assert len(network.addresses_in(network._answer(network.SOURCE_QUERIES[0]))) == 2
+
+
+def test_the_package_sources_of_cargo_and_maven_are_read_from_their_own_files(checkout, home, monkeypatch):
+    index = ".cargo/registry/index"
+    files = {
+        f"{index}/index.crates.test-1949cf8c/config.json": '{"dl": "https://dl.test/a", "api": "https://api.test"}'
+    }
+    files |= {f"{index}/code.test-1ecc6299/{name}": '{"dl": "https://old.test"}' for name in ("config.json", ".git")}
+    write_files(home, files | {"maven/bin/mvn": "", "maven/lib/other.jar": ""})
+    (home / "maven/bin/mvn").chmod(0o755)
+    with ZipFile(home / "maven/lib/maven-model-builder-3.9.jar", "w") as jar:
+        jar.writestr(network.MAVEN_SUPER_POM, '<project xmlns="http://xml.test"><url>https://central.test/m2</url>')
+    monkeypatch.setenv("PATH", f"{home}/maven/bin:/usr/bin:/bin")
+    sources = {each for each in network.package_sources(checkout.path) if ".test:" in each}
+    assert sources == {"index.crates.test:443", "dl.test:443", "central.test:443"}

@@ -25,7 +25,7 @@ def fingerprint(secret: str) -> str:
 
 @register.filter
 def with_code(cause: str) -> SafeString:
-    """A worker marks commands with backticks, as Markdown does. Nothing else is read as markup."""
+    """Agents, and causes that release 0.2.0 stored, mark commands with backticks. Nothing else is read as markup."""
     parts = re.split(r"(?<!`)`([^`\n]{1,300})`(?!`)", cause or "")
     pairs = format_html_join("", "{}<code>{}</code>", zip(parts[::2], parts[1::2], strict=False))
     return format_html("{}{}", pairs, parts[-1])

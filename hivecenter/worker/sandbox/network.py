@@ -2,13 +2,15 @@
 
 import asyncio
 import ipaddress
+import json
 import os
 import re
+import shutil
 import socket
 import ssl
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -16,6 +18,7 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
+from zipfile import BadZipFile, ZipFile
 
 import anyio
 import psutil
@@ -29,7 +32,7 @@ from hivecenter.worker.checks.config import LOWEST_PORT
 from hivecenter.worker.sandbox.files import SETTINGS
 from hivecenter_client.transport import is_loopback
 
-# Each of these prints where a tool gets its packages when the user has set nothing else. Cargo and Maven cannot say.
+# Each of these prints where a tool gets its packages when the user has set nothing else.
 PIP_SOURCES = "from pip._internal.models.index import PyPI; print(PyPI.url, 'https://' + PyPI.file_storage_domain)"
 SOURCE_QUERIES = (
     (sys.executable, "-Ic", PIP_SOURCES),
@@ -38,6 +41,7 @@ SOURCE_QUERIES = (
     ("yarn", "config", "get", "registry"),
     ("go", "env", "GOPROXY"),
 )
+MAVEN_SUPER_POM = "org/apache/maven/model/pom-4.0.0.xml"
 SOURCE_VARIABLES = re.compile(
     r"(?:PIP|UV|NPM|YARN|CARGO|COREPACK)_\w{0,40}(?:INDEX|FIND_LINKS|REGISTRY)\w{0,40}|GOPROXY", re.I
 )
@@ -72,7 +76,26 @@ def package_sources(checkout: Path) -> list[str]:
         with suppress(OSError):
             lines = file.read_text(errors="replace").splitlines()
             texts += [line for line in lines if not NO_SOURCE.search(line)]
-    return list(dict.fromkeys(addresses_in("\n".join([*map(_answer, SOURCE_QUERIES), *texts]))))
+    return list(
+        dict.fromkeys(addresses_in("\n".join([*map(_answer, SOURCE_QUERIES), *_of_cargo(), *_of_maven(), *texts])))
+    )
+
+
+def _of_cargo() -> Iterator[str]:
+    """Cargo cannot say, but keeps a folder for each index that it has used, with the address of its downloads."""
+    for file in Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo").glob("registry/index/*/config.json"):
+        # An index that is a git repository is named for its code host, which serves far more than packages.
+        with suppress(OSError, ValueError, KeyError):
+            if not file.with_name(".git").exists():
+                yield f"https://{file.parent.name.rpartition('-')[0]} {json.loads(file.read_bytes())['dl']}"
+
+
+def _of_maven() -> Iterator[str]:
+    """Maven's default repository is named in the POM that all others extend, which is part of its installation."""
+    program = shutil.which("mvn")
+    for jar in Path(program).resolve().parent.parent.glob("lib/maven-model-builder*.jar") if program else ():
+        with suppress(OSError, KeyError, BadZipFile), ZipFile(jar) as archive:
+            yield from re.findall("<url>([^<]{1,200})<", archive.read(MAVEN_SUPER_POM).decode())
 
 
 @cache
