@@ -49,7 +49,7 @@ def judge(rows, absent):
         )
         for number, (category, verification, breaks, conflicts) in enumerate(rows, 1)
     ]
-    return gate.judge(findings, [Absence(StepKind(kind), kind, "It broke.") for kind in absent])
+    return gate.judge(findings, [Absence(StepKind(kind), kind, kind, "It broke.") for kind in absent])
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

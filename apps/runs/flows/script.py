@@ -338,7 +338,9 @@ class Script:
         ended = self.snapshot.ended
         absent = (step for step in self.steps if step.key in ended and ended[step.key].output is None)
         return [
-            Absence(step.kind, step.key, ended[step.key].cause or "") for step in absent if step.key not in self.excused
+            Absence(step.kind, step.key, step.title, ended[step.key].cause or "")
+            for step in absent
+            if step.key not in self.excused
         ]
 
 

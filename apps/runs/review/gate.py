@@ -146,11 +146,12 @@ class Finding(Reported):
 class Absence:
     kind: str
     key: str
+    title: str
     cause: str
 
     @property
     def summary(self) -> str:
-        return f"{self.key} is absent: {self.cause}"
+        return f"The step “{self.title}” is absent: {self.cause}"
 
 
 @dataclass(frozen=True)
