@@ -9,17 +9,19 @@ from pathlib import Path
 from hivecenter.worker.checks import config
 from tests.manual.pages import CHECKOUT, PAGES, examples
 from tests.support.api import Caller
-from tests.support.runs import ballot, mock_model
+from tests.support.backlog import crew
+from tests.support.runs import ballot, mock_model, new_file, play, start
 from tests.work.rig import Checkout
 
-TYPED_HERE = "hives models memory recall secrets work runs councils api archives connect ruflo"
-# These need a worker, a server of their own or the data of others. Each file runs its page's commands.
-ELSEWHERE = {
+TYPED_HERE = "hives models memory recall secrets work merging runs councils api archives connect ruflo running"
+# Each of these files reads the page's example, and types it.
+TYPED_ELSEWHERE = {
     "README": "tests/support/tutorial.py",
     "tutorial": "tests/support/tutorial.py",
     "checks": "tests/system/test_run_commands.py",
-    "merging": "tests/work/test_reverting.py",
-    "running": "tests/system/test_backups.py",
+}
+# These have placeholders or take minutes, so each file runs such commands with values of its own.
+NOT_TYPED = {
     "production": "tests/system/test_production.py",
     "evaluation": "tests/browser/test_evaluations.py",
     "CONTRIBUTING": ".ci/run",
@@ -35,8 +37,9 @@ def shell(server, page, folder=None, edit=str, **variables):
 
 
 def test_no_page_has_an_example_that_nothing_runs():
-    assert {page.stem for page in PAGES if examples(page, "sh")} == {*TYPED_HERE.split(), *ELSEWHERE}
-    assert all((CHECKOUT / path).exists() for path in ELSEWHERE.values())
+    elsewhere = TYPED_ELSEWHERE | NOT_TYPED
+    assert {page.stem for page in PAGES if examples(page, "sh")} == {*TYPED_HERE.split(), *elsewhere}
+    assert all((CHECKOUT / path).exists() for path in elsewhere.values())
     tutorial = "".join(examples("docs/tutorial.md", "sh")).splitlines()
     assert set("".join(examples("README.md", "sh")).splitlines()) <= set(tutorial)
 
@@ -84,6 +87,25 @@ def test_work_is_queued_notes_are_learned_and_an_agent_is_connected(server, tmp_
     assert hive.get("/schedules")["items"][0]["time_zone"] == "Europe/Berlin"
     assert len(hive.contents(tag="notes")) == 2
     assert set(json.loads((tmp_path / "shop/.mcp.json").read_text())["mcpServers"]) == {"ruflo"}
+
+
+def test_a_change_is_read_merged_and_reverted(server, tmp_path):
+    hive = server.owner.new_hive()
+    team = crew(hive, "shop", count=2, abilities=())
+    shop = Checkout(tmp_path / "shop", {"hivecenter.toml": '[checks]\ntests = "true"\n'})
+    start(hive, objective="Add the tax", small=True, repository="shop", dimensions=["style"])
+    hive.post("/runs/R-1/checkout", base="main", base_commit=shop.git("rev-parse", "HEAD").strip())
+    play(team, {"work": {"result": "Done.", "diff": new_file("tax", "20")}})
+    assert "\n+20\n" in shell(server, "merging", shop.path, HIVECENTER_HIVE=hive.slug)
+    assert shop.git("log", "--format=%s").splitlines() == ['Revert "Add the tax"', "Add the tax", "Change"]
+
+
+def test_a_server_is_started_stopped_and_backed_up(own_server):
+    """`start` types the first line, with a free port."""
+    server = own_server.start()
+    shell(server, "running", edit=lambda script: script.removeprefix("hivecenter up "))
+    assert server.process.wait(60) == 0
+    assert (server.folder / "before-upgrade.dump").read_bytes().startswith(b"PGDMP")
 
 
 def test_the_settings_and_requests_are_accepted(hive):
