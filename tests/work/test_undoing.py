@@ -58,5 +58,5 @@ def test_several_runs_are_each_checked_on_the_one_before_and_a_failure_stops_no_
         ["R-2", "Not"],
         ["R-3", "Merged"],
     ]
-    assert done.returncode == 2 and "The check tests failed" in lines[2]
+    assert done.returncode == 2 and "On today's main it failed tests." in lines[2]
     assert shop.git("log", "--format=%s").split() == ["footer", "euros", "Change"]
