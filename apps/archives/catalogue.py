@@ -95,7 +95,12 @@ TABLES = (
     Table("note_origins", "memory.NoteOrigin"),
     Table("tellings", "memory.Telling", via="entry__hive"),
     # Release 0.2.0 also wrote `alike`, which the import then replaces.
-    Table("links", "memory.Link", shapes={"likeness": Literal[*map(str, Likeness), "alike"], "relation": Relation}),
+    Table(
+        "links",
+        "memory.Link",
+        shapes={"likeness": Literal[*map(str, Likeness), "alike"], "relation": Relation},
+        without={"changed": DERIVED},
+    ),
     Table(
         "consolidations",
         "memory.Consolidation",

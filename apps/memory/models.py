@@ -291,12 +291,16 @@ class Link(models.Model):
     attempts = models.IntegerField(default=0)
     # The proposal that is deciding their conflict.
     vote = models.UUIDField(null=True)
+    # The transaction that last changed it, which a trigger keeps for the search indexes. They do not see a deletion,
+    # so a link goes only with one of its entries, or in the transaction that links the same two anew.
+    changed = models.BigIntegerField(default=0, db_default=0)
 
     class Meta:
         constraints = [models.UniqueConstraint("first", "second", name="one_link_per_pair")]
         indexes = [
             models.Index("hive", "id", condition=Q(relation=None, attempts__lt=MAX_JUDGINGS), name="link_unjudged"),
             models.Index("hive", "id", condition=Q(relation="conflict"), name="link_in_conflict"),
+            models.Index("hive", "changed", name="link_by_change"),
         ]
 
     @property

@@ -98,17 +98,15 @@ def _relevant(actor: Agent, spec: PromptIn) -> Iterator[Line]:
     found = recall.search(
         actor, spec.prompt, SEARCHED, at_least=WORTH_ADDING, by_meaning=by_meaning, patience=recall.BRIEFLY
     )
-    entries = {entry.id: entry for entry in found.entries}
     best = [each for each in found.entries if found.ranks[each.id].relevance >= WORTH_ADDING and not each.asks_humans]
     for entry in answers.with_later(best[:MOST], found):
-        earlier = [
-            old.label
-            for old in found.entries
-            if old.id in spec.known and any(note.id == entry.id for note in found.around.newer(old.id))
-        ]
-        marks = neighbours.marks_of(entry.id, found.around, found.order.restated_by.get(entry.id, ()))
+        note = found.notes[entry.id]
+        earlier = [old.label for old in found.order.entries if old.id in spec.known and note in old.newer()]
+        marks = neighbours.marks_of(note, found.order.restated_by[note])
         marks += [f"later than {' '.join(earlier)} on the same matter"] if earlier else []
-        yield Line(entry, tuple(marks), frozenset(found.around.needs(entry.id) & entries.keys()))
+        yield Line(
+            entry, tuple(marks), frozenset(each.id for each in found.order.needs(note) if each.id in found.notes)
+        )
 
 
 def _fit(actor: Agent, lines: list[Line], spec: PromptIn) -> dict[Entry, str]:

@@ -335,16 +335,14 @@ def test_an_unconfirmed_fact_supersedes_once_it_is_confirmed(owner):
     st.integers(1, 7),
 )
 def test_whatever_the_links_no_entry_comes_without_the_latest_that_it_is_linked_to(pairs, ranked, limit):
-    ids, start = [UUID(int=number) for number in range(7)], datetime(2024, 1, 1, tzinfo=UTC)
-    notes = {each: precedence.Note(each, each.int, *[start + timedelta(each.int)] * 2, "a", "A note.") for each in ids}
-    around = precedence.Neighbourhood(notes, set(ids))
+    start = datetime(2024, 1, 1, tzinfo=UTC)
+    notes = [precedence.Note(UUID(int=each), each, *[start + timedelta(each)] * 2, "a", "A note.") for each in range(7)]
     for one, other in pairs:
-        around.connect(ids[one], ids[other], precedence.Edge("differing"))
-    given = precedence.arrange([ids[place] for place in ranked], around, limit).entries
+        notes[one].connect(notes[other], precedence.Edge("differing"))
+    given = precedence.arrange([notes[place] for place in ranked], limit).entries
     assert 0 < len(given) == len(set(given)) <= limit
     for place, entry in enumerate(given):
-        latest = around.successors([notes[entry]], lambda other: True)[:1]
-        assert {note.id for note in latest} <= set(given[:place])
+        assert set(precedence.successors([entry], lambda other: True)[:1]) <= set(given[:place])
 
 
 def test_an_old_value_in_new_words_points_to_the_correction_and_not_the_other_way(hive):

@@ -9,6 +9,7 @@ from django.db import connection
 
 from apps.core.errors import BadInput
 from apps.memory import tasks
+from apps.memory.links import linker
 from apps.memory.models import SearchRow
 from apps.memory.search import indexer, indexes, placement, shards
 from hivecenter.local.services import scratch_postgres, start_postgres
@@ -84,6 +85,8 @@ def test_a_shard_that_is_down_costs_a_new_process_some_vectors(stocked, servers,
         return len(found["items"]), found["partial"]
 
     monkeypatch.setattr(indexes, "FRESH_SECONDS", 0)
+    # A link would bring along an entry whose vector is lost.
+    monkeypatch.setattr(linker, "links_of", lambda entry, nearest: [])
     tasks.embed_new()
     lost, later = sizes(urls)[1], [f"Invoice {number} was paid." for number in range(20)]
     with stopped(servers[1]):

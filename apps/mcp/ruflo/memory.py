@@ -81,7 +81,8 @@ def search(actor: Agent, given: inputs.Search) -> Reply:
     similarities = {key: max(rank.coverage, rank.similarity or 0) for key, rank in found.ranks.items()}
     # A later entry on a result's topic stays with that result, unless each is the value of a key of its own.
     keyed = {entry.id for entry in found.entries if entry.key}
-    for later, brought_by in found.order.brought_by.items():
+    for note in found.order.entries:
+        later, brought_by = note.id, found.order.brought_by[note].id
         if not {later, brought_by} <= keyed:
             similarities[later] = max(similarities.get(later, 0), similarities.get(brought_by, 0))
     close = [entry for entry in found.entries if similarities[entry.id] >= (given.threshold or 0)]

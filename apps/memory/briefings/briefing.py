@@ -21,7 +21,6 @@ from apps.memory.briefings import layout
 from apps.memory.briefings.layout import Item, Section
 from apps.memory.entries import queries, quotes, readers
 from apps.memory.links import neighbours, precedence
-from apps.memory.links.precedence import Neighbourhood
 from apps.memory.models import LEARNING, Entry, EntryStatus
 from apps.memory.schemas import Briefing, BriefingQuery
 from apps.memory.search import recall
@@ -173,7 +172,7 @@ class Sections:
     def __init__(self, reader: Agent, live: QuerySet[Entry], gathered: Sequence[Entry]) -> None:
         self.hive, self.live = reader.hive, live
         self.entries = {entry.id: entry for entry in gathered}
-        self.around = neighbours.among(live, gathered, steps=2)
+        self.notes = neighbours.among(live, gathered, steps=2)
         self.sections: list[Section] = []
         # For each line: the entries that must come with it, and those that it stands for.
         self.needs: dict[UUID, set[UUID]] = {}
@@ -185,48 +184,42 @@ class Sections:
         for title, rows in (("Pinned", gathered.pinned), ("Addressed to you", gathered.addressed)):
             items = []
             for row in rows:
-                marks = neighbours.marks_of(row.id, self.around)
+                marks = neighbours.marks_of(self.notes[row.id])
                 dated = bool(marks) or quotes.local(self.hive, row.observed_at).date() != today
                 items.append(item(row, self.hive, marks, dated=dated))
             self.sections.append(Section(title, items))
-        later = [note.id for row in (*gathered.pinned, *gathered.addressed) for note in self.around.newer(row.id)]
-        self._add("Later, on the same matters", precedence.arrange(later, self.around, 10**6), self.around)
+        later = [note for row in (*gathered.pinned, *gathered.addressed) for note in self.notes[row.id].newer()]
+        self._add("Later, on the same matters", precedence.arrange(later, 10**6))
 
     def add_rules(self, rules: Sequence[Entry]) -> None:
         """Each is whole, in the order of its file. What came later on their topics follows them."""
         items = [
-            replace(item(row, self.hive, neighbours.marks_of(row.id, self.around)), text=quotes.text(self.hive, row))
+            replace(item(row, self.hive, neighbours.marks_of(self.notes[row.id])), text=quotes.text(self.hive, row))
             for row in rules
         ]
         self.sections.append(Section("Standing rules", items, share=RULES_SHARE, whole=True))
         own = {row.id for row in rules}
-        later = [note.id for row in rules for note in self.around.newer(row.id) if note.id not in own]
-        self._add("Later than these rules", precedence.arrange(later, self.around, 10**6), self.around)
+        later = [note for row in rules for note in self.notes[row.id].newer() if note.id not in own]
+        self._add("Later than these rules", precedence.arrange(later, 10**6))
 
     def add(self, title: str, rows: Sequence[Entry], width: int = layout.LONGEST_TEXT, *, share: float = 1) -> None:
-        self._add(title, precedence.arrange([row.id for row in rows], self.around, 10**6), self.around, width)
+        self._add(title, precedence.arrange([self.notes[row.id] for row in rows], 10**6), width)
         self.sections[-1] = replace(self.sections[-1], share=share)
 
     def add_found(self, title: str, found: Found, width: int = layout.LONGEST_TEXT) -> None:
         self.entries |= {entry.id: entry for entry in found.entries}
-        self._add(
-            title + " (partial: some entries could not be searched in full)" * found.partial,
-            found.order,
-            found.around,
-            width,
-        )
+        self._add(title + " (partial: some entries could not be searched in full)" * found.partial, found.order, width)
 
-    def _add(
-        self, title: str, order: precedence.Order, around: Neighbourhood, width: int = layout.LONGEST_TEXT
-    ) -> None:
-        if missing := set(order.entries) - self.entries.keys():
+    def _add(self, title: str, order: precedence.Order, width: int = layout.LONGEST_TEXT) -> None:
+        if missing := {note.id for note in order.entries} - self.entries.keys():
             self.entries |= queries.with_small_data(self.live).in_bulk(missing)
         items = []
-        for each in (each for each in order.entries if each in self.entries):
-            same = self.restated_by.setdefault(each, order.restated_by[each])
-            self.needs.setdefault(each, around.needs(each) & set(order.entries))
-            marks = [*neighbours.marks_of(each, around, same), *([f"said {len(same) + 1} times"] if same else [])]
-            items.append(item(self.entries[each], self.hive, marks))
+        for note in (note for note in order.entries if note.id in self.entries):
+            same = self.restated_by.setdefault(note.id, [each.id for each in order.restated_by[note]])
+            self.needs.setdefault(note.id, {each.id for each in order.needs(note) if each in order.brought_by})
+            marks = neighbours.marks_of(note, order.restated_by[note])
+            marks += [f"said {len(same) + 1} times"] if same else []
+            items.append(item(self.entries[note.id], self.hive, marks))
         self.sections.append(Section(title, items, width))
 
     def fit(self, size: int) -> layout.Layout:

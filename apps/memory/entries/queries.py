@@ -24,14 +24,10 @@ SMALL_DATA = 1500
 SMALL = f"""
     CASE WHEN pg_column_size(memory_entry.data) <= {SMALL_DATA} THEN left(memory_entry.data::text, {2 * SMALL_DATA}) END
 """
-# Each takes an array and a hive's id. The LIMIT makes it one look-up for each, however stale the statistics are.
+# It takes an array and a hive's id. The LIMIT makes it one look-up for each, however stale the statistics are.
 NUMBERED = """
     unnest(%s::bigint[]) AS wanted (n),
     LATERAL (SELECT * FROM memory_entry WHERE hive_id = %s AND number = n LIMIT 1) AS memory_entry
-"""
-IDENTIFIED = """
-    unnest(%s::uuid[]) AS wanted (n), LATERAL (SELECT * FROM memory_entry WHERE id = n LIMIT 1) AS memory_entry
-    WHERE hive_id = %s
 """
 
 
@@ -67,17 +63,9 @@ def live_among(reader: Agent, entries: Iterable[Entry], *, federated: bool = Fal
 
 def by_number(hive_id: int, numbers: Collection[int]) -> list[Entry]:
     """These entries, whoever may see them, as `with_small_data` gives them and in one prepared query."""
-    return _fetched(NUMBERED, numbers, hive_id)
-
-
-def by_id(hive_id: int, ids: Collection[UUID]) -> list[Entry]:
-    return _fetched(IDENTIFIED, ids, hive_id)
-
-
-def _fetched(source: str, wanted: Collection[int] | Collection[UUID], hive_id: int) -> list[Entry]:
-    statement = f"SELECT {fast_sql.columns(Entry, ('data',))}, {SMALL}, data IS NULL FROM {source}"
+    statement = f"SELECT {fast_sql.columns(Entry, ('data',))}, {SMALL}, data IS NULL FROM {NUMBERED}"
     entries = []
-    for *values, small_data, no_data in fast_sql.fetch(statement, fast_sql.array(wanted), hive_id) if wanted else ():
+    for *values, small_data, no_data in fast_sql.fetch(statement, fast_sql.array(numbers), hive_id) if numbers else ():
         entry = fast_sql.load(Entry, values, ("data",))
         vars(entry).update(small_data=small_data, **{"data": None} if no_data else {})
         entries.append(entry)

@@ -4,15 +4,16 @@ An entry is stored as it was written, so its credentials are masked when it is r
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from apps.hives import secrets
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import Rank
-from apps.memory.links.precedence import Neighbourhood
+from apps.memory.links.precedence import Note
 from apps.memory.models import Entry, EntryStatus
 from hivecenter.text import clip
 
@@ -39,23 +40,23 @@ def text(hive: Hive, entry: Entry) -> str:
     return masked(hive, entry, entry.content)
 
 
-def as_quoted(hive: Hive, entries: Sequence[Entry], width: int = 2000, around: Neighbourhood | None = None) -> str:
+def as_quoted(hive: Hive, entries: Sequence[Entry], width: int = 2000, notes: Mapping[UUID, Note] | None = None) -> str:
     """Entries for a prompt: one JSON object a line, so that no entry's text can pose as an instruction or an entry."""
     lines = []
     for entry in entries:
-        notes = {
+        marks = {
             "key": masked(hive, entry, entry.key),
             "disputed": entry.status == EntryStatus.DISPUTED,
             "corrected_by_a_human": entry.correction,
-            "outranked_by": around and [note.label for note in around.outranking(entry.id)],
-            "later_on_the_same_matter": around and [note.label for note in around.newer(entry.id)],
+            "outranked_by": notes and [note.label for note in notes[entry.id].outranking()],
+            "later_on_the_same_matter": notes and [note.label for note in notes[entry.id].newer()],
         }
         quoted = {
             "label": entry.label,
             "kind": entry.kind,
             "author": entry.author_name,
             "observed": f"{local(hive, entry.observed_at):%Y-%m-%d %H:%M}",
-            **{name: value for name, value in notes.items() if value},
+            **{name: value for name, value in marks.items() if value},
             "text": clip(text(hive, entry), width),
         }
         lines.append(json.dumps(quoted, ensure_ascii=False))

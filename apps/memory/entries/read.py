@@ -17,7 +17,6 @@ from apps.llm import embeddings
 from apps.memory.entries import queries, quotes, readers
 from apps.memory.events import MemoryErased
 from apps.memory.links import neighbours
-from apps.memory.links.precedence import Neighbourhood
 from apps.memory.models import Consolidation, Entry, SearchRow
 from apps.memory.schemas import (
     ENTRY_TEXT,
@@ -87,14 +86,19 @@ def present(reader: Agent, row: Entry) -> EntryOut:
 
 
 def present_as(
-    schema: type[Out], reader: Agent, rows: Iterable[Entry], *, whole: bool = False, around: Neighbourhood | None = None
+    schema: type[Out],
+    reader: Agent,
+    rows: Iterable[Entry],
+    *,
+    whole: bool = False,
+    notes: neighbours.Notes | None = None,
 ) -> list[Out]:
     """An entry may cite, be answered by or be linked to one with a narrower audience. Those are left out."""
     rows, now, hive = list(rows), timezone.now(), reader.hive
     named = {other for row in rows for other in (*row.cites, row.answered_by) if other}
     seen = queries.visible(reader).defer("data").in_bulk(named) if named else {}
     _load_data(rows)
-    links = around or neighbours.seen_by(reader, rows)
+    links = notes or neighbours.seen_by(reader, rows)
 
     def shown(row: Entry, name: str) -> Any:
         value = getattr(row, name)
@@ -119,8 +123,8 @@ def present_as(
             cites=[other for other in row.cites if other in seen],
             answer=answer(row),
             secret=None if row.secret_dismissed else row.secret,
-            newer=[other.id for other in links.newer(row.id)],
-            conflicts_with=[other.id for other in links.conflicts(row.id)],
+            newer=[other.id for other in links[row.id].newer()],
+            conflicts_with=[other.id for other in links[row.id].conflicts()],
         )
         for row in rows
     ]

@@ -84,8 +84,8 @@ def present(reader: Agent, results: Sequence[Written], *, batch: bool = False) -
     """For a write that asked what is related, this commits the action and then searches."""
     rows = [result.entry for result in results]
     all_new = all(result.new for result in results)
-    around = neighbours.without_links(rows) if all_new else neighbours.seen_by(reader, rows)
-    shown = read.present_as(EntryOut, reader, rows, whole=True, around=around)
+    notes = neighbours.without_links(rows) if all_new else neighbours.seen_by(reader, rows)
+    shown = read.present_as(EntryOut, reader, rows, whole=True, notes=notes)
     asking = []
     for out, result in zip(shown, results, strict=True):
         out.warnings = result.warnings

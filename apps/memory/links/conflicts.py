@@ -210,9 +210,9 @@ def _seen_by(reader: Agent) -> QuerySet[Link]:
 def _restatements_in_conflict(change: Change, loser: Entry, winner: Entry) -> QuerySet[Entry]:
     """Nobody is asked again about an entry that says what the loser does and was also judged to conflict."""
     live = Entry.objects.filter(queries.unexpired(change.now), hive=change.hive)
-    around = neighbours.among(live, [loser, winner], steps=2)
-    same = {note.id for note in around.restatements(loser.id) if note.standing == Standing.PLAIN} - {loser.id}
-    return live.filter(id__in=same & {note.id for note in around.conflicts(winner.id)}).order_by("number")
+    notes = neighbours.among(live, [loser, winner], steps=2)
+    same = {note.id for note in notes[loser.id].restatements() if note.standing == Standing.PLAIN} - {loser.id}
+    return live.filter(id__in=same & {note.id for note in notes[winner.id].conflicts()}).order_by("number")
 
 
 def _unjudged() -> QuerySet[Link]:

@@ -27,7 +27,7 @@ from apps.hives.vocabulary import Kind
 from apps.llm import embeddings
 from apps.memory.links import challenges, topics
 from apps.memory.links.topics import OPENING, Likeness, Nearby, Wording
-from apps.memory.models import LEARNING, LIVE, STATING, Entry, SearchRow, is_human_word
+from apps.memory.models import LEARNING, LIVE, STATING, THIS_TRANSACTION, Entry, SearchRow, is_human_word
 from apps.memory.search import indexes
 
 # An entry is compared with this many of the nearest.
@@ -230,7 +230,9 @@ class Linker:
         ours = SearchRow.objects.filter(entry__in=self.entries.filter(number__in=numbers))
         with transaction.atomic():
             free = ours.select_for_update(skip_locked=True, of=["self"]).values("entry_id")
-            SearchRow.objects.filter(entry_id__in=free).update(linked_with=self.model or BY_WORDS)
+            SearchRow.objects.filter(entry_id__in=free).update(
+                linked_with=self.model or BY_WORDS, changed=THIS_TRANSACTION
+            )
         return True
 
     def _read(self, numbers: Collection[int]) -> list[Stated]:

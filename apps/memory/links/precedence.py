@@ -3,12 +3,12 @@
 A result brings at most one later entry along, so a long history or a run of follow-ups crowds nothing out.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import IntEnum
-from itertools import takewhile
+from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 from uuid import UUID
 
@@ -31,37 +31,6 @@ class Standing(IntEnum):
     PROTECTED = 2
 
 
-@dataclass(slots=True, eq=False)
-class Note:
-    id: UUID
-    number: int
-    observed_at: datetime
-    created_at: datetime
-    author: str
-    text: str
-    standing: Standing = Standing.PLAIN
-    disputed: bool = False
-    correction: bool = False
-
-    @property
-    def age(self) -> tuple[datetime, int]:
-        return self.observed_at, self.number
-
-    @property
-    def label(self) -> str:
-        return f"M-{self.number}"
-
-    @property
-    def wording(self) -> Wording:
-        return topics.read(self.text)
-
-    @property
-    def states_nothing(self) -> bool:
-        """It only guesses, or it is a learned record whose first line says that it is not in force."""
-        heading = self.text.partition("\n")[0]
-        return clues.is_tentative(self.text) or ("(Status: " in heading and heading.endswith(")"))
-
-
 class Edge(NamedTuple):
     """A `Link`, without its two entries."""
 
@@ -78,6 +47,124 @@ class Edge(NamedTuple):
     @property
     def contested(self) -> bool:
         return self.relation == "conflict" or (self.relation is None and self.likeness == Likeness.CONTESTING)
+
+    @property
+    def binds(self) -> bool:
+        """The two restate or contradict each other, or may."""
+        return self.relation in ("same", "conflict") or self.likeness in ("same", "contesting")
+
+
+@dataclass(slots=True, eq=False)
+class Note:
+    """An entry, with its links to those that are live for the reader."""
+
+    id: UUID
+    number: int
+    observed_at: datetime
+    created_at: datetime
+    author: str
+    text: str
+    standing: Standing = Standing.PLAIN
+    disputed: bool = False
+    correction: bool = False
+    # It is known to be live and visible.
+    live: bool = True
+    links: dict["Note", Edge] = field(default_factory=dict, repr=False)
+    age: tuple[datetime, int] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.age = self.observed_at, self.number
+
+    @property
+    def label(self) -> str:
+        return f"M-{self.number}"
+
+    @property
+    def wording(self) -> Wording:
+        return topics.read(self.text)
+
+    @property
+    def states_nothing(self) -> bool:
+        """It only guesses, or it is a learned record whose first line says that it is not in force."""
+        heading = self.text.partition("\n")[0]
+        return clues.is_tentative(self.text) or ("(Status: " in heading and heading.endswith(")"))
+
+    def connect(self, other: "Note", edge: Edge) -> None:
+        if other.live:
+            self.links.setdefault(other, edge)
+        if self.live:
+            other.links.setdefault(self, edge)
+
+    def linked(self) -> list["Note"]:
+        """The entries on its topic that nobody has found compatible with it."""
+        return [other for other, edge in self.links.items() if edge.relation != "compatible"]
+
+    def newer(self) -> list["Note"]:
+        """The later entries on its topic, the latest first. Of many, conflicts are kept first and restatements last."""
+        later = latest_first(other for other in self.links if other.age > self.age)
+        kept = sorted(later, key=lambda it: (self.links[it].relation != "conflict", self.links[it].restates))
+        return latest_first(kept[:MOST_NEWER])
+
+    def outranking(self) -> list["Note"]:
+        """The entries of a higher standing that it contradicts, or may contradict."""
+        return latest_first(it for it, edge in self.links.items() if it.standing > self.standing and edge.contested)
+
+    def conflicts(self) -> list["Note"]:
+        return latest_first(other for other, edge in self.links.items() if edge.relation == "conflict" and self.live)
+
+    def restatements(self) -> list["Note"]:
+        """All that say what it says, itself included, the latest first."""
+        group = self._connected(lambda edge: edge.restates)
+        # Two entries that were judged to differ do not become one by way of a third.
+        judged = {edge.relation for each in group for other, edge in each.links.items() if other in group}
+        if not judged <= {None, "same"}:
+            group = self._connected(lambda edge: edge.likeness == Likeness.SAME)
+        return latest_first(group)
+
+    def updates(self, older: "Note") -> bool:
+        edge = older.links.get(self)
+        if (edge and edge.relation == "compatible") or self.disputed or self.age < older.age:
+            return False
+        if self.standing == Standing.PROTECTED or (self.standing >= older.standing and edge and edge.contested):
+            return True
+        stands_for_it = self.standing >= older.standing and topics.covers(self.wording, older.wording)
+        return stands_for_it and not self.states_nothing
+
+    def _connected(self, joins: Callable[[Edge], bool]) -> set["Note"]:
+        group, waiting = {self}, [] if self.disputed else [self]
+        while waiting:
+            for other, edge in waiting.pop().links.items():
+                if other not in group and joins(edge) and not other.disputed:
+                    group.add(other)
+                    waiting.append(other)
+        return group
+
+
+def latest_first(notes: Iterable[Note]) -> list[Note]:
+    return sorted(notes, key=attrgetter("age"), reverse=True)
+
+
+def allow_for_clock(notes: Iterable[Note]) -> None:
+    """A note was observed before any later one was written, even if the server's clock has gone back since."""
+    earliest = datetime.max.replace(tzinfo=UTC)
+    for note in sorted(notes, key=attrgetter("number"), reverse=True):
+        if earliest < note.observed_at <= note.created_at:
+            note.observed_at, note.age = earliest, (earliest, note.number)
+        earliest = min(earliest, note.created_at)
+
+
+def successors(notes: Collection[Note], admits: Callable[[Note], bool]) -> list[Note]:
+    """The later entries on the topic of these, and the later ones on theirs in turn. The latest comes first."""
+    found, waiting, met = [], list(notes), set(notes)
+    while waiting:
+        note = waiting.pop()
+        for other, edge in note.links.items():
+            if other not in met and other.age > note.age and edge.relation != "compatible":
+                met.add(other)
+                if admits(other):
+                    found.append(other)
+                    waiting.append(other)
+    return latest_first(found)
 
 
 @dataclass(frozen=True)
@@ -97,188 +184,102 @@ class Asked:
 
 
 @dataclass
-class Neighbourhood:
-    notes: dict[UUID, Note]
-    # These entries are known to be live and visible.
-    live: set[UUID] = field(default_factory=set)
-    edges: dict[UUID, dict[UUID, Edge]] = field(default_factory=lambda: defaultdict(dict))
-    asked: Asked = field(default_factory=Asked)
-
-    def connect(self, one: UUID, other: UUID, edge: Edge) -> None:
-        for start, end in ((one, other), (other, one)):
-            if start in self.notes and end in self.live:
-                self.edges[start].setdefault(end, edge)
-
-    def allow_for_clock(self) -> None:
-        """A note was observed before any later one was written, even if the server's clock has gone back since."""
-        earliest = datetime.max.replace(tzinfo=UTC)
-        for note in sorted(self.notes.values(), key=lambda it: it.number, reverse=True):
-            if earliest < note.observed_at <= note.created_at:
-                self.notes[note.id] = replace(note, observed_at=earliest)
-            earliest = min(earliest, note.created_at)
-
-    def newer(self, entry: UUID) -> list[Note]:
-        """The later entries on its topic, the latest first. Of many, conflicts are kept first and restatements last."""
-        edges = self.edges[entry]
-        later = [self.notes[other] for other in edges if self.notes[other].age > self.notes[entry].age]
-        later.sort(key=lambda it: (edges[it.id].relation == "conflict", not edges[it.id].restates, it.age))
-        return sorted(later[-MOST_NEWER:], key=lambda it: it.age, reverse=True)
-
-    def outranking(self, entry: UUID) -> list[Note]:
-        """The entries of a higher standing that it contradicts, or may contradict."""
-        others = (self.notes[other] for other, edge in self.edges[entry].items() if edge.contested)
-        found = [other for other in others if other.standing > self.notes[entry].standing]
-        return sorted(found, key=lambda it: it.age, reverse=True)
-
-    def needs(self, entry: UUID) -> set[UUID]:
-        """The entries that go before it, and without which it may mislead."""
-        shown = _Company(self, self.asked, ()).shown(entry)
-        return set(takewhile(entry.__ne__, shown)) if entry in shown else set()
-
-    def linked(self, entry: UUID) -> list[Note]:
-        """The entries on its topic that nobody has found compatible with it."""
-        return [self.notes[other] for other, edge in self.edges[entry].items() if edge.relation != "compatible"]
-
-    def successors(self, notes: Iterable[Note], admits: Callable[[Note], bool]) -> list[Note]:
-        """The later entries on the topic of these, and the later ones on theirs in turn. The latest comes first."""
-        found: dict[UUID, Note] = {}
-        waiting = list(notes)
-        while waiting:
-            note = waiting.pop()
-            for other in self.linked(note.id):
-                if other.id not in found and other.age > note.age and admits(other):
-                    found[other.id] = other
-                    waiting.append(other)
-        return sorted(found.values(), key=lambda it: it.age, reverse=True)
-
-    def conflicts(self, entry: UUID) -> list[Note]:
-        found = [self.notes[other] for other, edge in self.edges[entry].items() if edge.relation == "conflict"]
-        return sorted(found, key=lambda it: it.age, reverse=True) if entry in self.live else []
-
-    def restatements(self, entry: UUID) -> list[Note]:
-        """All that say what it says, itself included, the latest first."""
-        group = self._connected(entry, lambda edge: edge.restates)
-        # Two entries that were judged to differ do not become one by way of a third.
-        judged = {edge.relation for each in group for other, edge in self.edges[each].items() if other in group}
-        if not judged <= {None, "same"}:
-            group = self._connected(entry, lambda edge: edge.likeness == Likeness.SAME)
-        return sorted((self.notes[each] for each in group), key=lambda it: it.age, reverse=True)
-
-    def _connected(self, entry: UUID, joins: Callable[[Edge], bool]) -> set[UUID]:
-        group, waiting = {entry}, [] if self.notes[entry].disputed else [entry]
-        while waiting:
-            for other, edge in self.edges[waiting.pop()].items():
-                if other not in group and joins(edge) and not self.notes[other].disputed:
-                    group.add(other)
-                    waiting.append(other)
-        return group
-
-
-@dataclass
 class Order:
-    entries: list[UUID] = field(default_factory=list)
+    entries: list[Note] = field(default_factory=list)
     # For an entry that is given: the others that it stands for, and the result that brought it along.
-    restated_by: dict[UUID, list[UUID]] = field(default_factory=dict)
-    brought_by: dict[UUID, UUID] = field(default_factory=dict)
+    restated_by: dict[Note, list[Note]] = field(default_factory=dict)
+    brought_by: dict[Note, Note] = field(default_factory=dict)
     # This gives an entry and those that come with it, whichever result brought those.
-    company: Callable[[UUID], list[UUID]] = lambda entry: [entry]
+    company: Callable[[Note], list[Note]] = lambda entry: [entry]
 
-    def with_company(self, entries: Iterable[UUID]) -> list[UUID]:
+    def with_company(self, entries: Iterable[Note]) -> list[Note]:
         """These entries, each with those that come with it, as far as they are given and in the order given."""
-        found: list[UUID] = []
+        found: list[Note] = []
         for entry in entries:
             wanted = set(self.company(entry))
-            wanted |= {other for each in wanted for other in takewhile(each.__ne__, self.company(each))}
+            wanted |= {other for each in wanted for other in self.needs(each)}
             found += [each for each in self.entries if each in wanted and each not in found]
         return found
 
+    def needs(self, entry: Note) -> list[Note]:
+        """The entries that go before it, and without which it may mislead."""
+        company = self.company(entry)
+        return company[: company.index(entry)] if entry in company else []
 
-def arrange(ranked: Sequence[UUID], around: Neighbourhood, limit: int, barred: Collection[UUID] = ()) -> Order:
+
+def arrange(ranked: Sequence[Note], limit: int, asked: Asked = Asked(), barred: Collection[Note] = ()) -> Order:
     """Each result keeps its place, together with the entries that come with it. `barred` entries are never given."""
-    company = _Company(around, around.asked, barred)
+    company = _Company(asked, barred)
     order, placed = Order(company=company.shown), set(barred)
     earned = set(ranked[:limit])
     for place, hit in enumerate(ranked):
         if len(order.entries) >= limit:
             break
-        for each in () if hit in placed else company.of(around.notes[hit]):
+        for each in () if hit in placed else company.of(hit):
             shown, group = company.representative(each)
             # Further down a list, a result's later entry would push out a better result, so `newer` only names it.
-            weak = place >= BRINGING and company.asked.terms and each.age > around.notes[hit].age
-            if (
-                weak
-                and each.standing <= around.notes[hit].standing
-                and all(it.id not in earned and it.id != hit for it in group)
-            ):
+            weak = place >= BRINGING and asked.terms and each.age > hit.age and each.standing <= hit.standing
+            if weak and earned.isdisjoint(group) and hit not in group:
                 continue
-            if shown.id not in placed and len(order.entries) < limit:
-                order.entries.append(shown.id)
-                order.brought_by[shown.id] = hit
-                order.restated_by[shown.id] = [other.id for other in group if other is not shown]
-                placed.update(other.id for other in group)
+            if shown not in placed and len(order.entries) < limit:
+                order.entries.append(shown)
+                order.brought_by[shown] = hit
+                order.restated_by[shown] = [other for other in group if other is not shown]
+                placed.update(group)
     return order
-
-
-def is_update(around: Neighbourhood, older: Note, later: Note) -> bool:
-    edge = around.edges[older.id].get(later.id)
-    if (edge and edge.relation == "compatible") or later.disputed or later.age < older.age:
-        return False
-    if later.standing == Standing.PROTECTED or (later.standing >= older.standing and edge and edge.contested):
-        return True
-    states_something = topics.covers(later.wording, older.wording) and not later.states_nothing
-    return later.standing >= older.standing and states_something
 
 
 @dataclass(frozen=True)
 class _Company:
     """Finds the entries that come with a result."""
 
-    around: Neighbourhood
     asked: Asked
-    barred: Collection[UUID]
-    found: dict[UUID, list[Note]] = field(default_factory=dict)
+    barred: Collection[Note]
+    found: dict[Note, list[Note]] = field(default_factory=dict)
 
     def of(self, hit: Note) -> list[Note]:
-        if hit.id not in self.found:
-            self.found[hit.id] = self._find(hit) if self.around.edges[hit.id] else [hit]
-        return self.found[hit.id]
+        if hit not in self.found:
+            self.found[hit] = self._find(hit) if hit.links else [hit]
+        return self.found[hit]
 
-    def shown(self, entry: UUID) -> list[UUID]:
-        return [self.representative(each)[0].id for each in self.of(self.around.notes[entry])]
+    def shown(self, entry: Note) -> list[Note]:
+        return [self.representative(each)[0] for each in self.of(entry)]
 
     def _find(self, hit: Note) -> list[Note]:
         note, group = self.representative(hit)
-        same = {each.id for each in group}
-        later = self.around.successors(group, lambda other: other.id not in same and self._fits(note, other))
-        whole = [each for each in later if not self.asked.misses(note, each)]
-        brief = [each for each in later if len(each.wording.words - note.wording.words) <= 2 * topics.UNSAID]
+        later = successors(group, lambda other: self._fits(note, other))
+
+        def is_whole(each: Note) -> bool:
+            return not self.asked.misses(note, each)
+
+        def is_brief(each: Note) -> bool:
+            return len(each.wording.words - note.wording.words) <= 2 * topics.UNSAID
+
         # One that lacks a word of the query may be an update in new words, unless it is long or one of many.
-        fitting = [each for each in later if each in whole or (each in brief and len(later) < topics.CROWD)]
-        updates = (each for each in fitting if is_update(self.around, note, each))
-        if update := next(updates, None):
+        fitting = (each for each in later if is_whole(each) or (len(later) < topics.CROWD and is_brief(each)))
+        if update := next((each for each in fitting if each.updates(note)), None):
             notes = [*self._source(note, update), update, note]
         else:
             # A later note that is no update follows it, unless it is a long one with a subject of its own.
-            notes = [*self._source(note, note), note, *[each for each in whole if each in brief][:1]]
-        outranking = [other for each in notes for other in self.around.outranking(each.id)]
-        return [other for other in outranking if other.id not in self.barred] + notes
+            follows = (each for each in later if is_whole(each) and is_brief(each))
+            notes = [*self._source(note, note), note, *islice(follows, 1)]
+        return [other for each in notes for other in each.outranking() if other not in self.barred] + notes
 
     def representative(self, note: Note) -> tuple[Note, list[Note]]:
         """The restatement that stands for all of them, and all of them."""
-        if not any(edge.restates for edge in self.around.edges[note.id].values()):
+        if not any(edge.restates for edge in set(note.links.values())):
             return note, [note]
-        group = [each for each in self.around.restatements(note.id) if each.id not in self.barred]
+        group = [each for each in note.restatements() if each not in self.barred]
         # A later copy of the very same text has nothing over the one that was found, which may be in the right thread.
         rivals = (it for it in group if it is note or it.text != note.text or it.standing > note.standing)
         return max(rivals, key=lambda it: (it.standing, not self.asked.prefers(note, it)), default=note), group
 
     def _fits(self, note: Note, other: Note) -> bool:
-        return other.id not in self.barred and not self.asked.tells_apart(note, other)
+        return other not in self.barred and not self.asked.tells_apart(note, other)
 
     def _source(self, note: Note, first: Note) -> list[Note]:
         """The earlier entry that goes before `first`: one of a higher standing, or the report that it follows up."""
-        earlier = [other for other in self.around.linked(note.id) if other.age < note.age]
-        for other in sorted(earlier, key=lambda it: it.age, reverse=True):
+        for other in latest_first(other for other in note.linked() if other.age < note.age):
             goes_first = other.standing > first.standing or self._follows_up(first, other)
             if goes_first and self._fits(note, other) and not self.asked.misses(note, other):
                 return [other]
@@ -286,9 +287,9 @@ class _Company:
 
     def _follows_up(self, note: Note, report: Note) -> bool:
         """One short note may be a correction. Several, and none that covers the report, only follow it up."""
-        if not self.asked.terms or note.standing > report.standing or len(self.around.edges[report.id]) < 2:
+        if not self.asked.terms or note.standing > report.standing or len(report.links) < 2:
             return False
-        later = [each for each in self.around.linked(report.id) if each.age > report.age]
+        later = [each for each in report.linked() if each.age > report.age]
         size = max(len(report.wording.words), 2 * topics.UNSAID)
         return len(later) > 1 and all(
             len(it.wording.words) <= size and not topics.covers(it.wording, report.wording) for it in later

@@ -43,7 +43,7 @@ class Likeness(StrEnum):
     HELD_BACK = "held_back"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Wording:
     """A note's stems without stop words. `frame` has them in order and without the figures."""
 
@@ -52,11 +52,10 @@ class Wording:
     figures: frozenset[str]
     # These words follow a figure, as in "2 approvals".
     counted: frozenset[str]
+    terms: frozenset[str]
     text: str
-
-    @property
-    def terms(self) -> frozenset[str]:
-        return self.words | self.figures
+    # Its text without spaces and hyphens.
+    letters: str
 
     def overlap(self, other: "Wording") -> float:
         """The share of the shorter note's words that the other holds."""
@@ -83,7 +82,12 @@ def read(text: str) -> Wording:
     found = terms(text[:OPENING])
     frame = tuple(term for term in found if not term[0].isdigit())
     counted = frozenset(word for figure, word in pairwise(found) if figure[0].isdigit()).intersection(frame)
-    return Wording(frame, frozenset(frame), frozenset(found).difference(frame), counted, text)
+    words, held, letters = (
+        frozenset(frame),
+        frozenset(found),
+        text[:OPENING].casefold().replace("-", "").replace(" ", ""),
+    )
+    return Wording(frame, words, held - words, counted, held, text, letters)
 
 
 def nearness(note: Wording, other: Nearby) -> float:
@@ -180,10 +184,18 @@ def tells_apart(asked: Set[str], one: Wording, other: Wording) -> bool:
 
 def _lacking(asked: Set[str], one: Wording, other: Wording) -> Set[str]:
     """The terms of a query that `one` holds and the other does not, even as "backup" holds "back up"."""
-    if lacking := (asked & one.terms) - other.terms:
-        lacking -= {part for whole, parts in _compounds(one.text) if whole in other.words for part in parts}
-        lacking -= {whole for whole, _ in _compounds(other.text)}
-    return lacking
+    if not (lacking := (asked & one.terms) - other.terms):
+        return lacking
+    theirs = [word for word in other.words - one.words if _joins(one, word)]
+    return {term for term in lacking if not _joins(other, term) and not any(term in word for word in theirs)}
+
+
+def _joins(wording: Wording, word: str) -> bool:
+    """Whether the note has this word in two parts."""
+    if word not in wording.letters:
+        return False
+    pairs = pairwise(wording.text[:OPENING].casefold().replace("-", " ").split())
+    return any(word in (joined := first + second) and terms(joined) == [word] for first, second in pairs)
 
 
 def covers(later: Wording, older: Wording) -> bool:
@@ -196,13 +208,6 @@ def covers(later: Wording, older: Wording) -> bool:
 def _qualifiers(one: Wording, other: Wording) -> set[str]:
     """The words of `one` that stand directly before a word that both have, as "read" does before "timeout"."""
     return {word for word, following in _adjacent(one.text) if following in other.words}
-
-
-@lru_cache(1000)
-def _compounds(text: str) -> list[tuple[str, list[str]]]:
-    """The stem that each two neighbouring words would have as one word, with their own stems."""
-    pairs = pairwise(text[:OPENING].casefold().replace("-", " ").split())
-    return [(whole[0], terms(" ".join(pair))) for pair in pairs if len(whole := terms("".join(pair))) == 1]
 
 
 @lru_cache(1000)

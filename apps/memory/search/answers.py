@@ -67,17 +67,17 @@ def compose(actor: Agent, model: str, question: str, found: Found) -> Reply:
     """A model's answer from what was found."""
     evidence = {entry.label: entry for entry in readers.tell(actor, found.entries, "ask")}
     asked = json.dumps(secrets.masked(actor.hive, question), ensure_ascii=False)
-    quoted = quotes.as_quoted(actor.hive, list(evidence.values()), around=found.around)
+    quoted = quotes.as_quoted(actor.hive, list(evidence.values()), notes=found.notes)
     prompt = f"Today: {quotes.local(actor.hive, timezone.now()):%Y-%m-%d}\nQuestion: {asked}\n\nEntries:\n{quoted}"
     output = ledger.call_model(actor.hive, model, Answered, render_to_string("prompts/ask.txt"), prompt, evidence)
     cited = [evidence[label] for label in dict.fromkeys(output.citations)]
     # A model does not get to hide a later entry, nor to put an agent's word before the human's that it contradicts.
-    outranking = {note.id for entry in cited for note in found.around.outranking(entry.id)}
+    outranking = {note.id for entry in cited for note in found.notes[entry.id].outranking()}
     standing = [entry for entry in evidence.values() if entry.id in outranking]
     cited = list(dict.fromkeys([*standing, *cited]))
     lines = [*(f"This stands until a human changes it: {_dated(actor.hive, each)}" for each in standing), output.answer]
     passed_over = [entry for entry in with_later(cited, found) if entry not in cited and entry.label in evidence]
-    notes = found.around.notes
+    notes = found.notes
     for entry in passed_over:
         when = "Later" if any(notes[entry.id].age > notes[each.id].age for each in cited) else "Earlier"
         lines.append(f"{when}, on the same matter: {_dated(actor.hive, entry)}")
@@ -87,7 +87,7 @@ def compose(actor: Agent, model: str, question: str, found: Found) -> Reply:
 def with_later(entries: Sequence[Entry], found: Found) -> list[Entry]:
     """These entries, each with the later ones on its topic, in the order that recall gave them."""
     rows = {entry.id: entry for entry in found.entries}
-    return [rows[each] for each in found.order.with_company(entry.id for entry in entries)]
+    return [rows[each.id] for each in found.order.with_company(found.notes[entry.id] for entry in entries)]
 
 
 def _quote(actor: Agent, question: str, found: Found, notice: str | None) -> Reply:
@@ -136,22 +136,22 @@ def _with_rival(quoted: list[Entry], found: Found) -> list[Entry]:
     rivals = (entry for entry in found.entries[:MOST] if entry not in quoted and _is_rival(entry, quoted, found))
     if len(quoted) >= MOST or (rival := next(rivals, None)) is None:
         return quoted
-    first, note = found.around.notes[quoted[0].id], found.around.notes[rival.id]
-    leads = note.standing > first.standing and not found.around.asked.misses(first, note)
+    first, note = found.notes[quoted[0].id], found.notes[rival.id]
+    leads = note.standing > first.standing and not found.asked.misses(first, note)
     return [rival, *quoted] if leads else [*quoted, rival]
 
 
 def _is_rival(entry: Entry, quoted: Sequence[Entry], found: Found) -> bool:
     """It is later than these or outranks the first, and holds half of the question's words that the first holds."""
-    around, rank = found.around, found.ranks[entry.id]
-    first, note = around.notes[quoted[0].id], around.notes[entry.id]
-    held, edge = found.ranks[first.id].terms - words.LIGHT, around.edges[first.id].get(note.id)
+    rank = found.ranks[entry.id]
+    first, note = found.notes[quoted[0].id], found.notes[entry.id]
+    held, edge = found.ranks[first.id].terms - words.LIGHT, first.links.get(note)
     if note.states_nothing or note.disputed or (edge and edge.relation == "compatible"):
         return False
-    if held & first.wording.swapped(note.wording) or around.asked.prefers(first, note):
+    if held & first.wording.swapped(note.wording) or found.asked.prefers(first, note):
         return False
     relevant = found.by_meaning and rank.relevance >= NEAR and 2 * len(held & rank.terms) >= max(1, len(held))
-    return relevant and (note.standing > first.standing or all(note.age > around.notes[it.id].age for it in quoted))
+    return relevant and (note.standing > first.standing or all(note.age > found.notes[it.id].age for it in quoted))
 
 
 def _one_for_each(found: Found, entries: Sequence[Entry], parts: Sequence[Collection[str]]) -> list[Entry]:
@@ -180,10 +180,10 @@ def _chain(found: Found) -> list[Entry]:
 
 
 def _lead(entry: Entry, above: Sequence[Entry], found: Found) -> str:
-    if later := [note.label for note in found.around.newer(entry.id) if any(note.id == each.id for each in above)]:
+    if later := [note.label for note in found.notes[entry.id].newer() if any(note.id == each.id for each in above)]:
         return f"Earlier, and see {later[0]}: "
-    follows = any(note.id == entry.id for each in above for note in found.around.newer(each.id))
-    if above and found.around.notes[entry.id].age > found.around.notes[above[0].id].age:
+    follows = any(note.id == entry.id for each in above for note in found.notes[each.id].newer())
+    if above and found.notes[entry.id].age > found.notes[above[0].id].age:
         follows = follows or _is_rival(entry, above, found)
     return "Later, on a like matter: " if follows else ""
 
@@ -198,7 +198,7 @@ def _reply(
 ) -> Reply:
     """An answer that cites nothing is not passed on."""
     doubts = [f"{entry.label} is {entry.status}" for entry in cited if entry.status != EntryStatus.ACTIVE]
-    pairs = {frozenset((entry.label, other.label)) for entry in cited for other in found.around.conflicts(entry.id)}
+    pairs = {frozenset((entry.label, other.label)) for entry in cited for other in found.notes[entry.id].conflicts()}
     doubts += sorted(f"{' and '.join(sorted(pair))} are in conflict" for pair in pairs)
     return Reply(
         answer=answer + "".join(f" ({doubt}.)" for doubt in doubts) if cited else DO_NOT_KNOW,

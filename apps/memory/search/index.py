@@ -4,6 +4,7 @@ An entry has a slot, which is its place in every array. Slot 0 stands for no ent
 as hashes, which hold only within one process.
 """
 
+import sys
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -45,6 +46,8 @@ class Document(NamedTuple):
     federated: bool = False
     confirmed: bool = False
     disputed: bool = False
+    # The index only keeps this, for `links.neighbours`.
+    record: bytes | None = None
 
 
 @dataclass(frozen=True)
@@ -185,10 +188,11 @@ class Index:
         flags = ("live", "trusted", "federated", "confirmed", "disputed", "tells_time", "tentative", "has_subject")
         self.entries = Columns(
             **dict.fromkeys(("number", "author_id", "digest", "text", "thread"), np.int64),
-            **dict.fromkeys(("author", "kind", "audience", "length", "vector", "vectors"), np.int32),
+            **dict.fromkeys(("author", "kind", "audience", "length", "vector", "vectors", "size"), np.int32),
             **dict.fromkeys(("observed", "expires"), np.float64),
             **dict.fromkeys(flags, np.bool_),
             names=(np.int64, (clues.MOST_NAMES,)),
+            record=object,
         )
         self.entries.extend(1)
         self.by_number = Columns(slot=np.int32)
@@ -201,7 +205,8 @@ class Index:
     @property
     def nbytes(self) -> int:
         vectors = self.vectors.rows.nbytes if self.vectors else 0
-        return self.entries.nbytes + self.by_number.nbytes + self.postings.nbytes + vectors + 100 * len(self.threads)
+        objects = int(self.entries["size"].sum()) + 100 * len(self.threads)
+        return self.entries.nbytes + self.by_number.nbytes + self.postings.nbytes + vectors + objects
 
     def slots(self, numbers: Iterable[int]) -> Slots:
         """An unknown number has the slot 0."""
@@ -242,6 +247,8 @@ class Index:
         self.by_number["slot"][list(columns["number"])] = slots
         values = columns | {
             "digest": digests,
+            "record": np.array(columns["record"], object),
+            "size": [sys.getsizeof(record) for record in columns["record"]],
             "author": [self.authors[name.lower()] for name in columns["author"]],
             "kind": [self.kinds[kind] for kind in columns["kind"]],
             "audience": [self.audiences[tuple(scopes)] for scopes in columns["audience"]],
@@ -252,7 +259,8 @@ class Index:
 
     def remove(self, slots: Slots) -> None:
         self.by_number["slot"][self.entries["number"][slots]] = 0
-        self.entries["number"][slots] = self.entries["live"][slots] = 0
+        for column in ("number", "live", "record", "size"):
+            self.entries[column][slots] = 0
 
     def set_vectors(self, numbers: Sequence[int], vectors: Floats) -> None:
         """An entry's vectors stand together: first that of its whole text, and then those of its passages.

@@ -1,7 +1,8 @@
 """This process's index of each hive that it searches, derived from PostgreSQL and brought up to date before each use.
 
-A trigger stamps an entry's search row with the transaction that last changed it. So the rows to read again are exactly
-those whose transaction had not committed at the last look, whichever process wrote them and whatever the clocks say.
+Triggers stamp each entry's search row, and each link, with the transaction that last changed it. So the rows to read
+again are exactly those whose transaction had not committed at the last look, whichever process wrote them and whatever
+the clocks say.
 """
 
 import logging
@@ -20,6 +21,7 @@ from apps.hives.changes import Change
 from apps.hives.models import Event
 from apps.llm import embeddings
 from apps.memory.entries.queries import NUMBERED
+from apps.memory.links.neighbours import RECORD
 from apps.memory.search import ranking, shards, words
 from apps.memory.search.index import Document, Floats, Index, Mask
 
@@ -35,14 +37,21 @@ FRESH, FRESH_SECONDS = 200, 0.1
 MAX_DATA = 2000
 
 # A stamp beyond the snapshot comes from the server on which a restored database was dumped.
-CHANGES = """
+UNSEEN = """(
+    SELECT * FROM {0} WHERE hive_id = hive.id AND changed >= last.first AND changed < last.beyond
+    UNION ALL SELECT * FROM {0} WHERE hive_id = hive.id AND changed = ANY(last.running)
+) AS unseen"""
+CHANGES = f"""
     SELECT pg_current_snapshot()::text, counters -> 'erasure', (SELECT cause FROM llm_embedderfault WHERE model = %s),
         ARRAY(
-            SELECT number FROM memory_searchrow WHERE hive_id = hive.id
-            AND changed >= %s AND changed < (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint)
-            UNION ALL SELECT number FROM memory_searchrow WHERE hive_id = hive.id AND changed = ANY(%s::bigint[])
+            SELECT number FROM {UNSEEN.format("memory_searchrow")}
+            UNION ALL SELECT number FROM {UNSEEN.format("memory_link")}, unnest(ARRAY[first_id, second_id]) AS far,
+            LATERAL (SELECT number FROM memory_searchrow WHERE entry_id = far LIMIT 1) AS linked
         )
-    FROM hives_hive AS hive WHERE id = %s
+    FROM hives_hive AS hive, (
+        VALUES (%s::bigint, %s::bigint[], (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint))
+    ) AS last (first, running, beyond)
+    WHERE id = %s
 """
 EVERYTHING = "SELECT ARRAY(SELECT number FROM memory_searchrow WHERE hive_id = %s)"
 # The columns are those of a `Document`. The data of what the server writes is bookkeeping.
@@ -50,7 +59,7 @@ DOCUMENTS = f"""
     SELECT number, content, date_part('epoch', observed_at), author_name, thread,
         concat_ws(' ', key, CASE WHEN author_id IS NOT NULL THEN left(data::text, {MAX_DATA}) END),
         tags, kind, audience, coalesce(author_id, 0), coalesce(date_part('epoch', expires_at), 'infinity'),
-        memory_is_live(status), trusted, federated, confirmed_by <> '{{}}', status = 'disputed',
+        memory_is_live(status), trusted, federated, confirmed_by <> '{{}}', status = 'disputed', {RECORD},
         (SELECT embedded_with FROM memory_searchrow WHERE entry_id = id AND live)
     FROM {NUMBERED}
 """
@@ -97,12 +106,11 @@ class Replica:
     def catch_up(self) -> None:
         with self.held():
             for snapshot, erasures, fault, changed in fast_sql.fetch(CHANGES, self.model, *self.unseen, self.hive_id):
-                if erasures != self.erasures:
-                    changed += self._reconcile()
+                changed = {*changed, *(self._reconcile() if erasures != self.erasures else ())}
                 if self.without_vectors and not any(shard.avoided for shard in shards.layout()):
                     self.unread, self.without_vectors = self.without_vectors + self.unread, []
                 self.unread += sorted(changed) if len(changed) > CHUNK else []
-                self._read(changed if len(changed) <= CHUNK else [])
+                self._read(list(changed) if len(changed) <= CHUNK else [])
                 _, first, running = snapshot.split(":")
                 self.unseen, self.erasures, self.embedder_fault = (int(first), f"{{{running}}}"), erasures, fault
             if self.unread and self.loaded.is_set():

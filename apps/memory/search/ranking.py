@@ -5,11 +5,10 @@ Nothing outside the mask is scored or counted, so a score says nothing about wha
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import compress, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,8 +58,7 @@ HEAD, FRONT, OF_THE_BEST = 3, 10, 0.3
 SPREAD = 4
 
 
-@dataclass(frozen=True)
-class Ranked:
+class Ranked(NamedTuple):
     number: int
     # The best result of a query has 1.
     score: float

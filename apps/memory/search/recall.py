@@ -1,8 +1,10 @@
 """Find entries by words and meaning together: live ones for an agent, and any, page by page, for a person."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from typing import Any
 from uuid import UUID
 
@@ -15,8 +17,8 @@ from apps.hives.models import Agent
 from apps.hives.vocabulary import Kind
 from apps.llm import embeddings
 from apps.memory.entries import queries, quotes, read, readers
-from apps.memory.links import neighbours, precedence, topics
-from apps.memory.links.precedence import Neighbourhood, Note
+from apps.memory.links import linker, neighbours, precedence, topics
+from apps.memory.links.precedence import Asked, Edge, Note, Order
 from apps.memory.models import STATING, Entry
 from apps.memory.schemas import Browsed, BrowseQuery, Hit, Recalled, RecallQuery, Related, Scope
 from apps.memory.search import clues, indexes, words
@@ -27,8 +29,12 @@ from hivecenter.text import clip
 # A result is worth its place with this much of its text.
 LEAST = 300
 
-# So many more results than asked for are fetched. If restatements or deletions leave too few, then ten times as many.
+# So many more results than asked for are ordered. If restatements leave too few, then ten times as many.
 SPARE = 2
+# Among this many of the best results, an entry that is not linked yet is compared at once.
+COMPARED = 12
+# The links of what is brought along are read in turn, this many times at most.
+STEPS = 3
 RESTATEMENTS_NAMED = 20
 
 # A writer is shown up to three entries of this relevance, with this much of their text.
@@ -49,10 +55,11 @@ class Found:
     partial: bool
     # Why meaning played no part, or what was out of reach.
     notice: str | None
-    around: Neighbourhood = field(default_factory=lambda: Neighbourhood({}))
-    order: precedence.Order = field(default_factory=precedence.Order)
+    notes: neighbours.Notes
+    order: Order
+    asked: Asked
     # The share of the query's weight that each of its terms has.
-    weights: Mapping[str, float] = field(default_factory=dict)
+    weights: Mapping[str, float]
 
     def coverage(self, entries: Sequence[Entry]) -> float:
         """How much of the query these entries hold between them, from 0 to 1."""
@@ -62,9 +69,9 @@ class Found:
 def recall(reader: Agent, query: RecallQuery) -> Recalled:
     only = Only(query.kind and [query.kind], query.tag, query.author, *queries.period(reader.hive, query))
     found = search(reader, query.q, query.limit, federated=query.scope == Scope.FEDERATED, only=only)
-    hits = read.present_as(Hit, reader, found.entries, around=found.around)
+    hits = read.present_as(Hit, reader, found.entries, notes=found.notes)
     for hit in hits:
-        restated_by = found.order.restated_by[hit.id]
+        restated_by = [note.id for note in found.order.restated_by[found.notes[hit.id]]]
         hit.score = round(found.ranks[hit.id].score, 4)
         hit.restatements, hit.restated_by = len(restated_by), restated_by[:RESTATEMENTS_NAMED]
     method = "words+meaning" if found.by_meaning else "words"
@@ -95,22 +102,16 @@ def search(
     """
     rows = queries.live(reader, federated=federated).filter(within) if within else None
     searched = Search(reader, text, limit, federated, only or Only(), rows, by_meaning=by_meaning, patience=patience)
-    for spare in (max(SPARE, neighbours.COMPARED - limit), 10 * SPARE + limit):
+    for spare in (max(SPARE, COMPARED - limit), 10 * SPARE + limit):
         hits = searched.ranking.best(limit + spare, at_least)
-        entries, ranks = searched.fetch(hits)
-        entries, around, order = neighbours.in_order(
-            entries,
-            searched.asked,
-            limit,
-            searched.allowed,
-            live=lambda found: queries.live_among(reader, found, federated=federated),
-            cosines=searched.replica.cosines,
-        )
-        if len(entries) >= limit or len(hits) < limit + spare:
+        order = searched.in_order([hit.number for hit in hits], limit)
+        if len(order.entries) >= limit or len(hits) < limit + spare:
             break
-    by_meaning, partial = searched.trouble is None, bool(searched.replica.gaps)
-    ranks = _reranked(entries, ranks, order)
-    return Found(entries, ranks, by_meaning, partial, searched.notice, around, order, searched.ranking.shares)
+    entries = searched.fetch([note.number for note in order.entries])
+    order.entries = [searched.links.notes[entry.number] for entry in entries]
+    notes = {note.id: note for note in order.entries}
+    how = searched.trouble is None, bool(searched.replica.gaps), searched.notice
+    return Found(entries, _reranked(hits, order), *how, notes, order, searched.asked, searched.ranking.shares)
 
 
 def related_to(writer: Agent, entry: Entry) -> list[Related]:
@@ -119,9 +120,9 @@ def related_to(writer: Agent, entry: Entry) -> list[Related]:
     searched = Search(writer, text, MOST, only=Only(kinds=STATING), like=entry, patience=BRIEFLY)
     # An entry that differs only in its figures is related too, however much of the text those are.
     said = {term for term in searched.ranking.shares if not term.isdigit()}
-    near = searched.ranking.best(neighbours.COMPARED)
+    near = searched.ranking.best(COMPARED)
     hits = [hit for hit in near if hit.relevance >= RELATED or (said and said <= hit.terms)]
-    found, _ = searched.fetch(hits[: MOST + SPARE])
+    found = searched.fetch([hit.number for hit in hits[: MOST + SPARE]])
     closest = [other for other in found if other.author_id or other.sources][:MOST]
     return [
         Related.from_row(other, content=clip(quotes.text(writer.hive, other), SHOWN), author=other.author_name)
@@ -149,17 +150,16 @@ class Search:
         patience: float = indexes.PATIENCE,
     ) -> None:
         transactions.before_slow_work("A search")
-        self.reader, self.federated, self.filtered = reader, federated, rows is not None or only != Only()
+        self.reader, self.federated = reader, federated
         self.replica = indexes.current(reader.hive_id, patience)
         now, member = quotes.local(reader.hive, timezone.now()), reader.member
         who = Reader(None if member.sees_all else member.scopes, reader.id, federated)
         numbers = None if rows is None else rows.aggregate(all=ArrayAgg("number", default=[]))["all"]
         with self.replica.held() as index:
-            self.index = index
-            self.mask = index.narrowed(
-                index.live(who, now.timestamp()) if numbers is None else index.among(numbers), only
-            )
-            self.mask[index.slots([like.number] if like else [])] = False
+            self.index, live = index, index.live(who, now.timestamp())
+            self.links = neighbours.Indexed(index, live)
+            self.mask = index.narrowed(live if numbers is None else index.among(numbers), only)
+            self.mask = self.mask & ~index.among([like.number]) if like else self.mask
             self.query = clues.Query(text, now, [] if like else index.authors_named(text, self.mask))
             self.subject = to_embed(index, self.mask, self.query)
         self.trouble = self._trouble(text) if by_meaning else "The embedding model is still loading."
@@ -176,33 +176,40 @@ class Search:
         by_words = [f"Searched by words alone. {self.trouble}"] if self.trouble else []
         return " ".join([*by_words, *(f"This is partial. {gap}" for gap in self.replica.gaps)]) or None
 
-    @property
-    def asked(self) -> precedence.Asked:
+    @cached_property
+    def asked(self) -> Asked:
+        authors, spans, nearness = self.query.authors, self.query.spans, self.query.nearness
+
         def prefers(one: Note, other: Note) -> bool:
-            authors, nearness = self.query.authors, self.query.nearness
-            by_author = one.author.lower() in authors and other.author.lower() not in authors
-            return by_author or nearness(one.observed_at) > nearness(other.observed_at)
+            by_author = bool(authors) and one.author.lower() in authors and other.author.lower() not in authors
+            return by_author or (bool(spans) and nearness(one.observed_at) > nearness(other.observed_at))
 
-        return precedence.Asked(topics.read(self.query.text).terms, prefers)
+        return Asked(topics.read(self.query.text).terms, prefers)
 
-    def fetch(self, hits: Sequence[Ranked]) -> tuple[list[Entry], dict[UUID, Ranked]]:
-        by_number = {hit.number: hit for hit in hits}
-        rows = {entry.number: entry for entry in self._relied_on(queries.by_number(self.reader.hive_id, by_number))}
-        entries = [rows[number] for number in by_number if number in rows]
-        return entries, {entry.id: by_number[entry.number] for entry in entries}
-
-    def live(self, ids: Collection[UUID]) -> list[Entry]:
-        return self._relied_on(queries.by_id(self.reader.hive_id, ids))
-
-    def allowed(self, ids: Collection[UUID]) -> list[Entry]:
-        """Those that are live and pass the search's filters."""
-        entries = self.live(ids)
+    def in_order(self, numbers: Sequence[int], limit: int) -> Order:
+        """These results, with what their links bring along. One still names a later entry that a filter keeps out."""
         with self.replica.held():
-            passing = self.index.padded(self.mask)[self.index.slots(entry.number for entry in entries)]
-        return [entry for entry, passes in zip(entries, passing, strict=True) if passes or not self.filtered]
+            ranked = self.links.get(numbers)
+            self.links.read_links(ranked)
+        self._link_fresh(ranked[:COMPARED])
+        with self.replica.held():
+            for _ in range(STEPS):
+                passing = self.index.padded(self.mask)[self.index.slots(self.links.notes)]
+                order = precedence.arrange(ranked, limit, self.asked, {*compress(self.links.notes.values(), ~passing)})
+                if not self.links.read_links(order.entries):
+                    break
+        return order
 
-    def _relied_on(self, entries: Sequence[Entry]) -> list[Entry]:
-        return queries.live_among(self.reader, entries, federated=self.federated)
+    def fetch(self, numbers: Sequence[int]) -> list[Entry]:
+        """Those of these entries that the reader may rely on."""
+        rows = {entry.number: entry for entry in queries.by_number(self.reader.hive_id, numbers)}
+        return queries.live_among(self.reader, filter(None, map(rows.get, numbers)), federated=self.federated)
+
+    def _link_fresh(self, notes: Sequence[Note]) -> None:
+        if new := {note.id for note in notes if note in self.links.unlinked}:
+            by_id, entries = {note.id: note for note in notes}, self.fetch([note.number for note in notes])
+            for first, second, likeness in linker.among(entries, new, self.replica.cosines):
+                by_id[first].connect(by_id[second], Edge(likeness))
 
     def _trouble(self, text: str) -> str | None:
         if self.replica.model is None or self.replica.embedder_fault:
@@ -221,15 +228,14 @@ class Search:
         return vectors[0]
 
 
-def _reranked(entries: Sequence[Entry], ranks: dict[UUID, Ranked], order: precedence.Order) -> dict[UUID, Ranked]:
+def _reranked(hits: Sequence[Ranked], order: Order) -> dict[UUID, Ranked]:
     """An entry has the score of the result that brought it along, so that scores still fall down the list."""
-    placed = {}
-    for entry in entries:
-        brought_by = ranks[order.brought_by[entry.id]]
+    ranks, placed = {hit.number: hit for hit in hits}, {}
+    for note in order.entries:
         # An entry holds what the restatements that it stands for hold.
-        own = [ranks[each] for each in (entry.id, *order.restated_by[entry.id]) if each in ranks]
-        best = max(own, key=lambda rank: rank.coverage, default=Ranked(entry.number, 0, 0, None))
-        placed[entry.id] = replace(best, number=entry.number, score=brought_by.score)
+        own = [ranks[each.number] for each in (note, *order.restated_by[note]) if each.number in ranks]
+        best = max(own, key=lambda rank: rank.coverage) if own else Ranked(note.number, 0, 0, None)
+        placed[note.id] = best._replace(number=note.number, score=ranks[order.brought_by[note].number].score)
     return placed
 
 
