@@ -5,6 +5,7 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
+from apps.core import fast_sql
 from apps.core.errors import Conflict
 from apps.decisions import outcomes, proposals
 from apps.decisions.ballot_box import BallotBox
@@ -40,6 +41,10 @@ ENDINGS: dict[type[AboutEntry], str] = {
     EntryExpired: "has expired",
     EntryDeleted: "was deleted",
 }
+CITING = f"""
+    SELECT FROM decisions_proposal WHERE hive_id = %s AND status IN {tuple(map(str, PENDING))}
+    AND (settles_id = %s::uuid OR %s::uuid = ANY(cites)) LIMIT 1
+"""
 
 
 def subscribe() -> None:
@@ -129,6 +134,11 @@ def _in_conflict(change: Change) -> QuerySet[Link]:
 
 
 def _cancel_votes(change: Change, ended: Event) -> None:
+    # This runs for each write under a key, and building its query takes as long as the write's own statements.
+    if "proposal" not in change.hive.counters or not fast_sql.fetch(
+        CITING, change.hive.id, ended.subject, ended.subject
+    ):
+        return
     how = next(words for event_type, words in ENDINGS.items() if event_type.event_name == ended.type)
     on_a_conflict = Q(id__in=_in_conflict(change).values("vote"), cites__contains=[ended.subject])
     _cancel(change, Q(settles=ended.subject) | on_a_conflict, f"{ended.data['label']} {how}.")
@@ -145,9 +155,8 @@ def _cancel_conflict_vote(change: Change, settled: Event) -> None:
 
 
 def _cancel(change: Change, which: Q, reason: str) -> None:
-    if "proposal" in change.hive.counters:
-        for proposal in Proposal.objects.filter(which, hive=change.hive, status__in=PENDING):
-            outcomes.overrule(change, BallotBox.of(proposal), tally.Status.CANCELLED, reason)
+    for proposal in Proposal.objects.filter(which, hive=change.hive, status__in=PENDING):
+        outcomes.overrule(change, BallotBox.of(proposal), tally.Status.CANCELLED, reason)
 
 
 def _flag_citers(change: Change, retracted: Event) -> None:

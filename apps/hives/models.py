@@ -34,6 +34,11 @@ def _policy(departures: str) -> Policy:
     return Policy.model_validate(json.loads(departures))
 
 
+@lru_cache(1024)
+def _write_policy(given: str, of_a_queen: bool) -> WritePolicy:
+    return WritePolicy.model_validate(({"kinds": list(Kind)} if of_a_queen else {}) | json.loads(given))
+
+
 class Hive(models.Model):
     slug = models.TextField(unique=True)
     name = models.TextField()
@@ -139,8 +144,7 @@ class Agent(models.Model):
 
     @property
     def write_policy(self) -> WritePolicy:
-        defaults = {"kinds": list(Kind)} if self.is_queen else {}
-        return WritePolicy.model_validate(defaults | self.write_policy_given)
+        return _write_policy(json.dumps(self.write_policy_given), self.is_queen)
 
     @property
     def visible(self) -> Q:

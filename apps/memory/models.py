@@ -225,10 +225,10 @@ class Entry(Numbered):
     def end_dispute(self) -> None:
         self.objector, self.objection, self.objections = None, None, []
 
-    def save_if_stored(self) -> None:
+    def save_if_stored(self, *fields: str) -> None:
         """The new entries of a batch are inserted together at its end."""
         if not self._state.adding:
-            fast_sql.save(self)
+            fast_sql.save(self, *fields)
 
 
 THIS_TRANSACTION = Func(template="pg_current_xact_id()::text::bigint", output_field=models.BigIntegerField())

@@ -45,8 +45,7 @@ def assign_number(change: Change, entry: Entry) -> None:
 
 
 def store(entries: Sequence[Entry]) -> None:
-    insert(entries)
-    indexer.index_words(entries)
+    insert(entries, along_with=indexer.indexing(entries))
 
 
 def add_entry(change: Change, entry: Entry) -> Entry:

@@ -15,6 +15,18 @@ from apps.memory.links import challenges
 from apps.memory.models import CORRECTION, HOLDS_KEY, Entry, EntryStatus
 
 HOLDING = f"WHERE hive_id = %s AND key = ANY(%s) AND status IN {tuple(HOLDS_KEY)} AND trusted"
+# Superseding changes these fields of the old entry.
+ENDED = (
+    "status",
+    "superseded_by",
+    "overruled",
+    "consolidated_into",
+    "pin",
+    "pinned_by",
+    "pinned_at",
+    "renewed_at",
+    "expires_at",
+)
 
 
 class Holders:
@@ -131,7 +143,7 @@ def supersede(change: Change, old: Entry, new: Entry, *, as_queen: bool, news: s
     old.unpin(change.now)
     old.status, old.superseded_by = EntryStatus.SUPERSEDED, new.id
     old.overruled = new.correction or (new.author_human and as_queen and not old.author_human)
-    old.save_if_stored()
+    old.save_if_stored(*ENDED)
     announce(change, EntrySuperseded, old, successor=new.label)
     readers.signal_replaced(change, told, old, new, news)
 

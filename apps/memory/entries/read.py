@@ -103,7 +103,7 @@ def present_as(
     def shown(row: Entry, name: str) -> Any:
         value = getattr(row, name)
         # Data can be large, so an agent's data is searched for credentials only once, when it is stored.
-        clean = name == "data" and row.author_id and not row.secret
+        clean = not value or (name == "data" and row.author_id and not row.secret)
         return value if clean or (whole and quotes.may_read_secrets(reader, row)) else quotes.masked(hive, row, value)
 
     def answer(row: Entry) -> Answer | None:

@@ -48,14 +48,15 @@ _embedding = threading.Lock()
 
 def index_words(entries: Sequence[Entry]) -> None:
     """Have every process read these entries afresh, and the background embed them."""
-    rows = [
-        (entry.id, entry.hive_id, entry.number, entry.status in LIVE)
-        for entry in entries
-        # The server's signal about an entry may quote a retracted claim, which recall must not find.
-        if not (entry.kind == Kind.SIGNAL and entry.author_id is None and entry.cites)
-    ]
-    if rows:
-        fetch(INSERT, *map(array, zip(*rows, strict=True)))
+    fetch(*indexing(entries))
+
+
+def indexing(entries: Sequence[Entry]) -> tuple[str, ...]:
+    """The statement that does so, and its parameters."""
+    # The server's signal about an entry may quote a retracted claim, which recall must not find.
+    kept = [each for each in entries if not (each.kind == Kind.SIGNAL and each.author_id is None and each.cites)]
+    columns = ([getattr(entry, name) for entry in kept] for name in ("id", "hive_id", "number"))
+    return INSERT, *map(array, columns), array(entry.status in LIVE for entry in kept)
 
 
 @contextmanager
