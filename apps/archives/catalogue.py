@@ -99,7 +99,7 @@ TABLES = (
         "links",
         "memory.Link",
         shapes={"likeness": Literal[*map(str, Likeness), "alike"], "relation": Relation},
-        without={"changed": DERIVED},
+        without={"changed": DERIVED, "bearing": DERIVED},
     ),
     Table(
         "consolidations",

@@ -42,7 +42,7 @@ COLUMNS: dict[str, tuple[str, str]] = {
         " ".join([*ENTRY_TEXT, "session objection objections"]),
         "kind author_name to audience status objector pin pinned_by former_pin secret",
     ),
-    "memory.Link": ("reason", "likeness relation"),
+    "memory.Link": ("reason", "likeness bearing relation"),
     "memory.NoteOrigin": ("name marks", ""),
     "memory.Telling": ("", "via"),
     "memory.Consolidation": ("preview detail", "status trigger requested_by model"),

@@ -283,6 +283,8 @@ class Link(models.Model):
     second = models.ForeignKey(Entry, models.CASCADE, related_name="+")
     # Whether the two may count as one: a `Likeness`.
     likeness = models.TextField()
+    # What the later does to the earlier: a `Bearing`.
+    bearing = models.TextField(default="close", db_default="close")
 
     # What the hive's model, or after it a human, has said of the two.
     relation = models.TextField(null=True)

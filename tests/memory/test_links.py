@@ -171,25 +171,63 @@ def test_follow_ups_that_name_their_weekdays_do_not_bury_the_report(hive, embedd
         assert writer.post("/ask", question=question)["citations"][0] == report["id"]
 
 
-def test_an_update_in_other_words_leads_or_is_quoted_and_a_look_alike_does_not_lead(hive, embedder):  # noqa: F811
-    writer = hive.agent("ada")
-    notes = [
-        jenkins := "Our CI runs on Jenkins",
-        actions := "We migrated CI to GitHub Actions",
-        "We back up the database on Sunday nights",
-        nightly := "Database backups now happen every night",
-        read := "The read timeout is 30 seconds",
-        "Write timeout raised to 5 s",
-    ]
-    ids = {text: writer.write(text)["id"] for text in notes}
+@pytest.mark.parametrize(
+    ("report", "follow_up"),
+    [
+        (
+            "Search outage postmortem: the disk on the primary Elasticsearch node filled up with debug logs.",
+            "Update {} on the search outage: we are still watching it and the graphs look normal to us this morning.",
+        ),
+        ("Search outage: an expired certificate.", "Search outage: still watching, day {}."),
+        (
+            "Search outage, root cause: a leaked file descriptor in the upload handler hit the limit. Fixed in 4.2.1.",
+            "Search outage: the root cause fix is still being monitored (day {}).",
+        ),
+    ],
+)
+def test_a_series_of_any_length_and_wording_does_not_bury_where_it_began(hive, embedder, report, follow_up):  # noqa: F811
+    writer = hive.agent("ada", quota=100)
+    for content in (report, *map(follow_up.format, range(1, 16))):
+        writer.write(content)
     tasks.embed_new()
-    for question in ("which CI do we use?", "where does our CI run?"):
-        reply = writer.post("/ask", question=question)
-        assert reply["citations"] == [ids[jenkins], ids[actions]]
-        assert f"\nLater, on a like matter: {actions}" in reply["answer"]
-    for question, first in (("when do we back up the database?", nightly), ("what is the read timeout?", read)):
+    assert writer.recalled("What caused the search outage?")[0] == writer.recalled("search outage")[0] == report
+
+
+ANNOUNCED = {
+    "where does our CI run?": ("Our CI runs on Jenkins", "We migrated CI to GitHub Actions"),
+    "when does the code freeze start?": (
+        "The code freeze starts on 10 December.",
+        "The freeze was put off until the 17th.",
+    ),
+    "when do we back up the database?": (
+        "We back up the database on Sunday nights",
+        "Database backups now happen daily",
+    ),
+    "where is the office?": ("The office is in Berlin.", "We have relocated the office to Lisbon."),
+}
+NOT_THESE = {
+    "what is the read timeout?": ("The read timeout is 30 seconds", "Write timeout raised to 5 s"),
+    "how do we deploy?": ("We deploy with Ansible.", "The deploy channel was renamed to #shipping."),
+    "when are invoices sent?": ("Invoices are sent monthly.", "Invoices carry the VAT number."),
+}
+
+
+@pytest.mark.parametrize("linked", [True, False])
+def test_an_announced_change_leads_in_any_words_unless_it_is_of_something_else(hive, embedder, linked):  # noqa: F811
+    writer = hive.agent("ada")
+    ids = {text: writer.write(text)["id"] for pair in (ANNOUNCED | NOT_THESE).values() for text in pair}
+    if linked:
+        tasks.embed_new()
+    for question, pair in (ANNOUNCED | NOT_THESE).items():
+        first = pair[question in ANNOUNCED]
         assert writer.recalled(question)[0] == first
-        assert writer.post("/ask", question=question)["citations"][0] == ids[first]
+        assert writer.post("/ask", question=question)["citations"][0] == ids[first], question
+
+
+def test_a_search_follows_each_change_of_a_link(hive, moved):
+    assert hive.recalled("listens") == [NEW, OLD]
+    Link.objects.update(relation="compatible")
+    assert hive.recalled("listens") == [OLD]
 
 
 def test_a_short_note_that_shares_a_phrase_is_linked_from_further_away(hive, embedder):  # noqa: F811

@@ -86,7 +86,7 @@ def test_a_shard_that_is_down_costs_a_new_process_some_vectors(stocked, servers,
 
     monkeypatch.setattr(indexes, "FRESH_SECONDS", 0)
     # A link would bring along an entry whose vector is lost.
-    monkeypatch.setattr(linker, "links_of", lambda entry, nearest: [])
+    monkeypatch.setattr(linker, "links_of", lambda *compared: [])
     tasks.embed_new()
     lost, later = sizes(urls)[1], [f"Invoice {number} was paid." for number in range(20)]
     with stopped(servers[1]):

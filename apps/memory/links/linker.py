@@ -5,12 +5,12 @@ import re
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import UUID
 
 from django.db import transaction
@@ -25,8 +25,8 @@ from apps.hives.agents import audience
 from apps.hives.models import Hive
 from apps.hives.vocabulary import Kind
 from apps.llm import embeddings
-from apps.memory.links import challenges, topics
-from apps.memory.links.topics import OPENING, Likeness, Nearby, Wording
+from apps.memory.links import announcements, challenges, topics
+from apps.memory.links.topics import OPENING, Bearing, Likeness, Nearby, Wording
 from apps.memory.models import LEARNING, LIVE, STATING, THIS_TRANSACTION, Entry, SearchRow, is_human_word
 from apps.memory.search import indexes
 
@@ -42,15 +42,17 @@ MOST_LINKS, MOST_ALIKE = 6, 4
 # Of the server's entries, only summaries state something.
 STATES_SOMETHING = Q(kind__in=STATING) & (Q(author__isnull=False) | ~Q(sources=[]))
 
-# An entry that was erased or purged meanwhile gets no link. A link that has been judged stays as it is.
+# An entry that was erased or purged meanwhile gets no link. A link that has been judged keeps its likeness.
 STORE = """
-    INSERT INTO memory_link (hive_id, first_id, second_id, likeness, attempts)
-    SELECT %s, one.id, other.id, pair.likeness, 0
-    FROM json_to_recordset(%s) AS pair (first uuid, second uuid, likeness text),
+    INSERT INTO memory_link (hive_id, first_id, second_id, likeness, bearing, attempts)
+    SELECT %s, one.id, other.id, pair.likeness, pair.bearing, 0
+    FROM json_to_recordset(%s) AS pair (first uuid, second uuid, likeness text, bearing text),
         LATERAL (SELECT id FROM memory_entry WHERE id = pair.first LIMIT 1) AS one,
         LATERAL (SELECT id FROM memory_entry WHERE id = pair.second LIMIT 1) AS other
-    ON CONFLICT (first_id, second_id) DO UPDATE SET likeness = excluded.likeness
-    WHERE memory_link.relation IS NULL AND memory_link.likeness <> excluded.likeness
+    ON CONFLICT (first_id, second_id) DO UPDATE SET bearing = excluded.bearing,
+        likeness = CASE WHEN memory_link.relation IS NULL THEN excluded.likeness ELSE memory_link.likeness END
+    WHERE memory_link.bearing <> excluded.bearing
+        OR memory_link.relation IS NULL AND memory_link.likeness <> excluded.likeness
 """
 
 _linking = threading.Lock()
@@ -97,6 +99,7 @@ class Pair(NamedTuple):
     first: UUID
     second: UUID
     likeness: Likeness
+    bearing: Bearing
 
 
 @dataclass(frozen=True)
@@ -123,6 +126,10 @@ class Stated:
     @cached_property
     def wording(self) -> Wording:
         return topics.read(self.text)
+
+    @property
+    def age(self) -> tuple[datetime, int]:
+        return self.observed_at, self.number
 
     @property
     def file(self) -> str | None:
@@ -152,39 +159,65 @@ def stated(entries: QuerySet[Entry]) -> dict[int, Stated]:
     return {row[1]: Stated(*row) for row in rows}
 
 
-def among(entries: Sequence[Entry], new: Collection[UUID], cosines: Callable[[list[int]], Any] | None) -> list[Pair]:
+def among(entries: Sequence[Entry], new: Collection[UUID], replica: indexes.Replica) -> list[Pair]:
     """The links that the new ones among a search's results will get to the others. It reads nothing more."""
     known = [
         Stated(*attrgetter(*COLUMNS, "claim")(entry), True, entry.content, entry.content[:OPENING])  # type: ignore[call-arg]
         for entry in entries
         if entry.kind in STATING and (entry.author_id or entry.sources)
     ]
-    matrix = cosines([each.number for each in known]) if cosines and len(known) > 1 else None
+    numbers, floor = [each.number for each in known], embeddings.floor()
+    vectors, announcing = replica.vectors(numbers), _announcing(replica, numbers)
 
     def cosine(one: int, other: int) -> float | None:
-        return None if matrix is None or math.isnan(value := float(matrix[one][other])) else value
+        if vectors is None or math.isnan(value := float(vectors[one] @ vectors[other])):
+            return None
+        return (value - floor) / (1 - floor)
 
-    return [
-        link
-        for place, entry in enumerate(known)
-        if entry.id in new
-        for link in links_of(entry, [(other, cosine(place, at)) for at, other in enumerate(known) if at != place])
-    ]
+    def others(place: int) -> list[tuple[Stated, float | None]]:
+        return [(other, cosine(place, at)) for at, other in enumerate(known) if at != place]
+
+    fresh = [(place, entry) for place, entry in enumerate(known) if entry.id in new]
+    return [link for place, entry in fresh for link in links_of(entry, others(place), announcing)]
 
 
-def links_of(entry: Stated, nearest: Sequence[tuple[Stated, float | None]]) -> list[Pair]:
+def _announcing(replica: indexes.Replica, numbers: Sequence[int]) -> dict[int, float]:
+    vectors = replica.vectors(numbers) if len(numbers) > 1 and not replica.embedder_fault else None
+    return dict(zip(numbers, [0] * len(numbers) if vectors is None else announcements.scores(vectors), strict=True))
+
+
+def links_of(
+    entry: Stated, nearest: Sequence[tuple[Stated, float | None]], announcing: Mapping[int, float]
+) -> list[Pair]:
     """Its links to the nearest entries on its topic. One to a human's word is always kept."""
+
+    def announces(older: Stated, later: Stated) -> bool:
+        return older.age < later.age and topics.announces(announcing[older.number], announcing[later.number])
+
+    # A later announcement chooses by itself what it changes.
+    others = [
+        (other, cosine)
+        for other, cosine in nearest
+        if entry.may_follow(other) and not (other.number > entry.number and announces(entry, other))
+    ]
     # Of entries that are equally near, those that were written next to it are taken, so versions form a chain.
-    others = sorted(
-        (each for each in nearest if entry.may_follow(each[0])), key=lambda it: abs(it[0].number - entry.number)
-    )
-    nearby = [Nearby(other.wording, cosine, other.number < entry.number) for other, cosine in others]
+    others.sort(key=lambda it: abs(it[0].number - entry.number))
+    best = max((cosine or 0 for other, cosine in others if other.age < entry.age), default=0)
+    nearby = [
+        Nearby(
+            other.wording,
+            cosine,
+            other.number < entry.number,
+            announces(other, entry) and topics.is_changed(entry.wording, other.wording, cosine, best),
+        )
+        for other, cosine in others
+    ]
     taken: Counter[bool] = Counter()
     links, alike, ours = [], 0, set(entry.audience)
     for place in topics.same_topic(entry.wording, nearby):
-        other, cosine = others[place]
+        other, near = others[place][0], nearby[place]
         first, second = sorted((entry, other), key=lambda each: each.number)
-        link = Pair(first.id, second.id, likeness(first, second, cosine))
+        link = Pair(first.id, second.id, likeness(first, second, near), topics.bearing(entry.wording, near))
         shared = audience.PUBLIC in entry.audience + other.audience or not ours.isdisjoint(other.audience)
         same_words = other.wording.words == entry.wording.words
         alike += same_words
@@ -196,14 +229,14 @@ def links_of(entry: Stated, nearest: Sequence[tuple[Stated, float | None]]) -> l
     return links
 
 
-def likeness(one: Stated, other: Stated, cosine: float | None) -> Likeness:
+def likeness(one: Stated, other: Stated, near: Nearby) -> Likeness:
     """Entries under two keys, or two jobs' results, are never one, even if their text is equal."""
     apart = one.key != other.key or (one.thread != other.thread and {one.kind, other.kind} != {Kind.FACT})
     if (one.text_hash, one.claim) == (other.text_hash, other.claim):
         return Likeness.DIFFERING if apart else Likeness.SAME
-    older, later = sorted((one, other), key=lambda each: (each.observed_at, each.number))
+    older, later = sorted((one, other), key=attrgetter("age"))
     by_an_agent = later.author_id and not later.author_human and not later.file
-    if by_an_agent and is_human_word(older) and topics.contests(older.wording, Nearby(later.wording, cosine)):
+    if by_an_agent and is_human_word(older) and topics.contests(older.wording, replace(near, wording=later.wording)):
         return Likeness.CONTESTING
     ours, theirs = (set(re.findall(r"\d+", each.text)) for each in (one, other))
     return Likeness.DIFFERING if apart or one.says_more or other.says_more or ours != theirs else Likeness.RELATED
@@ -223,10 +256,13 @@ class Linker:
         new = self._read(numbers)
         if (nearest := indexes.nearest(self.hive_id, {entry.number: entry.text for entry in new}, NEAREST)) is None:
             return False
-        self._read({number for found in nearest.values() for number in found})
-        links = [link for entry in new for link in self._links(entry, nearest[entry.number])]
+        compared = self._read({*nearest, *(number for found in nearest.values() for number in found)})
+        announcing = _announcing(indexes.current(self.hive_id), [entry.number for entry in compared])
+        new.sort(key=attrgetter("number"))  # Where two entries see their link differently, the later one's view stands.
+        links = [link for entry in new for link in links_of(entry, self._known(nearest[entry.number]), announcing)]
         self.contested |= any(link.likeness == Likeness.CONTESTING for link in links)
-        fast_sql.fetch(STORE, self.hive_id, to_json([link._asdict() for link in dict.fromkeys(links)]).decode())
+        pairs = {(link.first, link.second): link._asdict() for link in links}
+        fast_sql.fetch(STORE, self.hive_id, to_json(list(pairs.values())).decode())
         ours = SearchRow.objects.filter(entry__in=self.entries.filter(number__in=numbers))
         with transaction.atomic():
             free = ours.select_for_update(skip_locked=True, of=["self"]).values("entry_id")
@@ -240,5 +276,5 @@ class Linker:
             self.known |= dict.fromkeys(unread) | stated(self.entries.filter(number__in=unread))
         return [entry for number in numbers if (entry := self.known[number])]
 
-    def _links(self, entry: Stated, nearest: dict[int, float | None]) -> list[Pair]:
-        return links_of(entry, [(other, cosine) for number, cosine in nearest.items() if (other := self.known[number])])
+    def _known(self, nearest: dict[int, float | None]) -> list[tuple[Stated, float | None]]:
+        return [(other, cosine) for number, cosine in nearest.items() if (other := self.known[number])]

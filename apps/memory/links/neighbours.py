@@ -42,7 +42,7 @@ class Linked(NamedTuple):
 
 FIELDS = Linked._fields[:-1]
 AROUND = """
-    SELECT first_id, second_id, likeness, relation FROM memory_link
+    SELECT first_id, second_id, likeness, relation, bearing FROM memory_link
     WHERE first_id = ANY(%s::uuid[]) OR second_id = ANY(%s::uuid[])
 """
 # An index keeps this of each live entry: its `Linked`, whether it awaits the linker, and its links.
@@ -51,11 +51,10 @@ RECORD = f"""
         {", ".join(FIELDS)}, left(content, {OPENING}),
         (SELECT linked_with = '' FROM memory_searchrow WHERE entry_id = memory_entry.id),
         ARRAY(
-            SELECT json_build_array((SELECT number FROM memory_searchrow WHERE entry_id = far), likeness, relation)
-            FROM (
-                SELECT second_id AS far, likeness, relation FROM memory_link WHERE first_id = memory_entry.id
-                UNION ALL SELECT first_id, likeness, relation FROM memory_link WHERE second_id = memory_entry.id
-            ) AS link
+            SELECT json_build_array(number, likeness, relation, bearing) FROM (
+                SELECT *, second_id AS far FROM memory_link WHERE first_id = memory_entry.id
+                UNION ALL SELECT *, first_id FROM memory_link WHERE second_id = memory_entry.id
+            ) AS link, LATERAL (SELECT number FROM memory_searchrow WHERE entry_id = far LIMIT 1) AS other
         )
     )::text, 'UTF8') END
 """
@@ -83,9 +82,9 @@ def among(live: QuerySet[Entry], entries: Iterable[Entry], *, steps: int = 1) ->
         if unchecked := {end for row in links for end in row[:2] if not (end in notes and notes[end].live)}:
             for row in live.filter(queries.with_ids(unchecked)).values_list(*FIELDS, Left("content", OPENING)):
                 notes.setdefault(row[0], _note(Linked(*row))).live = True
-        for first, second, likeness, relation in links:
+        for first, second, *edge in links:
             if first in notes and second in notes:
-                notes[first].connect(notes[second], _edge(likeness, relation))
+                notes[first].connect(notes[second], _edge(*edge))
     precedence.allow_for_clock(notes.values())
     return notes
 
@@ -119,10 +118,9 @@ class Indexed:
         """
         notes = [note for note in notes if note in self._unread_links]
         links = [
-            (place, note, number, _edge(likeness, relation))
+            (place, note, number, _edge(*edge))
             for place, note in enumerate(notes)
-            for number, likeness, relation in self._unread_links.pop(note)
-            if number
+            for number, *edge in self._unread_links.pop(note)
         ]
         observed = self.index.entries["observed"]
         own = observed[self.index.slots(note.number for note in notes)].tolist()

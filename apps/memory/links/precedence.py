@@ -13,7 +13,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from apps.memory.links import topics
-from apps.memory.links.topics import Likeness, Wording
+from apps.memory.links.topics import Bearing, Likeness, Wording
 from apps.memory.search import clues
 
 # An entry names this many of the later entries on its topic.
@@ -36,6 +36,7 @@ class Edge(NamedTuple):
 
     likeness: str
     relation: str | None = None
+    bearing: str = Bearing.CLOSE
 
     @property
     def restates(self) -> bool:
@@ -95,6 +96,10 @@ class Note:
         if self.live:
             other.links.setdefault(self, edge)
 
+    def bearing(self, other: "Note") -> str:
+        """Notes that are linked only by way of others count as close."""
+        return edge.bearing if (edge := self.links.get(other)) else Bearing.CLOSE
+
     def linked(self) -> list["Note"]:
         """The entries on its topic that nobody has found compatible with it."""
         return [other for other, edge in self.links.items() if edge.relation != "compatible"]
@@ -127,8 +132,8 @@ class Note:
             return False
         if self.standing == Standing.PROTECTED or (self.standing >= older.standing and edge and edge.contested):
             return True
-        stands_for_it = self.standing >= older.standing and topics.covers(self.wording, older.wording)
-        return stands_for_it and not self.states_nothing
+        stands_for_it = topics.covers(self.wording, older.wording, announces=older.bearing(self) == Bearing.CHANGES)
+        return self.standing >= older.standing and stands_for_it and not self.states_nothing
 
     def _connected(self, joins: Callable[[Edge], bool]) -> set["Note"]:
         group, waiting = {self}, [] if self.disputed else [self]
@@ -176,7 +181,9 @@ class Asked:
     prefers: Callable[[Note, Note], bool] = lambda one, other: False
 
     def tells_apart(self, one: Note, other: Note) -> bool:
-        return topics.tells_apart(self.terms, one.wording, other.wording) or self.prefers(one, other)
+        announced = other.age > one.age and one.bearing(other) == Bearing.CHANGES
+        by_words = topics.names_another if announced else topics.tells_apart
+        return by_words(self.terms, one.wording, other.wording) or self.prefers(one, other)
 
     def misses(self, one: Note, other: Note) -> bool:
         """Whether the other lacks any word of the query that `one` holds."""
@@ -255,9 +262,15 @@ class _Company:
         def is_brief(each: Note) -> bool:
             return len(each.wording.words - note.wording.words) <= 2 * topics.UNSAID
 
-        # One that lacks a word of the query may be an update in new words, unless it is long or one of many.
-        fitting = (each for each in later if is_whole(each) or (len(later) < topics.CROWD and is_brief(each)))
-        if update := next((each for each in fitting if each.updates(note)), None):
+        def is_reworded(each: Note) -> bool:
+            """It lacks a word of the query, but announces a change, or is close and not one of many."""
+            bearing = note.bearing(each)
+            return is_brief(each) and (
+                bearing == Bearing.CHANGES or (bearing == Bearing.CLOSE and len(later) < topics.CROWD)
+            )
+
+        fitting = (each for each in later if is_whole(each) or is_reworded(each))
+        if update := next((each for each in fitting if each.updates(note) and not self._follows_up(each, note)), None):
             notes = [*self._source(note, update), update, note]
         else:
             # A later note that is no update follows it, unless it is a long one with a subject of its own.
@@ -286,11 +299,20 @@ class _Company:
         return []
 
     def _follows_up(self, note: Note, report: Note) -> bool:
-        """One short note may be a correction. Several, and none that covers the report, only follow it up."""
-        if not self.asked.terms or note.standing > report.standing or len(report.links) < 2:
+        """One note may be a correction. A series about something else, or several short notes, only follow it up."""
+        if not self.asked.terms or note.standing > report.standing:
             return False
+        ours, theirs = note.wording, report.wording
+        differs = min(len(ours.words - theirs.words), len(theirs.words - ours.words)) > 1
+        revises = report.bearing(note) == Bearing.CHANGES and len(theirs.words) <= 2 * topics.UNSAID
+        if (
+            differs
+            and not revises
+            and any(other.age > report.age and ours.repeats(other.wording) for other in note.links)
+        ):
+            return True
         later = [each for each in report.linked() if each.age > report.age]
-        size = max(len(report.wording.words), 2 * topics.UNSAID)
+        size = max(len(theirs.words), 2 * topics.UNSAID)
         return len(later) > 1 and all(
-            len(it.wording.words) <= size and not topics.covers(it.wording, report.wording) for it in later
+            len(it.wording.words) <= size and not topics.covers(it.wording, theirs) for it in later
         )

@@ -28,6 +28,8 @@ MARGIN = 0.1
 CROWD = 3
 # An agent's note that is this near to a human's may contradict it.
 CONTESTING = 0.6
+# A later note announces a change if its score for that exceeds half the earlier note's by this much.
+ANNOUNCING = 0.3
 
 
 class Likeness(StrEnum):
@@ -41,6 +43,17 @@ class Likeness(StrEnum):
     CONTESTING = "contesting"
     # An agent wrote under the key of a human's word, and its entry waits in the key's history for her to choose.
     HELD_BACK = "held_back"
+
+
+class Bearing(StrEnum):
+    """What the later of two linked notes does to the earlier."""
+
+    # It announces a change.
+    CHANGES = "changes"
+    # It speaks of the same, in much the same words or sense.
+    CLOSE = "close"
+    # It only shares the topic.
+    LOOSE = "loose"
 
 
 @dataclass(slots=True, eq=False)
@@ -61,6 +74,10 @@ class Wording:
         """The share of the shorter note's words that the other holds."""
         return len(self.words & other.words) / (min(len(self.words), len(other.words)) or 1)
 
+    def repeats(self, other: "Wording") -> bool:
+        """The two have the same words, whichever figures and days they name, as the notes of a series do."""
+        return not (self.words ^ other.words).difference(WEEKDAYS)
+
     def swapped(self, other: "Wording") -> set[str]:
         """If the other is the same sentence with a few other words in it, the words of this one that it lacks."""
         if len(self.frame) != len(other.frame):
@@ -75,6 +92,8 @@ class Nearby:
     # None where there are no vectors to compare.
     cosine: float | None
     earlier: bool = True
+    # The later of the two announces a change.
+    changes: bool = False
 
 
 @lru_cache(6000)
@@ -108,8 +127,8 @@ def same_topic(note: Wording, nearby: Sequence[Nearby]) -> list[int]:
     """
     near = [nearness(note, other) for other in nearby]
     shared = [note.words & other.wording.words for other in nearby]
-    # A series of notes in the same words, whichever day each names, is no crowd.
-    others = [place for place, other in enumerate(nearby) if (other.wording.words ^ note.words).difference(WEEKDAYS)]
+    # A series is no crowd.
+    others = [place for place, other in enumerate(nearby) if not other.wording.repeats(note)]
 
     def stands_out(place: int) -> bool:
         side = (at for at in others if nearby[at].earlier == nearby[place].earlier)
@@ -123,8 +142,8 @@ def same_topic(note: Wording, nearby: Sequence[Nearby]) -> list[int]:
         units = note.counted & other.wording.counted
         ties = len(shared[place] - units) + bool(note.figures and other.wording.figures)
         later = note if other.earlier else other.wording
-        # A long note shares two words with many others by chance.
-        is_short = len(later.words) <= 2 * UNSAID
+        # A long note shares two words with many others by chance, but a series has begun somewhere.
+        is_short = len(later.words) <= 2 * UNSAID or (other.earlier and len(others) < len(nearby))
         return ties > 1 and is_short and (other.cosine or 0) > FAIRLY_NEAR and stands_out(place)
 
     wordings = [note, *(other.wording for other in nearby)]
@@ -143,11 +162,33 @@ def same_topic(note: Wording, nearby: Sequence[Nearby]) -> list[int]:
     found = [
         place
         for place, other in enumerate(nearby)
-        if shared[place] and is_near(place)
+        if other.changes or (shared[place] and is_near(place))
         if not is_about_another(note, other.wording)
         if (note.overlap(other.wording) > MOST or stands_out(place)) and not is_about_another(other.wording, note)
     ]
     return sorted(found, key=lambda place: -near[place])
+
+
+def announces(earlier: float, later: float) -> bool:
+    """By the scores of two notes, whether the later announces a change. Some subjects score high by themselves."""
+    return later > max(earlier + ANNOUNCING / 2, earlier / 2 + ANNOUNCING)
+
+
+def is_changed(announcement: Wording, earlier: Wording, cosine: float | None, nearest: float) -> bool:
+    """Whether an announcement is about this earlier note, given the cosine of the nearest one.
+
+    If the two are only fairly near, it must name the note's subject alone: "release notes" are no "release".
+    """
+    if cosine is None or cosine < nearest - MARGIN / 2:
+        return False
+    qualifying = {word for word, following in _adjacent(announcement.text) if following not in earlier.words}
+    return cosine > NEAR or (cosine > FAIRLY_NEAR and bool(announcement.words & earlier.words - qualifying))
+
+
+def bearing(note: Wording, other: Nearby) -> Bearing:
+    if other.changes:
+        return Bearing.CHANGES
+    return Bearing.CLOSE if other.cosine is None or nearness(note, other) >= CONTESTING else Bearing.LOOSE
 
 
 def contests(hers: Wording, later: Nearby) -> bool:
@@ -165,7 +206,7 @@ def contests(hers: Wording, later: Nearby) -> bool:
         return False
     shared = hers.words & theirs.words
     same_thing = hers.overlap(theirs) > MOST or len(shared) > 1 or not hers.counted.isdisjoint(shared)
-    return nearness(hers, later) >= CONTESTING or (other_figure and same_thing)
+    return later.changes or nearness(hers, later) >= CONTESTING or (other_figure and same_thing)
 
 
 def tells_apart(asked: Set[str], one: Wording, other: Wording) -> bool:
@@ -180,6 +221,17 @@ def tells_apart(asked: Set[str], one: Wording, other: Wording) -> bool:
         return True
     telling = lacking if len(lacking) > 1 else lacking & one.swapped(other)
     return not telling.isdisjoint({*_qualifiers(one, other), *one.frame[-1:]})
+
+
+def names_another(asked: Set[str], one: Wording, other: Wording) -> bool:
+    """Whether a change that the other announces is to something else than the query asks about.
+
+    An announcement is worded anew, so it may lack any word of the query, unless it has its own word in that place.
+    """
+    lacking = _lacking(asked, one, other)
+    qualified = {following for word, following in _adjacent(other.text) if word not in one.words}
+    replaced = {word for word, following in _adjacent(one.text) if following in qualified}
+    return not lacking.isdisjoint({*one.figures, *replaced})
 
 
 def _lacking(asked: Set[str], one: Wording, other: Wording) -> Set[str]:
@@ -198,11 +250,13 @@ def _joins(wording: Wording, word: str) -> bool:
     return any(word in (joined := first + second) and terms(joined) == [word] for first, second in pairs)
 
 
-def covers(later: Wording, older: Wording) -> bool:
+def covers(later: Wording, older: Wording, *, announces: bool = False) -> bool:
     """Whether it can stand for the older note: it leaves little of it unsaid, or it is short and changes a figure."""
     unsaid = len(older.words - later.words)
     changes_a_figure = later.overlap(older) > MOST and bool(later.figures - older.figures and older.figures)
-    return unsaid <= max(UNSAID, len(older.words) / 3) or (changes_a_figure and len(later.words) <= 2 * UNSAID)
+    return unsaid <= max(UNSAID + announces, len(older.words) / 3) or (
+        changes_a_figure and len(later.words) <= 2 * UNSAID
+    )
 
 
 def _qualifiers(one: Wording, other: Wording) -> set[str]:

@@ -11,8 +11,7 @@ STAMPS = """
         NEW.changed = pg_current_xact_id()::text::bigint;
         RETURN NEW;
     END $$;
-    CREATE TRIGGER stamp BEFORE INSERT OR UPDATE OF first_id, second_id, likeness, relation, changed ON memory_link
-    FOR EACH ROW EXECUTE FUNCTION memory_stamp_link()
+    CREATE TRIGGER stamp BEFORE INSERT OR UPDATE ON memory_link FOR EACH ROW EXECUTE FUNCTION memory_stamp_link()
 """
 INDEXED = (
     *("kind", "key", "content", "data", "tags", "thread", "author_id", "author_name", "audience", "federated"),
@@ -24,6 +23,7 @@ class Migration(migrations.Migration):
     dependencies = [("memory", "0009_indexes_for_large_hives")]
 
     operations = [
+        migrations.AddField("link", "bearing", models.TextField(default="close", db_default="close")),
         migrations.AddField("link", "changed", models.BigIntegerField(default=0, db_default=0)),
         migrations.AddIndex("link", models.Index(models.F("hive"), models.F("changed"), name="link_by_change")),
         migrations.RunSQL(STAMPS.format(*(", ".join(f"{row}.{name}" for name in INDEXED) for row in ("OLD", "NEW")))),

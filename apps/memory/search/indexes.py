@@ -143,15 +143,15 @@ class Replica:
         finally:
             self.embedding.release()
 
-    def cosines(self, numbers: Sequence[int]) -> Floats | None:
-        """The similarity of each pair of these entries. It is NaN for one that has no vector."""
+    def vectors(self, numbers: Sequence[int]) -> Floats | None:
+        """Those of the whole texts of these entries. An entry that has none gets NaN."""
         with self.held() as index:
             rows = index.entries["vector"][index.slots(numbers)]
             if not index.vectors:
                 return None
-            vectors, floor = index.vectors.unit(rows), embeddings.floor()
+            vectors = index.vectors.unit(rows)
         vectors[rows == 0] = np.nan
-        return (np.vecdot(vectors[:, None], vectors) - floor) / (1 - floor)
+        return vectors
 
     def _reconcile(self) -> list[int]:
         """A deleted row leaves no stamp, so this drops what is no longer there. Returns the numbers that are new."""

@@ -208,8 +208,8 @@ class Search:
     def _link_fresh(self, notes: Sequence[Note]) -> None:
         if new := {note.id for note in notes if note in self.links.unlinked}:
             by_id, entries = {note.id: note for note in notes}, self.fetch([note.number for note in notes])
-            for first, second, likeness in linker.among(entries, new, self.replica.cosines):
-                by_id[first].connect(by_id[second], Edge(likeness))
+            for first, second, likeness, bearing in linker.among(entries, new, self.replica):
+                by_id[first].connect(by_id[second], Edge(likeness, None, bearing))
 
     def _trouble(self, text: str) -> str | None:
         if self.replica.model is None or self.replica.embedder_fault:
