@@ -189,6 +189,9 @@ def import_items(
     decision: Annotated[str | None, typer.Option(help="What a council or proposal decided, such as R-3.")] = None,
     in_order: Annotated[bool, typer.Option("--in-order", help="Each item comes after the one before it.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would be added, and change nothing.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="At a terminal, do not show the list and ask first.")
+    ] = False,
     priority: PriorityOption = None,
     repository: RepositoryOption = None,
     options: RunOptions = None,
@@ -208,10 +211,17 @@ def import_items(
     else:
         bodies = [{"checklist": source and _read(source), "plan": plan, "decision": decision}]
     common = item_fields(None, None, None, priority, None, repository, options)
-    common |= {"in_order": in_order, "dry_run": dry_run}
+    common |= {"in_order": in_order}
     common = common if plan else in_this_repository(client, common)  # A plan has the repository of its run.
-    replies = [client.post("/backlog/import", **body, **common) for body in bodies]
-    added = {item["source_url"] or item["id"]: item for reply in replies for item in reply["added"]}
+
+    def send(dry_run: bool) -> tuple[list[dict[str, Any]], dict[str, dict[str, Any]]]:
+        replies = [client.post("/backlog/import", **body, **common, dry_run=dry_run) for body in bodies]
+        return replies, {item["source_url"] or item["id"]: item for reply in replies for item in reply["added"]}
+
+    if not (yes or dry_run or as_json) and sys.stdin.isatty() and sys.stdout.isatty() and (listed := send(True)[1]):
+        say("\n".join(f"P{item['priority']}  {item['title']}" for item in listed.values()))
+        typer.confirm(f"Add these {len(listed)}? They start by themselves.", default=True, abort=True, err=True)
+    replies, added = send(dry_run)
     existing = {item["id"]: item for reply in replies for item in reply["existing"] if item["source_url"] not in added}
     notes = [note for reply in replies for note in reply["notes"]]
     if as_json:

@@ -83,3 +83,15 @@ def test_sentences_go_from_the_forms_to_the_reviewers_answers(page, hive, visit,
     visit("runs/R-1/")
     expect(page.locator("#done-when li p > b")).to_have_text(["Met", "Not met", "Not answered"])
     expect(page.locator("#done-when")).to_contain_text("1. A refund of <b>0</b> is refused.")
+
+
+def test_a_checklists_items_are_listed_before_they_are_imported(page, hive, visit, press):
+    visit("backlog/")
+    form = page.locator("#import-checklist")
+    form.get_by_label("Markdown").fill(text := "- [ ] Mend **the**\n  <cart>\n\n## Deferred\n\n- [ ] Rewrite it")
+    expect(form.locator("#import-preview li")).to_have_text(["Mend the <cart>", "Rewrite it"])
+    expect(form.get_by_label("Markdown")).to_have_value(text)
+    assert labels(hive) == []
+    press("Import", form)
+    expect(form.locator("#import-preview li")).to_have_count(0)
+    assert labels(hive) == ["T-1", "T-2"]

@@ -8,6 +8,7 @@ from typing import Any
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from pydantic import ValidationError
 
 from apps.backlog import auto_merge, dispatch, imports, item_list, items, progress, schedules
 from apps.backlog.events import AutoMergeEvent, ItemEvent, ScheduleEvent
@@ -24,7 +25,7 @@ from apps.backlog.schemas import (
     ScheduleIn,
     Timing,
 )
-from apps.core.errors import BadInput
+from apps.core.errors import BadInput, Refusal
 from apps.hives import undo
 from apps.hives.changes import changing
 from apps.hives.events import AgentEvent, HiveEvent
@@ -166,8 +167,16 @@ def drop(request: HttpRequest, actor: Agent, reference: str) -> Done:
 
 
 @action("items/from/", "import-items")
-def import_items(request: HttpRequest, actor: Agent) -> Done:
-    result = imports.bring_in(actor, forms.read(ImportIn, filled(request.POST)))
+def import_items(request: HttpRequest, actor: Agent) -> Done | HttpResponse:
+    """With `dry_run` it lists what a checklist would add, while that is being pasted or typed."""
+    given = filled(request.POST)
+    if given.get("dry_run"):
+        try:
+            context: dict[str, Any] = {"result": imports.bring_in(actor, forms.read(ImportIn, given))}
+        except (Refusal, ValidationError):  # The text may be half typed. Importing it says what is wrong.
+            context = {}
+        return render(request, "panel/parts/import_preview.html", context)
+    result = imports.bring_in(actor, forms.read(ImportIn, given))
     known = [f"Already there: {len(result.existing)}."] if result.existing else []
     return Done(" ".join([f"Added to the backlog: {len(result.added)}.", *known, *result.notes]))
 
