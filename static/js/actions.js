@@ -38,6 +38,7 @@ function refusalIn(xhr) {
   if (xhr.getResponseHeader("Content-Type")?.startsWith("text/plain")) {
     return { text: xhr.responseText, ...JSON.parse(xhr.getResponseHeader("Hivecenter-Parts")) };
   }
+  if (xhr.status === 413) return { text: "Nothing was done, because that is too large to send. Choose fewer or smaller files." };
   if (!xhr.status) return { text: "The server did not answer, so this may not have happened. You can try again." };
   return { text: `The server answered ${xhr.status}, so this may not have happened. Reload the page and check.` };
 }

@@ -27,7 +27,7 @@ function fieldCalled(form, name) {
 function showBeside(field, words, links) {
   const fault = Object.assign(document.createElement("p"), { className: "refusal", id: `fault-${++faults}` });
   // A label may go on to explain itself, as in "Options, separated by commas".
-  fault.append(...withLinks(`${labelOf(field).split(/,| \(/)[0]}: ${words}`, links));
+  fault.append(...withLinks(`${labelOf(field).split(/[,:]| \(/)[0]}: ${words}`, links));
   fault.role = "alert";
   fault.dataset.fieldFault = field.name;
   field.closest("details")?.setAttribute("open", "");

@@ -43,6 +43,10 @@ def test_dropped_notes_are_previewed_learned_and_then_seen_reaching_a_session(pa
     zone.locator("input[type=file]").set_input_files(wide)
     zone.get_by_role("button", name="Learn", exact=True).click()
     expect(zone).to_contain_text("Save it as UTF-8")
+    (huge := tmp_path / "huge.md").write_text("x " * 6_000_000)
+    zone.locator("input[type=file]").set_input_files(huge)
+    zone.get_by_role("button", name="Learn", exact=True).click()
+    expect(zone).to_contain_text("too large to send")
 
     visit("agents/")
     session = {"session": "s", "program": "claude", "repository": "shop"}
