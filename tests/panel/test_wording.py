@@ -100,6 +100,8 @@ def shown(node):
         return
     if isinstance(node, ast.keyword) and node.arg in ("description", "help"):
         return
+    if isinstance(node, ast.JoinedStr) and re.match(r"f\W+n?\s*SELECT ", ast.unparse(node)):
+        return
     called = ast.unparse(node.func) if isinstance(node, ast.Call) and is_plain(node.func) else ""
     if UNSHOWN_CALLS.fullmatch(called):
         return
