@@ -1,5 +1,6 @@
 """Text as vectors, from a small model that runs inside the process."""
 
+import ctypes
 import logging
 import re
 import threading
@@ -126,9 +127,11 @@ def trouble() -> str | None:
 
 def unload_if_idle() -> None:
     """A background worker can wait half a second to load the model again."""
-    if time.monotonic() - _last_used > IDLE_SECONDS:
+    if _loaded and time.monotonic() - _last_used > IDLE_SECONDS:
         with _loading:
             _loaded.clear()
+        # Without this, glibc would keep the memory for the process. Other C libraries have no such call.
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
 
 
 def load(name: str, *, download: bool) -> "TextEmbedding":

@@ -31,7 +31,7 @@ Environment = dict[str, str]
 
 def environment(home: Home, **variables: str) -> Environment:
     return {
-        # Blocks above this size, such as a model's weights, go back to the system when they are freed.
+        # Blocks above this size go back to the system when they are freed.
         # Smaller ones, such as a search's arrays, are reused, since fresh pages cost more than the search does.
         "MALLOC_MMAP_THRESHOLD_": str(2**21),
         "MALLOC_TRIM_THRESHOLD_": str(2**22),
