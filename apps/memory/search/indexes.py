@@ -36,22 +36,22 @@ IDLE_SECONDS = 86_400
 FRESH, FRESH_SECONDS = 200, 0.1
 MAX_DATA = 2000
 
-# A stamp beyond the snapshot comes from the server on which a restored database was dumped.
-UNSEEN = """(
-    SELECT * FROM {0} WHERE hive_id = hive.id AND changed >= last.first AND changed < last.beyond
-    UNION ALL SELECT * FROM {0} WHERE hive_id = hive.id AND changed = ANY(last.running)
-) AS unseen"""
+# A stamp beyond the snapshot comes from the server on which a restored database was dumped. Each transaction is sought
+# as a range, because after an import the planner would expect an equal stamp on every row, and read them all.
+UNSEEN = "(SELECT * FROM {} WHERE hive_id = hive.id AND changed >= first AND changed < beyond OFFSET 0) AS unseen"
 CHANGES = f"""
     SELECT pg_current_snapshot()::text, counters -> 'erasure', (SELECT cause FROM llm_embedderfault WHERE model = %s),
         ARRAY(
-            SELECT number FROM {UNSEEN.format("memory_searchrow")}
-            UNION ALL SELECT number FROM {UNSEEN.format("memory_link")}, unnest(ARRAY[first_id, second_id]) AS far,
-            LATERAL (SELECT number FROM memory_searchrow WHERE entry_id = far LIMIT 1) AS linked
+            SELECT number FROM (
+                SELECT %s::bigint, pg_snapshot_xmax(pg_current_snapshot())::text::bigint
+                UNION ALL SELECT running, running + 1 FROM unnest(%s::bigint[]) AS running
+            ) AS transactions (first, beyond), LATERAL (
+                SELECT number FROM {UNSEEN.format("memory_searchrow")}
+                UNION ALL SELECT number FROM {UNSEEN.format("memory_link")}, unnest(ARRAY[first_id, second_id]) AS far,
+                LATERAL (SELECT number FROM memory_searchrow WHERE entry_id = far LIMIT 1) AS linked
+            ) AS changes
         )
-    FROM hives_hive AS hive, (
-        VALUES (%s::bigint, %s::bigint[], (SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint))
-    ) AS last (first, running, beyond)
-    WHERE id = %s
+    FROM hives_hive AS hive WHERE id = %s
 """
 EVERYTHING = "SELECT ARRAY(SELECT number FROM memory_searchrow WHERE hive_id = %s)"
 # The columns are those of a `Document`. The data of what the server writes is bookkeeping.
