@@ -334,7 +334,8 @@ class Telling(models.Model):
     """A record that an agent was given an entry."""
 
     entry = models.ForeignKey(Entry, models.CASCADE, related_name="tellings", db_index=False)
-    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+", db_index=False)
+    # An agent is deleted only with its hive, and so with the entry. A constraint would be checked on each recall.
+    agent = models.ForeignKey(Agent, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
     via = models.TextField()
     at = models.DateTimeField()
 

@@ -165,7 +165,7 @@ class Step(models.Model):
     attempt = models.IntegerField(default=0)
     # Every `Attempt` so far.
     lineage = models.JSONField(default=list)
-    agent = models.ForeignKey(Agent, models.CASCADE, null=True, related_name="+", db_index=False)
+    agent = models.ForeignKey(Agent, models.CASCADE, null=True, related_name="+")
     agent_name = models.TextField(null=True)
     claim_key = models.TextField(null=True)
     ready_at = models.DateTimeField()

@@ -20,7 +20,7 @@ from apps.runs.steps.kinds import Taker
 
 def add(change: Change, author: Agent, run: Run, spec: NoteIn) -> Note:
     names = [name for name in spec.to or () if name.lower() != "all"]
-    to = [agent.name for agent in roster.all_named(list(change.hive.agents.present()), names, "to")]
+    to = [agent.name for agent in roster.all_named(list(change.hive.agents.present()), names, "to")] if names else []
     note = run.notes.create(text=spec.text, author=author.name, author_human=author.human, to=to, created_at=change.now)
     about_run(change, run, RunNoted(note=str(note.id), to=to))
     return note

@@ -104,6 +104,8 @@ def start_postgres(supervisor: Supervisor, *, durable: bool = True) -> str:
         (home.postgres / "postmaster.pid").unlink(missing_ok=True)
         (home.sockets / ".s.PGSQL.5432.lock").unlink(missing_ok=True)
     settings = ["listen_addresses=", f"unix_socket_directories={home.sockets}", "max_connections=400", "jit=off"]
+    # PostgreSQL's default assumes a spinning disk, and would read a whole table where an index is quicker.
+    settings += ["random_page_cost=1.1"]
     # A failed statement, and the details of its error, would put what agents wrote into the log.
     settings += ["log_min_error_statement=panic", "log_error_verbosity=terse"]
     settings += [] if durable else ["fsync=off"]
