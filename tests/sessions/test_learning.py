@@ -12,9 +12,11 @@ from apps.hives.agents.audience import PUBLIC
 from apps.hives.changes import changing
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Kind
-from apps.memory import notes, tasks
+from apps.memory import tasks
 from apps.memory.entries import drafts
-from apps.memory.note_sections import LONGEST, MAX_HEADINGS, split
+from apps.memory.notes import files as note_files
+from apps.memory.notes import sources
+from apps.memory.notes.sections import LONGEST, MAX_HEADINGS, split
 from tests.support.archives import exported, imported
 
 NOTES = """\
@@ -274,8 +276,8 @@ def test_a_large_file_holds_the_lock_for_a_few_sections_at_a_time(hive, monkeypa
 
         return counted
 
-    monkeypatch.setattr(notes, "_write", counting(notes._write, lambda given: len(given[-1])))
-    monkeypatch.setattr(notes, "_retire", counting(notes._retire, lambda given: 1))
+    monkeypatch.setattr(note_files, "_write", counting(note_files._write, lambda given: len(given[-1])))
+    monkeypatch.setattr(note_files, "_retire", counting(note_files._retire, lambda given: 1))
     body = {"source": "shop/CLAUDE.md", "text": numbered(2, 70), "dry_run": dry_run}
     counts = hive.send("POST", "/learn", body, {"Idempotency-Key": "k"})["counts"]
     assert (counts["updated"], counts["retired"], sorted(by_transaction.values())) == (70, 60, [20, 30, 40, 40])
@@ -423,7 +425,7 @@ def test_a_masked_key_does_not_shift_the_dates_of_the_lines_below_it(hive):
 
 def test_a_file_known_only_by_its_name_is_the_one_that_it_resembles(hive):
     def called(text):
-        return notes.source_called(Agent.objects.get(hive__slug=hive.slug), "CLAUDE.md", text)
+        return sources.source_called(Agent.objects.get(hive__slug=hive.slug), "CLAUDE.md", text)
 
     learn(hive, NOTES, "CLAUDE.md")
     assert learn(hive, NOTES) == ["unchanged"] * 3 and len(hive.contents()) == 3

@@ -4,8 +4,9 @@ from ninja import Query, Router
 
 from apps.api.calls import AgentRequest
 from apps.core.paging import Page, PageQuery
-from apps.memory import notes
-from apps.memory.notes import Learned, LearnIn, Sources
+from apps.memory.notes import files as note_files
+from apps.memory.notes import sources
+from apps.memory.notes.schemas import Learned, LearnIn, Sources
 from apps.sessions import prompt_context, sessions
 from apps.sessions.sessions import Addition, PromptIn, SessionOut, StartIn, StopIn
 
@@ -39,10 +40,10 @@ def stop_session(request: AgentRequest, body: StopIn) -> Addition:
 @router.post("/learn", response=Learned, operation_id="learn_file", tags=["Memory"])
 def learn_file(request: AgentRequest, body: LearnIn) -> Learned:
     """An entry for each section of a Markdown file. Again, it updates what changed and retires what went."""
-    return notes.learn(request.auth, body)
+    return note_files.learn(request.auth, body)
 
 
 @router.get("/learn/sources", response=Sources, operation_id="list_learned_files", tags=["Memory"])
 def list_learned_files(request: AgentRequest) -> Sources:
     """The files that have live entries, and the known repositories."""
-    return notes.sources(request.auth)
+    return sources.all_sources(request.auth)

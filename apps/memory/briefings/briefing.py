@@ -16,12 +16,12 @@ from apps.hives import secrets
 from apps.hives.agents import roster
 from apps.hives.models import Agent, Hive
 from apps.hives.vocabulary import EVERYONE, HUMANS
-from apps.memory import standing_rules
 from apps.memory.briefings import layout
 from apps.memory.briefings.layout import Item, Section
 from apps.memory.entries import queries, quotes, readers
 from apps.memory.links import neighbours, precedence
 from apps.memory.models import LEARNING, Entry, EntryStatus
+from apps.memory.notes import standing_rules
 from apps.memory.schemas import Briefing, BriefingQuery
 from apps.memory.search import recall
 from apps.memory.search.recall import Found

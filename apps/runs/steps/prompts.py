@@ -17,10 +17,11 @@ from apps.hives.agents.audience import PUBLIC
 from apps.hives.models import Agent
 from apps.hives.vocabulary import ROLES
 from apps.llm import windows
-from apps.memory import lessons, standing_rules
+from apps.memory import lessons
 from apps.memory.briefings import briefing
 from apps.memory.entries import readers
 from apps.memory.models import Entry
+from apps.memory.notes import standing_rules
 from apps.memory.schemas import Briefing
 from apps.runs import notes
 from apps.runs.flows.registry import FLOWS

@@ -16,10 +16,11 @@ from apps.core import failures
 from apps.core.errors import BadInput, Refusal, TooLarge, TooMany
 from apps.hives.models import Agent
 from apps.hives.vocabulary import Kind, Rank
-from apps.memory import notes
 from apps.memory.entries import queries
 from apps.memory.models import Entry, EntryStatus
-from apps.memory.notes import MAX_CHARACTERS, Learned, LearnIn
+from apps.memory.notes import files as note_files
+from apps.memory.notes import sources
+from apps.memory.notes.schemas import MAX_CHARACTERS, Learned, LearnIn
 from apps.memory.schemas import BrowseQuery
 from apps.memory.search import recall
 from apps.panel.display.entries import capped_count, with_actions
@@ -146,8 +147,8 @@ def _learn(actor: Agent, folder: str, upload: UploadedFile, preview: bool) -> Re
         return Result(source, fault=f"It has {upload.size:,} bytes, which is too large for notes. Split it.")
     try:
         spec = LearnIn(source=source, text=upload.read().decode("utf-8-sig"), dry_run=preview)
-        spec.source = spec.source if folder else notes.source_called(actor, spec.source, spec.text)
-        return Result(spec.source, notes.learn(actor, spec))
+        spec.source = spec.source if folder else sources.source_called(actor, spec.source, spec.text)
+        return Result(spec.source, note_files.learn(actor, spec))
     except UnicodeDecodeError as error:
         return Result(source, fault=f"It is not UTF-8 text (byte {error.start}). Save it as UTF-8.")
     except (ValidationError, BadInput, TooLarge, TooMany) as error:

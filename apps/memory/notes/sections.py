@@ -13,8 +13,8 @@ from more_itertools import constrained_batches
 
 from apps.core import markdown
 from apps.core.errors import TooLarge
-from apps.memory import note_records
-from apps.memory.note_records import Header
+from apps.memory.notes import records
+from apps.memory.notes.records import Header
 from hivecenter.text import clip, composed
 
 # A longer section is cut into parts, and a longer decision record into its sections.
@@ -82,7 +82,7 @@ class Chapter:
 
     @property
     def name(self) -> str:
-        return note_records.name_of(self.words)
+        return records.name_of(self.words)
 
     def whole(self) -> list[Block]:
         inner = [block for each in self.chapters for block in each.with_heading()]
@@ -127,7 +127,7 @@ def _unquoted(value: str) -> str:
 
 
 def _passages(
-    chapter: Chapter, path: list[Chapter], above: Header, front: list[note_records.Field]
+    chapter: Chapter, path: list[Chapter], above: Header, front: list[records.Field]
 ) -> Iterator[tuple[list[Chapter], Header, list[Block]]]:
     """The blocks under each heading. A short record stays whole, and a long one's header joins its first section."""
     if not path and len(chapter.chapters) == 1 and (not chapter.blocks or _header(chapter, front).is_record):
@@ -149,38 +149,38 @@ def _passages(
             blocks, chapters = [*blocks, *about], rest
             if first:
                 blocks, chapters = [], [replace(rest[0], blocks=[*blocks, *rest[0].blocks]), *rest[1:]]
-    elif chapters and own.day and len(blocks) == 1 and len(note_records.fields(blocks[0].text)) == 1:
+    elif chapters and own.day and len(blocks) == 1 and len(records.fields(blocks[0].text)) == 1:
         blocks = [] if len(blocks[0].text) < 50 else blocks  # A line such as "Last updated: …" is no entry.
     yield path, header, blocks
     for each in chapters:
         yield from _passages(each, [*path, each], header, [])
 
 
-def _header(chapter: Chapter, front: list[note_records.Field]) -> Header:
+def _header(chapter: Chapter, front: list[records.Field]) -> Header:
     if ABOUT_THE_RECORD.fullmatch(chapter.name):
         return Header()
     given, status = [*front, *_opening_fields(chapter.blocks)], []
     for each in chapter.chapters:
         if each.words.lower().startswith("status:"):
-            given += note_records.fields(each.words)
+            given += records.fields(each.words)
         elif ABOUT_THE_RECORD.fullmatch(each.name):
             lines = [line for block in each.blocks[:10] if block.kind not in CODE for line in block.text.split("\n")]
-            given += [("Date", note_records.plain(lines[0]))] if lines and each.name == "date" else []
+            given += [("Date", records.plain(lines[0]))] if lines and each.name == "date" else []
             given += _opening_fields(each.blocks)
-            status += lines[: note_records.LINES] if each.name.endswith("status") else []
-    if note_records.ISO_DAY.match(chapter.words.lstrip("[")):
+            status += lines[: records.LINES] if each.name.endswith("status") else []
+    if records.ISO_DAY.match(chapter.words.lstrip("[")):
         given.append(("Date", chapter.words))
     names = {each.name.partition(" ")[0] for each in chapter.chapters}
     certain = "decision" in names and not names.isdisjoint(("context", "consequences"))
-    return note_records.read(given, under_status=status, certain=certain)
+    return records.read(given, under_status=status, certain=certain)
 
 
-def _opening_fields(blocks: Sequence[Block]) -> list[note_records.Field]:
+def _opening_fields(blocks: Sequence[Block]) -> list[records.Field]:
     """A list, a table or code that follows prose is about what the prose is about, and not about the file."""
-    found: list[note_records.Field] = []
+    found: list[records.Field] = []
     after_prose = False
     for block in blocks[:8]:
-        own = note_records.fields(block.text)
+        own = records.fields(block.text)
         is_header = 2 * sum(bool(name) for name, _ in own) >= len(own)
         if block.kind in CODE:  # A PEP's header may be set as code, in a fence that names no language.
             found += own if is_header and not found and not re.match(r"[`~]+ *\w", block.text) else []
@@ -196,7 +196,7 @@ def _outline(text: str) -> Chapter:
     for block in _blocks(text):
         if block.kind[0] == "h" and block.kind[1:].isdigit():
             words = " ".join(ORNAMENT.sub("", _without_comments(block.text)).split())
-            chapter, labels = Chapter(int(block.kind[1]), words[: note_records.WIDTH]), set()
+            chapter, labels = Chapter(int(block.kind[1]), words[: records.WIDTH]), set()
             path = [each for each in path if each.level < chapter.level]
             path[-1].chapters.append(chapter)
             path.append(chapter)

@@ -12,7 +12,7 @@ from more_itertools import unique_everseen
 from apps.hives.models import Agent
 from apps.memory.entries import queries, quotes, readers
 from apps.memory.models import Entry, EntryStatus
-from apps.memory.notes import TAG
+from apps.memory.notes.sources import TAG
 from hivecenter.text import clip
 
 # The files that Claude Code, Codex, opencode, Gemini CLI, Copilot and Cursor read by themselves.
