@@ -21,11 +21,11 @@ from typing import Any
 from urllib.parse import urlencode
 
 import psycopg
+from huggingface_hub import snapshot_download
 from more_itertools import chunked, unique_everseen
 
 from apps.evals import long_horizon
 from benchmarks.harness import Result, fill, medians, milliseconds
-from hivecenter.home import cache_folder
 from tests.support.server import Server, eventually, free_port
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -64,8 +64,19 @@ class Endpoint:
         return elapsed, json.loads(text)
 
 
+def kept(server: Server, name: str) -> Path:
+    return Path(os.environ.get("PEERS_FOLDER") or server.folder) / name
+
+
+def full_weights(server: Server) -> Path:
+    """The peers read these. Our server downloads only the 8-bit ones."""
+    return Path(
+        snapshot_download(MODEL, cache_dir=kept(server, "models"), allow_patterns=["*.json", "onnx/model.onnx"])
+    )
+
+
 def installed(server: Server, name: str) -> Path:
-    folder, uv = Path(os.environ.get("PEERS_FOLDER") or server.folder) / name, Path(sys.executable).with_name("uv")
+    folder, uv = kept(server, name), Path(sys.executable).with_name("uv")
     if not folder.exists():
         subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, folder], check=True)
     subprocess.run([uv, "pip", "install", "--quiet", "--python", folder / "bin/python", *PACKAGES[name]], check=True)
@@ -104,7 +115,8 @@ def running(server: Server, port: int, command: Sequence[object], **variables: s
 @contextmanager
 def mem0(server: Server) -> Iterator[Endpoint]:
     port, script = free_port(), Path(__file__).with_name("mem0_server.py")
-    arguments = [port, new_database(server, "mem0"), MODEL, cache_folder() / "models"]
+    full_weights(server)
+    arguments = [port, new_database(server, "mem0"), MODEL, kept(server, "models")]
     command = [installed(server, "mem0") / "python", "-P", script, *arguments]
     with running(server, port, command, MEM0_TELEMETRY="False") as endpoint:
         yield endpoint
@@ -112,7 +124,7 @@ def mem0(server: Server) -> Iterator[Endpoint]:
 
 @contextmanager
 def hindsight(server: Server) -> Iterator[Endpoint]:
-    port, model = free_port(), next(cache_folder().glob(f"models/models--{MODEL.replace('/', '--')}/snapshots/*"))
+    port, model = free_port(), full_weights(server)
     settings = {
         "HOST": "127.0.0.1",
         "PORT": port,
