@@ -2,7 +2,7 @@
 
 import logging
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from apps.archives import exports
 from apps.core.errors import BadInput, Unavailable
@@ -65,7 +65,9 @@ def delete(actor: Agent, confirmation: str | None) -> None:
             "shard_unavailable",
             f"The search shard at {down[0]} is not answering, and holds words of this hive. Try again when it is back.",
         )
-    with transaction.atomic():
+    with transaction.atomic(), connection.cursor() as cursor:
+        # Where one hive has most rows, PostgreSQL would read whole tables to see that none refers to this one.
+        cursor.execute("SET LOCAL enable_seqscan = off; SET LOCAL jit = off")
         # Unlike a change's lock, this one also holds off whatever would add a row that refers to the hive.
         for locked in Hive.objects.select_for_update().filter(id=hive.id):
             locked.delete()

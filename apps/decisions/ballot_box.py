@@ -106,6 +106,11 @@ class BallotBox:
             return next((seat for seat in self.seats if seat.agent_id is None), None)
         return own
 
+    def late_ballot(self, seat: SeatRow) -> VoteRow | None:
+        """The seat's ballot, if it cast none in time."""
+        first = next((vote for vote in self.uncounted if vote.seat_id == seat.id), None)
+        return first if first and first.standing == BallotStatus.LATE and seat.id not in self.poll.ballots else None
+
     def seat_queen(self) -> None:
         """For the casting vote under a strategy with no queen's seat. It has no weight, so the threshold stays."""
         seat = Seat.objects.create(proposal=self.proposal, weight=0, queen=True)

@@ -87,6 +87,9 @@ class Proposal(Numbered):
         """A cancelled proposal stays sealed. Otherwise its proposer could cancel it, look, and ask again."""
         return self.sealed and self.status in (Status.OPEN, Status.CANCELLED)
 
+    def secret_from(self, reader: Agent) -> bool:
+        return self.secret and not reader.human
+
     @property
     def needs_human(self) -> bool:
         return self.status == Status.AWAITING_SIGN_OFF or (self.status == Status.OPEN and self.awaits_queen)

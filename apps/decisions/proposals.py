@@ -17,7 +17,7 @@ from apps.core.messages import Term, about, literal
 from apps.decisions import ballot_box, outcomes
 from apps.decisions.ballot_box import BallotBox
 from apps.decisions.events import ProposalOpened
-from apps.decisions.models import PENDING, BallotStatus, Proposal, Seat
+from apps.decisions.models import PENDING, Proposal, Seat
 from apps.decisions.rules import tally, wording
 from apps.decisions.rules.tally import ABSTAIN, APPROVE, DEFAULT_OPTIONS, QUEEN_WEIGHT, Preset, Rule, Status
 from apps.decisions.schemas import (
@@ -291,7 +291,7 @@ def _replaced(change: Change, actor: Agent, reference: str | None) -> Proposal |
 
 def _present(reader: Agent, box: BallotBox, cited: dict[UUID, Entry]) -> ProposalOut:
     row, poll = box.proposal, box.poll
-    secret = row.secret and not reader.human
+    secret = row.secret_from(reader)
     entries = [cited[each] for each in row.cites if each in cited]
     cites = [entry.id for entry in entries if reader.member.sees(entry.audience)]
     retracted = [entry.id for entry in entries if entry.status == EntryStatus.RETRACTED and entry.id != row.settles_id]
@@ -309,7 +309,7 @@ def _present(reader: Agent, box: BallotBox, cited: dict[UUID, Entry]) -> Proposa
         seats=_seats(reader, box, secret),
         my_choices=[] if secret else _choices(reader, box),
         round=row.round if row.strategy == Strategy.GOSSIP else None,
-        crdt=_replica(box) if row.strategy == Strategy.CRDT and not secret else None,
+        crdt=replica(box) if row.strategy == Strategy.CRDT and not secret else None,
         cites=cites,
         retracted_cites=[each for each in retracted if each in cites],
         flagged=bool(retracted),
@@ -325,7 +325,7 @@ def _seats(reader: Agent, box: BallotBox, secret: bool) -> list[dict[str, Any]]:
     for seat in box.seats:
         others = uncounted.get(seat.id, [])
         counted = box.poll.ballots.get(seat.id)
-        late = others[0] if others and not counted and others[0].standing == BallotStatus.LATE else None
+        late = box.late_ballot(seat) if others else None
         hidden = secret and seat.agent_id != reader.id
         shown = None if hidden else counted or late
         seats.append(
@@ -360,7 +360,7 @@ def _choices(reader: Agent, box: BallotBox) -> list[Choice]:
     return choices
 
 
-def _replica(box: BallotBox) -> Replica:
+def replica(box: BallotBox) -> Replica:
     """Three CRDT views of each seat's latest ballot. They are functions of those ballots, so they converge too."""
     poll = box.poll
     ballots = {seat.name: poll.ballots[seat.id] for seat in box.seats if seat.name and seat.id in poll.ballots}

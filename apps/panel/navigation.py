@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 from django.db.models import Q
 from django.urls import reverse
@@ -16,7 +17,15 @@ MANAGES = "change edit remove delete"
 
 def route(hive: Hive, name: str, /, *arguments: object, fragment: str | None = None, **query: str) -> str:
     """The address of a named route inside a hive. Keywords become its query."""
-    return reverse(name, args=(hive.slug, *arguments), query=query or None, fragment=fragment)
+    if query or fragment:
+        return reverse(name, args=(hive.slug, *arguments), query=query or None, fragment=fragment)
+    return _path(name, hive.slug, *map(str, arguments))
+
+
+@lru_cache(4096)
+def _path(name: str, *arguments: str) -> str:
+    """A page has some hundreds of links, and most were on it the last time."""
+    return reverse(name, args=arguments)
 
 
 @dataclass(frozen=True)

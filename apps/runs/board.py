@@ -16,14 +16,14 @@ from apps.hives import ledger
 from apps.hives.agents.control_loop import ADDED_PREFIX
 from apps.hives.changes import Change
 from apps.hives.models import Agent, Hive, Token
-from apps.hives.vocabulary import SERVER, Rank
+from apps.hives.vocabulary import SERVER
 from apps.llm.usage import Usage
 from apps.runs.events import RunEvent, StepEvent, WholeRunsNews
 from apps.runs.flows.registry import FLOWS
 from apps.runs.flows.script import Script
 from apps.runs.flows.snapshot import Ended, MergeRequest, ModeChange, NamedBallot, Question, Result, SentBack, Snapshot
 from apps.runs.flows.stages import reviews
-from apps.runs.models import ACTIVE, OPEN, Record, Run, Step, StepStatus
+from apps.runs.models import ACTIVE, OPEN, Run, Step, StepStatus
 from apps.runs.options import Budget, ReviewMode, Settings
 from apps.runs.review import gate
 from apps.runs.steps.kinds import StepKey, Taker
@@ -38,11 +38,10 @@ OFFER_HEAD_START = timedelta(seconds=3)
 
 # A run that names no agents has the hive's workers, and those that the control loop adds.
 TEAM = """
-    hives_agent LEFT JOIN runs_record ON agent_id = id
-    WHERE hive_id = %s AND removed_at IS NULL AND rank <> 'observer' AND (
+    rank <> 'observer' AND (
         %s AND (starts_with(name, %s) OR rank = 'worker' AND NOT temporary AND (person_id, spawned_by_id) IS NULL)
         OR id = ANY(%s::bigint[])
-    ) ORDER BY id
+    )
 """
 TOTALS = ("calls", "input_tokens", "output_tokens", "priced_usd", "unpriced_calls")
 
@@ -143,16 +142,12 @@ class Board:
     def team(self) -> dict[int, Agent]:
         named, added = self.run.named_agents, self.run.temporary_agents
         chosen = named is None, ADDED_PREFIX, fast_sql.array([*(named or ()), *added])
-        pairs = fast_sql.fetch_pairs(Agent, Record, TEAM, self.hive.id, *chosen)
-        for agent, record in pairs:
-            agent.hive, agent.record = self.hive, record if record.agent_id else Record()
-        return {agent.id: agent for agent, _ in pairs}
+        return scores.with_records(self.hive, TEAM, *chosen)
 
     @cached_property
     def machines(self) -> dict[int, Agent]:
         """Checks and merges take no judgement, so any agent of the hive that can do them may, in the team or not."""
-        agents = self.hive.agents.present().exclude(rank=Rank.OBSERVER).filter(record__abilities__len__gt=0)
-        return {agent.id: agent for agent in agents.select_related("record")}
+        return scores.with_records(self.hive, "rank <> 'observer' AND cardinality(abilities) > 0")
 
     def agent(self, agent_id: int) -> Agent:
         return self.team.get(agent_id) or self.machines[agent_id]

@@ -8,7 +8,7 @@ from apps.decisions import ballot_box, ballots, outcomes, proposals
 from apps.decisions.ballot_box import BallotBox
 from apps.decisions.models import PENDING, Proposal
 from apps.decisions.rules.tally import APPROVE, REJECT, Rule, Status
-from apps.decisions.schemas import BallotIn, ProposalIn, ProposalOut, Replica
+from apps.decisions.schemas import BallotIn, ProposalIn, Replica
 from apps.hives.agents import roster
 from apps.hives.changes import changing
 from apps.hives.models import Agent
@@ -54,21 +54,21 @@ def propose(actor: Agent, given: inputs.Consensus) -> Reply:
         timeout_seconds=given.timeout_ms and given.timeout_ms / 1000,
         round_seconds=given.round_timeout_ms and given.round_timeout_ms / 1000,
     )
-    return _described(proposals.present(actor, BallotBox.of(proposals.propose(actor, spec))))
+    return _described(actor, BallotBox.of(proposals.propose(actor, spec)))
 
 
 def vote(actor: Agent, given: inputs.Consensus) -> Reply:
     reference = inputs.needed(given.proposal_id, "proposalId")
     ballot = BallotIn(choice=APPROVE if inputs.needed(given.vote, "vote") else REJECT)
     seat = _seat_to_relay(actor, reference, given.voter_id)
-    proposal = proposals.present(actor, ballots.vote(actor, reference, ballot, relaying=seat))
-    name = (seat or actor).name
-    late = any(each.late for each in proposal.seats if each.agent == name)
-    return _described(proposal) | {"voterId": given.voter_id or name, "vote": given.vote, "seat": name, "late": late}
+    box, name = ballots.vote(actor, reference, ballot, relaying=seat), (seat or actor).name
+    late = any(box.late_ballot(each) for each in box.seats if each.name == name)
+    return _described(actor, box) | {"voterId": given.voter_id or name, "vote": given.vote, "seat": name, "late": late}
 
 
 def status(actor: Agent, given: inputs.Consensus) -> Reply:
-    return _described(proposals.get(actor, inputs.needed(given.proposal_id, "proposalId")))
+    outcomes.close_due(actor.hive_id)
+    return _described(actor, BallotBox.of(ballot_box.find(actor, inputs.needed(given.proposal_id, "proposalId"))))
 
 
 def listing(actor: Agent) -> Reply:
@@ -77,17 +77,19 @@ def listing(actor: Agent) -> Reply:
     pending = BallotBox.of_all(found.filter(status__in=PENDING).order_by("number"))
     closed = BallotBox.of_all(found.exclude(status__in=PENDING).order_by("-closed_at")[:RECENT])
     return {
-        "pending": [_described(each) for each in proposals.present_all(actor, pending)],
-        "recentHistory": [_described(each) for each in proposals.present_all(actor, closed[::-1])],
+        "pending": [_described(actor, box) for box in pending],
+        "recentHistory": [_described(actor, box) for box in reversed(closed)],
     }
 
 
-def _described(proposal: ProposalOut) -> Reply:
+def _described(reader: Agent, box: BallotBox) -> Reply:
+    proposal, secret = box.proposal, box.proposal.secret_from(reader)
+    tally = {} if secret else box.poll.tally
     resolved = proposal.status not in PENDING
     rejected = proposal.status == Status.DECIDED and proposal.winner == REJECT
-    outcome = "rejected" if rejected else STATUSES[proposal.status]
-    votes = {"for": proposal.tally.get(APPROVE), "against": proposal.tally.get(REJECT)}
-    nodes = sum(not seat.queen for seat in proposal.seats)
+    outcome = "rejected" if rejected else STATUSES[Status(proposal.status)]
+    votes = {"for": tally.get(APPROVE), "against": tally.get(REJECT)}
+    nodes = sum(not seat.queen for seat in box.seats)
     reply = {
         "proposalId": proposal.id,
         "type": proposal.type or "general",
@@ -97,22 +99,24 @@ def _described(proposal: ProposalOut) -> Reply:
         "resolved": resolved,
         "votesFor": votes["for"],
         "votesAgainst": votes["against"],
-        "required": proposal.required,
+        "required": box.poll.rule.required,
         "totalNodes": nodes,
         "timeoutAt": proposal.deadline,
-        "headline": proposal.headline,
+        "headline": box.headline,
     }
     where_they_apply = {"term": proposal.term, "quorumPreset": proposal.preset, "advisory": proposal.advisory_reason}
     reply |= {name: value for name, value in where_they_apply.items() if value is not None}
     if resolved:
         reply |= {"result": outcome, "votes": votes, "decidedAt": proposal.closed_at}
-        reply |= {"absentVoters": proposal.absent} if proposal.absent else {}
+        reply |= {"absentVoters": absent} if (absent := box.absent) else {}
     if proposal.strategy == Strategy.GOSSIP:
         settled = proposal.status in (Status.DECIDED, Status.DEADLOCKED) and not proposal.exhausted
         bound, _ = Rule(Strategy.GOSSIP, nodes).last_rounds
         reply |= {"gossipRound": proposal.round, "gossipBound": bound, "settled": settled}
         reply |= {"exhausted": True} if proposal.exhausted else {}
-    return reply | (_crdt(proposal.crdt, proposal.value) if proposal.crdt else {})
+    if proposal.strategy == Strategy.CRDT and not secret:
+        reply |= _crdt(proposals.replica(box), proposal.value)
+    return reply
 
 
 def _crdt(replica: Replica, value: object) -> Reply:

@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from apps.core.errors import BadInput, Conflict, Forbidden
 from apps.hives import secrets
+from apps.hives.agents.audience import Member
 from apps.hives.changes import changing
 from apps.hives.models import Agent
 from apps.hives.vocabulary import EVERYONE, Kind, Rank
@@ -169,8 +170,9 @@ def broadcast(actor: Agent, given: inputs.Broadcast) -> Reply:
     sender = {"fromId": given.from_id} if given.from_id else {}
     signal = EntryIn(kind=Kind.SIGNAL, content=given.message, to=[EVERYONE], data=about | sender)
     entry = write.write(actor, signal).entry
-    others = actor.hive.agents.workers().exclude(id=actor.id)
-    return {"messageId": entry.id, "recipients": sum(agent.member.sees(entry.audience) for agent in others)} | about
+    others = actor.hive.agents.workers().exclude(id=actor.id).values_list("id", "group", "person")
+    members = (Member(agent, group, human=person is not None) for agent, group, person in others)
+    return {"messageId": entry.id, "recipients": sum(member.sees(entry.audience) for member in members)} | about
 
 
 def _held(actor: Agent) -> QuerySet[Entry]:

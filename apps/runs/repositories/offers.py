@@ -1,6 +1,7 @@
 """What workers report of their repositories: which they serve, and how the checks end on each base."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from uuid import UUID
 
@@ -42,9 +43,8 @@ def record_offer(agent: Agent, offer: Offer) -> bool:
 def served(hive: Hive, now: datetime | None = None) -> list[RepositoryOut]:
     """The repositories of the agents that have been heard from within a lease."""
     now, names = now or timezone.now(), defaultdict(list)
-    agents = hive.agents.present().filter(person=None, record__repositories__len__gt=0).select_related("record")
-    for agent in agents:
-        for repository in agent.record.repositories if scores.mate(agent, hive, now).present else ():
+    for agent in scores.with_records(hive, "person_id IS NULL AND cardinality(repositories) > 0").values():
+        for repository in agent.record.repositories if scores.is_present(agent, hive, now) else ():
             names[repository].append(agent.name)
     return [RepositoryOut(name=name, agents=names[name]) for name in sorted(names)]
 
@@ -66,22 +66,25 @@ def bind(board: Board, offer: Offer) -> None:
 
 def adopt_checker(board: Board) -> None:
     """Once a run can be checked it must be, even if that worker leaves. It is too late once a judge has begun."""
-    run, settings = board.run, board.settings
+    settings = board.settings
     if not settings.awaits_checker:
         return
     judging = [step for step in board.steps.values() if step.type.taker == Taker.JUDGE]
     beyond = any(step.kind == StepKind.SYNTHESIZE for step in board.steps.values())
     if beyond or any(step.counted_attempts or step.status != StepStatus.PENDING for step in judging):
         settings.awaits_checker = False
-    elif any(
-        StepKind.CHECK in mate.abilities and mate.serves(run.repository) and (mate.present or run.repository)
-        for mate in map(board.mate, board.machines.values())
-    ):
+    elif _any_checks(board, board.team) or _any_checks(board, board.machines):
         settings.awaits_checker, settings.checked = False, True
         _withdraw(board, judging)
     else:
         return
     board.save_settings()
+
+
+def _any_checks(board: Board, agents: Mapping[int, Agent]) -> bool:
+    repository = board.run.repository
+    able = (agent for agent in agents.values() if StepKind.CHECK in scores.record_of(agent).abilities)
+    return any(mate.serves(repository) and (mate.present or repository) for mate in map(board.mate, able))
 
 
 def _withdraw(board: Board, steps: list[Step]) -> None:

@@ -16,10 +16,21 @@ from apps.runs.team import assignment
 from apps.runs.team.assignment import Teammate
 
 COUNTS = ("done", "failed", "failed_in_a_row", "tokens", "priced_usd", "unpriced_calls")
+WITH_RECORDS = (
+    "hives_agent LEFT JOIN runs_record ON agent_id = id WHERE hive_id = %s AND removed_at IS NULL AND {} ORDER BY id"
+)
+
+
+def with_records(hive: Hive, condition: str, *parameters: object) -> dict[int, Agent]:
+    """By id, the hive's present agents that meet this SQL, which may name the columns of their records too."""
+    pairs = fast_sql.fetch_pairs(Agent, Record, WITH_RECORDS.format(condition), hive.id, *parameters)
+    for agent, record in pairs:
+        agent.hive, agent.record = hive, record if record.agent_id else Record()
+    return {agent.id: agent for agent, _ in pairs}
 
 
 def record_of(agent: Agent) -> Record:
-    """Load the agent with `select_related("record")`."""
+    """Load the agent by `with_records`, or with `select_related("record")`."""
     return agent.record if hasattr(agent, "record") else Record(agent=agent)
 
 
@@ -37,12 +48,16 @@ def heard_at(agent: Agent, now: datetime) -> datetime:
     return max(seen, min(now, record_of(agent).rests_until or seen))
 
 
+def is_present(agent: Agent, hive: Hive, now: datetime) -> bool:
+    return heard_at(agent, now) + hive.lease > now
+
+
 def mate(agent: Agent, hive: Hive, now: datetime, holding: int = 0) -> Teammate:
     record = record_of(agent)
     return Teammate(
         agent.id,
         agent.role,
-        present=heard_at(agent, now) + hive.lease > now,
+        present=is_present(agent, hive, now),
         model_backed=agent.endpoint_id is not None,
         temporary=agent.temporary,
         waiting=agent.endpoint_id is not None or (record.waits_until is not None and record.waits_until > now),
@@ -94,7 +109,7 @@ def store(record: Record, *fields: str) -> None:
 def of_hive(hive: Hive) -> dict[int, ScoreOut]:
     now, held = timezone.now(), holdings(hive)
     found = {}
-    for agent in hive.agents.present().filter(person=None).select_related("record"):
+    for agent in with_records(hive, "person_id IS NULL").values():
         record = record_of(agent)
         found[agent.id] = ScoreOut(
             agent=agent.name,
