@@ -28,7 +28,9 @@ def test_a_double_click_on_any_control_sends_one_request(page, server, hive):
     def answer(route):
         if route.request.method != "POST":
             return route.fallback()
-        sent.append(urlsplit(route.request.url).path)
+        # A form that is cleared asks for its preview again, which is no second action.
+        if b"dry_run=true" not in (route.request.post_data_buffer or b""):
+            sent.append(urlsplit(route.request.url).path)
         return route.fulfill(status=204)
 
     def get(address):
