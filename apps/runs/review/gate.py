@@ -8,8 +8,8 @@ from pydantic import Field
 
 from apps.core.fields import Output
 from apps.hives.vocabulary import Word
-from apps.runs.steps.kinds import KINDS
-from apps.runs.steps.outputs import Category, CheckIn, CheckStatus, Reported, Severity, Verified
+from apps.runs.steps.kinds import KINDS, StepKey
+from apps.runs.steps.outputs import Category, CheckIn, CheckStatus, Reported, Severity, StepKind, Verified
 from hivecenter.text import clip
 
 # How much of a failed check's output a writer gets.
@@ -151,6 +151,9 @@ class Absence:
 
     @property
     def summary(self) -> str:
+        if self.kind == StepKind.VERIFY:
+            # Its title is the whole finding, which the verdict states already.
+            return f"{StepKey(self.key).subject} was not verified: {self.cause}"
         return f"The step “{self.title}” is absent: {self.cause}"
 
 
