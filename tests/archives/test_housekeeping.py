@@ -170,15 +170,17 @@ def test_deleting_leaves_no_row_shard_row_or_checkpoint_and_spares_other_hives(o
 
 
 def test_no_model_keeps_a_hive_from_being_deleted():
-    doomed, frontier = set(), {Hive}
+    doomed, unchecked, frontier = set(), set(), {Hive}
     while frontier:
         doomed |= frontier
         links = [link for model in frontier for link in model._meta.get_fields(include_hidden=True)]
         rules = {link: link.on_delete.__name__ for link in links if link.auto_created and not link.concrete}
-        assert [link for link, rule in rules.items() if rule in ("PROTECT", "DO_NOTHING")] == []
+        left = [link for link, rule in rules.items() if rule in ("PROTECT", "DO_NOTHING")]
+        assert [link for link in left if rules[link] == "PROTECT" or link.field.db_constraint] == []
+        unchecked |= {link.related_model for link in left}
         frontier = {link.related_model for link, rule in rules.items() if rule == "CASCADE"} - doomed
     names_a_hive = {model for model in apps.get_models() if hasattr(model, "hive_id") and model._meta.managed}
-    assert names_a_hive <= doomed
+    assert names_a_hive | unchecked <= doomed
 
 
 def test_a_change_that_waited_for_a_deleted_hive_is_told_so(hive):

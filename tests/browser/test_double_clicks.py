@@ -29,7 +29,7 @@ def test_a_double_click_on_any_control_sends_one_request(page, server, hive):
         if route.request.method != "POST":
             return route.fallback()
         # A form that is cleared asks for its preview again, which is no second action.
-        if b"dry_run=true" not in (route.request.post_data_buffer or b""):
+        if route.request.headers.get("hx-trigger") != "import-preview":
             sent.append(urlsplit(route.request.url).path)
         return route.fulfill(status=204)
 
