@@ -37,6 +37,10 @@ class Result:
         return f"{self.name:<52} {self.value:>7.2f}  {verdict:<22} {self.detail}"
 
 
+def share(name: str, cases: Sequence[bool], at_most: float | None = None) -> Result:
+    return Result(name, 100 * sum(cases) / len(cases), f"{sum(cases)} of {len(cases)}", at_most=at_most)
+
+
 class Stopwatch:
     """One kept-alive connection and the thinnest client, so that the client's own cost flatters no ratio."""
 

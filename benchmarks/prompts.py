@@ -12,7 +12,7 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from benchmarks import recall
-from benchmarks.harness import Result, fill, medians, milliseconds
+from benchmarks.harness import Result, fill, medians, milliseconds, share
 from tests.support.api import Caller
 from tests.support.server import Server, eventually
 
@@ -32,8 +32,8 @@ def prompt_choice(server: Server) -> Iterator[Result]:
         for column, part in ((1, "tuning"), (2, "held_out")):
             right = [row[0] in added(row[column]) for row in LABELLED["notes"]]
             wrong = [bool(added(prompt)) for prompt in LABELLED["unrelated"][part]]
-            yield _share(f"Prompts given the right entry, % ({method}, {part})", right)
-            yield _share(f"Unrelated prompts given any, % ({method}, {part})", wrong, at_most=10)
+            yield share(f"Prompts given the right entry, % ({method}, {part})", right)
+            yield share(f"Unrelated prompts given any, % ({method}, {part})", wrong, at_most=10)
 
 
 def prompt_time(server: Server) -> Iterator[Result]:
@@ -66,7 +66,3 @@ def _add_notes(hive: Caller, *, embedded: bool) -> None:
 
 def _added(reader: Caller, prompt: str) -> str:
     return str(reader.post("/sessions/prompt", prompt=prompt)["text"])
-
-
-def _share(name: str, cases: list[bool], at_most: float | None = None) -> Result:
-    return Result(name, 100 * sum(cases) / len(cases), f"{sum(cases)} of {len(cases)}", at_most=at_most)

@@ -209,6 +209,8 @@ NOT_THESE = {
     "what is the read timeout?": ("The read timeout is 30 seconds", "Write timeout raised to 5 s"),
     "how do we deploy?": ("We deploy with Ansible.", "The deploy channel was renamed to #shipping."),
     "when are invoices sent?": ("Invoices are sent monthly.", "Invoices carry the VAT number."),
+    "which message broker do we use?": ("The message broker is NATS.", "The message broker's disk was enlarged."),
+    "when does the canteen open?": ("The canteen opens at 11:30.", "The canteen has switched to oat milk."),
 }
 
 

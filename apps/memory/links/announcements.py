@@ -1,7 +1,7 @@
 """How much a note announces a change, as "builds have gone over to Bazel" does, read from its vector.
 
 The embedding model is shown announcements and plain statements about the same things. What is left of their difference
-is the announcing, in whichever words.
+is the announcing, in whichever words. News about a thing need not touch what an earlier note says of it, though.
 """
 
 from collections.abc import Sequence
@@ -10,6 +10,8 @@ import numpy as np
 
 from apps.llm import embeddings
 from apps.llm.embeddings import Vectors
+from apps.memory.links import topics
+from apps.memory.links.topics import Wording
 
 ANNOUNCING = (
     *("{0} has changed to {1}.", "{0} was moved, and is now {1}.", "From now on, {0} is {1}.", "{0} is now {1}."),
@@ -28,8 +30,34 @@ THINGS = (
     (("the contact", "Sam"), ("the limit", "ten"), ("the colour", "green"), ("the deadline", "in May")),
 )
 
+# News is an aside if it is less near than this. It is set low, because an outdated note that leads does more harm.
+SAME_MATTER = 0.125
+
 # By model: the mean of the plain statements, and the way from there to the mean of the announcements.
 _axes: dict[str | None, tuple[Vectors, Vectors]] = {}
+
+
+class Announcements:
+    """Compares some entries, by their numbers. Without vectors none of them announces anything."""
+
+    def __init__(self, numbers: Sequence[int], vectors: Vectors | None) -> None:
+        self.vectors = {} if vectors is None else dict(zip(numbers, vectors, strict=True))
+        self.scores = dict(zip(numbers, [0] * len(numbers) if vectors is None else scores(vectors), strict=True))
+
+    def announces(self, earlier: int, later: int) -> bool:
+        return topics.announces(self.scores[earlier], self.scores[later])
+
+    def is_aside(self, earlier: int, later: int, said: Wording, news: Wording) -> bool:
+        """Whether the news is of another matter, as "now printed in blue" is beside "expire after a year".
+
+        The words that the two share name their subject, so only the rest is compared: with each other, and each with
+        the other's whole note.
+        """
+        if not (rests := topics.rests(said, news)) or (vectors := embeddings.embed_fresh(rests)) is None:
+            return False
+        old, new = vectors
+        cosine = float(old @ new + old @ self.vectors[later] + self.vectors[earlier] @ new) / 3
+        return (cosine - embeddings.floor()) / (1 - embeddings.floor()) < SAME_MATTER
 
 
 def scores(vectors: Vectors) -> list[float]:

@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -25,7 +25,8 @@ from apps.hives.agents import audience
 from apps.hives.models import Hive
 from apps.hives.vocabulary import Kind
 from apps.llm import embeddings
-from apps.memory.links import announcements, challenges, topics
+from apps.memory.links import challenges, topics
+from apps.memory.links.announcements import Announcements
 from apps.memory.links.topics import OPENING, Bearing, Likeness, Nearby, Wording
 from apps.memory.models import LEARNING, LIVE, STATING, THIS_TRANSACTION, Entry, SearchRow, is_human_word
 from apps.memory.search import indexes
@@ -181,18 +182,18 @@ def among(entries: Sequence[Entry], new: Collection[UUID], replica: indexes.Repl
     return [link for place, entry in fresh for link in links_of(entry, others(place), announcing)]
 
 
-def _announcing(replica: indexes.Replica, numbers: Sequence[int]) -> dict[int, float]:
-    vectors = replica.vectors(numbers) if len(numbers) > 1 and not replica.embedder_fault else None
-    return dict(zip(numbers, [0] * len(numbers) if vectors is None else announcements.scores(vectors), strict=True))
+def _announcing(replica: indexes.Replica, numbers: Sequence[int]) -> Announcements:
+    return Announcements(numbers, replica.vectors(numbers) if len(numbers) > 1 and not replica.embedder_fault else None)
 
 
-def links_of(
-    entry: Stated, nearest: Sequence[tuple[Stated, float | None]], announcing: Mapping[int, float]
-) -> list[Pair]:
+def links_of(entry: Stated, nearest: Sequence[tuple[Stated, float | None]], announcing: Announcements) -> list[Pair]:
     """Its links to the nearest entries on its topic. One to a human's word is always kept."""
 
     def announces(older: Stated, later: Stated) -> bool:
-        return older.age < later.age and topics.announces(announcing[older.number], announcing[later.number])
+        return older.age < later.age and announcing.announces(older.number, later.number)
+
+    def is_aside(other: Stated) -> bool:
+        return announces(other, entry) and announcing.is_aside(other.number, entry.number, other.wording, entry.wording)
 
     # A later announcement chooses by itself what it changes.
     others = [
@@ -225,7 +226,7 @@ def links_of(
             links.append(link)
         elif taken[shared] < MOST_LINKS and not (same_words and alike > MOST_ALIKE):
             taken[shared] += 1
-            links.append(link)
+            links.append(link._replace(bearing=Bearing.ASIDE) if is_aside(other) else link)
     return links
 
 

@@ -132,7 +132,9 @@ class Note:
             return False
         if self.standing == Standing.PROTECTED or (self.standing >= older.standing and edge and edge.contested):
             return True
-        stands_for_it = topics.covers(self.wording, older.wording, announces=older.bearing(self) == Bearing.CHANGES)
+        if (bearing := older.bearing(self)) == Bearing.ASIDE:
+            return False
+        stands_for_it = topics.covers(self.wording, older.wording, announces=bearing == Bearing.CHANGES)
         return self.standing >= older.standing and stands_for_it and not self.states_nothing
 
     def _connected(self, joins: Callable[[Edge], bool]) -> set["Note"]:

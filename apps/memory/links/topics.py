@@ -54,6 +54,8 @@ class Bearing(StrEnum):
     CLOSE = "close"
     # It only shares the topic.
     LOOSE = "loose"
+    # It brings news of the same subject, but of another matter.
+    ASIDE = "aside"
 
 
 @dataclass(slots=True, eq=False)
@@ -183,6 +185,19 @@ def is_changed(announcement: Wording, earlier: Wording, cosine: float | None, ne
         return False
     qualifying = {word for word, following in _adjacent(announcement.text) if following not in earlier.words}
     return cosine > NEAR or (cosine > FAIRLY_NEAR and bool(announcement.words & earlier.words - qualifying))
+
+
+def rests(earlier: Wording, later: Wording) -> tuple[str, str] | None:
+    """What each of two short notes alone says. It is None where the later only swaps a word or a figure."""
+    unsaid, added = earlier.terms - later.terms, later.terms - earlier.terms
+    swaps_a_figure = bool(earlier.figures & unsaid and later.figures & added)
+    if swaps_a_figure or not unsaid or len(added) < 2 or max(len(unsaid), len(added)) > 2 * UNSAID:
+        return None
+    return _words_among(earlier, unsaid), _words_among(later, added)
+
+
+def _words_among(note: Wording, wanted: Set[str]) -> str:
+    return " ".join(word for word in note.text[:OPENING].split() if not wanted.isdisjoint(terms(word)))
 
 
 def bearing(note: Wording, other: Nearby) -> Bearing:
