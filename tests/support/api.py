@@ -1,6 +1,7 @@
 """The REST API as tests use it, the same in this process and over HTTP."""
 
 import json
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
@@ -53,6 +54,9 @@ class Caller:
 
     def _succeed(self, method, path, body=None):
         reply = self.send(method, path, body)
+        if reply.refusal() == (429, "rate_limited"):  # A loop of calls can be that quick on a fast machine.
+            time.sleep(1)
+            reply = self.send(method, path, body)
         assert reply.status < 300, f"{method} {path}: {reply}"
         return reply
 
