@@ -22,7 +22,7 @@ class EventType(BaseModel):
     # What the actor did, between the actor's name and the subject's label. It may name `{subject}` and any field.
     # By default it is the last word of the event's name.
     phrase: ClassVar[str] = ""
-    # The first of these whose fields all have a value replaces the phrase.
+    # The first of these whose fields all have a value replaces the phrase. `by_server` counts as a field.
     phrase_if: ClassVar[dict[tuple[str, ...], str]] = {}
     # The sentence quotes the first of these fields that has a value.
     quotes: ClassVar[tuple[str, ...]] = ("headline", "cause", "reason", "title", "excerpt")

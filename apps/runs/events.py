@@ -234,11 +234,13 @@ class WorkerDone(StepEvent, name="worker.done"):
 
 class WorkerFailed(StepEvent, name="worker.failed"):
     phrase = "failed at “{title}” in"
+    phrase_if = {("by_server",): "found nobody for “{title}” in"}
     cause: str
 
 
 class WorkerAbsent(StepEvent, name="worker.absent"):
     phrase = "left “{title}” undone in"
+    phrase_if = {("by_server",): "gave up “{title}” in"}
     cause: str
 
 

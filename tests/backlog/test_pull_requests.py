@@ -123,6 +123,18 @@ def test_a_run_that_is_sent_back_goes_on_in_the_same_request(hive, team):
     assert (item(hive, "T-1")["status"], hive.get("/runs/R-1")["delivery"]["state"]) == ("done", "superseded")
 
 
+@pytest.mark.parametrize(("state", "followed"), [("open", ["R-1", "R-2"]), ("closed", ["R-2"])])
+def test_an_item_that_is_started_again_opens_a_request_of_its_own(hive, team, state, followed):
+    another = "https://github.com/acme/shop/pull/2"
+    report(team, state=state), hive.post("/backlog/T-1/retry"), advance()
+    hive.post("/runs/R-2/checkout", base="main", base_commit="1234567"), play(team, MENDING), advance()
+    assert [step["input"].get("url") for step in play(team, {"merge": OPENED | {"url": another}})] == [None]
+    assert [each["label"] for each in hive.get("/pull-requests")["items"]] == followed
+    assert item(hive, "T-1")["pull_request"] == another
+    report(team, "one", state=state)
+    assert not play(team)
+
+
 def test_no_round_starts_past_the_budget_for_a_dropped_item_or_on_an_outsiders_word(hive, team):
     assert hive.agent("other").attempt("/runs/R-1/pull-request", url=URL, state="merged").status == 403
     hive.delete("/backlog/T-1"), report(team, "one")

@@ -77,7 +77,7 @@ def test_a_sentence_names_only_fields_of_its_event():
     for name, declared in EVENT_TYPES.items():
         phrases = " ".join([declared.phrase, *declared.phrase_if.values()])
         named = {*re.findall(r"{(\w+)}", phrases), *chain(*declared.phrase_if)}
-        assert named <= {"subject", *declared.model_fields}, name
+        assert named <= {"subject", "by_server", *declared.model_fields}, name
 
 
 def test_each_choice_of_the_timelines_filter_names_declared_events():

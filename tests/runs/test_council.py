@@ -47,6 +47,8 @@ def test_two_of_four_seats_time_out_and_no_survivor_speaks_for_the_council(hive,
     assert (verdict["outcome"], verdict["winner"], verdict["absent"]) == ("no_quorum", None, ["w1", "w4"])
     assert verdict["summary"] == "No quorum. Absent: w1, w4."
     assert "w1 was not heard from" in verdict["notes"][0] and hive.contents(kind="decision") == []
+    timeline = browser_of().get(f"/h/{hive.slug}/timeline/").text
+    assert "found nobody for" in timeline and "failed at" not in timeline
 
 
 def test_a_seat_that_only_writes_entries_does_not_hold_the_council_up(hive, team, wait):

@@ -14,6 +14,7 @@ from apps.core.messages import label
 from apps.decisions.events import ProposalEvent
 from apps.hives.events import CredentialEvent, EventType, HiveUpdated, event_type
 from apps.hives.models import Event, Hive
+from apps.hives.vocabulary import SERVER
 from apps.memory.events import ConsolidationEvent, EntryEvent
 from apps.panel.navigation import route
 from apps.panel.pages.settings.fields import SETTINGS, Style
@@ -56,7 +57,7 @@ def place(line: Line, hive: Hive) -> str:
 
 def describe(event: Event) -> Line:
     traits = event_type(event.type)
-    facts = defaultdict(str, event.data, subject=event.subject)
+    facts = defaultdict(str, event.data, subject=event.subject, by_server=event.actor == SERVER)
     usual = traits.phrase or event.type.partition(".")[2].replace("_", " ")
     phrase = next((words for names, words in traits.phrase_if.items() if all(map(facts.get, names))), usual)
     detail = next(filter(None, map(facts.get, traits.quotes)), None)
