@@ -38,7 +38,7 @@ VARIABLES = {
     "HIVECENTER_INDEX_MEGABYTES": Variable(
         "1024",
         "The memory that each process may use for search indexes. Beyond it, those of the hives that were searched "
-        "longest ago are dropped. 100,000 short entries take about 76.",
+        "longest ago are dropped. 100,000 short entries take about 130.",
         carried=True,
     ),
     "HIVECENTER_EMBEDDING_MODEL": Variable(
