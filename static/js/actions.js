@@ -1,6 +1,7 @@
 // Every action goes out once, with what the person had been shown, and its answer is put where they will see it.
 import { isSettling, seenFor, settle, shownSeq } from "./aiming.js";
 import { forgetAll, override, sending, shownValues } from "./drafts.js";
+import { withdrawChangedFiles } from "./files.js";
 import { acting } from "./holding.js";
 import { notify } from "./notices.js";
 import { clearRefusal, showRefusal } from "./refusals.js";
@@ -87,6 +88,8 @@ on("htmx:beforeRequest", ({ detail: { elt, xhr, requestConfig } }) => {
     xhr.addEventListener(name, () => (xhr.status && xhr.status < 400) || showRefusal(elt, refusalIn(xhr)));
   }
 });
+
+on("htmx:sendError", ({ detail: { elt } }) => withdrawChangedFiles(elt));
 
 on("htmx:afterRequest", ({ detail: { elt, successful } }) => {
   if (!successful) return;

@@ -1,4 +1,6 @@
 // The Convene form: the fields of the chosen flow, the kind of question, dropped files, and a preview of the seats.
+import { refusesFolder } from "./files.js";
+
 const form = document.getElementById("run-form");
 const ASKS_OPENLY = /^\s*(what|where|which|how|why|who|when)\b/i;
 
@@ -61,6 +63,7 @@ if (form) {
     const onlyText = ["objective", "diff"].includes(target.name) && kind === form.elements.open.value;
     if (!onlyText) htmx.trigger("#convene-preview", "preview");
   });
+  form.elements.files.addEventListener("files:withdrawn", ({ target }) => attach([...target.files]));
   document.addEventListener("draft:discarded", () => {
     kindChosen = false;
     attach([]);
@@ -71,7 +74,7 @@ if (form) {
     form.closest("dialog").addEventListener(name, (event) => {
       if (!event.dataTransfer.types.includes("Files")) return;
       event.preventDefault();
-      if (name === "drop") change([...files, ...event.dataTransfer.files]);
+      if (name === "drop" && !refusesFolder(event, form, "Drop the files in it.")) change([...files, ...event.dataTransfer.files]);
     });
   }
 }
