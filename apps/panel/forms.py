@@ -65,7 +65,7 @@ def first_shown(form: QueryDict) -> dict[str, list[str] | None]:
 def read(schema: type[Schema], fields: Mapping[str, Any]) -> Schema:
     """Validate a form. Wherever the schema wants a number, the text is read as `number` reads it."""
     try:
-        return schema.model_validate(fields)
+        return _beyond_doubt(schema.model_validate(fields), fields)
     except ValidationError as error:
         places = {fault["loc"] for fault in error.errors() if fault["type"] in NOT_A_NUMBER}
     cleaned: Any = deepcopy(dict(fields))
@@ -73,7 +73,17 @@ def read(schema: type[Schema], fields: Mapping[str, Any]) -> Schema:
         with suppress(LookupError, TypeError):  # The place of a fault in a union also names the member.
             within = reduce(getitem, parents, cleaned)
             within[name] = number(within[name])
-    return schema.model_validate(cleaned)
+    return _beyond_doubt(schema.model_validate(cleaned), fields)
+
+
+def _beyond_doubt(valid: Any, typed: Mapping[str, Any]) -> Any:
+    """Validation takes 500.000 for 500, so whatever became a number is put to `number` too."""
+    for name, value in dict(valid).items():
+        if isinstance(given := typed.get(name), Mapping) and isinstance(value, BaseModel | dict):
+            _beyond_doubt(value, given)
+        elif isinstance(given, str) and isinstance(value, int | float | Decimal):
+            number(given)
+    return valid
 
 
 def several(name: str, text: str) -> list[str]:
@@ -97,6 +107,8 @@ def address(text: str) -> str:
 def number(text: str) -> str:
     """10,000,000 loses its commas. 1,5 keeps its own, because it may be a decimal one."""
     text = re.sub(r"(?i)^(\$|usd|us\$)|(\$|usd)$", "", text.strip()).strip()
+    if doubtful := re.fullmatch(r"([1-9]\d{0,2})\.000", text):
+        raise BadInput("invalid_input", f"{text} may mean {doubtful[1]} or {doubtful[1]}000. Write one of those.")
     if short := re.fullmatch(r"(\d{1,12}(?:\.\d{1,3})?) ?([kKM])", text):
         return str(int(Decimal(short[1]).scaleb(MULTIPLES[short[2].lower()])))
     return re.sub(r"[,\s]", "", text) if re.fullmatch(r"[1-9]\d{0,2}([,\s]\d{3})+(\.\d+)?", text) else text

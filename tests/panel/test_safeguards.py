@@ -5,7 +5,7 @@ import json
 import pytest
 from django.http import QueryDict
 
-from apps.core.errors import Conflict
+from apps.core.errors import BadInput, Conflict
 from apps.panel import forms
 from apps.panel.display import text
 from apps.runs.schemas import Resumption
@@ -85,6 +85,12 @@ def test_only_the_changed_fields_are_saved_and_only_a_shared_one_conflicts():
 )
 def test_a_number_is_read_as_people_type_it(field, written, meant):
     assert getattr(forms.read(Resumption, {"budget": {field: written}}).budget, field) == meant
+
+
+@pytest.mark.parametrize("budget", [{"tokens": "500.000"}, {"usd": "1.000", "tokens": "2k"}, {"usd": "$1.000"}])
+def test_a_point_that_may_part_thousands_is_refused(budget):
+    with pytest.raises(BadInput, match="may mean"):
+        forms.read(Resumption, {"budget": budget})
 
 
 @pytest.mark.parametrize(
