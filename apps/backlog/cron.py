@@ -66,6 +66,17 @@ def normal(typed: str) -> str:
     return line
 
 
+def without_long_steps(line: str) -> str:
+    """Cron takes `*/90` for every hour. Nobody means that, but a stored schedule may hold it."""
+    for field, value, cycle in zip(FIELDS, line.split(), CYCLES, strict=True):
+        if any(int(step) > len(cycle) for step in re.findall(r"/(\d+)", value)):
+            raise ValueError(
+                f"the {field.replace('-', ' ')} {value!r} is not valid; cron starts counting again after {len(cycle)}, "
+                "so a step cannot be longer"
+            )
+    return line
+
+
 def times(line: str, zone: str, after: datetime) -> Iterator[datetime]:
     """In UTC. A time of day that daylight saving skips comes just after the gap, and one that it repeats comes once."""
     moments = (moment.astimezone(UTC) for moment in CronSim(_unwrapped(line), after.astimezone(ZoneInfo(zone))))

@@ -26,6 +26,7 @@ def _priority(value: Any) -> Any:
 
 Priority = Annotated[int, Field(ge=0, le=4, description="0 is the most urgent."), BeforeValidator(_priority)]
 Cron = Annotated[str, Field(max_length=200), BeforeValidator(storable), AfterValidator(cron.normal)]
+NewCron = Annotated[Cron, AfterValidator(cron.without_long_steps)]
 Document = Annotated[str, BeforeValidator(storable), BeforeValidator(at_most(2**20, "characters"))]
 
 
@@ -142,7 +143,7 @@ class ImportedItems(Output):
 
 
 class Timing(Input):
-    cron: Cron = Field(description="Minute, hour, day of the month, month and day of the week.")
+    cron: NewCron = Field(description="Minute, hour, day of the month, month and day of the week.")
     time_zone: TimeZone | None = Field(None, description="By default the hive's.")
 
 
@@ -152,7 +153,7 @@ class ScheduleIn(Timing):
 
 
 class ScheduleChanges(Input):
-    cron: Cron | None = None
+    cron: NewCron | None = None
     item: ItemIn | None = Field(None, description="Replaces the whole item.")
     time_zone: TimeZone | None = Field(None, description="Null goes back to the hive's.")
     paused: bool | None = None

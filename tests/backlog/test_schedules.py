@@ -118,6 +118,8 @@ def test_a_bad_schedule_is_refused_with_its_cause(hive):
         ({"cron": "0 0 * 13 *"}, "the month '13'"),
         ({"cron": "0 0 * * funday"}, "the day of week 'funday'"),
         ({"cron": "*/0 * * * *"}, "the minute '*/0'"),
+        ({"cron": "*/90 * * * *"}, "starts counting again after 60"),
+        ({"cron": "0 */36 * * *"}, "the hour '*/36'"),
         ({"cron": "² * * * *"}, "cron: "),
         ({"cron": "every night"}, "has 2 fields, and a cron line has 5"),
         ({"cron": "0 0 2 * * *"}, "has 6 fields"),
