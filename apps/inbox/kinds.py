@@ -92,7 +92,7 @@ def _proposals(viewer: Agent, rows: list[Proposal]) -> Iterator[NeedOut]:
             tally = ", ".join(f"{weight} {option}" for option, weight in each.tally.items() if weight)
             standing = f"{tally or 'No ballot yet'}. It needs {each.required} of {each.total_weight}."
             if each.casting_vote:
-                standing = f"{tally or 'No ballot'}. The seats are split, so the option that you choose wins."
+                standing = f"{tally or 'No ballot'}. The seats gave no winner, so the option that you choose wins."
             choices, deadline = [offered.choice for offered in each.my_choices], each.deadline
             actions = [Action(f"vote {each.label} {shlex.quote(choice)}") for choice in choices]
         subject = run and run_votes.subject(each.id)

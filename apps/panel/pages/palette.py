@@ -33,7 +33,7 @@ def _commands(viewer: Agent) -> Iterator[Command]:
     for section in SECTIONS:
         yield Command(section.icon, section.name.capitalize(), route(hive, section.name), "Page", words=section.words)
     if offered["is_worker"]:
-        yield Command("plus", "Convene a run or a council", route(hive, "runs", fragment="convene"))
+        yield Command("plus", "Convene a run or a council", route(hive, "runs", fragment="convene"), words="start")
         yield Command("plus", "Open a proposal", route(hive, "decisions", fragment="propose"), words="vote decision")
         yield Command("plus", "Add an entry", route(hive, "memory", fragment="add-entry"), words="memory write")
         yield Command("plus", "Learn from notes", route(hive, "memory", fragment="learn"), words="upload files import")
@@ -45,7 +45,9 @@ def _commands(viewer: Agent) -> Iterator[Command]:
         yield Command("x", "Erase a text", route(hive, "conflicts", fragment="erase-text"), words="secret")
     if offered["is_admin"]:
         yield Command("plus", "Add an agent", route(hive, "agents", fragment="add-agent"))
-        yield Command("person", "Invite a person", route(hive, "settings-people", fragment="people"), words=ADDS)
+        yield Command(
+            "person", "Invite a person", route(hive, "settings-people", fragment="people"), words=f"user {ADDS}"
+        )
         yield Command("plus", "Add a persona", route(hive, "settings-councils", fragment="personas"))
         yield Command("plus", "Add a trigger path", route(hive, "settings-runs", fragment="triggers"))
         yield Command("set", "Merging by itself", route(hive, "backlog", fragment="auto-merge"), words="auto merge")
@@ -55,7 +57,7 @@ def _commands(viewer: Agent) -> Iterator[Command]:
     if viewer.is_queen:
         yield Command("plus", "Save a checkpoint", route(hive, "archives", fragment="save-checkpoint"), words="backup")
     if offered["is_queen"] and hive.paused:
-        yield Command("play", "Resume the hive", route(hive, "resume-hive"), posts=True)
+        yield Command("play", "Resume the hive", route(hive, "resume-hive"), posts=True, words="unpause")
     elif offered["is_queen"]:
         yield Command("pause", "Pause the hive", route(hive, "pause-hive"), posts=True)
     if offered["is_queen"]:
@@ -69,7 +71,7 @@ def _commands(viewer: Agent) -> Iterator[Command]:
     yield Command("hex", "All hives", reverse("hives"), "Page")
     if is_owner:
         yield Command("plus", "Create a hive", reverse("hives", fragment="create-hive"))
-        yield Command("plus", "Import a hive", route(hive, "archives", fragment="import"))
+        yield Command("plus", "Import a hive", route(hive, "archives", fragment="import"), words="restore")
     if viewer.has(Rank.ADMIN):
         yield Command("page", "Export the hive", route(hive, "archives"), words="download")
     if allowed(lifecycle.require_may_archive, viewer):
@@ -79,7 +81,9 @@ def _commands(viewer: Agent) -> Iterator[Command]:
         )
     if allowed(lifecycle.require_may_delete, viewer):
         yield Command("x", "Delete the hive", route(hive, "settings", fragment="housekeeping"), words="remove")
-    yield Command("person", "Your password and tokens", reverse("account"), "Account", words=f"account change {ADDS}")
+    yield Command(
+        "person", "Your password and tokens", reverse("account"), "Account", words=f"account change revoke {ADDS}"
+    )
     yield Command("out", "Sign out", reverse("logout"), "Account", posts=True, words="log logout signout")
 
 
