@@ -57,7 +57,7 @@ def place(line: Line, hive: Hive) -> str:
 
 def describe(event: Event) -> Line:
     traits = event_type(event.type)
-    facts = defaultdict(str, event.data, subject=event.subject, by_server=event.actor == SERVER)
+    facts: dict[str, Any] = defaultdict(str, event.data, subject=event.subject, by_server=event.actor == SERVER)
     usual = traits.phrase or event.type.partition(".")[2].replace("_", " ")
     phrase = next((words for names, words in traits.phrase_if.items() if all(map(facts.get, names))), usual)
     detail = next(filter(None, map(facts.get, traits.quotes)), None)
