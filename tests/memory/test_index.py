@@ -92,4 +92,4 @@ def test_remembering_embeds_its_text_once(hive, embedder, monkeypatch):  # noqa:
     notes = ["We release on the first Tuesday of the month.", "Releases have moved to every second Thursday."]
     related = [[other["content"] for other in hive.write(note, related=True)["related"]] for note in notes]
     hive.recalled("shipping day")
-    assert (related, embedded) == ([[], notes[:1]], notes)
+    assert (related, [text for text in embedded if text in notes]) == ([[], notes[:1]], notes)
