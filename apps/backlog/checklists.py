@@ -14,11 +14,14 @@ from hivecenter.text import plain_text
 MOST_LINES, DEEPEST = 20_000, 40
 # Every box repeats the titles above it. One of this length is too long for an item in any case.
 LONGEST_TITLE = 20_000
+LONGEST_LABEL = 200
 _BOX = r"\[[^\S\n]*+([^\s\d\]]\ufe0f?)?[^\S\n]*+\]"
 BOX = re.compile(rf"{_BOX}(?!\()\s*")
 # Editors and people also write a box with no space after its bullet, with a printed bullet, or with none.
 LOOSE_BOX = re.compile(rf"^([ \t>]*+)(?:[-*+•][ \xa0]?)?(?={_BOX}(?![(:]))", re.MULTILINE)
 LOOKS_OPEN = re.compile(r"(?:[\s>#|*+-]|\d++[.)])*+(?:\[\s*+\](?![(:])|☐)\s*+\S")
+STRUCK = re.compile(r"~~(?:[^~]|~(?!~))++~~(?:\.| ?[-–—(:].*)?")
+LEAD_IN = re.compile(r"(\*\*|__).{1,200}\1:?|.{1,200}:")
 # Code, which stays as it is; emphasis, but not `__init__` or `src/**/*.py`; and a link.
 MARKUP = re.compile(
     r"(?P<code>`[^`]*+`)|(?<![^\s(\"“])(?:(?P<stars>\*{1,3}+)(?P<starred>[^\s*.,/][^*]*+)(?<![\s/])(?P=stars)"
@@ -42,6 +45,8 @@ class Box:
     # From the outermost in.
     headings: tuple[str, ...]
     parent: "Box | None"
+    # What groups it below its headings: the line that leads its list in, and the list items above it that are no boxes.
+    labels: tuple[str, ...] = ()
     # The lines under it that are not boxes themselves.
     details: str = ""
 
@@ -57,6 +62,10 @@ class Box:
     def odd(self) -> bool:
         """Such as `[~]` or `[/]`, which mean "begun" to some programs and "cancelled" to others."""
         return bool(self.mark) and not self.ticked
+
+    @property
+    def struck(self) -> bool:
+        return bool(STRUCK.fullmatch(self.words))
 
     @property
     def ancestors(self) -> list["Box"]:
@@ -86,8 +95,9 @@ def read(markdown: str) -> Checklist:
     lines, tokens = text.expandtabs(4).split("\n"), _parser.parse(text)
     boxes: list[Box] = []
     headings: dict[str, str] = {}
-    # For each list item that is open: its box, if it is one, and the end of its lines.
-    items: list[tuple[Box | None, int]] = []
+    # For each list item that is open: its box or else its first line, and the end of its lines.
+    items: list[tuple[Box | str, int]] = []
+    lead_in = ""
     unread = dict(enumerate(lines))
     quoted: set[int] = set()
     for index, token in enumerate(tokens):
@@ -95,18 +105,23 @@ def read(markdown: str) -> Checklist:
         if token.type == "heading_open" and token.level == 0:
             headings = {tag: name for tag, name in headings.items() if tag < token.tag}
             headings[token.tag] = tokens[index + 1].content[:LONGEST_TITLE]
+        elif token.type.endswith("list_open") and token.level == 0:
+            before = tokens[index - 2].content if index and tokens[index - 1].type == "paragraph_close" else ""
+            lead_in = before if LEAD_IN.fullmatch(before) else ""
         elif token.type == "list_item_open":
-            parent = next((box for box, _ in reversed(items) if box), None)
-            box, length = _box(tokens[index + 1 : index + 3], first, tuple(headings.values()), parent)
-            items.append((box, end))
+            parent = next((each for each, _ in reversed(items) if isinstance(each, Box)), None)
+            box, length = _box(inside := tokens[index + 1 : index + 3], first, tuple(headings.values()), parent)
+            if box:
+                box.labels = tuple(each for each in (lead_in, *dict(items)) if each and isinstance(each, str))
+            items.append((box or inside[-1].content[:LONGEST_LABEL].partition("\n")[0], end))
             for number in range(first, first + length):
                 unread.pop(number, None)
         elif token.type == "list_item_close":
-            box, end = items.pop()
-            if box:
-                own = [number for number in range(box.line, end) if number in unread]
-                box.details = dedent("\n".join(map(unread.pop, own))).strip()
-                boxes += [box] if box.words else []
+            item, end = items.pop()
+            if isinstance(item, Box):
+                own = [number for number in range(item.line, end) if number in unread]
+                item.details = dedent("\n".join(map(unread.pop, own))).strip()
+                boxes += [item] if item.words else []
         elif _is_closed_code_or_comment(token):
             quoted.update(range(first, end))
     strays = [number + 1 for number, line in unread.items() if number not in quoted and LOOKS_OPEN.match(line)]

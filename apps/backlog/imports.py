@@ -64,23 +64,24 @@ class Draft:
 
 
 def is_open(box: Box) -> bool:
-    return not box.mark and not any(each.ticked for each in box.ancestors)
+    return not (box.mark or box.struck or any(each.ticked or each.struck for each in box.ancestors))
 
 
 def from_checklist(boxes: Sequence[Box], repository: str | None) -> Iterator[Draft]:
-    """A box is known by its words and by the headings and boxes above it, so the file may be reordered or ticked."""
+    """A box is known by its words and by what it stands under, so the file may be reordered or ticked."""
     seen: Counter[tuple[tuple[str, ...], tuple[str, ...]]] = Counter()
     parts: dict[Box | None, list[str]] = defaultdict(list)
     known_as = cache(lambda words: _folded(plain(words)))
     for box in boxes:
         titles = [each.words for each in (*box.ancestors, box)]
-        headings, words = tuple(map(known_as, box.headings)), tuple(map(known_as, titles))
+        labels = [plain(each).rstrip(":") for each in box.labels]
+        headings, words = tuple(map(known_as, (*box.headings, *labels))), tuple(map(known_as, titles))
         seen[headings, words] += 1
         if not is_open(box):
             continue
         place = _digest(headings, 1) if headings else ""
         source = f"{BOX}{_digest(words, seen[headings, words])}/{place}:{repository or ''}"
-        above = " > ".join(filter(None, [*box.headings[-1:], *titles[:-1]]))
+        above = " > ".join(filter(None, [*box.headings[-1:], *labels, *titles[:-1]]))
         paragraphs = [
             box.words,
             box.details,
@@ -223,10 +224,12 @@ def _from_checklist(actor: Agent, spec: ImportIn, markdown: str) -> ImportedItem
     if (count := sum(map(is_open, boxes))) > MOST_IMPORTED:
         raise TooLarge("too_large", f"These are {count:,} items, and one import takes {MOST_IMPORTED:,}.")
     odd = [f"line {box.line}, [{box.mark}] {clip(box.words, 60)}" for box in boxes if box.odd]
-    ticked = len(boxes) - count - len(odd)
+    struck = [f"line {box.line}" for box in boxes if not box.mark and any(it.struck for it in (*box.ancestors, box))]
+    ticked = len(boxes) - count - len(odd) - len(struck)
     notes = [
         *([f"Ticked, and so left out: {ticked}."] if ticked else []),
         *_naming("Neither open nor ticked, and so left out until you write [ ]", odd),
+        *_naming("Struck through, and so left out", struck),
         *_naming("Not in a list, and so left out", [f"line {number}" for number in checklist.strays]),
     ]
     return _store(actor, spec, from_checklist(boxes, spec.repository), *notes, boxes=boxes)

@@ -37,6 +37,26 @@ def test_the_same_words_under_a_new_heading_are_new_work(hive, headings):
     assert bring(hive, "# Later\n- [ ] Write tests")["notes"] == ["Still open, with the title of a new item: T-2."]
 
 
+@pytest.mark.parametrize(
+    "group", ["- {}:\n  - [ ] Add tests\n", "**{}**\n- [ ] Add tests\n\n", "{}:\n1. [ ] Add tests\n\n"]
+)
+def test_a_label_above_a_box_is_in_its_objective_and_tells_it_apart(hive, group):
+    auth, billing, search = (group.format(name) for name in ("Auth", "Billing", "Search"))
+    added = bring(hive, f"# Sprint\n{auth}{billing}")["added"]
+    assert [each["objective"].rpartition(": ")[2] for each in added] == ["Sprint > Auth", "Sprint > Billing"]
+    hive.post("/backlog/T-1/done")
+    [new] = bring(hive, f"# Sprint\n{search}{billing}")["added"]
+    assert new["objective"].endswith("Sprint > Search")
+
+
+def test_a_box_that_is_struck_through_is_named_and_left_out(hive):
+    result = bring(
+        hive, "- [ ] ~~Drop CSV~~\n  - [ ] Its tests\n- [ ] ~~Add SSO~~ (next year)\n- [ ] ~~Port~~ Rewrite the parser"
+    )
+    assert titles(result) == ["~~Port~~ Rewrite the parser"]
+    assert result["notes"] == ["Struck through, and so left out: line 2; line 1; line 3."]
+
+
 def test_a_box_with_another_mark_is_named_and_the_boxes_under_it_are_imported(hive):
     result = bring(
         hive, "- [ ] Shop\n  - [~] Refunds\n    - [ ] The table\n- [/] Invoices\n- [x] Taxes\n- [1] A source"
