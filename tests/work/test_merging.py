@@ -133,7 +133,13 @@ def test_a_change_that_no_longer_fits_goes_back_on_the_new_base(checkout, merge,
 
 def test_a_conflict_that_cannot_be_marked_is_refused(checkout, merge):
     checkout.commit({"logo": b"\0theirs"})
-    assert "changed logo too" in merge()["reason"]
+    assert "changed or deleted logo" in merge()["reason"]
+
+
+def test_a_file_that_the_base_deleted_is_not_brought_back(checkout, merge):
+    checkout.git("rm", "poem")
+    checkout.commit({"other": "y\n"})
+    assert "changed or deleted poem" in merge()["reason"]
 
 
 def test_a_check_that_only_the_server_knows_is_neither_run_nor_skipped(checkout, merge):
@@ -141,7 +147,9 @@ def test_a_check_that_only_the_server_knows_is_neither_run_nor_skipped(checkout,
     assert "Give it with --check" in merge([Check(name="make", command="make")])["reason"]
 
 
-def test_a_run_from_a_detached_head_names_its_branch(merge):
+def test_a_run_from_a_detached_head_names_its_branch(checkout, merge):
+    assert "git merge" not in merge(base="0123abc")["reason"]
+    checkout.git("branch", BRANCH)
     assert f"git merge {BRANCH}" in merge(base="0123abc")["reason"]
 
 

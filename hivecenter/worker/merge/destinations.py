@@ -55,11 +55,11 @@ def replay(worktree: Worktree, commit: str) -> tuple[str, list[str]]:
             raise
         git("add", "--update")
     tree = git("write-tree")
-    # Where git cannot mark a conflict it keeps the base's file, and a writer would never see what was lost.
-    changed = git.names("diff-tree", "-r", "--name-only", worktree.start, tree)
+    # Where git cannot mark a conflict it keeps one side's file, and a writer would never see what was lost.
+    changed = git.names("diff-tree", "-r", "--name-only", "--diff-filter=M", worktree.start, tree)
     if unmarked := [path for path in conflicts if path not in changed]:
         raise HiveError(
-            f"The base has changed {', '.join(unmarked)} too, in a way that cannot be merged line by line. "
+            f"The base has changed or deleted {', '.join(unmarked)}, in a way that cannot be merged line by line. "
             "Merge the run's branch with git, or start the run again."
         )
     return tree, conflicts
@@ -103,10 +103,10 @@ class Branch:
     def tip(self) -> str:
         if tip := self.repository.commit_at(f"refs/heads/{self.base}"):
             return tip
-        raise HiveError(
-            f"The run started from {self.base}, which is not a local branch. Open a pull request, or merge it "
-            f"yourself with “git merge {self.runs_branch}”."
-        )
+        remedy = "If you renamed it, give it its old name while you ask again."
+        if self.repository.commit_at(f"refs/heads/{self.runs_branch}"):
+            remedy += f" Or open a pull request, or merge it yourself with “git merge {self.runs_branch}”."
+        raise HiveError(f"The run started from {self.base}, which is not a local branch. {remedy}")
 
     def deliver(self, tip: str, commit: str) -> tuple[str, None]:
         """This is always a fast-forward, which git refuses if it would touch a file with uncommitted work."""
