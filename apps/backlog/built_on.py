@@ -33,12 +33,12 @@ class RevertOut(RunOut):
 
 
 def of(hive: Hive, run: Run) -> list[Dependent]:
-    """The items that come after the run's item, and the runs that were merged later and touch its files."""
+    """The items that come after the run's item, and the runs that touch its files and were not merged before it."""
     merge = run.merged or (run.reverted and run.reverted["merge"])
     if not merge:
         return []
     own = _paths(results.of(Board(hive, run, timezone.now())).diff)
-    return [*_items(run), *_runs(run, own, datetime.fromisoformat(merge["at"]))]
+    return [*_items(run), *_runs(run, own, datetime.fromisoformat(merge["at"]), merge["commit"])]
 
 
 def _items(run: Run) -> list[Dependent]:
@@ -57,17 +57,20 @@ def _items(run: Run) -> list[Dependent]:
     return [found[number] for number in sorted(found)]
 
 
-def _runs(run: Run, own: set[str], merged_at: datetime) -> list[Dependent]:
+def _runs(run: Run, own: set[str], merged_at: datetime, commit: str) -> list[Dependent]:
+    """A change that the base held already is on record with the commit that brought it, which may be another run's."""
     found = []
     merged = Run.objects.filter(hive=run.hive_id, repository=run.repository, base=run.base, delivery__in=IN_BASE)
-    merged = merged.alias(at=Cast(KT("merged__at"), DateTimeField())).exclude(id=run.id)
+    merged = merged.annotate(at=Cast(KT("merged__at"), DateTimeField())).exclude(id=run.id)
     period = Q(at__gte=merged_at) & (Q(at__lte=run.reverted["at"]) if run.reverted else Q())
-    rows = merged.filter(period).order_by("at").values_list("number", "objective", "item__number", "result__diff")
-    for number, objective, item, diff in rows.iterator(20):
+    rows = merged.filter(period | Q(merged__commit=commit, at__lt=merged_at)).order_by("at")
+    named = rows.values_list("number", "objective", "item__number", "result__diff", "at")
+    for number, objective, item, diff, at in named.iterator(20):
         if shared := sorted(own & _paths(diff)):
             more = f" and {len(shared) - FILES_NAMED} more" if len(shared) > FILES_NAMED else ""
             whose = f", for {Item.PREFIX}-{item}," if item else ""
-            why = f"It was merged later{whose} and also changes {', '.join(shared[:FILES_NAMED])}{more}."
+            when = "as the same commit" if at < merged_at else "later"
+            why = f"It was merged {when}{whose} and also changes {', '.join(shared[:FILES_NAMED])}{more}."
             found.append(Dependent(label=f"{Run.PREFIX}-{number}", title=clip(objective, 120), why=why))
     return found
 

@@ -333,7 +333,7 @@ def _items(viewer: Agent, rows: list[Item]) -> Iterator[NeedOut]:
             "unmerged_item": ("Not merged", f"backlog done {label}", send_back, drop),
         }[name]
         if row.run and row.run.delivery in (DeliveryState.REFUSED, DeliveryState.PULL_REQUEST_CLOSED):
-            heading = "Not merged"
+            heading, commands = "Not merged", [*commands[:-1], f"backlog retry {label}", drop]
         elif row.run and row.run.delivery == DeliveryState.PULL_REQUEST_OPEN:
             heading, commands = "Pull request", [send_back, drop]
         details = [item.reason, *(item_list.terms(item) if name == "proposed_item" else [])]

@@ -217,8 +217,9 @@ def _work(hive: Hive, period: Period) -> QuerySet[Run]:
     awaited = Q(delivery__in=work.AWAITED)
     of_period = Q(id__in=_runs(hive, period).values("id")) | Q(id__in=_merged(hive, period).values("id"))
     runs = Run.objects.filter(of_period | awaited, hive=hive)
-    # A change that is in the base or on its way there keeps its line when its item starts again.
-    runs = work.latest_only(runs) | runs.filter(delivery__in=[*delivery.IN_BASE, DeliveryState.PULL_REQUEST_OPEN])
+    # A change that has reached the base or is on its way there keeps its line when its item starts again.
+    kept = [*delivery.IN_BASE, DeliveryState.REVERTED, DeliveryState.PULL_REQUEST_OPEN]
+    runs = work.latest_only(runs) | runs.filter(delivery__in=kept)
     return runs.order_by(Case(When(awaited, then=0), default=1), "-number")
 
 

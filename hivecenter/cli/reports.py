@@ -61,7 +61,8 @@ def _lines(report: dict[str, Any], names_hive: bool) -> Iterator[str]:
     flag = f" --hive {shlex.quote(report['hive'])}" if names_hive else ""
     waiting = [*flatten(_need(need, flag) for need in needs), *more.get("needs_you", ())]
     yield from _section("Needs you (`hivecenter inbox` has each in full)", waiting)
-    if clean := [each["run"] for each in reversed(report["work"]) if each["mergeable"] and not each["open"]]:
+    ready = (each for each in reversed(report["work"]) if each["mergeable"] and each["delivery"]["state"] != "refused")
+    if clean := [each["run"] for each in ready if not each["open"]]:
         yield from _section("To merge those with nothing open", [f"hivecenter merge {' '.join(clean)}{flag}"])
     stuck = [_stuck(each) for each in report["stuck"] if each["label"] not in told]
     yield from _section("Stuck", [*stuck, *more.get("stuck", ())])

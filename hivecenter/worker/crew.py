@@ -173,7 +173,8 @@ class Crew:
 
     def _about(self, repository: Repository) -> Iterator[News]:
         name, checks = repository.name(), repository.config().with_flags(self.flags).checks
-        yield News("serving", f"{name}, from {repository.base}. Checks: {', '.join(checks) or 'none'}.")
+        within = repository.within and f" Agents start in {repository.within}."
+        yield News("serving", f"{name}, from {repository.base}. Checks: {', '.join(checks) or 'none'}.{within}")
         if not checks:
             yield News(
                 "warning", f"Nothing will test a change to {name}. Commit a {FILE} with checks, or give --check."

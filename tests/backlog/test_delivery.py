@@ -121,6 +121,32 @@ def test_a_reopened_item_gets_a_new_run_and_what_comes_after_it_waits_again(hive
     assert told == [("R-3", "going"), ("R-1", "merged")]
 
 
+def test_a_run_that_was_merged_as_the_same_commit_is_named_before_a_revert(hive, team):
+    hive.post("/auto-merge", repository="shop")
+    for _ in range(2):
+        carry_out(hive, team, "app.py"), advance(), play(team, MERGED)
+    [named] = hive.get("/runs/R-2/built-on")["items"]
+    assert (named["label"], named["why"]) == (
+        "R-1",
+        "It was merged as the same commit, for T-1, and also changes app.py.",
+    )
+
+
+def test_a_reverted_run_keeps_its_line_in_the_report_when_its_item_has_started_again(hive, team):
+    carry_out(hive, team, "app.py"), hive.post("/runs/R-1/merge"), play(team, MERGED)
+    hive.post("/backlog/T-1/reopen"), advance(), hive.post("/runs/R-1/revert")
+    play(team, {"merge": {"status": "reverted", "commit": "abcdef1"}})
+    assert ("R-1", "reverted") in [(each["run"], each["delivery"]["state"]) for each in hive.get("/report")["work"]]
+
+
+def test_a_refused_merge_offers_to_start_the_item_again(hive, team):
+    carry_out(hive, team, "app.py"), hive.post("/runs/R-1/merge")
+    play(team, {"merge": {"status": "refused", "reason": "The base has deleted app.py."}})
+    assert "backlog retry T-1" in str(hive.get("/inbox")["items"])
+    hive.post("/backlog/T-1/retry"), advance()
+    assert item(hive, "T-1")["run_label"] == "R-2"
+
+
 def test_a_revert_reopens_the_item_for_a_human_and_names_what_was_built_on_it(hive, team):
     hive.post("/auto-merge", repository="shop")
     for path, after in (("app.py", []), ("b.py", ["T-1"]), ("app.py", []), ("c.py", [])):
