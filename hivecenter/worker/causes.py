@@ -9,6 +9,8 @@ logger = logging.getLogger(__name__)
 
 def cause_of(error: BaseException) -> str:
     """A Python error or the API's wording goes to the worker's own output, and the hive gets plain words."""
+    if isinstance(error, Refused) and error.code == "run_ended":
+        return "Its run has ended."
     if isinstance(error, Refused):
         logger.error("The server refused a call. %s", error)
         return "The server refused what the worker sent, and the worker's output says why."

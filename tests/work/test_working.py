@@ -217,7 +217,7 @@ def test_a_stop_or_a_lapsed_lease_ends_the_whole_tree(own_shop):
     with own_shop.worker("--seats", "2") as worker:
         run, tree = own_shop.lingering()
         hive.post(f"/runs/{run['id']}/cancel")
-        eventually(lambda: not any(map(alive, tree)))
+        eventually(lambda: not any(map(alive, tree)) and "Its run has ended." in worker.output)
 
         hive.patch(policy={"lease_seconds": 4})
         run, tree = own_shop.lingering()
