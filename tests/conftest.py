@@ -1,3 +1,4 @@
+import logging
 import os
 from datetime import timedelta
 
@@ -27,6 +28,15 @@ hypothesis.register_profile(
 )
 hypothesis.load_profile("seeded")
 
+
+class Loggers(dict):
+    """pytest goes through all loggers around each test, while a thread that imports a module may add one."""
+
+    def values(self):
+        return list(super().values())
+
+
+logging.root.manager.loggerDict = Loggers(logging.root.manager.loggerDict)
 
 SLOW_FIRST = ("faults", "system", "work", "browser")
 SERVER_FIXTURES = {"db", "transactional_db", "django_db_setup", "server", "own_server", "browser"}
